@@ -1,0 +1,103 @@
+// The saved form is the values in list order. An array is its count and its used elements. A large
+// value has a leading byte, and is left out when that byte says it is all zeros.
+#include "vmm/fields.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { LARGE_BYTES = 32, MAX_VALUE_BYTES = 4096, MAX_NAME = 128 };
+
+static const uint8_t zeros[MAX_VALUE_BYTES];
+
+static void save_value(const uint8_t *value, size_t size, struct buffer *saved) {
+    assert(size <= MAX_VALUE_BYTES);
+    bool present = size < LARGE_BYTES || !bytes_are_zero(value, size);
+    if (size >= LARGE_BYTES)
+        *buffer_extend(saved, 1) = present;
+    if (present)
+        buffer_append(saved, value, size);
+}
+
+static const uint8_t *take_value(const uint8_t **saved, size_t size) {
+    if (size >= LARGE_BYTES && !*(*saved)++)
+        return zeros;
+    *saved += size;
+    return *saved - size;
+}
+
+void fields_save(const struct field *fields, const void *object, struct buffer *saved) {
+    for (const struct field *field = fields; field->name; field++) {
+        const uint8_t *value = (const uint8_t *)object + field->offset;
+        if (field->element_size) {
+            uint64_t count = load64((const uint8_t *)object + field->count_offset);
+            buffer_append(saved, &count, sizeof count);
+            for (uint64_t i = 0; i < count; i++)
+                fields_save(field->members, value + i * field->element_size, saved);
+        } else if (field->members) {
+            fields_save(field->members, value, saved);
+        } else {
+            save_value(value, field->size, saved);
+        }
+    }
+}
+
+const uint8_t *fields_restore(const struct field *fields, void *object, const uint8_t *saved) {
+    for (const struct field *field = fields; field->name; field++) {
+        uint8_t *value = (uint8_t *)object + field->offset;
+        if (field->element_size) {
+            uint64_t count = load64(take_value(&saved, sizeof count));
+            assert(count <= field->size / field->element_size);
+            memcpy((uint8_t *)object + field->count_offset, &count, sizeof count);
+            for (uint64_t i = 0; i < count; i++)
+                saved = fields_restore(field->members, value + i * field->element_size, saved);
+        } else if (field->members) {
+            saved = fields_restore(field->members, value, saved);
+        } else {
+            memcpy(value, take_value(&saved, field->size), field->size);
+        }
+    }
+    return saved;
+}
+
+struct walk {
+    const uint8_t *saved;
+    field_visitor *visit;
+    void *context;
+    char name[MAX_NAME];
+};
+
+static void walk_fields(struct walk *walk, const struct field *fields, size_t prefix);
+
+static void walk_array(struct walk *walk, const struct field *field, size_t length) {
+    const uint8_t *count = take_value(&walk->saved, sizeof(uint64_t));
+    snprintf(walk->name + length, MAX_NAME - length, ".count");
+    walk->visit(walk->context, walk->name, count, sizeof(uint64_t));
+    for (uint64_t i = 0; i < load64(count); i++) {
+        int added = snprintf(walk->name + length, MAX_NAME - length, "[%" PRIu64 "]", i + 1);
+        walk_fields(walk, field->members, length + added);
+    }
+}
+
+// An array called "items" goes by the name of the struct that holds it.
+static void walk_fields(struct walk *walk, const struct field *fields, size_t prefix) {
+    for (const struct field *field = fields; field->name; field++) {
+        size_t length = prefix;
+        if (*field->name && strcmp(field->name, "items") != 0)
+            length += snprintf(walk->name + prefix, MAX_NAME - prefix, prefix ? ".%s" : "%s",
+                               field->name);
+        assert(length < MAX_NAME);
+        if (field->element_size)
+            walk_array(walk, field, length);
+        else if (field->members)
+            walk_fields(walk, field->members, length);
+        else
+            walk->visit(walk->context, walk->name, take_value(&walk->saved, field->size),
+                        field->size);
+    }
+}
+
+void fields_visit(const struct field *fields, const uint8_t *saved, field_visitor *visit,
+                  void *context) {
+    walk_fields(&(struct walk){.saved = saved, .visit = visit, .context = context}, fields, 0);
+}

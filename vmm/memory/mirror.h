@@ -1,0 +1,71 @@
+// A mirror is a writable copy of a tree in flat host memory, which is what KVM needs to run on.
+//
+// It is filled in 2 MiB chunks as they are first used, each into the next free frame, so a new
+// mirror of a large tree costs nothing. Invariant: a page that is not marked dirty equals the same
+// page of `base`.
+#pragma once
+
+#include "vmm/memory/index.h"
+#include "vmm/memory/tree.h"
+
+enum { CHUNK_PAGES = 512, BANK_FRAMES = 64, BANK_PAGES = BANK_FRAMES * CHUNK_PAGES };
+#define CHUNK_BYTES (CHUNK_PAGES * PAGE_BYTES)
+#define BANK_BYTES (BANK_FRAMES * CHUNK_BYTES)
+#define NO_FRAME SIZE_MAX
+
+struct frame {
+    uint64_t chunk;
+    uint8_t *bytes; // frames of one bank are contiguous
+    bool any_dirty;
+    uint64_t dirty[CHUNK_PAGES / 64];
+};
+
+struct mirror {
+    struct store *store;
+    store_id base;
+    struct index frame_of_chunk;
+    struct {
+        struct frame *items;
+        size_t count, capacity;
+    } frames;
+    struct {
+        struct dirty_frame {
+            uint64_t chunk;
+            size_t frame;
+        } * items;
+        size_t count, capacity;
+    } dirty;
+    struct {
+        struct page_change *items;
+        size_t count, capacity;
+    } changes;
+};
+
+void mirror_free(struct mirror *mirror);
+
+// The frame that holds `chunk`, or NO_FRAME.
+size_t mirror_find(const struct mirror *mirror, uint64_t chunk);
+
+// The frame that holds `chunk`, filled first if need be. `dense` predicts that most of the chunk
+// will be touched.
+size_t mirror_fill(struct mirror *mirror, uint64_t chunk, bool dense);
+
+// Calls `visit` for the part of pages [first, end) in each filled frame, as offsets in the frame.
+typedef void frame_visitor(void *context, size_t frame, size_t first, size_t end);
+void mirror_each_frame(const struct mirror *mirror, uint64_t first, uint64_t end,
+                       frame_visitor *visit, void *context);
+
+void mirror_mark_dirty(struct mirror *mirror, size_t frame, size_t offset);
+const uint8_t *mirror_read(const struct mirror *mirror, uint64_t page);
+
+// A caller that passes `tracked` false must put the bytes back itself.
+uint8_t *mirror_write(struct mirror *mirror, uint64_t page, bool tracked);
+
+// Zeroes pages [first, end) and gives their memory back to the host.
+void mirror_discard(struct mirror *mirror, uint64_t first, uint64_t end);
+
+// Folds the dirty pages into the base, and returns it without a new reference.
+store_id mirror_commit(struct mirror *mirror);
+
+// Makes the mirror equal `root`, copying only dirty pages and those in which the trees differ.
+void mirror_checkout(struct mirror *mirror, store_id root);

@@ -1,0 +1,47 @@
+// A tree is an immutable sparse array of pages, named by the id of its root; 0 is the tree of
+// zeros. Making a changed tree costs a path for each changed page, and shares all the rest.
+//
+// A function that returns a tree gives the caller a reference to it.
+#pragma once
+
+#include "vmm/memory/store.h"
+
+enum { TREE_LEVELS = 9 };
+#define TREE_PAGES (UINT64_C(1) << (TREE_LEVELS * FANOUT_BITS))
+
+struct page_change {
+    uint64_t page;
+    const uint8_t *bytes;
+};
+
+// `changes` are in rising page order, with no page twice.
+store_id tree_update(struct store *store, store_id root, const struct page_change *changes,
+                     size_t count);
+
+// The tree with pages [first, end) zeroed.
+store_id tree_clear(struct store *store, store_id root, uint64_t first, uint64_t end);
+
+const uint8_t *tree_page(const struct store *store, store_id root, uint64_t page);
+
+// Calls `visit` in rising order for each page of [first, end) that differs, with its bytes in `to`.
+typedef void page_visitor(void *context, uint64_t page, const uint8_t *bytes);
+void tree_diff(const struct store *store, store_id from, store_id to, uint64_t first, uint64_t end,
+               page_visitor *visit, void *context);
+
+static inline store_id tree_retain(struct store *store, store_id root) {
+    return store_retain(store, TREE_LEVELS, root);
+}
+
+static inline void tree_release(struct store *store, store_id root) {
+    store_release(store, TREE_LEVELS, root);
+}
+
+// Releases the tree in `*holder` and hands it the reference to `root`.
+static inline void tree_replace(struct store *store, store_id *holder, store_id root) {
+    tree_release(store, *holder);
+    *holder = root;
+}
+
+static inline struct hash tree_hash(struct store *store, store_id root) {
+    return store_hash(store, TREE_LEVELS, root);
+}
