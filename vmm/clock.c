@@ -1,0 +1,38 @@
+#include "vmm/clock.h"
+
+#include <time.h>
+
+const struct field clock_fields[] = {
+    FIELD(struct clock, now_ns),
+    FIELD(struct clock, exits),
+    FIELD(struct clock, wall_offset_ns),
+    FIELD(struct clock, monotonic_offset_ns),
+    {0},
+};
+
+uint64_t clock_read(const struct clock *clock, enum clock_kind kind) {
+    if (kind == CLOCK_KIND_ELAPSED)
+        return clock->now_ns;
+    return clock->now_ns +
+           (kind == CLOCK_KIND_WALL ? clock->wall_offset_ns : clock->monotonic_offset_ns);
+}
+
+uint64_t clock_when(const struct clock *clock, enum clock_kind kind, uint64_t reading_ns) {
+    uint64_t reading_now = clock_read(clock, kind);
+    if (reading_ns <= reading_now)
+        return clock->now_ns;
+    return min64(clock->now_ns + min64(reading_ns - reading_now, NEVER_NS), NEVER_NS);
+}
+
+void clock_jump(struct clock *clock, int64_t by_ns, bool all) {
+    uint64_t wall = clock_read(clock, CLOCK_KIND_WALL);
+    clock->wall_offset_ns += by_ns < 0 ? -min64(-(uint64_t)by_ns, wall) : (uint64_t)by_ns;
+    if (all && by_ns > 0)
+        clock->monotonic_offset_ns += by_ns;
+}
+
+uint64_t host_clock_ns(enum clock_kind kind) {
+    struct timespec now;
+    clock_gettime(kind == CLOCK_KIND_WALL ? CLOCK_REALTIME : CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
+}

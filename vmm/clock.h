@@ -1,0 +1,36 @@
+// Virtual time. `now_ns` only grows, and grows at every exit, so it also names a position in a run:
+// faults, deadlines and journal entries are all stamped with it.
+#pragma once
+
+#include "vmm/fields.h"
+
+#define SECOND_NS UINT64_C(1000000000)
+
+// Times stop here, some 146 years on, so that adding two never overflows.
+#define NEVER_NS (UINT64_C(1) << 62)
+
+// What a system call or a trapped instruction costs on clock `exits`.
+#define EXIT_COST_NS UINT64_C(10000)
+
+// The wall clock starts at 2020-01-01 00:00:00 UTC.
+#define WALL_START_NS (1577836800 * SECOND_NS)
+
+struct clock {
+    uint64_t now_ns, exits;
+    uint64_t wall_offset_ns, monotonic_offset_ns; // from `now_ns`, modulo 2^64
+};
+
+extern const struct field clock_fields[];
+
+enum clock_kind { CLOCK_KIND_ELAPSED, CLOCK_KIND_MONOTONIC, CLOCK_KIND_WALL };
+
+uint64_t clock_read(const struct clock *clock, enum clock_kind kind);
+
+// The `now_ns` at which that clock will show `reading_ns`, if it does not jump; at most NEVER_NS.
+uint64_t clock_when(const struct clock *clock, enum clock_kind kind, uint64_t reading_ns);
+
+// Moves the wall clock, no further back than 1970, and with `all` the monotonic clock too.
+void clock_jump(struct clock *clock, int64_t by_ns, bool all);
+
+// The host's clock, for measurements and leaks.
+uint64_t host_clock_ns(enum clock_kind kind);

@@ -1,0 +1,73 @@
+#include "vmm/cpu/decode.h"
+
+#include <stdio.h>
+
+static ZydisDecoder long_mode_decoder(void) {
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return decoder;
+}
+
+bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size) {
+    ZydisDecoder decoder = long_mode_decoder();
+    decoded->address = address;
+    return ZYAN_SUCCESS(
+        ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->info, decoded->operands));
+}
+
+bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size) {
+    ZydisDecoder decoder = long_mode_decoder();
+    decoded->address = address;
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded->info));
+}
+
+void decoded_text(const struct decoded *decoded, char *text, size_t size) {
+    ZydisFormatter formatter;
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                              ZYDIS_PADDING_DISABLED);
+    if (!ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded->info, decoded->operands,
+                                                      decoded->info.operand_count_visible, text,
+                                                      size, decoded->address, NULL)))
+        snprintf(text, size, "%s", ZydisMnemonicGetString(decoded->info.mnemonic));
+}
+
+uint64_t decoded_branch_target(const struct decoded *decoded) {
+    const ZydisDecodedInstruction *info = &decoded->info;
+    return info->raw.imm[0].is_relative ? decoded_end(decoded) + info->raw.imm[0].value.u : 0;
+}
+
+uint64_t decoded_relative_operand(const struct decoded *decoded) {
+    const ZydisDecodedInstruction *info = &decoded->info;
+    bool relative = info->attributes & ZYDIS_ATTRIB_HAS_MODRM && info->raw.modrm.mod == 0 &&
+                    info->raw.modrm.rm == 5;
+    return relative ? decoded_end(decoded) + (uint64_t)info->raw.disp.value : 0;
+}
+
+bool decoded_ends_flow(const struct decoded *decoded) {
+    ZydisMnemonic mnemonic = decoded->info.mnemonic;
+    return mnemonic == ZYDIS_MNEMONIC_JMP || decoded->info.meta.category == ZYDIS_CATEGORY_RET ||
+           mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_HLT ||
+           mnemonic == ZYDIS_MNEMONIC_INT3;
+}
+
+unsigned gpr_index(ZydisRegister name) {
+    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) - ZYDIS_REGISTER_RAX;
+}
+
+uint64_t decoded_operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand,
+                                 const struct cpu *cpu) {
+    uint64_t address = (uint64_t)operand->mem.disp.value;
+    if (operand->mem.base == ZYDIS_REGISTER_RIP || operand->mem.base == ZYDIS_REGISTER_EIP)
+        address += decoded_end(decoded);
+    else if (gpr_index(operand->mem.base) < GPR_COUNT)
+        address += cpu->gpr[gpr_index(operand->mem.base)];
+    if (gpr_index(operand->mem.index) < GPR_COUNT)
+        address += cpu->gpr[gpr_index(operand->mem.index)] * operand->mem.scale;
+    if (decoded->info.address_width == 32)
+        address = (uint32_t)address;
+    if (operand->mem.segment == ZYDIS_REGISTER_FS)
+        return address + cpu->fs_base;
+    return operand->mem.segment == ZYDIS_REGISTER_GS ? address + cpu->gs_base : address;
+}

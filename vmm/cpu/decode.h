@@ -1,0 +1,43 @@
+// Instructions decoded by Zydis, and the questions that several parts ask about them.
+#pragma once
+
+#include "vmm/cpu/registers.h"
+
+#include <Zydis/Zydis.h>
+
+enum { MAX_INSTRUCTION_BYTES = 15, OPCODE_INT3 = 0xcc };
+
+struct decoded {
+    uint64_t address;
+    ZydisDecodedInstruction info;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+// False if the bytes are no instruction.
+bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size);
+
+// Several times faster than decode(), and leaves out the operands.
+bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size);
+
+// Intel syntax.
+void decoded_text(const struct decoded *decoded, char *text, size_t size);
+
+static inline uint64_t decoded_end(const struct decoded *decoded) {
+    return decoded->address + decoded->info.length;
+}
+
+// The target of a direct jump or call, or 0.
+uint64_t decoded_branch_target(const struct decoded *decoded);
+
+// The address in a RIP-relative operand, or 0.
+uint64_t decoded_relative_operand(const struct decoded *decoded);
+
+// Whether the next instruction in memory never runs next.
+bool decoded_ends_flow(const struct decoded *decoded);
+
+// The index in `gpr` of a general register of any width.
+unsigned gpr_index(ZydisRegister name);
+
+// The linear address of a memory operand.
+uint64_t decoded_operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand,
+                                 const struct cpu *cpu);

@@ -1,0 +1,75 @@
+// The registers of one thread, in a form that belongs to no engine.
+#pragma once
+
+#include "vmm/fields.h"
+
+// In the order of their encodings.
+enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, GPR_COUNT };
+
+enum {
+    FLAG_CF = 1 << 0,
+    FLAG_FIXED = 1 << 1,
+    FLAG_PF = 1 << 2,
+    FLAG_AF = 1 << 4,
+    FLAG_ZF = 1 << 6,
+    FLAG_SF = 1 << 7,
+    FLAG_TF = 1 << 8,
+    FLAG_IF = 1 << 9,
+    FLAG_DF = 1 << 10,
+    FLAG_OF = 1 << 11,
+    FLAG_NT = 1 << 14,
+    FLAG_RF = 1 << 16,
+    FLAG_AC = 1 << 18,
+    FLAG_ID = 1 << 21,
+    FLAGS_STATUS = FLAG_CF | FLAG_PF | FLAG_AF | FLAG_ZF | FLAG_SF | FLAG_OF,
+};
+
+enum {
+    VECTOR_DIVIDE = 0,
+    VECTOR_DEBUG = 1,
+    VECTOR_BREAKPOINT = 3,
+    VECTOR_INVALID_OPCODE = 6,
+    VECTOR_NOT_PRESENT = 11,
+    VECTOR_STACK = 12,
+    VECTOR_PROTECTION = 13,
+    VECTOR_PAGE_FAULT = 14,
+    VECTOR_X87 = 16,
+    VECTOR_ALIGNMENT = 17,
+    VECTOR_SIMD = 19,
+    EXCEPTION_VECTORS = 32,
+};
+
+// The model has no x87 instruction or data pointer: whatever stores them stores zero.
+struct fpu {
+    uint16_t control, status;
+    uint32_t tags; // a bit for each physical register that is not empty
+    uint64_t mxcsr;
+    uint8_t st[8][10]; // in stack order
+    uint8_t xmm[16][16];
+};
+
+// Registers outside the model. Some hosts let a guest use them regardless, so they are state.
+struct extensions {
+    uint8_t ymm_high[256], opmask[64], zmm_high[512], zmm_16_to_31[1024], pkru[8];
+};
+
+struct cpu {
+    uint64_t gpr[GPR_COUNT], rip, rflags, fs_base, gs_base;
+    uint16_t ds, es, fs, gs;
+    struct fpu fpu;
+    struct extensions extensions;
+};
+
+extern const struct field cpu_fields[];
+
+// The registers as Linux starts a program, but for RIP and RSP.
+void cpu_reset(struct cpu *cpu);
+
+// As FNINIT.
+void fpu_initialise(struct fpu *fpu);
+
+// The memory images of FXSAVE (without its unused tail), FNSTENV and FNSAVE.
+enum { FXSAVE_BYTES = 416, FNSTENV_BYTES = 28, FNSAVE_BYTES = 108 };
+void fpu_to_fxsave(const struct fpu *fpu, uint8_t image[FXSAVE_BYTES]);
+void fpu_from_fxsave(struct fpu *fpu, const uint8_t image[FXSAVE_BYTES]);
+void fpu_to_fnsave(const struct fpu *fpu, uint8_t image[FNSAVE_BYTES]);

@@ -1,0 +1,72 @@
+// An engine executes guest instructions and keeps the working copy of guest memory. Nothing that
+// it keeps for itself is visible to the guest, so a snapshot belongs to no engine.
+#pragma once
+
+#include "vmm/base/error.h"
+#include "vmm/cpu/registers.h"
+#include "vmm/memory/regions.h"
+#include "vmm/memory/tree.h"
+
+enum exit_kind {
+    EXIT_SYSCALL,
+    EXIT_EXCEPTION,
+    EXIT_STEPPED,   // one instruction ran, as asked
+    EXIT_ABANDONED, // the `interrupted` hook gave up; the machine is at no defined position
+};
+
+// After EXIT_SYSCALL and EXIT_EXCEPTION, RIP is at the instruction that caused it (a debug trap
+// aside), and running again gives the same exit.
+struct engine_exit {
+    enum exit_kind kind;
+    unsigned vector;
+    unsigned access;  // of a page fault: one RIGHT_ bit
+    uint64_t address; // of a page fault
+};
+
+struct engine_hooks {
+    void *context;
+    // The rights to a page whose region grants `rights`. Fewer make its use a page fault.
+    unsigned (*narrow_rights)(void *context, uint64_t page, unsigned rights);
+    // A host signal arrived while the guest had these general registers. True abandons the run.
+    bool (*interrupted)(void *context, const struct cpu *sample);
+};
+
+struct engine {
+    const struct engine_operations *operations;
+    const struct regions *regions;
+    struct engine_hooks hooks;
+    bool has_untracked_writes; // set by whoever makes them
+};
+
+struct engine_operations {
+    const char *name;
+    void (*destroy)(struct engine *engine);
+
+    // Runs until the guest needs the VMM. The engine may keep `cpu->fpu` and `cpu->extensions` to
+    // itself, and the pointer, until release_cpu() or a run of another cpu.
+    bool (*run)(struct engine *engine, struct cpu *cpu, bool single_step, struct engine_exit *exit,
+                struct error *error);
+    void (*release_cpu)(struct engine *engine);
+
+    // A page of the working copy, valid until the next operation. An untracked write is for a page
+    // that was clean: it stays out of commits, and the caller undoes it before a checkout.
+    const uint8_t *(*read_page)(struct engine *engine, uint64_t page);
+    uint8_t *(*write_page)(struct engine *engine, uint64_t page, bool tracked);
+
+    // Zeroes pages [first, end).
+    void (*discard)(struct engine *engine, uint64_t first, uint64_t end);
+
+    // The rights to pages [first, end) may have changed.
+    void (*remap)(struct engine *engine, uint64_t first, uint64_t end);
+
+    // The working copy as a tree, without a new reference; and the reverse.
+    store_id (*commit)(struct engine *engine);
+    void (*checkout)(struct engine *engine, store_id root);
+};
+
+// The rights that a page has now.
+static inline unsigned engine_rights(const struct engine *engine, uint64_t page, uint64_t flags) {
+    unsigned rights = region_rights(flags);
+    return rights & RIGHT_EXECUTE ? engine->hooks.narrow_rights(engine->hooks.context, page, rights)
+                                  : rights;
+}

@@ -1,0 +1,45 @@
+// An image is all that a machine is given before it starts, apart from its seed. It is read from
+// the host once, and shared by every branch and snapshot of that machine.
+#pragma once
+
+#include "vmm/program/executable.h"
+#include "vmm/program/files.h"
+
+#include <stdio.h>
+
+// Lists of strings end with NULL.
+struct image_recipe {
+    const char *path;
+    const char *const *arguments, *const *environment, *const *with;
+    uint64_t memory_bytes;
+    uint32_t leaks; // a bit for each enum leak
+    FILE *input;    // read as far as the guest asks; or NULL, and then:
+    const void *input_bytes;
+    size_t input_size;
+};
+
+// Standard input as far as any branch has read it, so that all branches read the same bytes.
+struct tape {
+    FILE *source; // NULL once it has ended
+    struct buffer held;
+    uint64_t dropped; // bytes before `held`
+};
+
+struct image {
+    size_t references;
+    struct executable *executable;
+    struct files files;
+    struct buffer arguments; // each ends with NUL
+    struct hash digest;      // of the executable and the files
+    uint32_t leaks;
+    struct tape tape;
+    struct {
+        uint64_t *items;
+        size_t count, capacity;
+    } warnings; // hashes of those already given
+    bool warned_of_spin;
+};
+
+struct image *image_create(const struct image_recipe *recipe, struct error *error);
+struct image *image_retain(struct image *image);
+void image_release(struct image *image);

@@ -1,0 +1,59 @@
+#include "vmm/journal.h"
+
+#include "vmm/access.h"
+#include "vmm/program/threads.h"
+
+#include <inttypes.h>
+
+const char *const entry_names[ENTRY_KINDS] = {
+    [ENTRY_WRITE] = "write", [ENTRY_REGISTER] = "register", [ENTRY_FAULT] = "fault",
+    [ENTRY_SEED] = "seed",   [ENTRY_INPUT] = "input",
+};
+
+static bool set_register(struct machine *machine, uint64_t number,
+                         const struct register_change *change, struct error *error) {
+    struct thread *thread = thread_find(&machine->state.program, number);
+    if (!thread)
+        return fail(error, "there is no thread %" PRIu64, number);
+    if (change->index < GPR_COUNT)
+        thread->cpu.gpr[change->index] = change->value;
+    else if (change->value < USER_ADDRESS_END)
+        thread->cpu.rip = change->value;
+    else
+        return fail(error, "rip cannot be %#" PRIx64 ", which is outside the address space",
+                    change->value);
+    return true;
+}
+
+static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t target,
+                      const void *data, size_t size, struct error *error) {
+    switch (kind) {
+    case ENTRY_WRITE:
+        return guest_write(machine, target, data, size, 0) ||
+               fail_unmapped(machine, "write", target, size, error);
+    case ENTRY_REGISTER:
+        return set_register(machine, target, data, error);
+    case ENTRY_FAULT:
+        if (!faults_add(&machine->state.faults, data))
+            return fail(error, "a machine holds at most %d pending faults", MAX_FAULTS);
+        machine_settle(machine);
+        return true;
+    case ENTRY_SEED:
+        random_seed(&machine->state.random, target);
+        return true;
+    default: // input is recorded by the read that takes it
+        return true;
+    }
+}
+
+bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
+                   size_t size, struct error *error) {
+    if (!carry_out(machine, kind, target, data, size, error))
+        return false;
+    struct entry entry = {machine->state.clock.now_ns, kind, target};
+    uint8_t *record = history_append(&machine->histories[HISTORY_JOURNAL], sizeof entry + size);
+    memcpy(record, &entry, sizeof entry);
+    if (size)
+        memcpy(record + sizeof entry, data, size);
+    return true;
+}

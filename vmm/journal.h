@@ -1,0 +1,33 @@
+// The one door into a machine: whatever changes it from outside is an entry in its journal. The
+// same image, seed and entries, each at its time, give the same run.
+#pragma once
+
+#include "vmm/base/error.h"
+#include "vmm/history.h"
+
+enum entry_kind {
+    ENTRY_WRITE,    // target: address; data: bytes
+    ENTRY_REGISTER, // target: thread; data: a struct register_change
+    ENTRY_FAULT,    // data: a struct fault
+    ENTRY_SEED,     // target: the new seed
+    ENTRY_INPUT,    // data: bytes that the guest read from standard input
+    ENTRY_KINDS,
+};
+
+extern const char *const entry_names[ENTRY_KINDS];
+
+// A record of the journal is this, followed by its data.
+struct entry {
+    uint64_t time_ns, kind, target;
+};
+
+struct register_change {
+    uint64_t index; // in `gpr`, or GPR_COUNT for RIP
+    uint64_t value;
+};
+
+struct machine;
+
+// Carries out an entry now and records it. A refused entry changes nothing.
+bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
+                   size_t size, struct error *error);

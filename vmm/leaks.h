@@ -1,0 +1,18 @@
+// Every value that a real machine would take from the outside world comes from here. Each is a
+// function of the machine's state unless its leak has been opened, for study.
+#pragma once
+
+#include "vmm/clock.h"
+#include "vmm/cpu/model.h"
+
+enum leak { LEAK_TSC, LEAK_RDRAND, LEAK_CPUID, LEAK_CLOCK, LEAK_GETRANDOM, LEAK_COUNT };
+
+extern const char *const leak_names[LEAK_COUNT];
+
+struct machine;
+
+uint64_t source_tsc(const struct machine *machine);
+uint64_t source_rdrand(struct machine *machine);
+struct cpuid_answer source_cpuid(const struct machine *machine, uint32_t leaf, uint32_t subleaf);
+uint64_t source_clock(struct machine *machine, enum clock_kind kind);
+void source_random_bytes(struct machine *machine, void *bytes, size_t size);

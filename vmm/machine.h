@@ -1,0 +1,65 @@
+// A machine: an image, a state, and an engine that holds its memory and runs it.
+#pragma once
+
+#include "vmm/history.h"
+#include "vmm/host.h"
+#include "vmm/image.h"
+#include "vmm/state.h"
+
+// Those of the two output streams have the streams' descriptors as their numbers.
+enum { HISTORY_JOURNAL, HISTORY_STDOUT, HISTORY_STDERR, HISTORIES };
+
+// How a machine is attached to this process. None of it changes what the guest does.
+struct machine_options {
+    char engine[16];
+    bool echo;      // the guest's output is also ours
+    bool forgetful; // keeps no output and no input, and so must never be restored
+};
+
+// Hides code from the guest's CPU until it is reached; see checker/trace.c.
+struct veil {
+    unsigned (*narrow_rights)(struct veil *veil, uint64_t page, unsigned rights);
+};
+
+struct machine {
+    struct host *host;
+    struct image *image;
+    struct engine *engine;
+    struct machine_options options;
+    struct history *histories[HISTORIES];
+
+    struct run *run; // the one in progress
+    struct veil *veil;
+    bool is_stepping_suspects; // see program/suspects.c
+    uint64_t give_up_host_ns;  // if not 0, runs are abandoned at this host time
+    bool abandoned;            // stopped between two positions: only a restore mends it
+    struct {
+        uint64_t exits, ticks, still_ticks, gpr[GPR_COUNT];
+    } stall; // see program/stalls.c
+
+    struct state state;
+};
+
+struct machine *machine_create(struct host *host, const struct image_recipe *recipe,
+                               const struct machine_options *options, uint64_t seed,
+                               struct error *error);
+
+// A machine with no state yet, to restore into. Takes a new reference to the image.
+struct machine *machine_create_empty(struct host *host, struct image *image,
+                                     const struct machine_options *options, struct error *error);
+
+void machine_destroy(struct machine *machine);
+
+// Brings `state` up to date with the registers that the engine keeps, for reading or changing.
+void machine_synchronise(struct machine *machine);
+
+// Applies what is due at the present time: faults, and the end of waits.
+void machine_settle(struct machine *machine);
+
+void machine_exit(struct machine *machine, int status);
+__attribute__((format(printf, 4, 5))) void machine_crash(struct machine *machine, int signal,
+                                                         uint64_t address, const char *format, ...);
+
+// Tells the user, once for each text and image.
+__attribute__((format(printf, 2, 3))) void machine_warn(struct machine *machine, const char *format,
+                                                        ...);

@@ -1,0 +1,36 @@
+// Names and source lines for the addresses of an ELF file. A stripped file simply has none.
+#pragma once
+
+#include "vmm/base/bytes.h"
+
+#include <libelf.h>
+
+enum symbol_kind { SYMBOL_LABEL, SYMBOL_OBJECT, SYMBOL_FUNCTION };
+
+struct symbol {
+    uint64_t address, size;
+    const char *name;
+    enum symbol_kind kind;
+    bool is_global;
+};
+
+struct symbols {
+    struct symbol *items; // by address
+    size_t count, capacity;
+    Elf *elf; // NULL if libelf cannot read the file
+    struct Dwarf *dwarf;
+    uint64_t bias;
+};
+
+// `file` must outlive the result.
+struct symbols *symbols_open(const struct buffer *file, uint64_t bias);
+void symbols_close(struct symbols *symbols);
+
+const struct symbol *symbols_by_name(const struct symbols *symbols, const char *name);
+const struct symbol *symbols_by_address(const struct symbols *symbols, uint64_t address);
+
+// The line that the programmer wrote: for a compiler's intrinsic, the line that uses it.
+bool symbols_line(struct symbols *symbols, uint64_t address, const char **file, int *line);
+
+// As "0x401234 (main+0x14, bank.c:12)", leaving out what is not known.
+void symbols_describe(struct symbols *symbols, uint64_t address, char *text, size_t size);

@@ -1,0 +1,103 @@
+#include "vmm/program/syscalls.h"
+
+#include "guest/dejavm.h"
+#include "vmm/program/syscalls/calls.h"
+
+#include <inttypes.h>
+#include <sys/syscall.h>
+
+static const char *const names[SYSCALL_NUMBERS] = {
+#include "syscall_names.inc"
+};
+
+static int64_t succeed(struct call *call) {
+    (void)call;
+    return 0;
+}
+
+// For calls that libraries try first and have a way around, so that a warning would be noise.
+static int64_t decline(struct call *call) {
+    (void)call;
+    return -ENOSYS;
+}
+
+static int64_t refuse_to_write(struct call *call) {
+    (void)call;
+    return -EROFS;
+}
+
+#define SERVED(name) [SYS_##name] = sys_##name
+
+// clang-format off
+static syscall_handler *const handlers[SYSCALL_NUMBERS] = {
+    SERVED(read), SERVED(readv), SERVED(pread64), SERVED(write), SERVED(writev), SERVED(lseek),
+    SERVED(poll), SERVED(ioctl), SERVED(fcntl), SERVED(close), SERVED(dup), SERVED(dup2),
+    SERVED(dup3), [SYS_fadvise64] = succeed,
+
+    SERVED(open), SERVED(openat), SERVED(stat), [SYS_lstat] = sys_stat, SERVED(fstat),
+    SERVED(newfstatat), SERVED(access), SERVED(faccessat), SERVED(readlink), SERVED(readlinkat),
+    SERVED(getdents64), SERVED(getcwd), SERVED(chdir), [SYS_mkdir] = refuse_to_write,
+    [SYS_unlink] = refuse_to_write, [SYS_rename] = refuse_to_write,
+
+    SERVED(brk), SERVED(mmap), SERVED(munmap), SERVED(mprotect), SERVED(mremap), SERVED(madvise),
+
+    SERVED(clock_gettime), SERVED(clock_getres), SERVED(gettimeofday), SERVED(time), SERVED(times),
+    SERVED(getrusage), SERVED(nanosleep), SERVED(clock_nanosleep), SERVED(pause),
+
+    SERVED(clone), SERVED(exit), SERVED(exit_group), SERVED(futex), SERVED(gettid),
+    SERVED(set_tid_address), SERVED(arch_prctl), SERVED(prctl), [SYS_sched_yield] = succeed,
+    [SYS_set_robust_list] = succeed, [SYS_membarrier] = succeed,
+
+    SERVED(rt_sigaction), SERVED(rt_sigprocmask), SERVED(sigaltstack), SERVED(kill), SERVED(tkill),
+    SERVED(tgkill),
+
+    SERVED(getrandom), SERVED(getpid), SERVED(getppid), SERVED(getuid), [SYS_geteuid] = sys_getuid,
+    [SYS_getgid] = sys_getuid, [SYS_getegid] = sys_getuid, SERVED(setuid),
+    [SYS_setgid] = sys_setuid, [SYS_getgroups] = succeed, SERVED(umask), SERVED(uname),
+    SERVED(sysinfo), SERVED(getrlimit), SERVED(prlimit64), SERVED(sched_getaffinity),
+    SERVED(getcpu),
+
+    [SYS_rseq] = decline, [SYS_clone3] = decline, [SYS_statx] = decline, [SYS_faccessat2] = decline,
+    [SYS_sendfile] = decline, [SYS_copy_file_range] = decline,
+};
+// clang-format on
+
+const char *syscall_name(uint64_t number) {
+    return number < SYSCALL_NUMBERS ? names[number] : NULL;
+}
+
+int64_t call_unsupported(struct call *call, const char *detail) {
+    const char *name = syscall_name(call->number);
+    machine_warn(call->machine,
+                 "unsupported system call %s (%" PRIu64 ")%s%s; the guest got ENOSYS",
+                 name ? name : "with no name", call->number, *detail ? " " : "", detail);
+    return -ENOSYS;
+}
+
+static int64_t dispatch(struct call *call) {
+    struct state *state = &call->machine->state;
+    struct fault fault;
+    if (faults_take_for_syscall(&state->faults, state->clock.now_ns, call->number, &fault)) {
+        if (fault.kind == FAULT_FAIL)
+            return -(int64_t)fault.amount;
+        call->transfer_limit = min64(call->transfer_limit, fault.amount);
+    }
+    if (call->number == DEJAVM_SYSCALL)
+        return sys_dejavm(call);
+    if (call->number < SYSCALL_NUMBERS && handlers[call->number])
+        return handlers[call->number](call);
+    return call_unsupported(call, "");
+}
+
+void syscall_serve(struct machine *machine) {
+    struct thread *thread = current_thread(&machine->state.program);
+    uint64_t *gpr = thread->cpu.gpr;
+    struct call call = {machine,
+                        &machine->state.program,
+                        thread,
+                        (uint32_t)gpr[RAX],
+                        {gpr[RDI], gpr[RSI], gpr[RDX], gpr[R10], gpr[R8], gpr[R9]},
+                        MAX_TRANSFER_BYTES};
+    thread->cpu.rip = gpr[RCX];
+    gpr[RAX] = dispatch(&call);
+}

@@ -1,0 +1,82 @@
+// Questions about the process and the system, whose answers are the same on every host.
+#include "vmm/program/loader.h"
+#include "vmm/program/mappings.h"
+#include "vmm/program/syscalls/calls.h"
+
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+int64_t sys_getpid(struct call *call) {
+    (void)call;
+    return PROCESS_ID;
+}
+
+int64_t sys_getppid(struct call *call) {
+    (void)call;
+    return 1;
+}
+
+int64_t sys_getuid(struct call *call) {
+    (void)call;
+    return USER_ID;
+}
+
+int64_t sys_setuid(struct call *call) {
+    return (uint32_t)call->argument[0] == USER_ID ? 0 : -EPERM;
+}
+
+int64_t sys_umask(struct call *call) {
+    (void)call;
+    return 022;
+}
+
+int64_t sys_uname(struct call *call) {
+    static const struct utsname name = {"Linux",     "dejavm", "6.1.0",
+                                        "#1 DejaVM", "x86_64", "(none)"};
+    return call_put(call, call->argument[0], &name, sizeof name);
+}
+
+int64_t sys_sysinfo(struct call *call) {
+    struct sysinfo information;
+    memset(&information, 0, sizeof information);
+    information.uptime =
+        (long)(clock_read(&call->machine->state.clock, CLOCK_KIND_MONOTONIC) / SECOND_NS);
+    information.totalram = call->process->memory_limit;
+    information.freeram = information.totalram - mappings_charged(&call->process->regions);
+    information.procs = 1;
+    information.mem_unit = 1;
+    return call_put(call, call->argument[0], &information, sizeof information);
+}
+
+static int64_t put_limit(struct call *call, uint32_t resource, uint64_t address) {
+    rlim_t value = resource == RLIMIT_STACK    ? MAIN_STACK_BYTES
+                   : resource == RLIMIT_NOFILE ? MAX_DESCRIPTORS
+                                               : RLIM_INFINITY;
+    struct rlimit limit = {value, value};
+    return resource < RLIM_NLIMITS ? call_put_optional(call, address, &limit, sizeof limit)
+                                   : -EINVAL;
+}
+
+int64_t sys_getrlimit(struct call *call) {
+    return put_limit(call, call->argument[0], call->argument[1]);
+}
+
+int64_t sys_prlimit64(struct call *call) {
+    return call->argument[2] ? -EPERM : put_limit(call, call->argument[1], call->argument[3]);
+}
+
+int64_t sys_sched_getaffinity(struct call *call) {
+    const uint64_t processors = 1;
+    if (call->argument[1] < sizeof processors)
+        return -EINVAL;
+    return call_put(call, call->argument[2], &processors, sizeof processors)
+               ? -EFAULT
+               : (int64_t)sizeof processors;
+}
+
+int64_t sys_getcpu(struct call *call) {
+    const uint32_t zero = 0;
+    return call_put_optional(call, call->argument[0], &zero, sizeof zero) |
+           call_put_optional(call, call->argument[1], &zero, sizeof zero);
+}

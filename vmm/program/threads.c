@@ -1,0 +1,127 @@
+#include "vmm/program/threads.h"
+
+#include "vmm/access.h"
+
+#include <errno.h>
+
+#define FOR_EACH_THREAD(thread, process) \
+    for (__auto_type(thread) = (process)->threads; \
+         (thread) < (process)->threads + (process)->thread_count; (thread)++)
+
+struct thread *thread_find(struct process *process, uint64_t number) {
+    FOR_EACH_THREAD (thread, process)
+        if (thread->number == number && thread->status != THREAD_ENDED)
+            return thread;
+    return NULL;
+}
+
+struct thread *thread_add(struct process *process) {
+    if (process->thread_count == MAX_THREADS)
+        return NULL;
+    struct thread *thread = &process->threads[process->thread_count++];
+    *thread = (struct thread){.number = ++process->threads_created};
+    return thread;
+}
+
+bool thread_end(struct machine *machine, struct thread *thread) {
+    struct process *process = &machine->state.program;
+    thread->status = THREAD_ENDED;
+    if (thread->clear_on_exit &&
+        guest_write(machine, thread->clear_on_exit, &(uint32_t){0}, sizeof(uint32_t), RIGHT_WRITE))
+        threads_wake(process, thread->clear_on_exit, UINT32_MAX, 1);
+    FOR_EACH_THREAD (other, process)
+        if (other->status != THREAD_ENDED)
+            return true;
+    return false;
+}
+
+void thread_sleep(struct thread *thread, enum clock_kind kind, uint64_t deadline_ns) {
+    thread->status = THREAD_SLEEPING;
+    thread->wait = (struct wait){.clock_kind = kind, .deadline_ns = deadline_ns};
+}
+
+static void make_ready(struct thread *thread) {
+    thread->status = THREAD_READY;
+    thread->wait = (struct wait){0};
+}
+
+struct thread *thread_first_waiter(struct process *process, uint64_t futex, uint32_t bitset,
+                                   uint64_t tickets) {
+    struct thread *first = NULL;
+    FOR_EACH_THREAD (thread, process)
+        if (thread->status == THREAD_WAITING && thread->wait.futex == futex &&
+            thread->wait.bitset & bitset && thread->wait.ticket < tickets) {
+            first = thread;
+            tickets = thread->wait.ticket;
+        }
+    return first;
+}
+
+int64_t threads_wake(struct process *process, uint64_t futex, uint32_t bitset, int64_t limit) {
+    int64_t woken = 0;
+    for (struct thread *thread;
+         woken < limit && (thread = thread_first_waiter(process, futex, bitset, UINT64_MAX));
+         woken++)
+        make_ready(thread);
+    return woken;
+}
+
+static uint64_t wait_end_ns(const struct machine *machine, const struct thread *thread) {
+    return clock_when(&machine->state.clock, thread->wait.clock_kind, thread->wait.deadline_ns);
+}
+
+void threads_end_due_waits(struct machine *machine) {
+    FOR_EACH_THREAD (thread, &machine->state.program) {
+        bool waits = thread->status == THREAD_SLEEPING || thread->status == THREAD_WAITING;
+        if (!waits || wait_end_ns(machine, thread) > machine->state.clock.now_ns)
+            continue;
+        if (thread->status == THREAD_WAITING)
+            thread->cpu.gpr[RAX] = -ETIMEDOUT;
+        make_ready(thread);
+    }
+}
+
+uint64_t thread_ready_ns(const struct machine *machine, const struct thread *thread) {
+    return thread->status == THREAD_ENDED
+               ? NEVER_NS
+               : max64(wait_end_ns(machine, thread), thread->paused_until_ns);
+}
+
+uint64_t threads_next_wake_ns(const struct machine *machine) {
+    uint64_t earliest = NEVER_NS;
+    FOR_EACH_THREAD (thread, &machine->state.program)
+        earliest = min64(earliest, thread_ready_ns(machine, thread));
+    return earliest;
+}
+
+static bool can_run(const struct machine *machine, const struct thread *thread) {
+    return thread->status == THREAD_READY && thread->paused_until_ns <= machine->state.clock.now_ns;
+}
+
+// An ended thread stays until another takes over, so that there always are registers to show.
+static void forget_ended(struct machine *machine) {
+    struct process *process = &machine->state.program;
+    for (size_t i = process->thread_count; i-- > 0;)
+        if (process->threads[i].status == THREAD_ENDED) {
+            machine_synchronise(machine);
+            memmove(&process->threads[i], &process->threads[i + 1],
+                    (--process->thread_count - i) * sizeof *process->threads);
+        }
+}
+
+bool threads_schedule(struct machine *machine) {
+    struct process *process = &machine->state.program;
+    if (process->is_chosen && can_run(machine, current_thread(process)))
+        return true;
+    uint64_t candidates = 0;
+    FOR_EACH_THREAD (thread, process)
+        candidates += can_run(machine, thread);
+    if (candidates == 0)
+        return false;
+    forget_ended(machine);
+    uint64_t skip = candidates > 1 ? random_below(&machine->state.random.scheduler, candidates) : 0;
+    for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
+        process->current++;
+    process->is_chosen = true;
+    return true;
+}

@@ -1,0 +1,98 @@
+#include "vmm/snapshot.h"
+
+#include "vmm/base/allocate.h"
+#include "vmm/program/suspects.h"
+
+#include <stdlib.h>
+
+struct snapshot *snapshot_take(struct machine *machine) {
+    struct snapshot *snapshot = allocate(sizeof *snapshot);
+    snapshot->host = machine->host;
+    snapshot->image = image_retain(machine->image);
+    snapshot->options = machine->options;
+    for (size_t i = 0; i < HISTORIES; i++)
+        snapshot->histories[i] = history_retain(machine->histories[i]);
+    snapshot->root =
+        tree_retain(machine->host->store, machine->engine->operations->commit(machine->engine));
+    machine_synchronise(machine);
+    fields_save(state_fields, &machine->state, &snapshot->fields);
+    return snapshot;
+}
+
+void snapshot_destroy(struct snapshot *snapshot) {
+    tree_release(snapshot->host->store, snapshot->root);
+    for (size_t i = 0; i < HISTORIES; i++)
+        history_release(snapshot->histories[i]);
+    image_release(snapshot->image);
+    buffer_free(&snapshot->fields);
+    free(snapshot);
+}
+
+static bool has_region(const struct region *regions, size_t count, const struct region *wanted) {
+    size_t at = count_keys_up_to(regions, count, sizeof *regions, wanted->start);
+    return at && memcmp(&regions[at - 1], wanted, sizeof *wanted) == 0;
+}
+
+static void remap_missing(struct engine *engine, const struct region *these, size_t count,
+                          const struct region *others, size_t other_count) {
+    for (size_t i = 0; i < count; i++)
+        if (!has_region(others, other_count, &these[i]))
+            engine->operations->remap(engine, these[i].start / PAGE_BYTES,
+                                      these[i].end / PAGE_BYTES);
+}
+
+static void restore_fields(const struct snapshot *snapshot, struct machine *machine) {
+    const struct regions *regions = &machine->state.program.regions;
+    size_t old_count = regions->count;
+    struct region *old = duplicate(regions->items, old_count * sizeof *old);
+    machine_synchronise(machine);
+    fields_restore(state_fields, &machine->state, snapshot->fields.bytes);
+    remap_missing(machine->engine, old, old_count, regions->items, regions->count);
+    remap_missing(machine->engine, regions->items, regions->count, old, old_count);
+    free(old);
+}
+
+bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
+                      struct error *error) {
+    if (!hash_equal(snapshot->image->digest, machine->image->digest))
+        return fail(error, "the snapshot is of another program, or of other files, than this "
+                           "machine; use snapshot:branch() to get a machine for it");
+    image_retain(snapshot->image);
+    image_release(machine->image);
+    machine->image = snapshot->image;
+    for (size_t i = 0; i < HISTORIES; i++) {
+        history_release(machine->histories[i]);
+        machine->histories[i] = history_retain(snapshot->histories[i]);
+    }
+    machine->engine->operations->checkout(machine->engine, snapshot->root);
+    restore_fields(snapshot, machine);
+    suspects_remap(machine);
+    machine->abandoned = false;
+    machine->stall.ticks = 0;
+    return true;
+}
+
+struct machine *snapshot_branch(const struct snapshot *snapshot,
+                                const struct machine_options *options, struct error *error) {
+    struct machine *machine = machine_create_empty(snapshot->host, snapshot->image, options, error);
+    if (machine)
+        snapshot_restore(snapshot, machine, error);
+    return machine;
+}
+
+struct hash snapshot_hash(const struct snapshot *snapshot) {
+    return hash_extend(tree_hash(snapshot->host->store, snapshot->root), snapshot->fields.bytes,
+                       snapshot->fields.size);
+}
+
+struct machine_hashes machine_hashes(struct machine *machine) {
+    struct snapshot *now = snapshot_take(machine);
+    struct buffer registers = {0};
+    for (size_t i = 0; i < machine->state.program.thread_count; i++)
+        fields_save(cpu_fields, &machine->state.program.threads[i].cpu, &registers);
+    struct machine_hashes hashes = {snapshot_hash(now), tree_hash(now->host->store, now->root),
+                                    hash_bytes(registers.bytes, registers.size)};
+    buffer_free(&registers);
+    snapshot_destroy(now);
+    return hashes;
+}

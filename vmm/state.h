@@ -1,0 +1,33 @@
+// All of a machine but its memory, as plain data: no pointers, no padding, nothing of the host.
+#pragma once
+
+#include "vmm/clock.h"
+#include "vmm/faults.h"
+#include "vmm/program/process.h"
+#include "vmm/random.h"
+
+#define NO_ADDRESS UINT64_MAX
+
+// How much has passed through a standard stream, and a running hash of it.
+struct stream {
+    uint64_t bytes;
+    struct hash hash;
+};
+
+struct result {
+    uint64_t ended, status;
+    uint64_t signal;  // 0 after an exit
+    uint64_t address; // that a crash tried to use, or NO_ADDRESS
+    char message[256];
+};
+
+struct state {
+    struct clock clock;
+    struct random_streams random;
+    struct stream streams[3]; // by descriptor
+    struct result result;
+    struct process program;
+    struct faults faults;
+};
+
+extern const struct field state_fields[];

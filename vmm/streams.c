@@ -1,0 +1,91 @@
+#include "vmm/streams.h"
+
+#include "vmm/journal.h"
+#include "vmm/run.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+static void count(struct stream *stream, const uint8_t *bytes, size_t size) {
+    stream->bytes += size;
+    stream->hash = hash_extend(stream->hash, bytes, size);
+}
+
+static void wait_for(int descriptor, short event) {
+    poll(&(struct pollfd){.fd = descriptor, .events = event}, 1, -1);
+}
+
+static size_t read_line(FILE *source, uint8_t *bytes, size_t size) {
+    size_t done = 0;
+    for (int byte = 0; done < size && byte != '\n' && (byte = getc(source)) != EOF;)
+        bytes[done++] = byte;
+    return done;
+}
+
+static void extend_tape(struct machine *machine, struct tape *tape, size_t size) {
+    bool terminal = isatty(fileno(tape->source));
+    uint8_t *bytes = buffer_extend(&tape->held, size);
+    size_t done = 0;
+    for (;;) {
+        done += terminal ? read_line(tape->source, bytes + done, size - done)
+                         : fread(bytes + done, 1, size - done, tape->source);
+        if (!ferror(tape->source) || (errno != EAGAIN && errno != EINTR))
+            break;
+        clearerr(tape->source);
+        wait_for(fileno(tape->source), POLLIN);
+    }
+    tape->held.size -= size - done;
+    if (ferror(tape->source) && errno != EBADF) {
+        fail_errno(&machine->run->error, "cannot read standard input");
+        machine->run->reason = STOP_ERROR;
+    }
+    if (ferror(tape->source) || feof(tape->source))
+        tape->source = NULL;
+}
+
+size_t streams_read(struct machine *machine, size_t size, const uint8_t **bytes) {
+    struct tape *tape = &machine->image->tape;
+    struct stream *stream = &machine->state.streams[STDIN_FILENO];
+    if (machine->options.forgetful && stream->bytes == tape->dropped + tape->held.size) {
+        tape->dropped = stream->bytes;
+        tape->held.size = 0;
+    }
+    size_t offset = stream->bytes - tape->dropped;
+    if (tape->source && offset + size > tape->held.size)
+        extend_tape(machine, tape, offset + size - tape->held.size);
+    size = min64(size, tape->held.size - offset);
+    if (size == 0)
+        return 0;
+    *bytes = tape->held.bytes + offset;
+    count(stream, *bytes, size);
+    if (!machine->options.forgetful)
+        journal_enter(machine, ENTRY_INPUT, 0, *bytes, size, &machine->run->error);
+    return size;
+}
+
+static bool echo(int descriptor, const uint8_t *bytes, size_t size) {
+    fflush(stdout); // what a script printed comes first
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, bytes + done, size - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            wait_for(descriptor, POLLOUT);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+void streams_write(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
+    count(&machine->state.streams[descriptor], bytes, size);
+    if (!machine->options.forgetful)
+        memcpy(history_append(&machine->histories[descriptor], size), bytes, size);
+    if (descriptor == STDOUT_FILENO)
+        run_saw_output(machine->run, bytes, size);
+    if (machine->options.echo && !echo(descriptor, bytes, size)) {
+        fail_errno(&machine->run->error, "cannot write the guest's output");
+        machine->run->reason = STOP_ERROR;
+    }
+}

@@ -1,0 +1,12 @@
+// The guest's standard input, output and error.
+#pragma once
+
+#include "vmm/machine.h"
+
+// Takes the next `size` bytes of input. There are fewer only at the end of input (or of a line,
+// from a terminal), so how a pipe happens to deliver them does not show. They stay valid until the
+// next call.
+size_t streams_read(struct machine *machine, size_t size, const uint8_t **bytes);
+
+// `descriptor` is 1 or 2.
+void streams_write(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size);
