@@ -1,0 +1,68 @@
+# Builds build/dejavm and the guests. ./run.sh installs what this needs.
+#   make test       every test; T=t/NAME.t for some
+#   make lint       the linters and type checks
+#   make sanitized  build/sanitized/dejavm, with ASan and UBSan
+#   make install    into PREFIX
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+DKJSON ?= /usr/share/lua/5.4/dkjson.lua
+
+PACKAGES := lua5.4 libdw libelf libxxhash
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes $(WERROR)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) $(shell pkg-config --cflags $(PACKAGES))
+LIBRARIES := $(shell pkg-config --libs $(PACKAGES)) -lZydis
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+VMM_SOURCES := $(sort $(shell find vmm checker -name '*.c'))
+VMM_OBJECTS := $(VMM_SOURCES:%.c=$(BUILD)/%.o)
+LUA_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lua/*.c)) $(BUILD)/modules.o
+MODULE_FILES := $(sort $(shell find lua/dejavm -name '*.lua'))
+GUESTS := $(patsubst guest/%.c,build/guest/%,$(wildcard guest/*.c))
+
+module_name = $(subst /,.,$(patsubst lua/%.lua,%,$(patsubst %/init.lua,%.lua,$(1))))
+MODULES := $(foreach file,$(MODULE_FILES),$(call module_name,$(file))=$(file)) \
+	dkjson=$(DKJSON) guest.doctor=build/guest/doctor
+
+.PHONY: all sanitized install clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/dejavm $(GUESTS)
+
+$(BUILD)/dejavm: $(VMM_OBJECTS) $(LUA_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/%.o: %.c | $(BUILD)/syscall_names.inc
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/syscall_names.inc:
+	@mkdir -p $(@D)
+	echo '#include <asm/unistd_64.h>' | $(CC) -dM -E - | \
+		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
+
+$(BUILD)/modules.o: lua/embed.sh $(MODULE_FILES) $(DKJSON) build/guest/doctor
+	@mkdir -p $(@D)
+	@lua/embed.sh $(MODULES) | $(CC) $(LANGUAGE) -x c -c -o $@ -
+
+# Guests keep their own flags, and name their sources by relative paths in any checkout.
+GUEST_FLAGS = -O2 -g -static -pthread -D_GNU_SOURCE -Iguest -ffile-prefix-map="$(CURDIR)"=. $(WARNINGS)
+
+build/guest/doctor: GUEST_FLAGS += -g0 -nostdlib -fno-stack-protector -Wl,-z,noseparate-code
+build/guest/%: guest/%.c guest/dejavm.h
+	@mkdir -p $(@D)
+	$(CC) $(GUEST_FLAGS) -o $@ $<
+
+sanitized: build/guest/doctor
+	$(MAKE) BUILD=build/sanitized CFLAGS='$(SANITIZERS)' build/sanitized/dejavm
+
+install: $(BUILD)/dejavm
+	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/dejavm"
+	install -D -m 644 guest/dejavm.h "$(DESTDIR)$(PREFIX)/include/dejavm.h"
+
+clean:
+	rm -rf build
+
+-include $(VMM_OBJECTS:.o=.d) $(LUA_OBJECTS:.o=.d)
+-include experiments/rules.mk t/rules.mk .ci/rules.mk

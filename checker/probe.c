@@ -1,0 +1,34 @@
+#include "checker/probe.h"
+
+#include "checker/trace.h"
+#include "vmm/program/suspects.h"
+#include "vmm/run.h"
+
+void probe_finish(struct probe *probe) {
+    if (probe->trace)
+        trace_stop(probe->trace);
+    *probe = (struct probe){0};
+}
+
+enum probe_outcome probe_advance(struct probe *probe, struct machine *machine, enum stride stride,
+                                 uint64_t patience_ns, struct error *error) {
+    if (stride != probe->stride)
+        probe_finish(probe);
+    probe->stride = stride;
+    if (machine_prepare(machine, NEVER_NS) != STOP_NONE)
+        return PROBE_ENDED;
+    if (stride == STRIDE_NONE)
+        return PROBE_MOVED;
+    if (!probe->trace && (stride == STRIDE_GENERATED_CODE || stride == STRIDE_NEW_CODE))
+        probe->trace = trace_start(machine, stride == STRIDE_GENERATED_CODE);
+    struct engine_exit exit;
+    machine->give_up_host_ns = host_clock_ns(CLOCK_KIND_MONOTONIC) + patience_ns;
+    bool ran = probe->trace ? trace_advance(probe->trace, &exit, error)
+                            : program_execute(machine, stride == STRIDE_INSTRUCTION, &exit, error);
+    machine->give_up_host_ns = 0;
+    if (!ran)
+        return PROBE_FAILED;
+    return exit.kind == EXIT_STEPPED     ? PROBE_MOVED
+           : exit.kind == EXIT_ABANDONED ? PROBE_GAVE_UP
+                                         : PROBE_AT_EXIT;
+}

@@ -1,0 +1,174 @@
+// Making, running and changing machines.
+#include "lua/bindings.h"
+#include "vmm/journal.h"
+#include "vmm/program/stalls.h"
+#include "vmm/run.h"
+
+// What the collector is told that a machine weighs, so that it closes forgotten ones in time.
+enum { MACHINE_KILOBYTES = 1024 };
+
+struct machine_handle *push_machine_handle(lua_State *lua) {
+    if (lua_gc(lua, LUA_GCISRUNNING) == 1)
+        lua_gc(lua, LUA_GCSTEP, MACHINE_KILOBYTES);
+    struct machine_handle *handle = lua_newuserdatauv(lua, sizeof *handle, 0);
+    *handle = (struct machine_handle){0};
+    luaL_setmetatable(lua, MACHINE_CLASS);
+    return handle;
+}
+
+struct machine_handle *check_machine_handle(lua_State *lua, int index) {
+    struct machine_handle *handle = luaL_checkudata(lua, index, MACHINE_CLASS);
+    if (!handle->machine)
+        raise_error(lua, "the machine is closed");
+    return handle;
+}
+
+struct machine *check_machine(lua_State *lua, int index) {
+    struct machine_handle *handle = check_machine_handle(lua, index);
+    probe_finish(&handle->probe);
+    return handle->machine;
+}
+
+struct machine_options check_machine_options(lua_State *lua, int table) {
+    luaL_checktype(lua, table, LUA_TTABLE);
+    struct machine_options options = {.echo = get_boolean(lua, table, "echo"),
+                                      .forgetful = get_boolean(lua, table, "forgetful")};
+    const char *engine = get_string(lua, table, "engine", NULL);
+    snprintf(options.engine, sizeof options.engine, "%s", engine ? engine : "auto");
+    return options;
+}
+
+static const char **get_strings(lua_State *lua, const char *key) {
+    lua_getfield(lua, 1, key);
+    return to_strings(lua);
+}
+
+static int create(lua_State *lua) {
+    struct machine_options options = check_machine_options(lua, 1);
+    struct image_recipe recipe = {
+        .path = get_string(lua, 1, "path", NULL),
+        .arguments = get_strings(lua, "arguments"),
+        .environment = get_strings(lua, "environment"),
+        .with = get_strings(lua, "with"),
+        .memory_bytes = get_integer(lua, 1, "memory", 0),
+        .leaks = get_integer(lua, 1, "leaks", 0),
+        .input = get_boolean(lua, 1, "inherits_input") ? stdin : NULL,
+    };
+    recipe.input_bytes = get_string(lua, 1, "input", &recipe.input_size);
+    luaL_argcheck(lua, recipe.path && recipe.arguments[0], 1, "needs a path and arguments");
+    struct machine_handle *handle = push_machine_handle(lua);
+    struct error error;
+    handle->machine =
+        machine_create(bound_host(lua), &recipe, &options, get_integer(lua, 1, "seed", 0), &error);
+    if (!handle->machine)
+        raise_error(lua, "%s", error.message);
+    return 1;
+}
+
+static int close_machine(lua_State *lua) {
+    struct machine_handle *handle = luaL_checkudata(lua, 1, MACHINE_CLASS);
+    probe_finish(&handle->probe);
+    if (handle->machine)
+        machine_destroy(handle->machine);
+    handle->machine = NULL;
+    return 0;
+}
+
+static void push_stop(lua_State *lua, struct machine *machine, const struct run *run) {
+    const struct result *result = &machine->state.result;
+    lua_createtable(lua, 0, 4);
+    set_string(lua, "reason", stop_names[run->reason]);
+    set_integer(lua, "time_ns", machine->state.clock.now_ns);
+    if (result->ended)
+        set_integer(lua, "status", result->status);
+    if (run->reason == STOP_MARK)
+        set_string(lua, "mark", run->mark_reached);
+    if (run->reason == STOP_CRASH) {
+        set_integer(lua, "signal", result->signal);
+        set_string(lua, "message", result->message);
+        set_integer(lua, "rip", current_thread(&machine->state.program)->cpu.rip);
+        set_integer(lua, "thread", current_thread(&machine->state.program)->number);
+        if (result->address != NO_ADDRESS)
+            set_integer(lua, "address", result->address);
+    }
+    if (run->reason == STOP_DEADLOCK) {
+        char text[2048];
+        stalls_describe_deadlock(machine, text, sizeof text);
+        set_string(lua, "message", text);
+    }
+}
+
+// Runs in pieces. Before each, the function at index 3 says at which exit to call it again.
+static void run_with_checkpoints(lua_State *lua, struct run *run) {
+    uint64_t limit = run->exit_limit;
+    do {
+        lua_pushvalue(lua, 3);
+        if (lua_pcall(lua, 0, 1, 0) != LUA_OK) {
+            run_finish(run);
+            lua_error(lua);
+        }
+        run->exit_limit = min64(limit, lua_tointeger(lua, -1));
+        lua_pop(lua, 1);
+    } while (machine_run(check_machine(lua, 1), run) == STOP_EXITS && run->exit_limit < limit);
+}
+
+static int run_machine(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    luaL_checktype(lua, 2, LUA_TTABLE);
+    if (machine->abandoned)
+        raise_error(lua, "the machine was stopped by an error; restore a snapshot to use it again");
+    struct run run = {.deadline_ns = min64(get_integer(lua, 2, "deadline_ns", NEVER_NS), NEVER_NS),
+                      .exit_limit = get_integer(lua, 2, "exit_limit", UINT64_MAX),
+                      .mark = get_string(lua, 2, "mark", NULL)};
+    run.text = get_string(lua, 2, "output", &run.text_size);
+    luaL_argcheck(lua, !run.text || run.text_size, 2, "empty text");
+    if (lua_isfunction(lua, 3))
+        run_with_checkpoints(lua, &run);
+    else
+        machine_run(machine, &run);
+    run_finish(&run);
+    if (run.reason == STOP_TIMEOUT)
+        time_out(lua);
+    if (run.reason == STOP_ERROR)
+        raise_error(lua, "%s", run.error.message);
+    push_stop(lua, machine, &run);
+    return 1;
+}
+
+static int enter(lua_State *lua) {
+    static const size_t sizes[ENTRY_KINDS] = {
+        [ENTRY_REGISTER] = sizeof(struct register_change), [ENTRY_FAULT] = sizeof(struct fault)};
+    struct machine *machine = check_machine(lua, 1);
+    uint64_t kind = luaL_checkinteger(lua, 2);
+    size_t size;
+    const char *data = luaL_checklstring(lua, 4, &size);
+    luaL_argcheck(lua, kind < ENTRY_KINDS && (!sizes[kind] || size == sizes[kind]), 2,
+                  "malformed entry");
+    struct error error;
+    if (!journal_enter(machine, kind, luaL_checkinteger(lua, 3), data, size, &error))
+        raise_error(lua, "%s", error.message);
+    return 0;
+}
+
+static int probe(lua_State *lua) {
+    static const char *const strides[] = {"none",     "instruction", "generated code",
+                                          "new code", "exit",        NULL};
+    static const char *const outcomes[] = {"moved", "at exit", "ended", "gave up"};
+    struct machine_handle *handle = check_machine_handle(lua, 1);
+    struct error error;
+    enum probe_outcome outcome =
+        probe_advance(&handle->probe, handle->machine, luaL_checkoption(lua, 2, NULL, strides),
+                      luaL_optinteger(lua, 3, 0), &error);
+    if (outcome == PROBE_FAILED)
+        raise_error(lua, "%s", error.message);
+    lua_pushstring(lua, outcomes[outcome]);
+    return 1;
+}
+
+void bind_machine(lua_State *lua) {
+    static const luaL_Reg methods[] = {
+        {"close", close_machine}, {"run", run_machine}, {"enter", enter}, {"probe", probe}, {0}};
+    define_class(lua, MACHINE_CLASS, methods);
+    lua_pushcfunction(lua, create);
+    lua_setfield(lua, -2, "machine");
+}

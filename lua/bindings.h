@@ -1,0 +1,65 @@
+// The primitives under the Lua modules, together `dejavm.core`. meta/core.lua describes them.
+// They check only what could harm the process; the modules give users their error messages.
+#pragma once
+
+#include "checker/probe.h"
+#include "vmm/snapshot.h"
+
+#include <lauxlib.h>
+#include <lua.h>
+
+struct host *bound_host(lua_State *lua);
+
+// Raises an error that names the line of the user's script, not one of ours.
+__attribute__((format(printf, 2, 3))) _Noreturn void raise_error(lua_State *lua, const char *format,
+                                                                 ...);
+
+void push_hash(lua_State *lua, struct hash hash);
+void set_integer(lua_State *lua, const char *key, uint64_t value);
+void set_string(lua_State *lua, const char *key, const char *value);
+
+// The value of a key of the table at `table`, or `fallback` if it is nil.
+uint64_t get_integer(lua_State *lua, int table, const char *key, uint64_t fallback);
+bool get_boolean(lua_State *lua, int table, const char *key);
+
+// NULL if it is nil. The string lives as long as the table keeps it.
+const char *get_string(lua_State *lua, int table, const char *key, size_t *size);
+
+// The list on top of the stack as an array that ends with NULL, which is left on the stack too.
+const char **to_strings(lua_State *lua);
+
+// Pushes a table of each saved field's bytes by its name.
+void push_fields(lua_State *lua, const struct field *fields, const uint8_t *saved);
+
+// Adds methods to a class of userdata. The one named "close" is also its finaliser.
+void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
+
+#define MACHINE_CLASS "dejavm.core.machine"
+
+struct machine_handle {
+    struct machine *machine; // NULL once closed
+    struct probe probe;
+};
+
+struct machine_handle *push_machine_handle(lua_State *lua);
+struct machine_handle *check_machine_handle(lua_State *lua, int index);
+struct machine *check_machine(lua_State *lua, int index);
+struct machine_options check_machine_options(lua_State *lua, int table);
+
+// Each adds its functions to the table on top of the stack.
+void bind_machine(lua_State *lua);
+void bind_inspection(lua_State *lua);
+void bind_snapshot(lua_State *lua);
+void bind_system(lua_State *lua);
+void bind_process(lua_State *lua);
+
+int open_core(lua_State *lua);
+
+// allocator.c: numbers Lua's objects in order of creation, since their addresses vary.
+void *numbering_allocator(void *counter, void *block, size_t old_size, size_t new_size);
+int object_number(lua_State *lua);
+
+// timeout.c
+void ticks_start(lua_State *lua);
+int set_timeout(lua_State *lua);
+_Noreturn void time_out(lua_State *lua);

@@ -1,0 +1,195 @@
+-- Says what differs and why, from the instruction and the two states alone.
+local json = require "dkjson"
+local units = require "dejavm.units"
+local validate = require "dejavm.validate"
+
+local explain = {}
+
+local MOST_PAGES, MOST_RANGES, RANGE_BYTES = 8, 16, 32
+
+---@alias dejavm.Difference { name?: string, address?: string, a?: string, b?: string }
+
+---@class dejavm.Divergence
+---@field kind "instruction"|"syscall"|"script"|"not located"|"not reproduced"
+---@field cause string
+---@field rip? integer
+---@field text? string
+---@field symbol? string
+---@field file? string
+---@field line? integer
+---@field thread? integer
+---@field time_ns? integer
+---@field registers? dejavm.Difference[]
+---@field memory? dejavm.Difference[]
+---@field fields? dejavm.Difference[]
+
+local TSC = "read the host's time-stamp counter, which differs from run to run"
+local RANDOM = "returned a random number from the host, not from the seed"
+local CORE = "told the guest which host core it runs on"
+local SAVE = "stored processor state that the host does not keep steady"
+
+local instruction_causes = {
+  rdtsc = TSC, rdtscp = TSC, rdrand = RANDOM, rdseed = RANDOM, rdpid = CORE, lsl = CORE,
+  cpuid = "described the host's processor, and the core that each run happened to get",
+  rdpmc = "read a performance counter of the host", xbegin = "began a transaction, which the host may abort at any time",
+  xsave = SAVE, xsave64 = SAVE, xsavec = SAVE, xsavec64 = SAVE, xsaveopt = SAVE, xsaveopt64 = SAVE, xgetbv = SAVE,
+  fxsave = SAVE, fxsave64 = SAVE, fnstenv = SAVE, fnsave = SAVE,
+}
+
+local CLOCK = ": it read the host's clock, not virtual time"
+local syscall_causes = {
+  clock_gettime = CLOCK, gettimeofday = CLOCK, time = CLOCK, times = CLOCK,
+  getrandom = ": its random bytes came from the host, not from the seed",
+  read = ": the file or device gave each run different bytes",
+}
+
+---@param place table
+---@param is_exit boolean
+---@return string
+local function cause_of(place, is_exit)
+  if place.mnemonic == "syscall" then
+    return ("The result of the system call %s differs between runs%s."):format(place.syscall or "(unknown)",
+      syscall_causes[place.syscall] or "")
+  end
+  local cause = instruction_causes[place.mnemonic] or "gave different results from equal registers and memory"
+  local why = is_exit and "" or place.generated and "; it is in code made at run time, where the loader cannot trap it"
+    or "; the loader did not turn it into a trap"
+  return ("%s %s%s."):format((place.mnemonic or "this instruction"):upper(), cause, why)
+end
+
+---@param ours table<string, string>
+---@param theirs table<string, string>
+---@return string[]
+local function differing_keys(ours, theirs)
+  local differing = {}
+  for _, map in ipairs { ours, theirs } do
+    for key in pairs(map) do
+      differing[key] = ours[key] ~= theirs[key] or nil
+    end
+  end
+  return validate.sorted_keys(differing)
+end
+
+---@param digits? string
+---@return string?
+local function as_number(digits)
+  return digits and "0x" .. digits:match "^0*(.+)$"
+end
+
+---Adds the stretches of a page that differ. Bytes that agree by chance do not split one.
+---@param ranges dejavm.Difference[]
+---@param address integer
+---@param ours string
+---@param theirs string
+local function add_ranges(ranges, address, ours, theirs)
+  local function bytes(page, first, last) return page:sub(2 * first + 1, 2 * last + 2) end
+  local function differs(at) return bytes(ours, at, at) ~= bytes(theirs, at, at) end
+  local first = 0
+  while first < #ours // 2 and #ranges < MOST_RANGES do
+    if differs(first) then
+      local last = first
+      for at = first + 1, first + RANGE_BYTES - 1 do
+        last = at - last <= 4 and differs(at) and at or last
+      end
+      ranges[#ranges + 1] = {
+        address = ("0x%x"):format(address + first), a = bytes(ours, first, last), b = bytes(theirs, first, last),
+      }
+      first = last
+    end
+    first = first + 1
+  end
+end
+
+---The move at `index` was one instruction, or the serving of one exit.
+---@param pair dejavm.Pair
+---@param index integer
+---@param is_exit boolean
+---@return dejavm.Divergence
+function explain.instruction(pair, index, is_exit)
+  local our_fields, our_pages = pair.a:ask("describe_move", index)
+  local their_fields, their_pages = pair.b:ask("describe_move", index)
+  pair.a:ask("rewind", index - 1)
+  local found = pair.a:ask "describe_next"
+  found.kind, found.cause = found.mnemonic == "syscall" and "syscall" or "instruction", cause_of(found, is_exit)
+  found.registers, found.fields, found.memory = {}, {}, {}
+  for _, name in ipairs(differing_keys(our_fields, their_fields)) do
+    local register = name:match(("^threads%%[%d%%]%%.([%%w_]+)$"):format(found.thread_index))
+    table.insert(register and found.registers or found.fields,
+      { name = register or name, a = as_number(our_fields[name]), b = as_number(their_fields[name]) })
+  end
+  for i, page in ipairs(differing_keys(our_pages, their_pages)) do
+    local address = tonumber(page, 16)
+    if i <= MOST_PAGES then
+      add_ranges(found.memory, address, pair.a:ask("read_page", index, address), pair.b:ask("read_page", index, address))
+    end
+  end
+  return found
+end
+
+---@param place table where the stretch begins
+---@return dejavm.Divergence
+function explain.stretch(place)
+  return {
+    kind = "not located", thread = place.thread, time_ns = place.time_ns,
+    cause = ("Thread %d diverges after 0x%x%s and before its next system call, but the difference was not reproduced "
+      .. "while stepping, so no instruction is named."):format(place.thread, place.rip,
+      place.symbol and " in " .. place.symbol or ""),
+  }
+end
+
+---@param checkpoint string the last that agreed
+---@param attempts integer
+---@return dejavm.Divergence
+function explain.not_reproduced(checkpoint, attempts)
+  local time_ns = math.tointeger(tonumber(checkpoint:match "^state %d+ (%d+)"))
+  return {
+    kind = "not reproduced", time_ns = time_ns,
+    cause = ("The runs differed after %s of virtual time, but the difference was not reproduced in %d more pairs of "
+      .. "replays, so no instruction is named."):format(units.show_duration(time_ns or 0), attempts),
+  }
+end
+
+---@param event string
+---@return { name: string, values: table<string, string>, file?: string, line?: integer }?
+local function parse_call(event)
+  if event:match "^call " then
+    local call, values = json.decode(event, #"call "), {}
+    for _, pair in ipairs(call[2]) do
+      values[pair[1]] = pair[2]
+    end
+    return { name = call[1], values = values, file = call[3], line = call[4] }
+  end
+end
+
+---@param event string
+---@return string
+local function describe_event(event)
+  local call, status = parse_call(event), event:match "^end (%S+)"
+  if call then
+    return ("it called %s%s"):format(call.name, call.line and " at line " .. call.line or "")
+  end
+  return status and "it ended with status " .. status or "it used another machine"
+end
+
+---The runs differ in what was done to a machine, not in what a machine did.
+---@param mismatch dejavm.Mismatch
+---@return dejavm.Divergence
+function explain.script(mismatch)
+  local ours, theirs = parse_call(mismatch.a), parse_call(mismatch.b)
+  local call = ours or theirs or {}
+  local key = ours and theirs and ours.name == theirs.name and differing_keys(ours.values, theirs.values)[1]
+  local what = ("in run 1 %s, and in run %d %s"):format(describe_event(mismatch.a), mismatch.run, describe_event(mismatch.b))
+  if ours and theirs and key then
+    what = ("the %s of this %s call was %s in run 1 and %s in run %d"):format(key, ours.name,
+      ours.values[key] or "absent", theirs.values[key] or "absent", mismatch.run)
+  end
+  local source, line = mismatch.remark[1], mismatch.remark[2]
+  return {
+    kind = "script", file = call.file, line = call.line,
+    cause = ("The difference comes from the %s, not the guest: %s%s."):format(
+      key == "content of the files" and "host's files" or "script", what,
+      type(source) == "string" and ("; the script had called %s() at line %s"):format(source, line or "?") or ""),
+  }
+end
+
+return explain

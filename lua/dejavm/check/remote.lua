@@ -1,0 +1,104 @@
+-- The checker's end of the line to a replica.
+local core = require "dejavm.core"
+local json = require "dkjson"
+local validate = require "dejavm.validate"
+
+local TIMEOUT = 124
+
+---What the replicas of one check share.
+---@class dejavm.Session
+---@field request dejavm.Request
+---@field spool integer
+---@field cores integer[]
+---@field deadline? number in host time
+
+---@class dejavm.Remote
+---@field process? integer
+---@field input file*
+---@field output file*
+local Remote = {}
+Remote.__index = Remote
+
+---@param session dejavm.Session
+---@param run integer decides the core and the engine
+---@param stop_at? integer the event from which it takes orders
+---@return dejavm.Remote
+function Remote.start(session, run, stop_at)
+  local request = session.request
+  local arguments = table.move(request.arguments, 2, #request.arguments, 3, { "dejavm", "--replica" })
+  local host_core, is_quiet = session.cores[(run - 1) % #session.cores + 1], run > 1 or stop_at ~= nil
+  local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet)
+  local remote = setmetatable({ process = process, input = input, output = output }, Remote)
+  remote:send {
+    stop_at = stop_at, engine = request.engines and request.engines[(run - 1) % 2 + 1],
+    timeout_ns = session.deadline and math.max(1, math.floor((session.deadline - core.host_time()) * 1e9)),
+  }
+  return remote
+end
+
+---@param message table
+function Remote:send(message)
+  self.output:write(json.encode(message), "\n")
+  self.output:flush()
+end
+
+---The next line, and the values of its remark.
+---@return string line
+---@return any[] remark
+function Remote:receive()
+  local line = self.input:read "l"
+  if not line then
+    local status = core.end_replica(self.process)
+    self.process = nil
+    validate.fail(status == TIMEOUT and "timed out (--timeout) before the check was done"
+      or "a replay ended unexpectedly, with status %d", status)
+  elseif line:match "^trouble " then
+    error(json.decode(line, #"trouble ")[1], 0)
+  end
+  local text, remark = line:match "^([^\t]*)\t?(.*)$"
+  return text, remark ~= "" and json.decode(remark) or {}
+end
+
+---Reads `count` events, up to the first that is not the log's.
+---@param log string[]
+---@param count integer
+---@return integer? index
+---@return string line
+---@return any[] remark
+function Remote:follow(log, count)
+  for index = 1, count do
+    local line, remark = self:receive()
+    if line ~= log[index] then
+      return index, line, remark
+    end
+  end
+  return nil, "", {}
+end
+
+---@return any ...
+function Remote:answer()
+  return table.unpack((json.decode((self:receive()))))
+end
+
+---@param ... any an order and its arguments
+---@return any ...
+function Remote:ask(...)
+  self:send { ... }
+  return self:answer()
+end
+
+---Waits for a replica that has ended its run, so that its script's files are complete.
+function Remote:wait()
+  core.end_replica(self.process)
+  self.process = nil
+end
+
+function Remote:__close()
+  if self.process then
+    core.end_replica(self.process, true)
+  end
+  self.input:close()
+  self.output:close()
+end
+
+return Remote

@@ -1,0 +1,108 @@
+-- One replay, in a process of its own. It sends the checker a line for each event:
+--
+--   call JSON            the script did something to a machine
+--   state EXITS NS HASH  a checkpoint
+--   end STATUS
+--   trouble JSON
+--
+-- What follows a tab is a remark, and is not compared. A replica that is told an event to stop at
+-- takes orders from there on (orders.lua).
+local core = require "dejavm.core"
+local json = require "dkjson"
+local settings = require "dejavm.settings"
+local subject = require "dejavm.cli.subject"
+
+-- A checkpoint at every exit up to twice this many, and then this many for each doubling.
+local CHECKPOINTS_PER_DOUBLING = 4096
+local LONGEST_SHOWN = 60
+
+---Adds { key, value } for each value in `details`, in a fixed order, as text that JSON keeps whole.
+---@param details table
+---@param prefix string
+---@param flat string[][]
+---@return string[][]
+local function flatten(details, prefix, flat)
+  for key, value in pairs(details) do
+    local name = type(key) == "number" and ("%s[%d]"):format(prefix, key) or prefix .. (prefix == "" and "" or ".") .. key
+    if type(value) == "table" then
+      flatten(value, name, flat)
+    elseif type(value) == "string" and (#value > LONGEST_SHOWN or value:find "[^ -~]") then
+      flat[#flat + 1] = { name, ("%d bytes with hash %s"):format(#value, core.hash(value)) }
+    else
+      flat[#flat + 1] = { name, tostring(value) }
+    end
+  end
+  return flat
+end
+
+---Notes where the script last asked the host for something that varies.
+---@return { name?: string, line?: integer, is_clock?: boolean }
+local function watch_host_reads()
+  local last = {}
+  local function watch(library, prefix, name)
+    local original = library[name]
+    library[name] = function(...)
+      last.name, last.line = prefix .. name, select(2, core.script_line())
+      last.is_clock = last.is_clock or name == "time" or name == "date"
+      return original(...)
+    end
+  end
+  for _, name in ipairs { "time", "date", "clock", "tmpname" } do
+    watch(os, "os.", name)
+  end
+  watch(io, "io.", "popen")
+  watch(require "dejavm", "dejavm.", "host_time")
+  return last
+end
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  local from_checker, to_checker = core.join_checker()
+  local function send(line)
+    assert(to_checker:write(line, "\n"):flush())
+  end
+  local plan, events, host_read = json.decode(from_checker:read "l"), 0, watch_host_reads()
+  local function event(line)
+    events = events + 1
+    send(line)
+  end
+
+  subject.configure(request)
+  settings.engine = plan.engine or settings.engine
+  settings.forgetful = request.program and not plan.stop_at
+  settings.observer = {
+    call = function(name, details)
+      local file, line = core.script_line()
+      local call = { name, flatten(details, "", {}), file or json.null, line or json.null }
+      event(("call %s\t%s"):format(json.encode(call), json.encode { host_read.name, host_read.line }))
+    end,
+    checkpoint = function(handle)
+      local time_ns, exits = handle:clock()
+      event(("state %d %d %s"):format(exits, time_ns, (handle:hashes())))
+      if events == plan.stop_at then
+        require "dejavm.check.orders"(handle, from_checker, send)
+      end
+    end,
+    next_checkpoint = function(handle)
+      local _, exits = handle:clock()
+      return exits + (request.interval or math.max(1, exits // CHECKPOINTS_PER_DOUBLING))
+    end,
+  }
+  local function finish(status)
+    local remark = { host_read.name or false, host_read.line or false, host_read.is_clock or core.clock_was_read() }
+    send(("end %d\t%s"):format(status, json.encode(remark)))
+  end
+  core.set_timeout(plan.timeout_ns, function() end)
+  local done, problem = pcall(function()
+    if request.script then
+      subject.run_script(request, finish)
+    else
+      finish(subject.run_program(request, false).status or -1)
+    end
+  end)
+  if not done then
+    send("trouble " .. json.encode { tostring(problem) })
+  end
+  return 0
+end

@@ -1,0 +1,87 @@
+-- The checker's result, for people and as JSON.
+local report = require "dejavm.cli.report"
+local units = require "dejavm.units"
+
+local verdict = {}
+
+---@class dejavm.CheckResult
+---@field runs integer
+---@field cores integer
+---@field log string[]
+---@field differing_run? integer
+---@field divergence? dejavm.Divergence
+
+local LIMITS = "A difference that heals between two checkpoints, or that these runs happened to share, is not seen.\n"
+
+---@param log string[]
+---@return integer count
+---@return string? hash of the last
+local function checkpoints(log)
+  local count, last = 0, nil
+  for _, line in ipairs(log) do
+    local hash = line:match "^state %d+ %d+ (%x+)"
+    count, last = count + (hash and 1 or 0), hash or last
+  end
+  return count, last
+end
+
+---@param result dejavm.CheckResult
+---@return string
+local function agreement(result)
+  local count, hash = checkpoints(result.log)
+  if not hash then
+    return ("identical: %d runs agree, but the script made no machine to compare.\n"):format(result.runs)
+  end
+  local cores = math.min(result.cores, result.runs)
+  return ("identical: %d runs on %d host core%s agree at all %d checkpoints; the last state is %s.\n%s"):format(
+    result.runs, cores, cores == 1 and "" or "s", count, hash, LIMITS)
+end
+
+---@param result dejavm.CheckResult
+---@return string
+function verdict.text(result)
+  local found = result.divergence
+  if not found then
+    return agreement(result)
+  end
+  local when = found.time_ns and (" at %s of virtual time"):format(units.show_duration(found.time_ns)) or ""
+  local lines = { ("divergent: runs 1 and %d part%s%s.\n"):format(result.differing_run, when,
+    found.thread and ", in thread " .. found.thread or "") }
+  if found.rip then
+    lines[#lines + 1] = ("  0x%x  %s %s\n"):format(found.rip, found.text or "(no instruction)", report.place(found))
+  elseif found.file then
+    lines[#lines + 1] = ("  %s:%d\n"):format(found.file, found.line)
+  end
+  local rows = { { name = "", a = "run 1", b = "run " .. result.differing_run } }
+  for _, differences in ipairs { found.registers, found.memory, found.fields } do
+    table.move(differences, 1, #differences, #rows + 1, rows)
+  end
+  local name_width, width = 0, 0
+  for _, row in ipairs(rows) do
+    name_width, width = math.max(name_width, #(row.name or row.address)), math.max(width, #(row.a or "-"))
+  end
+  for i, row in ipairs(#rows > 1 and rows or {}) do
+    local name, a = row.name or row.address, row.a or "-"
+    lines[#lines + 1] = "  " .. name .. (" "):rep(name_width - #name + 2) .. a .. (" "):rep(width - #a + 2)
+      .. (row.b or "-") .. (i == #rows and "\n" or "")
+  end
+  return table.concat(lines, "\n") .. "\n" .. found.cause .. "\n"
+    .. (found.rip and "An earlier difference that healed before a checkpoint would not be seen.\n" or "")
+end
+
+---@param result dejavm.CheckResult
+---@return table
+function verdict.report(result)
+  local null, found = report.or_null, result.divergence
+  return {
+    deterministic = not found, runs = result.runs,
+    divergence = null(found and {
+      kind = found.kind, instruction = null(), rip = null(report.hex(found.rip)), text = null(found.text),
+      symbol = null(found.symbol), file = null(found.file), line = null(found.line), cause = found.cause,
+      thread = null(found.thread), time_ns = null(found.time_ns), registers = found.registers or {},
+      memory = found.memory or {}, fields = found.fields or {},
+    }),
+  }
+end
+
+return verdict

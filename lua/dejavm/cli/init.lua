@@ -1,0 +1,51 @@
+-- The command line: finds the command, and turns whatever goes wrong into a message and a status.
+require "dejavm.reproducible"
+local core = require "dejavm.core"
+local options = require "dejavm.cli.options"
+local validate = require "dejavm.validate"
+
+local OWN_ERROR = 125
+
+---@type table<string, { module: string, trouble: integer }>
+local commands = {
+  run = { module = "dejavm.cli.run", trouble = OWN_ERROR },
+  check = { module = "dejavm.check", trouble = 2 },
+  doctor = { module = "dejavm.cli.doctor", trouble = OWN_ERROR },
+}
+
+---@param arguments string[]
+---@return integer status
+local function dispatch(arguments)
+  local name = arguments[1]
+  if name == "--replica" then
+    return require "dejavm.check.replica"(options.parse("check", arguments))
+  elseif name == "--version" or name == "version" then
+    print("dejavm " .. require("dejavm").version)
+    return 0
+  elseif name == nil or name == "--help" or name == "-h" or name == "help" then
+    (name and io.stdout or io.stderr):write(options.help())
+    return name and 0 or OWN_ERROR
+  elseif not commands[name] then
+    validate.unknown("command", name, validate.sorted_keys(commands))
+  end
+  local request = options.parse(name, arguments)
+  if request.help then
+    io.write(options.help())
+    return 0
+  end
+  return require(commands[name].module)(request)
+end
+
+---@param arguments string[]
+---@return integer status
+return function(arguments)
+  io.stdout:setvbuf "line"
+  local done, result = pcall(dispatch, arguments)
+  core.set_timeout(nil)
+  if done then
+    return result
+  end
+  io.stdout:flush()
+  io.stderr:write("dejavm: ", tostring(result), "\n")
+  return commands[arguments[1]] and commands[arguments[1]].trouble or OWN_ERROR
+end

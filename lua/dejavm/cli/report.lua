@@ -1,0 +1,68 @@
+-- JSON reports, and the wording of addresses.
+local validate = require "dejavm.validate"
+
+local report = {}
+
+local ORDER = {
+  "engine", "seed", "status", "reason", "instructions", "deterministic", "runs", "divergence", "kind", "instruction",
+  "rip", "text", "symbol", "file", "line", "cause", "name", "address", "a", "b", "state",
+}
+
+---@param value any
+---@return any
+function report.or_null(value)
+  return value == nil and require("dkjson").null or value
+end
+
+---@param address? integer
+---@return string?
+function report.hex(address)
+  return address and ("0x%x"):format(address)
+end
+
+---As " in main (bank.c:12)", leaving out what is not known.
+---@param place { symbol?: string, file?: string, line?: integer }
+---@return string
+function report.place(place)
+  return (place.symbol and " in " .. place.symbol or "") .. (place.file and (" (%s:%d)"):format(place.file, place.line) or "")
+end
+
+---Guests and file names may hold any bytes, and JSON may not.
+---@param text string
+---@return string
+local function as_utf8(text)
+  local _, bad = utf8.len(text)
+  while bad do
+    text = text:sub(1, bad - 1) .. "\u{fffd}" .. text:sub(bad + 1)
+    _, bad = utf8.len(text, bad)
+  end
+  return text
+end
+
+---Makes sure now that the report can be written, so that no run is wasted, and returns what writes
+---it. A file that is there stays as it is until then.
+---@param path? string
+---@return fun(content: table)
+function report.open(path)
+  if not path then
+    return function() end
+  end
+  local function must(done, problem)
+    return done or validate.fail("cannot write the report to %s: %s", path, problem:match "[^:]*$":sub(2))
+  end
+  local existing <close>, _, errno = io.open(path, "r+b")
+  if not existing then
+    must(io.open(path, "ab")):close()
+    local ENOENT = 2
+    local _ = errno == ENOENT and os.remove(path)
+  end
+  return function(content)
+    local text = require("dkjson").encode(content, { indent = true, keyorder = ORDER })
+    local file = must(io.open(path, "wb"))
+    file:write(as_utf8(text), "\n")
+    local done, problem = file:close()
+    must(done, ": " .. (problem or ""))
+  end
+end
+
+return report

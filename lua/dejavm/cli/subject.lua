@@ -1,0 +1,82 @@
+-- Runs what the command line names, a program or a script, for `run` and for the checker alike.
+local dejavm = require "dejavm"
+local settings = require "dejavm.settings"
+local validate = require "dejavm.validate"
+
+local subject = {}
+
+---@param request dejavm.Request
+function subject.configure(request)
+  for _, key in ipairs { "seed", "engine", "clock", "memory", "with" } do
+    settings[key] = request[key] or settings[key]
+  end
+  settings.leaks = request.leak
+  for _, variables in ipairs(request.env) do
+    for name, value in pairs(variables) do
+      settings.env[name] = value
+    end
+  end
+  math.randomseed(settings.seed)
+end
+
+---@param request dejavm.Request
+---@param echo boolean
+---@return dejavm.Stop
+function subject.run_program(request, echo)
+  return dejavm.machine { program = request.program, args = request.args, stdin = true, echo = echo }:run()
+end
+
+---@param path string
+---@return function
+local function load_script(path)
+  local chunk, problem = loadfile(path, "t")
+  if chunk then
+    return chunk
+  end
+  local file <close> = io.open(path, "rb")
+  if file and file:read(4) == "\127ELF" or not file and not path:match "%.lua$" then
+    validate.fail("%s is not a Lua script; put -- before a program, as in: dejavm run -- %s", path, path)
+  end
+  error(problem, 0)
+end
+
+---The message, and the calls that led to it as far as they are the user's.
+---@param problem any
+---@return string
+local function with_script_calls(problem)
+  local calls = {}
+  for level = 2, 200 do
+    local frame = debug.getinfo(level, "Sl")
+    if frame and frame.source:sub(1, 1) == "@" and #calls < 12 then
+      calls[#calls + 1] = ("%s:%d"):format(frame.source:sub(2), frame.currentline)
+    end
+  end
+  local message = tostring(problem)
+  if calls[1] and not message:match "^[^\n]*:%d+: " then
+    message = calls[1] .. ": " .. message
+  end
+  calls[1] = message
+  return table.concat(calls, "\n  called from ")
+end
+
+---`finish` gets the exit status, also when the script calls os.exit.
+---@param request dejavm.Request
+---@param finish fun(status: integer)
+function subject.run_script(request, finish)
+  local chunk, exit = load_script(request.script), os.exit
+  local directory = request.script:match "^(.*)/" or "."
+  package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(directory, directory, package.path)
+  rawset(_G, "arg", table.move(request.args, 1, #request.args, 1, { [0] = request.script }))
+  rawset(os, "exit", function(status)
+    status = (status == nil or status == true) and 0 or status or 1
+    finish(validate.integer()(status, "the exit status") & 0xff)
+    exit(status)
+  end)
+  local done, problem = xpcall(chunk, with_script_calls, table.unpack(request.args))
+  if not done then
+    error(problem, 0)
+  end
+  finish(0)
+end
+
+return subject

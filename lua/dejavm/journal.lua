@@ -1,0 +1,103 @@
+-- Journal entries as plain tables, and their way to and from the machine (vmm/journal.h).
+local faults = require "dejavm.faults"
+local names = require "dejavm.names"
+local units = require "dejavm.units"
+local validate = require "dejavm.validate"
+
+local journal = {}
+
+---@alias dejavm.Entry table<string, any>
+
+-- By their index in struct register_change, plus one.
+local registers = {
+  "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
+}
+local register_index = {}
+for i, name in ipairs(registers) do
+  register_index[name] = i - 1
+end
+
+---@class dejavm.EntryKind
+---@field keys table<string, dejavm.Checker> all required
+---@field pack fun(entry: dejavm.Entry): integer, string the target and the data
+---@field unpack fun(target: integer, data: string): dejavm.Entry
+
+---@type table<string, dejavm.EntryKind>
+local kinds = {
+  write = {
+    keys = { address = validate.integer(), bytes = validate.bytes },
+    pack = function(entry) return entry.address, entry.bytes end,
+    unpack = function(address, bytes) return { address = address, bytes = bytes } end,
+  },
+  register = {
+    keys = { thread = validate.integer(1), name = validate.one_of("register", registers), value = validate.integer() },
+    pack = function(entry) return entry.thread, string.pack("<i8i8", register_index[entry.name], entry.value) end,
+    unpack = function(thread, data)
+      local index, value = string.unpack("<i8i8", data)
+      return { thread = thread, name = registers[index + 1], value = value }
+    end,
+  },
+  fault = {
+    keys = { fault = faults.check },
+    pack = function(entry) return 0, faults.pack(entry.fault) end,
+    unpack = function(_, data) return { fault = faults.unpack(data) } end,
+  },
+  seed = {
+    keys = { seed = validate.integer() },
+    pack = function(entry) return entry.seed, "" end,
+    unpack = function(seed) return { seed = seed } end,
+  },
+  input = {
+    keys = { bytes = validate.bytes },
+    pack = function(entry) return 0, entry.bytes end,
+    unpack = function(_, bytes) return { bytes = bytes } end,
+  },
+}
+
+for _, kind in pairs(kinds) do
+  kind.keys.kind, kind.keys.time_ns = validate.text, units.duration
+end
+
+---@type dejavm.Checker
+function journal.check(entry, name)
+  local kind = kinds[names.entry.check(validate.table(entry, name).kind, name)]
+  local checked = validate.options(entry, kind.keys, name)
+  for key in pairs(kind.keys) do
+    if checked[key] == nil then
+      validate.fail("%s needs '%s'", name, key)
+    end
+  end
+  return checked
+end
+
+---Carries out a checked entry now.
+---@param handle dejavm.core.Machine
+---@param entry dejavm.Entry
+function journal.enter(handle, entry)
+  handle:enter(names.entry.number[entry.kind], kinds[entry.kind].pack(entry))
+end
+
+---@param handle dejavm.core.Machine
+---@return dejavm.Entry[]
+function journal.read(handle)
+  local entries = {}
+  for i, record in ipairs(handle:history "journal") do
+    local time_ns, kind, target, data_start = string.unpack("<i8i8i8", record)
+    entries[i] = kinds[names.entry.name[kind]].unpack(target, record:sub(data_start))
+    entries[i].time_ns, entries[i].kind = time_ns, names.entry.name[kind]
+  end
+  return entries
+end
+
+---All that the guest read from standard input.
+---@param entries dejavm.Entry[]
+---@return string
+function journal.input(entries)
+  local pieces = {}
+  for _, entry in ipairs(entries) do
+    pieces[#pieces + 1] = entry.kind == "input" and entry.bytes or nil
+  end
+  return table.concat(pieces)
+end
+
+return journal

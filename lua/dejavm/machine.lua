@@ -1,0 +1,337 @@
+-- Machines and snapshots as scripts see them. docs/lua.md is the reference.
+local core = require "dejavm.core"
+local faults = require "dejavm.faults"
+local journal = require "dejavm.journal"
+local names = require "dejavm.names"
+local recipe = require "dejavm.recipe"
+local settings = require "dejavm.settings"
+local units = require "dejavm.units"
+local validate = require "dejavm.validate"
+
+---@class dejavm.Machine
+local Machine = {}
+
+---@class dejavm.Snapshot
+local Snapshot = {}
+
+-- Objects are empty tables, which scripts may hang their own fields on.
+local handles = setmetatable({}, { __mode = "k" })
+local attachments = setmetatable({}, { __mode = "k" }) -- the engine and echo, for branches to inherit
+
+---@param name string
+---@param methods table
+---@return fun(handle: userdata, attachment: table): any wrap
+---@return fun(object: any): any unwrap
+local function class(name, methods)
+  local metatable = { __name = "dejavm." .. name, __index = methods }
+  function metatable.__close(object) methods.close(object) end
+  local function wrap(handle, attachment)
+    local object = setmetatable({}, metatable)
+    handles[object], attachments[object] = handle, attachment
+    return object
+  end
+  local function unwrap(object)
+    if getmetatable(object) ~= metatable then
+      validate.fail("expected a %s, not %s; methods are called with a colon", name, validate.show(object))
+    end
+    return handles[object]
+  end
+  return wrap, unwrap
+end
+
+local wrap_machine, machine_handle = class("machine", Machine)
+local wrap_snapshot, snapshot_handle = class("snapshot", Snapshot)
+
+---@param name string
+---@param details table<string, any>
+local function announce(name, details)
+  if settings.observer then
+    settings.observer.call(name, details)
+  end
+end
+
+---@param handle dejavm.core.Machine
+local function checkpoint(handle)
+  if settings.observer then
+    settings.observer.checkpoint(handle)
+  end
+end
+
+---The address and size of a symbol.
+---@param name string
+---@return integer address
+---@return integer size
+function Machine:symbol(name)
+  local handle = machine_handle(self)
+  local address, size = handle:symbol(validate.text(name, "a symbol's name"))
+  if not address then
+    local known = handle:symbol_names()
+    if #known == 0 then
+      validate.fail("unknown symbol '%s': the program is stripped", name)
+    end
+    validate.unknown("symbol", name, known)
+  end
+  return address, size
+end
+
+---@param vm dejavm.Machine
+---@param address any
+---@return integer
+local function resolve(vm, address)
+  address = faults.check_address(address, "an address")
+  return type(address) == "string" and vm:symbol(address) or address
+end
+
+---@param vm dejavm.Machine
+---@param entry dejavm.Entry
+local function enter(vm, entry)
+  local handle = machine_handle(vm)
+  entry.time_ns = handle:clock()
+  entry = journal.check(entry, entry.kind)
+  if entry.fault and entry.fault.address then
+    entry.fault.address = resolve(vm, entry.fault.address)
+  end
+  announce(entry.kind, entry)
+  journal.enter(handle, entry)
+end
+
+---@type dejavm.Checker
+local function check_filled(value, name)
+  return validate.bytes(value, name) ~= "" and value or validate.fail("%s cannot be empty", name)
+end
+
+local run_keys = {
+  time = units.duration, at = units.duration, exits = validate.integer(0, 1 << 62), output = check_filled,
+  mark = function(value, name) return value == true and "" or check_filled(validate.text(value, name), name) end,
+  instructions = function() return recipe.check_clock("instructions", "clock") end,
+}
+
+---@class dejavm.Stop
+---@field reason "output"|"time"|"exits"|"mark"|"exit"|"crash"|"deadlock"
+---@field time_ns integer
+---@field status? integer
+---@field mark? string
+---@field message? string
+---@field signal? integer
+---@field signal_name? string
+---@field thread? integer
+---@field address? integer
+---@field rip? integer
+---@field symbol? string
+---@field file? string
+---@field line? integer
+
+---Runs until the first of the conditions holds, or to the end.
+---@param conditions? { time?: string|number, at?: string|number, exits?: integer, output?: string, mark?: string|true }
+---@return dejavm.Stop
+function Machine:run(conditions)
+  local handle, observer = machine_handle(self), settings.observer
+  local limits = validate.options(conditions, run_keys, "vm:run")
+  announce("run", limits)
+  local now_ns, exits = handle:clock()
+  limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger)
+  limits.exit_limit = limits.exits and exits + limits.exits
+  local stop = handle:run(limits, observer and observer.next_checkpoint and function()
+    observer.checkpoint(handle)
+    return observer.next_checkpoint(handle)
+  end)
+  checkpoint(handle)
+  if stop.reason == "crash" then
+    local place = handle:locate(stop.rip)
+    stop.symbol, stop.file, stop.line = place.symbol, place.file, place.line
+    stop.signal_name = names.signal.name[stop.signal] or ("signal %d"):format(stop.signal)
+  end
+  return stop
+end
+
+---Adds a fault to the schedule. Without `at` it strikes now.
+---@param fault dejavm.Fault
+function Machine:inject(fault)
+  enter(self, { kind = "fault", fault = fault })
+end
+
+---@param address integer|string
+---@param bytes string
+function Machine:write(address, bytes)
+  enter(self, { kind = "write", address = resolve(self, address), bytes = bytes })
+end
+
+---@param name string
+---@param value integer
+---@param thread? integer
+function Machine:set_register(name, value, thread)
+  local threads, current = machine_handle(self):threads()
+  enter(self, { kind = "register", name = name, value = value, thread = thread or threads[current].number })
+end
+
+---Draws all randomness from here on, the scheduler's included, from another seed.
+---@param seed integer
+function Machine:reseed(seed)
+  enter(self, { kind = "seed", seed = seed })
+end
+
+---@param address integer|string
+---@param size integer|string
+---@return string
+function Machine:read(address, size)
+  return machine_handle(self):read(resolve(self, address), units.size(size, "the size"))
+end
+
+---Registers of up to 64 bits are integers, and wider ones strings.
+---@param thread? integer
+---@return table<string, integer|string>
+function Machine:registers(thread)
+  local registers = machine_handle(self):registers(thread and validate.integer(1)(thread, "the thread"))
+  for name, bytes in pairs(registers) do
+    registers[name] = #bytes <= 8 and string.unpack("<I" .. #bytes, bytes) or bytes
+  end
+  return registers
+end
+
+---@return { number: integer, name: string, status: string }[]
+function Machine:threads()
+  return (machine_handle(self):threads())
+end
+
+---@param address integer|string
+---@return dejavm.core.Place
+function Machine:locate(address)
+  return machine_handle(self):locate(resolve(self, address))
+end
+
+---@return integer time_ns
+---@return integer exits
+function Machine:time()
+  return machine_handle(self):clock()
+end
+
+---@return string
+function Machine:engine()
+  return (machine_handle(self):identity())
+end
+
+---All that the guest has written in this history.
+---@param stream? "stdout"|"stderr"
+---@return string
+function Machine:output(stream)
+  stream = validate.one_of("stream", { "stdout", "stderr" })(stream or "stdout", "the stream")
+  return table.concat(machine_handle(self):history(stream))
+end
+
+---@return dejavm.Entry[]
+function Machine:journal()
+  return journal.read(machine_handle(self))
+end
+
+---@return { state: string, memory: string, registers: string }
+function Machine:hash()
+  local state, memory, registers = machine_handle(self):hashes()
+  return { state = state, memory = memory, registers = registers }
+end
+
+---@return dejavm.Snapshot
+function Machine:snapshot()
+  return wrap_snapshot(machine_handle(self):snapshot(), attachments[self])
+end
+
+---@param snapshot dejavm.Snapshot
+function Machine:restore(snapshot)
+  local handle, saved = machine_handle(self), snapshot_handle(snapshot)
+  announce("restore", { snapshot = settings.observer and saved:hash() })
+  handle:restore(saved)
+end
+
+function Machine:close()
+  machine_handle(self):close()
+end
+
+---Runs the rest of a machine's making, and closes it if that fails.
+---@param vm dejavm.Machine
+---@param finish fun()
+---@return dejavm.Machine
+local function complete(vm, finish)
+  local done, problem = pcall(finish)
+  if not done then
+    vm:close()
+    error(problem, 0)
+  end
+  checkpoint(machine_handle(vm))
+  return vm
+end
+
+local branch_keys = {
+  seed = validate.integer(), faults = validate.list(faults.check), engine = recipe.check_engine, echo = validate.boolean,
+}
+
+---A new machine in this state. Without a seed or faults it has the same future.
+---@param options? { seed?: integer, faults?: dejavm.Fault[], engine?: string, echo?: boolean }
+---@return dejavm.Machine
+function Snapshot:branch(options)
+  local handle, inherited = snapshot_handle(self), attachments[self]
+  local given = validate.options(options, branch_keys, "snapshot:branch")
+  local attachment = { engine = given.engine or inherited.engine, echo = given.echo or given.echo == nil and inherited.echo }
+  announce("branch", { snapshot = settings.observer and handle:hash(), seed = given.seed })
+  local vm = wrap_machine(handle:branch(attachment), attachment)
+  return complete(vm, function()
+    if given.seed then
+      vm:reseed(given.seed)
+    end
+    for _, fault in ipairs(given.faults or {}) do
+      vm:inject(fault)
+    end
+  end)
+end
+
+---@param other dejavm.Snapshot
+---@return { pages: integer[], fields: string[] }
+function Snapshot:diff(other)
+  local a, b = snapshot_handle(self), snapshot_handle(other)
+  local ours, theirs, differing = a:fields(), b:fields(), {}
+  for _, fields in ipairs { ours, theirs } do
+    for name in pairs(fields) do
+      differing[name] = ours[name] ~= theirs[name] or nil
+    end
+  end
+  return { pages = a:changed_pages(b), fields = validate.sorted_keys(differing) }
+end
+
+function Snapshot:close()
+  snapshot_handle(self):close()
+end
+
+---@param vm dejavm.Machine
+---@param entries dejavm.Entry[]
+local function replay(vm, entries)
+  for i, entry in ipairs(entries) do
+    if entry.kind ~= "input" then
+      local stop = vm:run { at = entry.time_ns }
+      if stop.time_ns ~= entry.time_ns then
+        validate.fail("journal[%d] does not fit this machine: it is for %d ns, and the run stopped at %d ns (%s)",
+          i, entry.time_ns, stop.time_ns, stop.reason)
+      end
+      enter(vm, entry)
+    end
+  end
+end
+
+---@param options table<string, any>
+---@return dejavm.Machine
+local function create(options)
+  local made, given = recipe.make(options)
+  local handle = core.machine(made)
+  announce("machine", {
+    program = made.path, args = made.arguments, env = made.environment, with = made.with, stdin = made.input,
+    seed = made.seed, memory = made.memory, ["content of the files"] = select(2, handle:identity()),
+  })
+  local vm = wrap_machine(handle, { engine = made.engine, echo = made.echo })
+  return complete(vm, function()
+    if given.journal then -- which holds the faults too
+      return replay(vm, given.journal)
+    end
+    for _, fault in ipairs(given.faults or {}) do
+      vm:inject(fault)
+    end
+  end)
+end
+
+return create

@@ -1,0 +1,124 @@
+-- Turns the table given to dejavm.machine into what the core takes.
+local core = require "dejavm.core"
+local faults = require "dejavm.faults"
+local journal = require "dejavm.journal"
+local names = require "dejavm.names"
+local settings = require "dejavm.settings"
+local units = require "dejavm.units"
+local validate = require "dejavm.validate"
+
+local recipe = {}
+
+recipe.check_engine = validate.one_of("engine", { "auto", "kvm", "soft", "interp" })
+
+---@type dejavm.Checker
+function recipe.check_clock(value, name)
+  if validate.one_of("clock", { "exits", "instructions" })(value, name) == "instructions" then
+    validate.fail "the kvm engine cannot count instructions, and this version has no other; use clock exits"
+  end
+  return value
+end
+
+---@type dejavm.Checker
+function recipe.check_memory(value, name)
+  local bytes = units.size(value, name)
+  if bytes < 1 << 20 or bytes > 1 << 40 then
+    validate.fail("%s must be from 1M to 1T, not %s", name, validate.show(value))
+  end
+  return bytes
+end
+
+---Takes a map, or a list of "NAME=value".
+---@type dejavm.Checker
+function recipe.check_environment(value, name)
+  local variables = {}
+  for key, item in pairs(validate.table(value, name)) do
+    local text = validate.text(item, name)
+    local variable, content = text:match "^([^=]+)=(.*)$"
+    if type(key) == "string" then
+      variable, content = validate.text(key, name):match "^[^=]+$", text
+    end
+    if not variable then
+      validate.fail("%s needs NAME=value, not %s", name, validate.show(type(key) == "string" and key or item))
+    end
+    variables[variable] = content
+  end
+  return variables
+end
+
+---@type dejavm.Checker
+local function check_input(value, name)
+  return type(value) == "boolean" and value or validate.bytes(value or "", name)
+end
+
+local keys = {
+  program = validate.text, args = validate.list(validate.text), env = recipe.check_environment,
+  with = validate.list(validate.text), stdin = check_input, memory = recipe.check_memory,
+  seed = validate.integer(), engine = recipe.check_engine, clock = recipe.check_clock,
+  leaks = validate.list(names.leak.check), faults = validate.list(faults.check),
+  journal = validate.list(journal.check), echo = validate.boolean,
+}
+
+---@param program string
+---@return string
+local function find_program(program)
+  if program:find("/", 1, true) then
+    return program
+  end
+  for directory in ((os.getenv "PATH" or "/usr/bin:/bin") .. ":"):gmatch "([^:]*):" do
+    local path = (directory == "" and "." or directory) .. "/" .. program
+    if core.is_executable(path) then
+      return path
+    end
+  end
+  local hint = core.is_executable(program) and ("; for the one here, write ./%s"):format(program) or ""
+  validate.fail("program '%s' not found on PATH%s", program, hint)
+  return program
+end
+
+---@param a any[]
+---@param b? any[]
+---@return any[]
+local function joined(a, b)
+  return table.move(b or {}, 1, #(b or {}), #a + 1, table.move(a, 1, #a, 1, {}))
+end
+
+---@param own? table<string, string>
+---@return string[]
+local function environment(own)
+  local variables, list = {}, {}
+  for _, source in ipairs { settings.env, own } do
+    for name, value in pairs(source) do
+      variables[name] = value
+    end
+  end
+  for i, name in ipairs(validate.sorted_keys(variables)) do
+    list[i] = name .. "=" .. variables[name]
+  end
+  return list
+end
+
+---@param options any
+---@return table<string, any> recipe for core.machine
+---@return table<string, any> options checked
+function recipe.make(options)
+  local given = validate.options(options, keys, "dejavm.machine")
+  if not given.program then
+    validate.fail "dejavm.machine needs 'program': the executable to run"
+  end
+  local leaks, with = 0, joined(settings.with, given.with)
+  for _, leak in ipairs(joined(settings.leaks, given.leaks)) do
+    leaks = leaks | 1 << names.leak.number[leak]
+  end
+  table.sort(with)
+  local input = given.stdin or journal.input(given.journal or {})
+  return {
+    path = find_program(given.program), arguments = joined({ given.program }, given.args),
+    environment = environment(given.env), with = with, memory = given.memory or settings.memory,
+    seed = given.seed or settings.seed, engine = given.engine or settings.engine, leaks = leaks,
+    input = input ~= true and input or nil, inherits_input = input == true, echo = given.echo,
+    forgetful = settings.forgetful,
+  }, given
+end
+
+return recipe
