@@ -3,14 +3,18 @@
 #pragma once
 
 #include "vmm/base/error.h"
-#include "vmm/cpu/registers.h"
+#include "vmm/board.h"
 #include "vmm/memory/regions.h"
 #include "vmm/memory/tree.h"
 
+#define NO_LIMIT UINT64_MAX
+
+// The first two end only a program's runs: a kernel handles its own.
 enum exit_kind {
     EXIT_SYSCALL,
     EXIT_EXCEPTION,
-    EXIT_STEPPED,   // one instruction ran, as asked
+    EXIT_STEPPED,   // the limit was reached, the CPU halted, or the board was called
+    EXIT_SHUTDOWN,  // a triple fault
     EXIT_ABANDONED, // the `interrupted` hook gave up; the machine is at no defined position
 };
 
@@ -29,22 +33,28 @@ struct engine_hooks {
     unsigned (*narrow_rights)(void *context, uint64_t page, unsigned rights);
     // A host signal arrived while the guest had these general registers. True abandons the run.
     bool (*interrupted)(void *context, const struct cpu *sample);
+    // So many more instructions have run. Only an engine that counts calls this.
+    void (*count)(void *context, uint64_t instructions);
 };
 
 struct engine {
     const struct engine_operations *operations;
-    const struct regions *regions;
+    const struct regions *regions; // for a program; its memory is indexed by virtual address
+    const struct board *board;     // for a kernel, and then `hooks.context` is the machine
+    struct system_cpu *system;
     struct engine_hooks hooks;
     bool has_untracked_writes; // set by whoever makes them
 };
 
 struct engine_operations {
     const char *name;
+    bool counts_instructions;
     void (*destroy)(struct engine *engine);
 
-    // Runs until the guest needs the VMM. The engine may keep `cpu->fpu` and `cpu->extensions` to
+    // Runs at most `limit` instructions; an engine that does not count takes only 1 or NO_LIMIT.
+    // The engine may keep `cpu->fpu` and `cpu->extensions` to
     // itself, and the pointer, until release_cpu() or a run of another cpu.
-    bool (*run)(struct engine *engine, struct cpu *cpu, bool single_step, struct engine_exit *exit,
+    bool (*run)(struct engine *engine, struct cpu *cpu, uint64_t limit, struct engine_exit *exit,
                 struct error *error);
     void (*release_cpu)(struct engine *engine);
 
@@ -62,6 +72,13 @@ struct engine_operations {
     // The working copy as a tree, without a new reference; and the reverse.
     store_id (*commit)(struct engine *engine);
     void (*checkout)(struct engine *engine, store_id root);
+
+    // Only for kernels. Where a virtual address leads now, with no effect on the guest.
+    bool (*translate)(struct engine *engine, uint64_t address, uint64_t *physical);
+
+    // Only within a hypercall. Makes sure that the caller may use these bytes with `right`. If it
+    // may not, this does not return: the guest takes the page fault and makes the hypercall again.
+    void (*demand)(struct engine *engine, uint64_t address, size_t size, unsigned right);
 };
 
 // The rights that a page has now.

@@ -21,6 +21,13 @@ bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *by
     return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded->info));
 }
 
+bool decode_needs_more(const uint8_t *bytes, size_t size) {
+    ZydisDecoder decoder = long_mode_decoder();
+    ZydisDecodedInstruction info;
+    return ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &info) ==
+           ZYDIS_STATUS_NO_MORE_DATA;
+}
+
 void decoded_text(const struct decoded *decoded, char *text, size_t size) {
     ZydisFormatter formatter;
     ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);

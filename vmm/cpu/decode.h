@@ -19,6 +19,9 @@ bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, siz
 // Several times faster than decode(), and leaves out the operands.
 bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size);
 
+// Whether these bytes fail to decode only because there are too few.
+bool decode_needs_more(const uint8_t *bytes, size_t size);
+
 // Intel syntax.
 void decoded_text(const struct decoded *decoded, char *text, size_t size);
 

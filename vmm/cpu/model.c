@@ -1,5 +1,7 @@
 #include "vmm/cpu/model.h"
 
+#include "vmm/cpu/registers.h"
+
 #include <cpuid.h>
 #include <string.h>
 
@@ -27,6 +29,13 @@ static struct cpuid_answer brand(size_t part) {
     struct cpuid_answer answer;
     memcpy(&answer, name + part * sizeof answer, sizeof answer);
     return answer;
+}
+
+void cpu_set_cpuid(uint64_t *gpr, struct cpuid_answer answer) {
+    gpr[RAX] = answer.eax;
+    gpr[RBX] = answer.ebx;
+    gpr[RCX] = answer.ecx;
+    gpr[RDX] = answer.edx;
 }
 
 struct cpuid_answer model_cpuid(uint32_t leaf) {

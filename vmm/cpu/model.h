@@ -7,6 +7,9 @@ struct cpuid_answer {
     uint32_t eax, ebx, ecx, edx;
 };
 
+// Puts an answer in the general registers.
+void cpu_set_cpuid(uint64_t *gpr, struct cpuid_answer answer);
+
 struct cpuid_answer model_cpuid(uint32_t leaf);
 
 // The answer of the host core that runs this call, for the `cpuid` leak. Feature bits stay the

@@ -1,0 +1,69 @@
+// An instruction as the interpreter keeps it, and the families that know how to execute one.
+//
+// A handler runs with RIP already past its instruction. A fault does not return to it, so it must
+// do all that can fault before it changes anything: that is what makes exceptions precise.
+#pragma once
+
+#include "vmm/cpu/decode.h"
+
+struct interp;
+struct instruction;
+
+typedef void handler(struct interp *cpu, const struct instruction *instruction);
+
+enum operand_kind {
+    OPERAND_NONE,
+    OPERAND_GPR,
+    OPERAND_HIGH_BYTE, // AH, CH, DH or BH; the index is the whole register's
+    OPERAND_MEMORY,
+    OPERAND_IMMEDIATE,
+    OPERAND_XMM,
+    OPERAND_MMX,
+    OPERAND_ST,
+    OPERAND_SEGMENT,
+    OPERAND_CONTROL,
+    OPERAND_DEBUG,
+};
+
+struct operand {
+    uint8_t kind, index;
+    uint16_t size; // in bytes, as far as the instruction uses it
+};
+
+// Two more indices into the general registers, so that every address has a base and an index.
+enum { ZERO = GPR_COUNT, RIP, ADDRESS_REGISTERS };
+
+// In the order of their encodings.
+enum segment_name { ES, CS, SS, DS, FS, GS };
+
+enum repeat { ONCE, WHILE_EQUAL, WHILE_UNEQUAL }; // plain REP is WHILE_EQUAL
+
+struct instruction {
+    handler *execute;
+    int64_t displacement;
+    uint64_t immediate;         // sign-extended if it is signed; a branch's distance
+    struct operand operands[3]; // the visible ones, in Intel's order
+    uint8_t base, index, scale; // of the memory operand; the scale is a shift
+    uint8_t segment;            // FS or GS; otherwise ES, as no other has a base
+    uint8_t address_size, size; // in bytes; the second is the operand size
+    uint8_t length, repeat;
+    uint16_t mnemonic;
+    uint16_t variant; // the family's own
+};
+
+// Each returns the handler for an instruction of its family, or NULL, and may adjust what the
+// decoder has filled in. The decoder offers only instructions that are in the model.
+typedef handler *family(const struct decoded *decoded, struct instruction *instruction);
+
+family arithmetic_family, move_family, shift_family, multiply_family, bit_family, branch_family,
+    string_family, system_family;
+family x87_family;    // and FWAIT, FXSAVE, FXRSTOR
+family vector_family; // MMX and SSE to 4.2, with CRC32, LDMXCSR, STMXCSR and MOVNTI
+
+// Whether the CPU model has this instruction.
+bool model_has(const struct decoded *decoded);
+
+// Gives an instruction outside the model a handler that raises #UD. Returns whether it ends a
+// block.
+bool instruction_prepare(struct instruction *instruction, const struct decoded *decoded,
+                         bool is_program);

@@ -1,0 +1,236 @@
+// Three kinds of frame are never mapped for writing, so that every write to them comes here: those
+// that share their bytes with the store, those with decoded code, and page tables that the TLB's
+// entries came from.
+#include "vmm/interp/mmu.h"
+
+#include "vmm/interp/debug.h"
+#include "vmm/interp/paging.h"
+
+void mmu_start(struct mmu *mmu, struct store *store) {
+    mmu->tlb = mmu->entries;
+    for (size_t i = 0; i < 2 * (size_t)TLB_ENTRIES; i++)
+        mmu->entries[i] = (struct tlb_entry){.read_tag = NO_TAG, .write_tag = NO_TAG};
+    mmu->generation = 1;
+    mmu->frames.store = store;
+    code_cache_start(&mmu->code);
+}
+
+// The block in progress ends too, as the mapping of its own page may have changed.
+void mmu_flush(struct interp *cpu) {
+    struct mmu *mmu = &cpu->mmu;
+    while (mmu->filled_count)
+        mmu->entries[mmu->filled[--mmu->filled_count]] =
+            (struct tlb_entry){.read_tag = NO_TAG, .write_tag = NO_TAG};
+    mmu->generation++;
+    end_block(cpu);
+}
+
+void mmu_select(struct interp *cpu) {
+    cpu->mmu.tlb = cpu->mmu.entries + (privilege(cpu) == 3 ? TLB_ENTRIES : 0);
+}
+
+static void evict_from(struct tlb_entry *entry, const struct page_frame *frame) {
+    if (entry->bytes == frame->bytes)
+        entry->read_tag = entry->write_tag = NO_TAG;
+}
+
+static void evict(struct mmu *mmu, struct page_frame *frame) {
+    if (frame->mapped_in != mmu->generation)
+        return;
+    if (frame->tlb_slot >= 0)
+        evict_from(&mmu->entries[frame->tlb_slot], frame);
+    for (size_t i = 0; frame->tlb_slot < 0 && i < mmu->filled_count; i++)
+        evict_from(&mmu->entries[mmu->filled[i]], frame);
+    frame->mapped_in = frame->writable_in = 0;
+}
+
+void mmu_protect(struct mmu *mmu, struct page_frame *frame) {
+    if (frame->writable_in == mmu->generation)
+        evict(mmu, frame);
+}
+
+void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
+    if (frame->is_dirty)
+        return;
+    evict(mmu, frame); // or an alias would stay on the old bytes
+    frames_make_dirty(&mmu->frames, frame);
+}
+
+void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size) {
+    if (frame->code && code_page_overlaps(frame->code, offset, size)) {
+        frame->code = NULL;
+        end_block(cpu);
+    }
+}
+
+// An entry that is not present cannot be in the TLB, and filling those is what page faults do.
+static bool overlaps_present_entry(const struct page_frame *table, size_t offset, size_t size) {
+    for (size_t at = offset & ~(size_t)7; at < offset + size; at += 8)
+        if (table->bytes[at] & 1)
+            return true;
+    return false;
+}
+
+uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t offset,
+                           size_t size) {
+    mmu_unshare(&cpu->mmu, frame);
+    mmu_forget_code(cpu, frame, offset, size);
+    if (frame->table_in == cpu->mmu.generation && overlaps_present_entry(frame, offset, size))
+        mmu_flush(cpu);
+    return frame->bytes;
+}
+
+static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame, unsigned rights,
+                 bool is_user) {
+    struct mmu *mmu = &cpu->mmu;
+    if (debug_watches_page(cpu, address))
+        return;
+    int slot = (int)(address / PAGE_BYTES % TLB_ENTRIES) + (is_user ? TLB_ENTRIES : 0);
+    bool is_writable = rights & RIGHT_WRITE && frame->is_dirty && !frame->code &&
+                       frame->table_in != mmu->generation;
+    if (!mmu->entries[slot].bytes)
+        mmu->filled[mmu->filled_count++] = slot;
+    mmu->entries[slot] =
+        (struct tlb_entry){page_floor(address), is_writable ? page_floor(address) : NO_TAG,
+                           frame->bytes, rights & RIGHT_EXECUTE ? frame : NULL};
+    frame->tlb_slot = frame->mapped_in == mmu->generation && frame->tlb_slot != slot ? -1 : slot;
+    frame->mapped_in = mmu->generation;
+    if (is_writable)
+        frame->writable_in = mmu->generation;
+}
+
+struct page_frame *mmu_fetch(struct interp *cpu, uint64_t address) {
+    const struct tlb_entry *entry = &cpu->mmu.tlb[address / PAGE_BYTES % TLB_ENTRIES];
+    if (entry->read_tag == page_floor(address) && entry->executable)
+        return entry->executable;
+    struct translation translation =
+        paging_translate(cpu, address, RIGHT_EXECUTE, privilege(cpu) == 3);
+    if (!is_ram(cpu, translation.page))
+        raise_exception(cpu, VECTOR_INVALID_OPCODE, 0);
+    struct page_frame *frame = frames_get(&cpu->mmu.frames, translation.page);
+    fill(cpu, address, frame, translation.rights, privilege(cpu) == 3);
+    return frame;
+}
+
+// `right` is what is checked. Only with `is_store` do `bytes` go to memory; if NULL, nothing moves.
+struct access {
+    uint64_t address;
+    uint8_t *bytes;
+    size_t size;
+    unsigned right;
+    bool is_store, is_user;
+};
+
+static void access_device(struct interp *cpu, const struct access *access, uint64_t physical) {
+    unsigned unit = access->size == 2 || access->size == 4 || access->size == 8 ? access->size : 1;
+    for (size_t done = 0; access->bytes && done < access->size; done += unit) {
+        uint64_t value = 0;
+        if (access->is_store) {
+            memcpy(&value, access->bytes + done, unit);
+            cpu->engine.board->write(leave_for_board(cpu), SPACE_MEMORY, physical + done, unit,
+                                     value);
+        } else {
+            value =
+                cpu->engine.board->read(leave_for_board(cpu), SPACE_MEMORY, physical + done, unit);
+            memcpy(access->bytes + done, &value, unit);
+        }
+    }
+}
+
+static void access_page(struct interp *cpu, const struct access *access,
+                        struct translation translation, uint64_t walked_in) {
+    size_t offset = access->address % PAGE_BYTES;
+    if (!is_ram(cpu, translation.page)) {
+        access_device(cpu, access, translation.page * PAGE_BYTES + offset);
+        return;
+    }
+    struct page_frame *frame = frames_get(&cpu->mmu.frames, translation.page);
+    if (access->is_store)
+        memcpy(mmu_prepare_write(cpu, frame, offset, access->size) + offset, access->bytes,
+               access->size);
+    else if (access->bytes)
+        memcpy(access->bytes, frame->bytes + offset, access->size);
+    if (cpu->mmu.generation == walked_in)
+        fill(cpu, access->address, frame, translation.rights, access->is_user);
+}
+
+static void access_slowly(struct interp *cpu, struct access first) {
+    struct access second = first;
+    uint64_t generation = cpu->mmu.generation;
+    first.size = min64(first.size, page_remainder(first.address));
+    second.size -= first.size;
+    second.address += first.size;
+    second.bytes = first.bytes ? first.bytes + first.size : NULL;
+    struct translation pages[2] = {
+        paging_translate(cpu, first.address, first.right, first.is_user)};
+    if (second.size)
+        pages[1] = paging_translate(cpu, second.address, second.right, second.is_user);
+    if (first.bytes)
+        debug_note_access(cpu, first.address, first.size + second.size, first.is_store);
+    access_page(cpu, &first, pages[0], generation);
+    if (second.size)
+        access_page(cpu, &second, pages[1], generation);
+}
+
+uint64_t load_slowly(struct interp *cpu, uint64_t address, unsigned size, unsigned right) {
+    uint64_t value = 0;
+    access_slowly(
+        cpu, (struct access){address, (uint8_t *)&value, size, right, false, privilege(cpu) == 3});
+    return value;
+}
+
+void store_slowly(struct interp *cpu, uint64_t address, unsigned size, uint64_t value) {
+    access_slowly(cpu, (struct access){address, (uint8_t *)&value, size, RIGHT_WRITE, true,
+                                       privilege(cpu) == 3});
+}
+
+void load_bytes(struct interp *cpu, uint64_t address, void *bytes, size_t size) {
+    const uint8_t *known = tlb_lookup(cpu, address, size, RIGHT_READ);
+    if (known)
+        memcpy(bytes, known, size);
+    else
+        access_slowly(
+            cpu, (struct access){address, bytes, size, RIGHT_READ, false, privilege(cpu) == 3});
+}
+
+void store_bytes(struct interp *cpu, uint64_t address, const void *bytes, size_t size) {
+    uint8_t *known = tlb_lookup(cpu, address, size, RIGHT_WRITE);
+    if (known)
+        memcpy(known, bytes, size);
+    else
+        access_slowly(cpu, (struct access){address, (uint8_t *)bytes, size, RIGHT_WRITE, true,
+                                           privilege(cpu) == 3});
+}
+
+void check_access(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
+    if (!tlb_lookup(cpu, address, size, right))
+        access_slowly(cpu, (struct access){address, NULL, size, right, false, privilege(cpu) == 3});
+}
+
+// These look in the kernel's half of the TLB, whatever the present privilege.
+static uint8_t *system_lookup(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
+    cpu->mmu.tlb = cpu->mmu.entries;
+    uint8_t *known = tlb_lookup(cpu, address, size, right);
+    mmu_select(cpu);
+    return known;
+}
+
+uint64_t load_system(struct interp *cpu, uint64_t address, unsigned size) {
+    uint64_t value = 0;
+    const uint8_t *known = system_lookup(cpu, address, size, RIGHT_READ);
+    if (known)
+        memcpy(&value, known, size);
+    else
+        access_slowly(cpu,
+                      (struct access){address, (uint8_t *)&value, size, RIGHT_READ, false, false});
+    return value;
+}
+
+void store_system(struct interp *cpu, uint64_t address, const void *bytes, size_t size) {
+    uint8_t *known = system_lookup(cpu, address, size, RIGHT_WRITE);
+    if (known)
+        memcpy(known, bytes, size);
+    else
+        access_slowly(cpu,
+                      (struct access){address, (uint8_t *)bytes, size, RIGHT_WRITE, true, false});
+}

@@ -1,0 +1,57 @@
+// From linear addresses to bytes. The TLB is coherent: it always gives what a fresh walk of the
+// page tables would, so it can be flushed at any moment and the guest cannot tell.
+#pragma once
+
+#include "vmm/interp/blocks.h"
+#include "vmm/interp/frames.h"
+
+enum { TLB_ENTRIES = 4096, NO_TAG = 1 };
+
+// A tag is the address of the page, if that kind of access may go straight to `bytes`.
+struct tlb_entry {
+    uint64_t read_tag, write_tag;
+    uint8_t *bytes;
+    struct page_frame *executable; // if the page of `read_tag` may be executed
+};
+
+struct mmu {
+    struct tlb_entry *tlb;                     // the half of `entries` for the present privilege
+    struct tlb_entry entries[2 * TLB_ENTRIES]; // the kernel's, then the user's
+    uint16_t filled[2 * TLB_ENTRIES];
+    size_t filled_count;
+    uint64_t generation; // grows at each flush
+    struct frames frames;
+    struct code_cache code;
+};
+
+struct interp;
+
+void mmu_start(struct mmu *mmu, struct store *store);
+void mmu_flush(struct interp *cpu);
+
+// After a change of privilege level.
+void mmu_select(struct interp *cpu);
+
+// The frame that holds the code at `address`. Faults if there is none.
+struct page_frame *mmu_fetch(struct interp *cpu, uint64_t address);
+
+// Sends all writes to a frame through mmu_prepare_write(), until it is mapped for writing again.
+void mmu_protect(struct mmu *mmu, struct page_frame *frame);
+
+// Drops the blocks of a frame if they came from any of these bytes.
+void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size);
+
+// Makes a frame ready for a write to these bytes by anyone, and returns its page.
+uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t offset,
+                           size_t size);
+
+// Gives a frame bytes of its own, so that they can be changed.
+void mmu_unshare(struct mmu *mmu, struct page_frame *frame);
+
+// The CPU's own accesses to descriptor tables and kernel stacks, which have ring 0's rights.
+uint64_t load_system(struct interp *cpu, uint64_t address, unsigned size);
+void store_system(struct interp *cpu, uint64_t address, const void *bytes, size_t size);
+
+static inline bool is_canonical(uint64_t address) {
+    return (uint64_t)((int64_t)(address << 16) >> 16) == address;
+}

@@ -1,0 +1,122 @@
+// Four-level paging: Intel SDM volume 3, sections 4.5 to 4.8.
+#include "vmm/interp/paging.h"
+
+enum {
+    PRESENT = 1,
+    WRITABLE = 2,
+    USER = 4,
+    ACCESSED = 1 << 5,
+    DIRTY = 1 << 6,
+    LARGE = 1 << 7,
+    LEVELS = 4
+};
+#define ADDRESS_BITS UINT64_C(0x000000fffffff000)
+#define RESERVED_BITS UINT64_C(0x000fff0000000000)
+#define NO_EXECUTE (UINT64_C(1) << 63)
+
+struct walk {
+    struct {
+        struct page_frame *table;
+        size_t offset;
+    } steps[LEVELS];
+    unsigned depth;
+    uint64_t allowed, forbidden; // the AND and the OR of the entries
+    uint64_t leaf, page;
+    unsigned fault; // why it failed: 0 for an entry that is not present
+};
+
+bool is_ram(const struct interp *cpu, uint64_t page) {
+    uint64_t address = page * PAGE_BYTES;
+    return !cpu->engine.board ||
+           (address < cpu->ram_end && (address < DEVICE_GAP_START || address >= DEVICE_GAP_END));
+}
+
+static bool has_reserved_bits(const struct interp *cpu, uint64_t entry, unsigned shift) {
+    bool is_large = entry & LARGE && shift > 12;
+    return entry & RESERVED_BITS || (entry & NO_EXECUTE && !(cpu->system->efer & EFER_NXE)) ||
+           (is_large && (shift > 21 || entry & 0x1fe000));
+}
+
+static bool walk_tables(struct interp *cpu, uint64_t address, struct walk *walk) {
+    uint64_t entry = cpu->system->cr3;
+    walk->depth = walk->fault = walk->forbidden = 0;
+    walk->allowed = WRITABLE | USER;
+    for (unsigned shift = 39;; shift -= 9) {
+        uint64_t table_page = (entry & ADDRESS_BITS) / PAGE_BYTES;
+        if (!is_ram(cpu, table_page))
+            return false;
+        struct page_frame *table = frames_get(&cpu->mmu.frames, table_page);
+        size_t offset = (address >> shift & 511) * sizeof entry;
+        walk->steps[walk->depth].table = table;
+        walk->steps[walk->depth++].offset = offset;
+        entry = load64(table->bytes + offset);
+        if (!(entry & PRESENT) || has_reserved_bits(cpu, entry, shift)) {
+            walk->fault = entry & PRESENT ? FAULT_PRESENT | FAULT_RESERVED : 0;
+            return false;
+        }
+        walk->allowed &= entry;
+        walk->forbidden |= entry;
+        if (shift == 12 || entry & LARGE) {
+            uint64_t inside = (UINT64_C(1) << shift) - 1;
+            walk->leaf = entry;
+            walk->page = ((entry & ADDRESS_BITS & ~inside) | (address & inside)) / PAGE_BYTES;
+            return true;
+        }
+    }
+}
+
+// Setting these bits makes no TLB entry wrong, so it needs no flush.
+static void mark_used(struct interp *cpu, const struct walk *walk, bool writes) {
+    for (unsigned i = 0; i < walk->depth; i++) {
+        struct page_frame *table = walk->steps[i].table;
+        uint8_t bits = ACCESSED | (writes && i == walk->depth - 1 ? DIRTY : 0);
+        if (bits & ~table->bytes[walk->steps[i].offset]) {
+            mmu_unshare(&cpu->mmu, table);
+            mmu_forget_code(cpu, table, walk->steps[i].offset, 1);
+            table->bytes[walk->steps[i].offset] |= bits;
+        }
+        mmu_protect(&cpu->mmu, table);
+        table->table_in = cpu->mmu.generation;
+    }
+}
+
+static _Noreturn void page_fault(struct interp *cpu, uint64_t address, unsigned right,
+                                 unsigned code) {
+    cpu->exception.address = address;
+    bool reports_fetch = right == RIGHT_EXECUTE && cpu->system->efer & EFER_NXE;
+    raise_exception(cpu, VECTOR_PAGE_FAULT,
+                    code | (right == RIGHT_WRITE ? FAULT_WRITE : 0) |
+                        (reports_fetch ? FAULT_FETCH : 0));
+}
+
+struct translation paging_translate(struct interp *cpu, uint64_t address, unsigned right,
+                                    bool is_user) {
+    if (!is_canonical(address))
+        raise_exception(cpu, VECTOR_PROTECTION, 0);
+    unsigned who = is_user ? FAULT_USER : 0;
+    if (!cpu->engine.board) {
+        unsigned rights = region_rights(regions_flags(cpu->engine.regions, address));
+        if (!(rights & right))
+            page_fault(cpu, address, right, who);
+        return (struct translation){address / PAGE_BYTES, rights};
+    }
+    struct walk walk;
+    if (!walk_tables(cpu, address, &walk))
+        page_fault(cpu, address, right, walk.fault | who);
+    bool may_write = walk.allowed & WRITABLE || !(is_user || cpu->system->cr0 & CR0_WP);
+    unsigned rights = RIGHT_READ | (may_write ? RIGHT_WRITE : 0) |
+                      (walk.forbidden & NO_EXECUTE ? 0 : RIGHT_EXECUTE);
+    if (!(rights & right) || (is_user && !(walk.allowed & USER)))
+        page_fault(cpu, address, right, FAULT_PRESENT | who);
+    mark_used(cpu, &walk, right == RIGHT_WRITE);
+    return (struct translation){
+        walk.page, right == RIGHT_WRITE || walk.leaf & DIRTY ? rights : rights & ~RIGHT_WRITE};
+}
+
+bool paging_peek(struct interp *cpu, uint64_t address, uint64_t *physical) {
+    struct walk walk;
+    if (!is_canonical(address) || !walk_tables(cpu, address, &walk) || !is_ram(cpu, walk.page))
+        return false;
+    *physical = walk.page * PAGE_BYTES + address % PAGE_BYTES;
+    return true;
+}

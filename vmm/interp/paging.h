@@ -1,0 +1,21 @@
+// What a linear address means: by the page tables for a kernel, by the regions for a program.
+#pragma once
+
+#include "vmm/interp/cpu.h"
+
+// The error code of a page fault.
+enum { FAULT_PRESENT = 1, FAULT_WRITE = 2, FAULT_USER = 4, FAULT_RESERVED = 8, FAULT_FETCH = 16 };
+
+struct translation {
+    uint64_t page;
+    unsigned rights; // that need no further walk: RIGHT_WRITE only once the page is marked dirty
+};
+
+// Sets the accessed and dirty bits, or raises the fault.
+struct translation paging_translate(struct interp *cpu, uint64_t address, unsigned right,
+                                    bool is_user);
+
+// A walk that sets no bit, asks for no right and raises no fault.
+bool paging_peek(struct interp *cpu, uint64_t address, uint64_t *physical);
+
+bool is_ram(const struct interp *cpu, uint64_t page);

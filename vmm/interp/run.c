@@ -1,0 +1,159 @@
+// A run is counted in steps. A step is an instruction; in a kernel, taking an interrupt is one too,
+// and an instruction that faults is one together with its exception. So every step leads to a state
+// of its own, and the count names it.
+#include "vmm/interp/run.h"
+
+#include "vmm/interp/debug.h"
+#include "vmm/interp/exceptions.h"
+#include "vmm/interp/paging.h"
+
+// How many steps go by between looks at the host's tick.
+enum { STEPS_PER_LOOK = 1 << 20, SYSCALL_BYTES = 2 };
+
+static void report_count(struct interp *cpu) {
+    cpu->engine.hooks.count(cpu->engine.hooks.context, cpu->reported_budget - cpu->budget);
+    cpu->reported_budget = cpu->budget;
+}
+
+static void count_block_so_far(struct interp *cpu) {
+    if (cpu->current)
+        cpu->budget -= cpu->current - cpu->first;
+    cpu->first = cpu->current;
+}
+
+struct machine *leave_for_board(struct interp *cpu) {
+    count_block_so_far(cpu);
+    report_count(cpu);
+    end_block(cpu);
+    cpu->must_return = true;
+    return cpu->engine.hooks.context;
+}
+
+INLINE const struct block *find_block(struct interp *cpu, uint64_t rip) {
+    const struct tlb_entry *entry = &cpu->mmu.tlb[rip / PAGE_BYTES % TLB_ENTRIES];
+    if (entry->read_tag == page_floor(rip) && entry->executable && entry->executable->code) {
+        uint32_t offset = entry->executable->code->block_at[rip % PAGE_BYTES];
+        if (offset)
+            return (const struct block *)(cpu->mmu.code.arena + offset);
+    }
+    return block_fetch(cpu);
+}
+
+// Only the last instruction of a block may set RIP.
+INLINE void run_block(struct interp *cpu, uint64_t limit) {
+    uint64_t rip = cpu->gpr[RIP];
+    const struct block *block = find_block(cpu, rip);
+    const struct instruction *instruction = cpu->first = block->instructions;
+    cpu->end = instruction + min64(block->count, limit);
+    do {
+        cpu->current = instruction;
+        cpu->gpr[RIP] = rip += instruction->length;
+        instruction->execute(cpu, instruction);
+    } while ((uintptr_t)++instruction < (uintptr_t)cpu->end);
+    cpu->budget -= instruction - cpu->first;
+    cpu->current = NULL;
+}
+
+static _Noreturn void debug_trap(struct interp *cpu, uint64_t causes) {
+    cpu->system->dr6 = (cpu->system->dr6 & ~UINT64_C(15)) | causes;
+    raise_exception(cpu, VECTOR_DEBUG, 0);
+}
+
+// One step, with all that can come before and after an instruction.
+static void step_with_care(struct interp *cpu) {
+    struct system_cpu *system = cpu->system;
+    if (cpu->wants_interrupt && cpu->flags & FLAG_IF && !system->interrupt_shadow) {
+        enter_interrupt(cpu, cpu->engine.board->take_interrupt(leave_for_board(cpu)), FROM_DEVICE,
+                        0);
+        cpu->budget--;
+        return;
+    }
+    if (system->is_halted) {
+        cpu->must_return = true;
+        return;
+    }
+    uint64_t flags = cpu->flags, code = system->cs;
+    if (!(flags & FLAG_RF) && debug_breakpoints_here(cpu))
+        debug_trap(cpu, debug_breakpoints_here(cpu));
+    system->interrupt_shadow = false;
+    cpu->flags &= ~FLAG_RF;
+    cpu->debug_hits = 0;
+    run_block(cpu, 1);
+    // An instruction that enters the kernel clears TF before its trap.
+    bool traps = flags & FLAG_TF && (cpu->flags & FLAG_TF || system->cs == code);
+    if (traps || cpu->debug_hits) {
+        cpu->budget++; // the trap is part of the same step
+        debug_trap(cpu, cpu->debug_hits | (traps ? DR6_SINGLE_STEP : 0));
+    }
+}
+
+static void run_until(struct interp *cpu, uint64_t budget_left) {
+    const struct system_cpu *system = cpu->system;
+    const uint64_t careful_flags = FLAG_TF | FLAG_RF | (cpu->wants_interrupt ? FLAG_IF : 0);
+    while (cpu->budget > budget_left && !cpu->must_return)
+        if ((cpu->flags & careful_flags) | system->interrupt_shadow | system->is_halted |
+            (system->dr7 & DR7_ENABLES))
+            step_with_care(cpu);
+        else
+            run_block(cpu, cpu->budget);
+}
+
+static void leave_program(struct interp *cpu, struct engine_exit *exit) {
+    const struct exception *exception = &cpu->exception;
+    *exit = (struct engine_exit){.kind = EXIT_EXCEPTION, .vector = exception->vector};
+    if (exception->vector == PROGRAM_SYSCALL) {
+        *exit = (struct engine_exit){.kind = EXIT_SYSCALL};
+        cpu->gpr[RIP] = cpu->gpr[RCX] - SYSCALL_BYTES;
+    } else if (exception->vector == VECTOR_PAGE_FAULT) {
+        exit->address = exception->address;
+        exit->access = exception->error_code & FAULT_FETCH   ? RIGHT_EXECUTE
+                       : exception->error_code & FAULT_WRITE ? RIGHT_WRITE
+                                                             : RIGHT_READ;
+    }
+    cpu->must_return = true;
+}
+
+// Delivering may raise another exception, which comes back here.
+static void take_exception(struct interp *cpu, struct engine_exit *exit) {
+    count_block_so_far(cpu);
+    if (cpu->current)
+        cpu->gpr[RIP] -= cpu->current->length;
+    cpu->current = NULL;
+    if (!cpu->engine.board) {
+        leave_program(cpu, exit);
+        return;
+    }
+    if (!deliver_exception(cpu)) {
+        exit->kind = EXIT_SHUTDOWN;
+        cpu->must_return = true;
+    }
+    cpu->budget--;
+}
+
+static bool is_abandoned(struct interp *cpu) {
+    if (cpu->seen_ticks == *cpu->ticks)
+        return false;
+    cpu->seen_ticks = *cpu->ticks;
+    struct cpu sample = {.rip = cpu->gpr[RIP]};
+    memcpy(sample.gpr, cpu->gpr, sizeof sample.gpr);
+    return cpu->engine.hooks.interrupted(cpu->engine.hooks.context, &sample);
+}
+
+void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit) {
+    *exit = (struct engine_exit){.kind = EXIT_STEPPED};
+    cpu->budget = cpu->reported_budget = limit;
+    cpu->must_return = false;
+    cpu->delivering = -1;
+    cpu->wants_interrupt =
+        cpu->engine.board && cpu->engine.board->has_interrupt(cpu->engine.hooks.context);
+    if (setjmp(cpu->on_exception))
+        take_exception(cpu, exit);
+    while (cpu->budget && !cpu->must_return) {
+        run_until(cpu, cpu->budget - min64(cpu->budget, STEPS_PER_LOOK));
+        if (cpu->budget && !cpu->must_return && is_abandoned(cpu)) {
+            exit->kind = EXIT_ABANDONED;
+            break;
+        }
+    }
+    report_count(cpu);
+}
