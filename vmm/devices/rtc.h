@@ -1,0 +1,17 @@
+// The CMOS clock (Motorola MC146818). It shows the machine's wall clock in UTC, cannot be set, and
+// has no interrupt.
+#pragma once
+
+#include "vmm/devices/device.h"
+
+enum { RTC_PORT = 0x70, RTC_PORTS = 2, RTC_CENTURY = 0x32 };
+
+struct rtc {
+    uint64_t selected;
+    uint8_t memory[128];
+};
+
+extern const struct field rtc_fields[];
+
+device_read rtc_read;
+device_write rtc_write;

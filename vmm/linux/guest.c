@@ -1,0 +1,59 @@
+// The Linux guest, as the run loop sees it.
+#include "vmm/guest.h"
+
+#include "vmm/devices/power.h"
+#include "vmm/linux/board.h"
+#include "vmm/linux/loader.h"
+#include "vmm/machine.h"
+
+static const struct field fields[] = {
+    {.name = "", .size = sizeof(struct state), .members = state_fields},
+    FIELD_INLINE(struct state, pc, pc_fields),
+    {0},
+};
+
+static struct cpu *cpu(struct machine *machine) {
+    return &machine->state.pc.cpu;
+}
+
+static void settle(struct machine *machine) {
+    apic_settle(machine);
+    virtio_block_settle(machine);
+}
+
+static bool choose(struct machine *machine) {
+    const struct pc *pc = &machine->state.pc;
+    return !pc->system.is_halted || (pc->cpu.rflags & FLAG_IF && apic_has_interrupt(machine));
+}
+
+static uint64_t next_event_ns(struct machine *machine) {
+    return min64(apic_next_event_ns(machine), machine->state.pc.block.deadline_ns);
+}
+
+static bool execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                    struct error *error) {
+    return machine->engine->operations->run(machine->engine, cpu(machine), limit, exit, error);
+}
+
+static void serve(struct machine *machine, const struct engine_exit *exit) {
+    if (exit->kind == EXIT_SHUTDOWN)
+        power_crash(machine, "the guest's CPU shut down after a triple fault");
+}
+
+static void describe_deadlock(struct machine *machine, char *text, size_t size) {
+    snprintf(text, size, "the guest's kernel halted with %s",
+             cpu(machine)->rflags & FLAG_IF ? "no timer set" : "interrupts off");
+}
+
+const struct guest_kind linux_guest = {
+    .fields = fields,
+    .board = &pc_board,
+    .load = linux_load,
+    .cpu = cpu,
+    .settle = settle,
+    .choose = choose,
+    .next_event_ns = next_event_ns,
+    .execute = execute,
+    .serve = serve,
+    .describe_deadlock = describe_deadlock,
+};

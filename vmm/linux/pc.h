@@ -1,0 +1,40 @@
+// The computer that Linux runs on: one CPU, memory, and the few devices that a stock kernel needs.
+#pragma once
+
+#include "vmm/cpu/registers.h"
+#include "vmm/cpu/system.h"
+#include "vmm/devices/apic.h"
+#include "vmm/devices/console.h"
+#include "vmm/devices/io_apic.h"
+#include "vmm/devices/rtc.h"
+#include "vmm/devices/serial.h"
+#include "vmm/devices/virtio_block.h"
+
+struct pc {
+    struct cpu cpu;
+    struct system_cpu system;
+    uint64_t memory_bytes;
+
+    // One cached boot serves every seed and disk. So until init says that the boot is over, RDRAND
+    // draws from `boot_random`, and the disk's size and hash are zero.
+    uint64_t is_booted, boot_random, disk_bytes;
+    struct hash disk_hash;
+
+    struct apic apic;
+    struct io_apic io_apic;
+    struct rtc rtc;
+    struct serial serial;
+    struct virtio_block block;
+    struct console console;
+};
+
+extern const struct field pc_fields[];
+
+// The devices as they are at power-on.
+void pc_reset(struct pc *pc, uint64_t memory_bytes);
+
+// The first physical address above RAM.
+uint64_t pc_ram_end(const struct pc *pc);
+
+// Appends the last lines of the serial console.
+void linux_console_tail(const struct machine *machine, struct buffer *text);
