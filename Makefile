@@ -9,7 +9,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 DKJSON ?= /usr/share/lua/5.4/dkjson.lua
 
-PACKAGES := lua5.4 libdw libelf libxxhash
+PACKAGES := lua5.4 libarchive libdw libelf libxxhash
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) $(shell pkg-config --cflags $(PACKAGES))
 LIBRARIES := $(shell pkg-config --libs $(PACKAGES)) -lZydis
@@ -23,7 +23,7 @@ GUESTS := $(patsubst guest/%.c,build/guest/%,$(wildcard guest/*.c))
 
 module_name = $(subst /,.,$(patsubst lua/%.lua,%,$(patsubst %/init.lua,%.lua,$(1))))
 MODULES := $(foreach file,$(MODULE_FILES),$(call module_name,$(file))=$(file)) \
-	dkjson=$(DKJSON) guest.doctor=build/guest/doctor
+	dkjson=$(DKJSON) guest.doctor=build/guest/doctor guest.init=build/guest/init
 
 .PHONY: all sanitized install clean
 .DELETE_ON_ERROR:
@@ -42,7 +42,7 @@ $(BUILD)/syscall_names.inc:
 	echo '#include <asm/unistd_64.h>' | $(CC) -dM -E - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
 
-$(BUILD)/modules.o: lua/embed.sh $(MODULE_FILES) $(DKJSON) build/guest/doctor
+$(BUILD)/modules.o: lua/embed.sh $(MODULE_FILES) $(DKJSON) build/guest/doctor build/guest/init
 	@mkdir -p $(@D)
 	@lua/embed.sh $(MODULES) | $(CC) $(LANGUAGE) -x c -c -o $@ -
 
@@ -54,7 +54,12 @@ build/guest/%: guest/%.c guest/dejavm.h
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_FLAGS) -o $@ $<
 
-sanitized: build/guest/doctor
+# Init is part of every Linux guest's state, so it holds nothing that varies between checkouts.
+build/guest/init: $(sort $(wildcard guest/init/*.[ch])) guest/dejavm.h
+	@mkdir -p $(@D)
+	musl-gcc -std=gnu11 -O2 -s -static -D_GNU_SOURCE -Iguest $(WARNINGS) -o $@ $(filter %.c,$^)
+
+sanitized: build/guest/doctor build/guest/init
 	$(MAKE) BUILD=build/sanitized CFLAGS='$(SANITIZERS)' build/sanitized/dejavm
 
 install: $(BUILD)/dejavm
@@ -66,3 +71,4 @@ clean:
 
 -include $(VMM_OBJECTS:.o=.d) $(LUA_OBJECTS:.o=.d)
 -include experiments/rules.mk t/rules.mk .ci/rules.mk
+include t/differential/rules.mk
