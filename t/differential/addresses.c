@@ -5,7 +5,7 @@
 // With either four or five levels of page tables.
 #define NOT_CANONICAL UINT64_C(0x4000000000000000)
 
-enum { MARGIN = 2 * PAGE_BYTES };
+enum { MARGIN = 2 * PAGE_BYTES, CACHE_LINE_BYTES = 64 };
 
 bool is_accessed_memory(const struct decoded *decoded, const ZydisDecodedOperand *operand) {
     return operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
@@ -47,7 +47,7 @@ static void add_to_displacement(struct trial *trial, uint64_t distance) {
     const ZydisDecodedInstruction *info = &trial->decoded.info;
     uint64_t displacement = info->raw.disp.value + distance;
     memcpy(trial->bytes + info->raw.disp.offset, &displacement, info->raw.disp.size / 8);
-    decode(&trial->decoded, INSTRUCTION_ADDRESS, trial->bytes, sizeof trial->bytes);
+    trial_decode(trial);
 }
 
 // This may miss, by a little or by much; the caller checks.
@@ -73,8 +73,16 @@ static void choose_repetitions(uint64_t *stream, struct trial *trial) {
         *count |= random_next(stream) << 32;
 }
 
+// A locked access across two cache lines stalls the whole host, and Linux may punish it.
+static bool locks_bus(const struct decoded *decoded, uint64_t address, unsigned size) {
+    bool is_locked = decoded->info.attributes & ZYDIS_ATTRIB_HAS_LOCK || IS(decoded, M(XCHG));
+    return is_locked && address % CACHE_LINE_BYTES + size > CACHE_LINE_BYTES;
+}
+
 static bool is_operand_safe(const struct trial *trial, const ZydisDecodedOperand *operand) {
     uint64_t address = operand_address(trial, operand);
+    if (locks_bus(&trial->decoded, address, operand->size / 8))
+        return false;
     return must_not_fault(&trial->decoded) ? is_well_inside(address) : is_safe(address);
 }
 
@@ -118,7 +126,7 @@ static bool aim_relative_branch(struct trial *trial, uint64_t target) {
     uint64_t distance = target - decoded_end(decoded);
     memcpy(trial->bytes + decoded->info.raw.imm[0].offset, &distance,
            decoded->info.raw.imm[0].size / 8);
-    decode(decoded, INSTRUCTION_ADDRESS, trial->bytes, sizeof trial->bytes);
+    trial_decode(trial);
     return is_safe_target(decoded_branch_target(decoded));
 }
 

@@ -69,7 +69,7 @@ static void add_modrm_bytes(struct forms *forms, size_t first, struct encoding e
         size_t length = encoding_write(&encoding, 0, bytes);
         if (!decode(&decoded, INSTRUCTION_ADDRESS, bytes, sizeof bytes))
             continue;
-        // Otherwise the byte was a prefix or an escape, and another round finds the instruction.
+        // Otherwise the byte was a prefix, and another round finds the instruction.
         if (decoded.info.raw.prefix_count + strlen(encoding.escape) + 2 != length ||
             decoded.info.opcode != encoding.opcode)
             continue;
@@ -97,12 +97,16 @@ static int compare_forms(const void *a, const void *b) {
                                              : memcmp(left, right, sizeof *left);
 }
 
+static bool is_escape(size_t map, uint8_t opcode) {
+    return map == 0 ? opcode == 0x0f : map == 1 && (opcode == 0x38 || opcode == 0x3a);
+}
+
 struct forms forms_enumerate(void) {
     static const char *const escapes[] = {"", "\x0f", "\x0f\x38", "\x0f\x3a"};
     struct forms forms = {0};
     for (size_t map = 0; map < COUNT_OF(escapes); map++)
         for (unsigned opcode = 0; opcode < 256; opcode++)
-            if (map > 0 || opcode != 0x0f)
+            if (!is_escape(map, opcode))
                 add_opcode(&forms, escapes[map], opcode);
     qsort(forms.items, forms.count, sizeof *forms.items, compare_forms);
     return forms;

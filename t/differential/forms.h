@@ -22,7 +22,7 @@ struct form {
     struct shape shape;
     struct decoded example;
     struct {
-        struct encoding *items;
+        struct encoding *items; // the first is the example's
         size_t count, capacity;
     } encodings;
 };

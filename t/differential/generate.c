@@ -48,8 +48,7 @@ static bool choose_instruction(uint64_t *stream, struct trial *trial, const stru
     length = trial->decoded.info.length;
     memset(trial->bytes + length, OPCODE_INT3, sizeof trial->bytes - length);
     choose_immediates(stream, trial);
-    return decode(&trial->decoded, INSTRUCTION_ADDRESS, trial->bytes, length) &&
-           form_matches(form, &trial->decoded);
+    return trial_decode(trial) && form_matches(form, &trial->decoded);
 }
 
 static enum lanes lanes_for(uint64_t *stream, const struct decoded *decoded,

@@ -10,6 +10,8 @@
 #include "t/differential/report.h"
 #include "t/differential/undefined.h"
 #include "vmm/base/allocate.h"
+#include "vmm/interp/instruction.h"
+#include "vmm/program/traps.h"
 #include "vmm/random.h"
 
 #include <getopt.h>
@@ -137,6 +139,29 @@ static void run_mnemonic(struct test *test, const struct form *first, const stru
         printf("# exempt: %s, %" PRIu64 " forms: %s\n", name_of(first), exempt, reason);
 }
 
+static bool raises_invalid_opcode(struct test *test, const struct form *form) {
+    struct trial *trial = &test->trial;
+    memset(trial->bytes, 0, sizeof trial->bytes);
+    encoding_write(&form->encodings.items[0], 0, trial->bytes);
+    trial->decoded = form->example;
+    trial->before = (struct snapshot){.rip = INSTRUCTION_ADDRESS, .flags = FLAG_FIXED | FLAG_IF};
+    interpreter_run(test->interpreter, trial, &test->interpreted);
+    return test->interpreted.vector == VECTOR_INVALID_OPCODE &&
+           test->interpreted.rip == INSTRUCTION_ADDRESS;
+}
+
+// None of these runs natively.
+static bool others_are_refused(struct test *test, const struct forms *forms) {
+    bool is_good = true;
+    for (const struct form *form = forms->items; form < forms->items + forms->count; form++)
+        if ((!model_has(&form->example) || instruction_leaks(&form->example)) &&
+            !raises_invalid_opcode(test, form)) {
+            report_instruction("no #UD", &form->example);
+            is_good = false;
+        }
+    return is_good;
+}
+
 static void run_forms(struct test *test, const struct forms *forms) {
     const struct form *end = forms->items + forms->count;
     uint64_t selected = 0;
@@ -167,6 +192,8 @@ int main(int count, char **arguments) {
     if (!test.only) {
         print_point(&test, every_mnemonic_is_known(&forms), "every mnemonic is accounted for");
         print_point(&test, model_is_as_expected(&forms), "the model is x86-64-v2");
+        print_point(&test, others_are_refused(&test, &forms),
+                    "what leaks or is outside the model raises an invalid opcode");
     }
     run_forms(&test, &forms);
     printf("1..%u\n", test.points);

@@ -1,5 +1,22 @@
 #include "t/differential/trial.h"
 
+// Zydis 4.0 takes a SIB byte without a base for R13D if it has an address-size prefix and REX.B.
+bool trial_decode(struct trial *trial) {
+    const ZydisDecodedInstruction *info = &trial->decoded.info;
+    if (!decode(&trial->decoded, INSTRUCTION_ADDRESS, trial->bytes, sizeof trial->bytes))
+        return false;
+    for (unsigned i = 0; i < info->operand_count_visible; i++) {
+        ZydisDecodedOperand *operand = &trial->decoded.operands[i];
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && info->raw.modrm.mod == 0 &&
+            operand->mem.base == ZYDIS_REGISTER_R13D) {
+            operand->mem.base = ZYDIS_REGISTER_NONE;
+            operand->mem.disp.has_displacement = true;
+            operand->mem.disp.value = info->raw.disp.value;
+        }
+    }
+    return true;
+}
+
 static uint64_t register_value(const struct trial *trial, ZydisRegister name) {
     bool is_high_byte = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
     unsigned index = gpr_index(name);

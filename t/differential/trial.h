@@ -37,6 +37,9 @@ struct trial {
     struct snapshot before;
 };
 
+// Brings `decoded` up to date with `bytes`. False if they are no instruction.
+bool trial_decode(struct trial *trial);
+
 // Where a memory operand is before the instruction runs.
 uint64_t operand_address(const struct trial *trial, const ZydisDecodedOperand *operand);
 

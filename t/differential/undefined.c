@@ -176,10 +176,25 @@ static unsigned largest_memory_operand(const struct decoded *decoded) {
     return bits / 8;
 }
 
+static void forgive_kind_of_fault(const struct judgement *judgement) {
+    const struct decoded *decoded = judgement->decoded;
+    // These can have two reasons to fault, which may be checked in either order.
+    if (IS(decoded, M(CALL)) ||
+        (is_string(decoded) && IS(decoded, M(CMPSB), M(CMPSW), M(CMPSD), M(CMPSQ)))) {
+        FORGIVE(judgement, vector);
+        FORGIVE(judgement, fault_address);
+        FORGIVE(judgement, fault_access);
+    }
+    // The model raises #GP for every address that is not canonical, even one on the stack.
+    if (judgement->native->vector == VECTOR_STACK &&
+        judgement->interpreted->vector == VECTOR_PROTECTION)
+        FORGIVE(judgement, vector);
+}
+
 static void forgive_fault(const struct judgement *judgement) {
     const struct decoded *decoded = judgement->decoded;
     bool is_in_pieces = largest_memory_operand(decoded) > 8 || IS(decoded, M(ENTER));
-    if (is_in_pieces)
+    if (is_in_pieces && judgement->interpreted->vector == VECTOR_PAGE_FAULT)
         FORGIVE_BITS(judgement, fault_address, PAGE_BYTES - 1);
     if (largest_memory_operand(decoded) == 10 || IS(decoded, M(ENTER), M(CALL)))
         FORGIVE(judgement, data); // the earlier pieces may have been stored
@@ -194,11 +209,12 @@ void forgive_undefined(const struct trial *trial, const struct snapshot *native,
     FORGIVE_BITS(&judgement, flags, FLAG_RF); // a signal's frame shows it set after any fault
     if (is_repeated(&trial->decoded))
         forgive_string(&judgement);
-    if (native->vector != NO_EXCEPTION) {
+    if (native->vector != NO_EXCEPTION && interpreted->vector != NO_EXCEPTION) {
+        forgive_kind_of_fault(&judgement);
         forgive_fault(&judgement);
-        return;
+    } else if (native->vector == NO_EXCEPTION) {
+        forgive_integer(&judgement);
+        forgive_vector(&judgement);
+        forgive_x87(&judgement);
     }
-    forgive_integer(&judgement);
-    forgive_vector(&judgement);
-    forgive_x87(&judgement);
 }
