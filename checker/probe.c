@@ -1,7 +1,7 @@
 #include "checker/probe.h"
 
 #include "checker/trace.h"
-#include "vmm/program/suspects.h"
+#include "vmm/program/flags.h"
 #include "vmm/run.h"
 
 void probe_finish(struct probe *probe) {
@@ -23,11 +23,15 @@ enum probe_outcome probe_advance(struct probe *probe, struct machine *machine, e
         probe->trace = trace_start(machine, stride == STRIDE_GENERATED_CODE);
     struct engine_exit exit;
     machine->give_up_host_ns = host_clock_ns(CLOCK_KIND_MONOTONIC) + patience_ns;
-    bool ran = probe->trace ? trace_advance(probe->trace, &exit, error)
-                            : program_execute(machine, stride == STRIDE_INSTRUCTION, &exit, error);
+    bool ran = probe->trace
+                   ? trace_advance(probe->trace, &exit, error)
+                   : program_guest.execute(machine, stride == STRIDE_INSTRUCTION ? 1 : NO_LIMIT,
+                                           &exit, error);
     machine->give_up_host_ns = 0;
     if (!ran)
         return PROBE_FAILED;
+    if (exit.kind == EXIT_STEPPED && !probe->trace) // or two engines would differ at once
+        flags_clear_dead(machine, &exit);
     return exit.kind == EXIT_STEPPED     ? PROBE_MOVED
            : exit.kind == EXIT_ABANDONED ? PROBE_GAVE_UP
                                          : PROBE_AT_EXIT;

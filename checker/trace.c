@@ -231,7 +231,7 @@ bool trace_advance(struct trace *trace, struct engine_exit *exit, struct error *
     struct traced_page *opened = NULL; // for one instruction that writes to its own page
     reveal_block(trace, cpu->rip);
     for (;;) {
-        if (!program_execute(trace->machine, opened != NULL, exit, error))
+        if (!suspects_execute(trace->machine, opened ? 1 : NO_LIMIT, exit, error))
             return false;
         struct traced_page *traced = faulted_page(trace, exit);
         if (opened && !traced) {

@@ -6,17 +6,42 @@
 #include <stdlib.h>
 
 static int clock_of(lua_State *lua) {
-    const struct clock *clock = &check_machine_handle(lua, 1)->machine->state.clock;
-    lua_pushinteger(lua, (lua_Integer)clock->now_ns);
-    lua_pushinteger(lua, (lua_Integer)clock->exits);
-    return 2;
+    const struct machine *machine = check_machine_handle(lua, 1)->machine;
+    lua_pushinteger(lua, (lua_Integer)machine->state.clock.now_ns);
+    lua_pushinteger(lua, (lua_Integer)machine->state.clock.exits);
+    if (machine->progress.instructions == UNCOUNTED ||
+        !machine->engine->operations->counts_instructions)
+        return 2;
+    lua_pushinteger(lua, (lua_Integer)machine->progress.instructions);
+    return 3;
 }
 
 static int identity(lua_State *lua) {
     const struct machine *machine = check_machine(lua, 1);
-    lua_pushstring(lua, machine->engine->operations->name);
-    push_hash(lua, machine->image->digest);
-    return 2;
+    const struct image *image = machine->image;
+    lua_newtable(lua);
+    set_string(lua, "engine", machine->engine->operations->name);
+    set_string(lua, "clock", machine->state.clock.counts_instructions ? "instructions" : "exits");
+    set_integer(lua, "leaks", image->leaks);
+    push_hash(lua, image->digest);
+    lua_setfield(lua, -2, "image");
+    if (machine_is_linux(machine)) {
+        push_hash(lua, hash_extend(image->linux_image.boot_digest, &machine->state.pc.memory_bytes,
+                                   sizeof(uint64_t)));
+        lua_setfield(lua, -2, "boot");
+    }
+    return 1;
+}
+
+static int notes(lua_State *lua) {
+    const struct buffer *kept = &check_machine(lua, 1)->image->notes;
+    lua_pushlstring(lua, (const char *)kept->bytes, kept->size);
+    return 1;
+}
+
+static int fold(lua_State *lua) {
+    lua_pushinteger(lua, (lua_Integer)check_machine_handle(lua, 1)->machine->progress.fold);
+    return 1;
 }
 
 static int hashes(lua_State *lua) {
@@ -42,16 +67,19 @@ static int read_memory(lua_State *lua) {
 
 static int registers(lua_State *lua) {
     struct machine *machine = check_machine(lua, 1);
-    struct process *process = &machine->state.program;
-    const struct thread *thread = lua_isnoneornil(lua, 2)
-                                      ? current_thread(process)
-                                      : thread_find(process, luaL_checkinteger(lua, 2));
-    if (!thread)
+    const struct cpu *cpu = lua_isnoneornil(lua, 2)
+                                ? machine_cpu(machine)
+                                : machine_cpu_of(machine, luaL_checkinteger(lua, 2));
+    if (!cpu)
         raise_error(lua, "there is no thread %s", lua_tostring(lua, 2));
     struct buffer saved = {0};
     machine_synchronise(machine);
-    fields_save(cpu_fields, &thread->cpu, &saved);
-    push_fields(lua, cpu_fields, saved.bytes);
+    static const struct field both[] = {FIELD_INLINE(struct pc, cpu, cpu_fields),
+                                        FIELD_INLINE(struct pc, system, system_cpu_fields),
+                                        {0}};
+    const struct field *fields = machine_is_linux(machine) ? both : cpu_fields;
+    fields_save(fields, machine_is_linux(machine) ? (const void *)&machine->state.pc : cpu, &saved);
+    push_fields(lua, fields, saved.bytes);
     buffer_free(&saved);
     return 1;
 }
@@ -60,6 +88,8 @@ static int threads(lua_State *lua) {
     static const char *const statuses[] = {"ready", "sleeping", "waiting", "ended"};
     const struct state *state = &check_machine(lua, 1)->state;
     lua_newtable(lua);
+    if (machine_is_linux(check_machine(lua, 1)))
+        return 1;
     for (size_t i = 0; i < state->program.thread_count; i++) {
         const struct thread *thread = &state->program.threads[i];
         lua_newtable(lua);
@@ -88,8 +118,14 @@ static int history(lua_State *lua) {
     return 1;
 }
 
+static struct symbols *check_symbols(lua_State *lua) {
+    const struct executable *executable = check_machine(lua, 1)->image->executable;
+    luaL_argcheck(lua, executable, 1, "not a program guest");
+    return executable->symbols;
+}
+
 static int symbol(lua_State *lua) {
-    const struct symbols *symbols = check_machine(lua, 1)->image->executable->symbols;
+    const struct symbols *symbols = check_symbols(lua);
     const struct symbol *found = symbols_by_name(symbols, luaL_checkstring(lua, 2));
     if (!found)
         return 0;
@@ -99,7 +135,7 @@ static int symbol(lua_State *lua) {
 }
 
 static int symbol_names(lua_State *lua) {
-    const struct symbols *symbols = check_machine(lua, 1)->image->executable->symbols;
+    const struct symbols *symbols = check_symbols(lua);
     lua_newtable(lua);
     for (size_t i = 0; i < symbols->count; i++) {
         lua_pushstring(lua, symbols->items[i].name);
@@ -116,19 +152,16 @@ static void set_instruction(lua_State *lua, struct machine *machine, uint64_t ad
     decoded_text(&decoded, text, sizeof text);
     set_string(lua, "text", text);
     set_string(lua, "mnemonic", ZydisMnemonicGetString(decoded.info.mnemonic));
-    lua_pushboolean(lua,
-                    !(regions_flags(&machine->state.program.regions, address) & REGION_SCANNED));
+    lua_pushboolean(
+        lua, !machine_is_linux(machine) &&
+                 !(regions_flags(&machine->state.program.regions, address) & REGION_SCANNED));
     lua_setfield(lua, -2, "generated");
 }
 
-static int locate(lua_State *lua) {
-    struct machine *machine = check_machine(lua, 1);
-    struct symbols *symbols = machine->image->executable->symbols;
-    uint64_t address = luaL_checkinteger(lua, 2);
+void set_place(lua_State *lua, struct symbols *symbols, uint64_t address) {
     const struct symbol *symbol = symbols_by_address(symbols, address);
     const char *file;
     int line;
-    lua_newtable(lua);
     if (symbol) {
         set_string(lua, "symbol", symbol->name);
         set_integer(lua, "offset", address - symbol->address);
@@ -137,6 +170,14 @@ static int locate(lua_State *lua) {
         set_string(lua, "file", file);
         set_integer(lua, "line", line);
     }
+}
+
+static int locate(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    uint64_t address = luaL_checkinteger(lua, 2);
+    lua_newtable(lua);
+    if (!machine_is_linux(machine))
+        set_place(lua, machine->image->executable->symbols, address);
     set_instruction(lua, machine, address);
     return 1;
 }
@@ -145,6 +186,8 @@ void bind_inspection(lua_State *lua) {
     static const luaL_Reg methods[] = {
         {"clock", clock_of},
         {"identity", identity},
+        {"notes", notes},
+        {"fold", fold},
         {"hashes", hashes},
         {"read", read_memory},
         {"registers", registers},

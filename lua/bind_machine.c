@@ -1,7 +1,7 @@
 // Making, running and changing machines.
 #include "lua/bindings.h"
 #include "vmm/journal.h"
-#include "vmm/program/stalls.h"
+
 #include "vmm/run.h"
 
 // What the collector is told that a machine weighs, so that it closes forgotten ones in time.
@@ -32,6 +32,8 @@ struct machine *check_machine(lua_State *lua, int index) {
 struct machine_options check_machine_options(lua_State *lua, int table) {
     luaL_checktype(lua, table, LUA_TTABLE);
     struct machine_options options = {.echo = get_boolean(lua, table, "echo"),
+                                      .shows_console = get_boolean(lua, table, "console"),
+                                      .folds = get_boolean(lua, table, "folds"),
                                       .forgetful = get_boolean(lua, table, "forgetful")};
     const char *engine = get_string(lua, table, "engine", NULL);
     snprintf(options.engine, sizeof options.engine, "%s", engine ? engine : "auto");
@@ -43,9 +45,34 @@ static const char **get_strings(lua_State *lua, const char *key) {
     return to_strings(lua);
 }
 
+// The bytes stay Lua's.
+static struct buffer borrow(lua_State *lua, int table, const char *key) {
+    struct buffer borrowed = {0};
+    borrowed.bytes = (uint8_t *)get_string(lua, table, key, &borrowed.size);
+    return borrowed;
+}
+
+static const struct linux_image *get_linux(lua_State *lua, struct linux_image *image) {
+    if (lua_getfield(lua, 1, "linux") != LUA_TTABLE)
+        return NULL;
+    int table = lua_gettop(lua);
+    lua_getfield(lua, table, "disk");
+    *image = (struct linux_image){.kernel = borrow(lua, table, "kernel"),
+                                  .initramfs = borrow(lua, table, "initramfs"),
+                                  .command_line = borrow(lua, table, "command_line"),
+                                  .job = borrow(lua, table, "job"),
+                                  .disk = *(store_id *)luaL_checkudata(lua, -1, "dejavm.core.disk"),
+                                  .disk_bytes = get_integer(lua, table, "disk_bytes", 0)};
+    return image;
+}
+
 static int create(lua_State *lua) {
+    struct linux_image linux_image;
     struct machine_options options = check_machine_options(lua, 1);
     struct image_recipe recipe = {
+        .linux_image = get_linux(lua, &linux_image),
+        .notes = get_string(lua, 1, "notes", NULL),
+        .counts_instructions = get_boolean(lua, 1, "counts_instructions"),
         .path = get_string(lua, 1, "path", NULL),
         .arguments = get_strings(lua, "arguments"),
         .environment = get_strings(lua, "environment"),
@@ -79,6 +106,9 @@ static void push_stop(lua_State *lua, struct machine *machine, const struct run 
     lua_createtable(lua, 0, 4);
     set_string(lua, "reason", stop_names[run->reason]);
     set_integer(lua, "time_ns", machine->state.clock.now_ns);
+    if (machine->progress.instructions != UNCOUNTED &&
+        machine->engine->operations->counts_instructions)
+        set_integer(lua, "instructions", machine->progress.instructions);
     if (result->ended)
         set_integer(lua, "status", result->status);
     if (run->reason == STOP_MARK)
@@ -86,30 +116,35 @@ static void push_stop(lua_State *lua, struct machine *machine, const struct run 
     if (run->reason == STOP_CRASH) {
         set_integer(lua, "signal", result->signal);
         set_string(lua, "message", result->message);
-        set_integer(lua, "rip", current_thread(&machine->state.program)->cpu.rip);
-        set_integer(lua, "thread", current_thread(&machine->state.program)->number);
+        set_integer(lua, "rip", machine_cpu(machine)->rip);
+        if (!machine_is_linux(machine))
+            set_integer(lua, "thread", current_thread(&machine->state.program)->number);
         if (result->address != NO_ADDRESS)
             set_integer(lua, "address", result->address);
     }
     if (run->reason == STOP_DEADLOCK) {
         char text[2048];
-        stalls_describe_deadlock(machine, text, sizeof text);
+        machine->image->guest->describe_deadlock(machine, text, sizeof text);
         set_string(lua, "message", text);
     }
 }
 
-// Runs in pieces. Before each, the function at index 3 says at which exit to call it again.
+// Runs in pieces. Before each, the function at index 3 says at which exit, or instruction, to call
+// it again.
 static void run_with_checkpoints(lua_State *lua, struct run *run) {
-    uint64_t limit = run->exit_limit;
+    const uint64_t exits = run->exit_limit, instructions = run->instruction_limit;
     do {
         lua_pushvalue(lua, 3);
-        if (lua_pcall(lua, 0, 1, 0) != LUA_OK) {
+        if (lua_pcall(lua, 0, 2, 0) != LUA_OK) {
             run_finish(run);
             lua_error(lua);
         }
-        run->exit_limit = min64(limit, lua_tointeger(lua, -1));
-        lua_pop(lua, 1);
-    } while (machine_run(check_machine(lua, 1), run) == STOP_EXITS && run->exit_limit < limit);
+        run->exit_limit = min64(exits, lua_tointeger(lua, -2));
+        run->instruction_limit = min64(instructions, luaL_optinteger(lua, -1, -1));
+        lua_pop(lua, 2);
+        machine_run(check_machine(lua, 1), run);
+    } while ((run->reason == STOP_EXITS && run->exit_limit < exits) ||
+             (run->reason == STOP_INSTRUCTIONS && run->instruction_limit < instructions));
 }
 
 static int run_machine(lua_State *lua) {
@@ -118,10 +153,15 @@ static int run_machine(lua_State *lua) {
     if (machine->abandoned)
         raise_error(lua, "the machine was stopped by an error; restore a snapshot to use it again");
     struct run run = {.deadline_ns = min64(get_integer(lua, 2, "deadline_ns", NEVER_NS), NEVER_NS),
-                      .exit_limit = get_integer(lua, 2, "exit_limit", UINT64_MAX),
+                      .exit_limit = get_integer(lua, 2, "exit_limit", NO_LIMIT),
+                      .instruction_limit = get_integer(lua, 2, "instruction_limit", NO_LIMIT),
+                      .until_boot = get_boolean(lua, 2, "boot"),
                       .mark = get_string(lua, 2, "mark", NULL)};
     run.text = get_string(lua, 2, "output", &run.text_size);
     luaL_argcheck(lua, !run.text || run.text_size, 2, "empty text");
+    luaL_argcheck(
+        lua, run.instruction_limit == NO_LIMIT || machine->engine->operations->counts_instructions,
+        2, "cannot count");
     if (lua_isfunction(lua, 3))
         run_with_checkpoints(lua, &run);
     else
@@ -155,6 +195,9 @@ static int probe(lua_State *lua) {
                                           "new code", "exit",        NULL};
     static const char *const outcomes[] = {"moved", "at exit", "ended", "gave up"};
     struct machine_handle *handle = check_machine_handle(lua, 1);
+    luaL_argcheck(
+        lua, !machine_is_linux(handle->machine) || strcmp(luaL_checkstring(lua, 2), "none") == 0, 2,
+        "not for Linux");
     struct error error;
     enum probe_outcome outcome =
         probe_advance(&handle->probe, handle->machine, luaL_checkoption(lua, 2, NULL, strides),
@@ -165,9 +208,18 @@ static int probe(lua_State *lua) {
     return 1;
 }
 
+static int start_folding(lua_State *lua) {
+    machine_start_folding(check_machine(lua, 1));
+    return 0;
+}
+
 void bind_machine(lua_State *lua) {
-    static const luaL_Reg methods[] = {
-        {"close", close_machine}, {"run", run_machine}, {"enter", enter}, {"probe", probe}, {0}};
+    static const luaL_Reg methods[] = {{"close", close_machine},
+                                       {"run", run_machine},
+                                       {"enter", enter},
+                                       {"probe", probe},
+                                       {"start_folding", start_folding},
+                                       {0}};
     define_class(lua, MACHINE_CLASS, methods);
     lua_pushcfunction(lua, create);
     lua_setfield(lua, -2, "machine");

@@ -1,5 +1,6 @@
 // Snapshots, and the store that holds their pages.
 #include "lua/bindings.h"
+#include "vmm/storage/snapshot_file.h"
 
 #define SNAPSHOT_CLASS "dejavm.core.snapshot"
 
@@ -48,13 +49,31 @@ static int branch(lua_State *lua) {
     return 1;
 }
 
+static int save(lua_State *lua) {
+    struct error error;
+    if (!snapshot_save(check_snapshot(lua, 1), luaL_checkstring(lua, 2), &error))
+        raise_error(lua, "%s", error.message);
+    return 0;
+}
+
+static int load(lua_State *lua) {
+    struct snapshot **handle = lua_newuserdatauv(lua, sizeof(void *), 0);
+    struct error error;
+    *handle = snapshot_load(bound_host(lua), luaL_checkstring(lua, 1), &error);
+    if (!*handle)
+        raise_error(lua, "%s", error.message);
+    luaL_setmetatable(lua, SNAPSHOT_CLASS);
+    return 1;
+}
+
 static int hash(lua_State *lua) {
     push_hash(lua, snapshot_hash(check_snapshot(lua, 1)));
     return 1;
 }
 
 static int fields(lua_State *lua) {
-    push_fields(lua, state_fields, check_snapshot(lua, 1)->fields.bytes);
+    const struct snapshot *snapshot = check_snapshot(lua, 1);
+    push_fields(lua, snapshot->image->guest->fields, snapshot->fields.bytes);
     return 1;
 }
 
@@ -109,13 +128,16 @@ void bind_snapshot(lua_State *lua) {
         {"close", close_snapshot},
         {"branch", branch},
         {"hash", hash},
+        {"save", save},
         {"fields", fields},
         {"changed_pages", changed_pages},
         {"page", page},
         {0},
     };
-    static const luaL_Reg functions[] = {
-        {"store_stats", stats}, {"set_deduplication", set_deduplication}, {0}};
+    static const luaL_Reg functions[] = {{"store_stats", stats},
+                                         {"load_snapshot", load},
+                                         {"set_deduplication", set_deduplication},
+                                         {0}};
     define_class(lua, MACHINE_CLASS, machine_methods);
     define_class(lua, SNAPSHOT_CLASS, methods);
     luaL_setfuncs(lua, functions, 0);

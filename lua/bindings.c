@@ -125,8 +125,12 @@ int open_core(lua_State *lua) {
     luaL_setfuncs(lua, functions, 0);
     bind_machine(lua);
     bind_inspection(lua);
+    bind_linux(lua);
     bind_snapshot(lua);
     bind_system(lua);
     bind_process(lua);
+    bind_files(lua);
+    bind_archive(lua);
+    bind_disk(lua);
     return 1;
 }

@@ -31,6 +31,9 @@ const char **to_strings(lua_State *lua);
 // Pushes a table of each saved field's bytes by its name.
 void push_fields(lua_State *lua, const struct field *fields, const uint8_t *saved);
 
+// Sets the symbol and the source line of an address, as far as they are known.
+void set_place(lua_State *lua, struct symbols *symbols, uint64_t address);
+
 // Adds methods to a class of userdata. The one named "close" is also its finaliser.
 void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
 
@@ -49,9 +52,13 @@ struct machine_options check_machine_options(lua_State *lua, int table);
 // Each adds its functions to the table on top of the stack.
 void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
+void bind_linux(lua_State *lua);
 void bind_snapshot(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);
+void bind_files(lua_State *lua);
+void bind_archive(lua_State *lua);
+void bind_disk(lua_State *lua);
 
 int open_core(lua_State *lua);
 

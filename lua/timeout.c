@@ -24,6 +24,7 @@ static void interrupt_script(lua_State *lua, lua_Debug *frame) {
 static void tick(int signal) {
     static const char message[] = "dejavm: timed out\n";
     (void)signal;
+    bound_host(ticking_lua)->ticks++;
     if (!deadline_ns || host_clock_ns(CLOCK_KIND_MONOTONIC) < deadline_ns)
         return;
     if (late_ticks++ == GRACE_TICKS) {

@@ -3,39 +3,95 @@
 #include <errno.h>
 #include <inttypes.h>
 
+// Where an address is in the memory tree.
+static bool locate(const struct machine *machine, uint64_t address, uint64_t *place) {
+    *place = address;
+    return !machine_is_linux(machine) ||
+           machine->engine->operations->translate(machine->engine, address, place);
+}
+
+// How many bytes in a row, at most `size`, can be accessed.
+static uint64_t span(const struct machine *machine, uint64_t address, uint64_t size,
+                     unsigned rights) {
+    if (!machine_is_linux(machine))
+        return regions_span(&machine->state.program.regions, address, size, rights);
+    uint64_t done = 0, place;
+    while (done < size && locate(machine, address + done, &place))
+        done += page_remainder(address + done);
+    return min64(done, size);
+}
+
 bool guest_can_access(const struct machine *machine, uint64_t address, uint64_t size,
                       unsigned rights) {
-    return regions_span(&machine->state.program.regions, address, size, rights) == size;
+    return span(machine, address, size, rights) == size;
+}
+
+static void copy_out(struct machine *machine, uint64_t address, bool is_virtual, uint8_t *bytes,
+                     size_t size) {
+    for (size_t done = 0, part; done < size; done += part, address += part) {
+        uint64_t place = address;
+        part = min64(size - done, page_remainder(address));
+        if (!is_virtual || locate(machine, address, &place))
+            memcpy(bytes + done,
+                   machine->engine->operations->read_page(machine->engine, place / PAGE_BYTES) +
+                       place % PAGE_BYTES,
+                   part);
+    }
+}
+
+static void copy_in(struct machine *machine, uint64_t address, bool is_virtual,
+                    const uint8_t *bytes, size_t size) {
+    if (machine->engine->fold)
+        fold_in(machine->engine->fold, hash_bytes(bytes, size).low + address);
+    for (size_t done = 0, part; done < size; done += part, address += part) {
+        uint64_t place = address;
+        part = min64(size - done, page_remainder(address));
+        if (!is_virtual || locate(machine, address, &place))
+            memcpy(
+                machine->engine->operations->write_page(machine->engine, place / PAGE_BYTES, true) +
+                    place % PAGE_BYTES,
+                bytes + done, part);
+    }
 }
 
 bool guest_read(struct machine *machine, uint64_t address, void *bytes, size_t size,
                 unsigned rights) {
-    if (!guest_can_access(machine, address, size, rights))
-        return false;
-    for (size_t done = 0, part; done < size; done += part, address += part) {
-        part = min64(size - done, page_remainder(address));
-        const uint8_t *page =
-            machine->engine->operations->read_page(machine->engine, address / PAGE_BYTES);
-        memcpy((uint8_t *)bytes + done, page + address % PAGE_BYTES, part);
-    }
-    return true;
+    bool is_allowed = guest_can_access(machine, address, size, rights);
+    if (is_allowed)
+        copy_out(machine, address, true, bytes, size);
+    return is_allowed;
 }
 
 bool guest_write(struct machine *machine, uint64_t address, const void *bytes, size_t size,
                  unsigned rights) {
-    if (!guest_can_access(machine, address, size, rights))
-        return false;
-    for (size_t done = 0, part; done < size; done += part, address += part) {
-        part = min64(size - done, page_remainder(address));
-        uint8_t *page =
-            machine->engine->operations->write_page(machine->engine, address / PAGE_BYTES, true);
-        memcpy(page + address % PAGE_BYTES, (const uint8_t *)bytes + done, part);
-    }
-    return true;
+    bool is_allowed = guest_can_access(machine, address, size, rights);
+    if (is_allowed)
+        copy_in(machine, address, true, bytes, size);
+    return is_allowed;
+}
+
+static bool is_in_ram(const struct machine *machine, uint64_t address, uint64_t size) {
+    uint64_t ram_end = machine->engine->board->ram_end(machine);
+    uint64_t end = address < DEVICE_GAP_END ? min64(ram_end, DEVICE_GAP_START) : ram_end;
+    return address <= end && size <= end - address;
+}
+
+bool physical_read(struct machine *machine, uint64_t address, void *bytes, size_t size) {
+    bool is_allowed = is_in_ram(machine, address, size);
+    if (is_allowed)
+        copy_out(machine, address, false, bytes, size);
+    return is_allowed;
+}
+
+bool physical_write(struct machine *machine, uint64_t address, const void *bytes, size_t size) {
+    bool is_allowed = is_in_ram(machine, address, size);
+    if (is_allowed)
+        copy_in(machine, address, false, bytes, size);
+    return is_allowed;
 }
 
 int guest_read_string(struct machine *machine, uint64_t address, char *text, size_t capacity) {
-    size_t size = regions_span(&machine->state.program.regions, address, capacity, RIGHT_READ);
+    size_t size = span(machine, address, capacity, RIGHT_READ);
     guest_read(machine, address, text, size, RIGHT_READ);
     if (memchr(text, 0, size))
         return 0;
@@ -45,8 +101,7 @@ int guest_read_string(struct machine *machine, uint64_t address, char *text, siz
 
 size_t guest_fetch(struct machine *machine, uint64_t address,
                    uint8_t bytes[MAX_INSTRUCTION_BYTES]) {
-    size_t size = regions_span(&machine->state.program.regions, address, MAX_INSTRUCTION_BYTES,
-                               RIGHT_EXECUTE);
+    size_t size = span(machine, address, MAX_INSTRUCTION_BYTES, RIGHT_EXECUTE);
     guest_read(machine, address, bytes, size, RIGHT_EXECUTE);
     return size;
 }
@@ -56,6 +111,5 @@ bool fail_unmapped(const struct machine *machine, const char *verb, uint64_t add
     return fail(error,
                 "cannot %s %" PRIu64 " bytes at address 0x%" PRIx64
                 ": guest memory is not mapped at 0x%" PRIx64,
-                verb, size, address,
-                address + regions_span(&machine->state.program.regions, address, size, 0));
+                verb, size, address, address + span(machine, address, size, 0));
 }

@@ -1,8 +1,8 @@
-// The VMM's only way to guest memory. Every range is checked against the regions, and every write
-// is tracked like the guest's own.
+// The VMM's only way to guest memory. Every range is checked, against a program's regions or the
+// page tables that Linux has loaded, and every write is tracked like the guest's own.
 //
-// `rights` are what the whole range must have; with 0, being mapped is enough. A refused access
-// changes nothing.
+// `rights` are what the whole range must have in a program; with 0, being mapped is enough. A
+// refused access changes nothing.
 #pragma once
 
 #include "vmm/cpu/decode.h"
@@ -14,6 +14,10 @@ bool guest_read(struct machine *machine, uint64_t address, void *bytes, size_t s
                 unsigned rights);
 bool guest_write(struct machine *machine, uint64_t address, const void *bytes, size_t size,
                  unsigned rights);
+
+// RAM by physical address, in a Linux guest.
+bool physical_read(struct machine *machine, uint64_t address, void *bytes, size_t size);
+bool physical_write(struct machine *machine, uint64_t address, const void *bytes, size_t size);
 
 // Reads a string that ends in NUL. Returns 0, -EFAULT, or -ENAMETOOLONG with as much as fits.
 int guest_read_string(struct machine *machine, uint64_t address, char *text, size_t capacity);

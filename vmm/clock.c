@@ -5,6 +5,8 @@
 const struct field clock_fields[] = {
     FIELD(struct clock, now_ns),
     FIELD(struct clock, exits),
+    FIELD(struct clock, busy_ns),
+    FIELD(struct clock, counts_instructions),
     FIELD(struct clock, wall_offset_ns),
     FIELD(struct clock, monotonic_offset_ns),
     {0},

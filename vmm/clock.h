@@ -1,5 +1,5 @@
-// Virtual time. `now_ns` only grows, and grows at every exit, so it also names a position in a run:
-// faults, deadlines and journal entries are all stamped with it.
+// Virtual time. `now_ns` only grows, and grows at every exit or instruction, so it also names a
+// position in a run: faults, deadlines and journal entries are all stamped with it.
 #pragma once
 
 #include "vmm/fields.h"
@@ -17,6 +17,8 @@
 
 struct clock {
     uint64_t now_ns, exits;
+    uint64_t busy_ns;             // the part of `now_ns` that was not idle
+    uint64_t counts_instructions; // clock `instructions`, on which each takes 1 ns; or else `exits`
     uint64_t wall_offset_ns, monotonic_offset_ns; // from `now_ns`, modulo 2^64
 };
 

@@ -43,6 +43,8 @@ struct engine {
     const struct board *board;     // for a kernel, and then `hooks.context` is the machine
     struct system_cpu *system;
     struct engine_hooks hooks;
+    uint64_t
+        *fold; // if set, an engine that counts mixes the registers into it after each instruction
     bool has_untracked_writes; // set by whoever makes them
 };
 
@@ -84,6 +86,12 @@ struct engine_operations {
 // The rights that a page has now.
 static inline unsigned engine_rights(const struct engine *engine, uint64_t page, uint64_t flags) {
     unsigned rights = region_rights(flags);
-    return rights & RIGHT_EXECUTE ? engine->hooks.narrow_rights(engine->hooks.context, page, rights)
-                                  : rights;
+    return rights & RIGHT_EXECUTE && engine->hooks.narrow_rights
+               ? engine->hooks.narrow_rights(engine->hooks.context, page, rights)
+               : rights;
+}
+
+// A difference in `value` stays in the fold for good.
+static inline void fold_in(uint64_t *fold, uint64_t value) {
+    *fold = ((*fold << 23 | *fold >> 41) ^ value) * 0x9e3779b97f4a7c15;
 }

@@ -60,6 +60,32 @@ const uint8_t *fields_restore(const struct field *fields, void *object, const ui
     return saved;
 }
 
+// Moves `*at` past the fields. False if they do not lie within `size`, or an array is too long.
+static bool measure(const struct field *fields, const uint8_t *saved, size_t size, size_t *at) {
+    for (const struct field *field = fields; field->name; field++) {
+        uint64_t repeats = field->members ? 1 : 0, own = field->members ? 0 : field->size;
+        if (field->element_size) {
+            own = sizeof repeats;
+            repeats = size - *at >= own ? load64(saved + *at) : 0;
+            if (repeats > field->size / field->element_size)
+                return false;
+        } else if (own >= LARGE_BYTES) {
+            own = *at < size && saved[*at] ? own + 1 : 1;
+        }
+        if (own > size - *at)
+            return false;
+        for (*at += own; repeats > 0; repeats--)
+            if (!measure(field->members, saved, size, at))
+                return false;
+    }
+    return true;
+}
+
+bool fields_fit(const struct field *fields, const uint8_t *saved, size_t size) {
+    size_t at = 0;
+    return measure(fields, saved, size, &at) && at == size;
+}
+
 struct walk {
     const uint8_t *saved;
     field_visitor *visit;

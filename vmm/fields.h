@@ -31,6 +31,9 @@ struct field {
 // Appends the object's canonical bytes: equal states give equal bytes.
 void fields_save(const struct field *fields, const void *object, struct buffer *saved);
 
+// Whether bytes from outside have the shape that fields_save() gives.
+bool fields_fit(const struct field *fields, const uint8_t *saved, size_t size);
+
 // Reads what fields_save() wrote, and returns where it ends.
 const uint8_t *fields_restore(const struct field *fields, void *object, const uint8_t *saved);
 

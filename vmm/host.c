@@ -1,5 +1,7 @@
 #include "vmm/host.h"
 
+#include "vmm/interp/interp.h"
+
 void host_start(struct host *host) {
     *host = (struct host){.store = store_create()};
 }
@@ -16,11 +18,15 @@ const struct kvm_device *host_kvm(struct host *host, struct error *error) {
     return host->kvm;
 }
 
-struct engine *host_create_engine(struct host *host, const char *name, struct error *error) {
-    if (strcmp(name, "auto") != 0 && strcmp(name, "kvm") != 0) {
-        fail(error, "this version has no %s engine; use kvm", name);
+struct engine *host_create_engine(struct host *host, const char *name, bool must_count,
+                                  struct error *error) {
+    bool wants_kvm = strcmp(name, "kvm") == 0;
+    if (wants_kvm && must_count) {
+        fail(error, "the kvm engine cannot count instructions, which clock `instructions`, Linux "
+                    "guests and --exact need; use the soft engine");
         return NULL;
     }
-    const struct kvm_device *device = host_kvm(host, error);
-    return device ? kvm_engine_create(device, host->store, error) : NULL;
+    if (wants_kvm || (strcmp(name, "auto") == 0 && !must_count && host_kvm(host, error)))
+        return host_kvm(host, error) ? kvm_engine_create(host->kvm, host->store, error) : NULL;
+    return interp_engine_create(host->store, &host->ticks);
 }

@@ -5,14 +5,14 @@
 
 #include <signal.h>
 
-// The embedder is expected to interrupt the process with a signal at this interval. It is what
-// lets a run notice a time-out, or a thread that spins.
+// The embedder is expected to interrupt the process with a signal at this interval, and to count
+// `ticks` up. It is what lets a run notice a time-out, or a thread that spins.
 enum { HOST_TICK_MS = 100 };
 
 struct host {
     struct store *store;
     struct kvm_device *kvm; // opened when first needed
-    volatile sig_atomic_t out_of_time;
+    volatile sig_atomic_t ticks, out_of_time;
     bool clock_was_read; // by any guest; the checker then spaces its runs out
 };
 
@@ -21,5 +21,6 @@ void host_finish(struct host *host);
 
 const struct kvm_device *host_kvm(struct host *host, struct error *error);
 
-// `name` is "auto" or an engine's.
-struct engine *host_create_engine(struct host *host, const char *name, struct error *error);
+// `name` is an engine's, or "auto" for the fastest that works here and can do what is asked.
+struct engine *host_create_engine(struct host *host, const char *name, bool must_count,
+                                  struct error *error);

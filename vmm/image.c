@@ -4,21 +4,56 @@
 
 #include <stdlib.h>
 
-struct image *image_create(const struct image_recipe *recipe, struct error *error) {
+struct image *image_create_empty(struct store *store, const struct guest_kind *guest) {
     struct image *image = allocate(sizeof *image);
-    *image = (struct image){.references = 1,
-                            .leaks = recipe->leaks,
-                            .tape.source = recipe->input,
-                            .executable = executable_open(recipe->path, error)};
-    if (!image->executable || !files_gather(&image->files, recipe->with, error)) {
+    *image = (struct image){.references = 1, .store = store, .guest = guest};
+    return image;
+}
+
+static bool gather_program(struct image *image, const struct image_recipe *recipe,
+                           struct error *error) {
+    image->executable = executable_open(recipe->path, error);
+    if (!image->executable || !files_gather(&image->files, recipe->with, error))
+        return false;
+    for (const char *const *argument = recipe->arguments; *argument; argument++)
+        buffer_append(&image->arguments, *argument, strlen(*argument) + 1);
+    image->digest = hash_extend(files_digest(&image->files), image->executable->file.bytes,
+                                image->executable->file.size);
+    return true;
+}
+
+static void copy_part(struct image *image, struct buffer *to, const struct buffer *from) {
+    buffer_append(to, from->bytes, from->size);
+    image->digest = hash_extend(image->digest, from->bytes, from->size);
+}
+
+static void gather_linux(struct image *image, const struct linux_image *given) {
+    struct linux_image *own = &image->linux_image;
+    own->disk = tree_retain(image->store, given->disk);
+    own->disk_bytes = given->disk_bytes;
+    copy_part(image, &own->kernel, &given->kernel);
+    copy_part(image, &own->initramfs, &given->initramfs);
+    copy_part(image, &own->command_line, &given->command_line);
+    own->boot_digest = image->digest;
+    copy_part(image, &own->job, &given->job);
+    struct hash disk = tree_hash(image->store, own->disk);
+    image->digest = hash_extend(image->digest, &disk, sizeof disk);
+}
+
+struct image *image_create(struct store *store, const struct image_recipe *recipe,
+                           struct error *error) {
+    struct image *image =
+        image_create_empty(store, recipe->linux_image ? &linux_guest : &program_guest);
+    image->leaks = recipe->leaks;
+    image->tape.source = recipe->input;
+    buffer_append(&image->tape.held, recipe->input_bytes, recipe->input_size);
+    buffer_append(&image->notes, recipe->notes, recipe->notes ? strlen(recipe->notes) : 0);
+    if (recipe->linux_image) {
+        gather_linux(image, recipe->linux_image);
+    } else if (!gather_program(image, recipe, error)) {
         image_release(image);
         return NULL;
     }
-    for (const char *const *argument = recipe->arguments; *argument; argument++)
-        buffer_append(&image->arguments, *argument, strlen(*argument) + 1);
-    buffer_append(&image->tape.held, recipe->input_bytes, recipe->input_size);
-    image->digest = hash_extend(files_digest(&image->files), image->executable->file.bytes,
-                                image->executable->file.size);
     return image;
 }
 
@@ -33,8 +68,16 @@ void image_release(struct image *image) {
     if (image->executable)
         executable_close(image->executable);
     files_free(&image->files);
-    buffer_free(&image->arguments);
-    buffer_free(&image->tape.held);
+    tree_release(image->store, image->linux_image.disk);
+    struct buffer *buffers[] = {&image->linux_image.kernel,
+                                &image->linux_image.initramfs,
+                                &image->linux_image.command_line,
+                                &image->linux_image.job,
+                                &image->notes,
+                                &image->arguments,
+                                &image->tape.held};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
     free(image->warnings.items);
     free(image);
 }

@@ -2,6 +2,8 @@
 // the host once, and shared by every branch and snapshot of that machine.
 #pragma once
 
+#include "vmm/guest.h"
+#include "vmm/linux/image.h"
 #include "vmm/program/executable.h"
 #include "vmm/program/files.h"
 
@@ -9,9 +11,12 @@
 
 // Lists of strings end with NULL.
 struct image_recipe {
+    const struct linux_image *linux_image; // copied; or NULL for a program, which is:
     const char *path;
     const char *const *arguments, *const *environment, *const *with;
+    const char *notes; // kept for the embedder; may be NULL
     uint64_t memory_bytes;
+    bool counts_instructions;
     uint32_t leaks; // a bit for each enum leak
     FILE *input;    // read as far as the guest asks; or NULL, and then:
     const void *input_bytes;
@@ -27,10 +32,14 @@ struct tape {
 
 struct image {
     size_t references;
-    struct executable *executable;
+    struct store *store;
+    const struct guest_kind *guest;
+    struct linux_image linux_image;
+    struct executable *executable; // NULL for Linux
     struct files files;
+    struct buffer notes;
     struct buffer arguments; // each ends with NUL
-    struct hash digest;      // of the executable and the files
+    struct hash digest;      // of all that the guest can read later
     uint32_t leaks;
     struct tape tape;
     struct {
@@ -40,6 +49,8 @@ struct image {
     bool warned_of_spin;
 };
 
-struct image *image_create(const struct image_recipe *recipe, struct error *error);
+struct image *image_create_empty(struct store *store, const struct guest_kind *guest);
+struct image *image_create(struct store *store, const struct image_recipe *recipe,
+                           struct error *error);
 struct image *image_retain(struct image *image);
 void image_release(struct image *image);

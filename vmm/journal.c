@@ -1,7 +1,6 @@
 #include "vmm/journal.h"
 
 #include "vmm/access.h"
-#include "vmm/program/threads.h"
 
 #include <inttypes.h>
 
@@ -12,16 +11,28 @@ const char *const entry_names[ENTRY_KINDS] = {
 
 static bool set_register(struct machine *machine, uint64_t number,
                          const struct register_change *change, struct error *error) {
-    struct thread *thread = thread_find(&machine->state.program, number);
-    if (!thread)
+    struct cpu *cpu = machine_cpu_of(machine, number);
+    if (!cpu)
         return fail(error, "there is no thread %" PRIu64, number);
     if (change->index < GPR_COUNT)
-        thread->cpu.gpr[change->index] = change->value;
-    else if (change->value < USER_ADDRESS_END)
-        thread->cpu.rip = change->value;
+        cpu->gpr[change->index] = change->value;
+    else if (change->value < USER_ADDRESS_END || machine_is_linux(machine))
+        cpu->rip = change->value;
     else
         return fail(error, "rip cannot be %#" PRIx64 ", which is outside the address space",
                     change->value);
+    return true;
+}
+
+static bool add_fault(struct machine *machine, const struct fault *fault, struct error *error) {
+    bool needs_program = fault->kind != FAULT_CLOCK_JUMP && fault->kind != FAULT_FLIP &&
+                         (fault->kind != FAULT_KILL || fault->target);
+    if (needs_program && machine_is_linux(machine))
+        return fail(error, "faults on system calls and threads are for program guests; a Linux "
+                           "guest takes clock_jump, flip, and kill with no thread");
+    if (!faults_add(&machine->state.faults, fault))
+        return fail(error, "a machine holds at most %d pending faults", MAX_FAULTS);
+    machine_settle(machine);
     return true;
 }
 
@@ -34,10 +45,7 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
     case ENTRY_REGISTER:
         return set_register(machine, target, data, error);
     case ENTRY_FAULT:
-        if (!faults_add(&machine->state.faults, data))
-            return fail(error, "a machine holds at most %d pending faults", MAX_FAULTS);
-        machine_settle(machine);
-        return true;
+        return add_fault(machine, data, error);
     case ENTRY_SEED:
         random_seed(&machine->state.random, target);
         return true;
@@ -50,7 +58,8 @@ bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t targe
                    size_t size, struct error *error) {
     if (!carry_out(machine, kind, target, data, size, error))
         return false;
-    struct entry entry = {machine->state.clock.now_ns, kind, target};
+    struct entry entry = {machine->state.clock.now_ns, machine->progress.instructions, kind,
+                          target};
     uint8_t *record = history_append(&machine->histories[HISTORY_JOURNAL], sizeof entry + size);
     memcpy(record, &entry, sizeof entry);
     if (size)

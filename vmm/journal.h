@@ -18,7 +18,8 @@ extern const char *const entry_names[ENTRY_KINDS];
 
 // A record of the journal is this, followed by its data.
 struct entry {
-    uint64_t time_ns, kind, target;
+    uint64_t time_ns, instructions; // on clock `exits`, the second tells apart places between exits
+    uint64_t kind, target;
 };
 
 struct register_change {

@@ -1,7 +1,7 @@
 #include "vmm/machine.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/program/loader.h"
+
 #include "vmm/program/stalls.h"
 #include "vmm/program/suspects.h"
 #include "vmm/program/threads.h"
@@ -23,16 +23,38 @@ static unsigned narrow_rights(void *context, uint64_t page, unsigned rights) {
 
 static bool interrupted(void *context, const struct cpu *sample) {
     struct machine *machine = context;
-    stalls_observe(machine, sample);
+    if (!machine_is_linux(machine) && !machine->state.clock.counts_instructions)
+        stalls_observe(machine, sample);
     machine->abandoned = machine->host->out_of_time ||
                          (machine->give_up_host_ns &&
                           host_clock_ns(CLOCK_KIND_MONOTONIC) > machine->give_up_host_ns);
     return machine->abandoned;
 }
 
+void machine_count(struct machine *machine, uint64_t instructions) {
+    struct clock *clock = &machine->state.clock;
+    if (machine->progress.instructions != UNCOUNTED)
+        machine->progress.instructions += instructions;
+    if (clock->counts_instructions) {
+        clock->now_ns += instructions;
+        clock->busy_ns += instructions;
+    }
+}
+
+static void count(void *machine, uint64_t instructions) {
+    machine_count(machine, instructions);
+}
+
+void machine_start_folding(struct machine *machine) {
+    machine->progress.fold = 0;
+    machine->engine->fold = &machine->progress.fold;
+}
+
 struct machine *machine_create_empty(struct host *host, struct image *image,
+                                     bool counts_instructions,
                                      const struct machine_options *options, struct error *error) {
-    struct engine *engine = host_create_engine(host, options->engine, error);
+    struct engine *engine =
+        host_create_engine(host, options->engine, counts_instructions || options->folds, error);
     if (!engine)
         return NULL;
     struct machine *machine = reserve(MACHINE_BYTES);
@@ -41,24 +63,32 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
     machine->image = image_retain(image);
     machine->engine = engine;
     machine->options = *options;
-    engine->regions = &machine->state.program.regions;
-    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted};
+    engine->board = image->guest->board;
+    if (engine->board)
+        engine->system = &machine->state.pc.system;
+    else
+        engine->regions = &machine->state.program.regions;
+    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count};
+    if (options->folds)
+        machine_start_folding(machine);
     return machine;
 }
 
 struct machine *machine_create(struct host *host, const struct image_recipe *recipe,
                                const struct machine_options *options, uint64_t seed,
                                struct error *error) {
-    struct image *image = image_create(recipe, error);
+    struct image *image = image_create(host->store, recipe, error);
     if (!image)
         return NULL;
-    struct machine *machine = machine_create_empty(host, image, options, error);
+    bool counts = recipe->counts_instructions || recipe->linux_image;
+    struct machine *machine = machine_create_empty(host, image, counts, options, error);
     image_release(image);
     if (!machine)
         return NULL;
-    machine->state.clock.wall_offset_ns = WALL_START_NS;
+    machine->state.clock =
+        (struct clock){.counts_instructions = counts, .wall_offset_ns = WALL_START_NS};
     random_seed(&machine->state.random, seed);
-    if (program_load(machine, recipe, error))
+    if (machine->image->guest->load(machine, recipe, error))
         return machine;
     machine_destroy(machine);
     return NULL;
@@ -76,9 +106,16 @@ void machine_synchronise(struct machine *machine) {
     machine->engine->operations->release_cpu(machine->engine);
 }
 
+struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread) {
+    if (machine_is_linux(machine))
+        return thread == 1 ? machine_cpu(machine) : NULL;
+    struct thread *found = thread_find(&machine->state.program, thread);
+    return found ? &found->cpu : NULL;
+}
+
 void machine_settle(struct machine *machine) {
     faults_apply_due(machine);
-    threads_end_due_waits(machine);
+    machine->image->guest->settle(machine);
 }
 
 void machine_exit(struct machine *machine, int status) {

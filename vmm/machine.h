@@ -12,13 +12,24 @@ enum { HISTORY_JOURNAL, HISTORY_STDOUT, HISTORY_STDERR, HISTORIES };
 // How a machine is attached to this process. None of it changes what the guest does.
 struct machine_options {
     char engine[16];
-    bool echo;      // the guest's output is also ours
-    bool forgetful; // keeps no output and no input, and so must never be restored
+    bool echo;          // the guest's output is also ours
+    bool shows_console; // the kernel's console goes to our standard error
+    bool folds;         // keeps `progress.fold`
+    bool forgetful;     // keeps no output and no input, and so must never be restored
 };
 
 // Hides code from the guest's CPU until it is reached; see checker/trace.c.
 struct veil {
     unsigned (*narrow_rights)(struct veil *veil, uint64_t page, unsigned rights);
+};
+
+#define UNCOUNTED UINT64_MAX
+
+// What is known of the way to a state. The guest cannot see it and not every engine can tell, so it
+// travels with snapshots but is no part of a hash.
+struct progress {
+    uint64_t instructions; // or UNCOUNTED
+    uint64_t fold;         // of every instruction's effect, and of all that the VMM wrote
 };
 
 struct machine {
@@ -27,6 +38,8 @@ struct machine {
     struct engine *engine;
     struct machine_options options;
     struct history *histories[HISTORIES];
+
+    struct progress progress;
 
     struct run *run; // the one in progress
     struct veil *veil;
@@ -46,12 +59,29 @@ struct machine *machine_create(struct host *host, const struct image_recipe *rec
 
 // A machine with no state yet, to restore into. Takes a new reference to the image.
 struct machine *machine_create_empty(struct host *host, struct image *image,
+                                     bool counts_instructions,
                                      const struct machine_options *options, struct error *error);
 
 void machine_destroy(struct machine *machine);
 
 // Brings `state` up to date with the registers that the engine keeps, for reading or changing.
 void machine_synchronise(struct machine *machine);
+
+static inline struct cpu *machine_cpu(struct machine *machine) {
+    return machine->image->guest->cpu(machine);
+}
+
+// The registers of a living thread, or NULL. To the VMM, Linux is thread 1.
+struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread);
+
+static inline bool machine_is_linux(const struct machine *machine) {
+    return machine->image->guest == &linux_guest;
+}
+
+void machine_count(struct machine *machine, uint64_t instructions);
+
+// Starts `progress.fold` afresh, on an engine that counts.
+void machine_start_folding(struct machine *machine);
 
 // Applies what is due at the present time: faults, and the end of waits.
 void machine_settle(struct machine *machine);

@@ -1,13 +1,17 @@
 #include "vmm/run.h"
 
-#include "vmm/program/exits.h"
-#include "vmm/program/suspects.h"
-#include "vmm/program/threads.h"
-
 const char *const stop_names[STOP_REASONS] = {
-    [STOP_NONE] = "none",   [STOP_OUTPUT] = "output",     [STOP_TIME] = "time",
-    [STOP_EXITS] = "exits", [STOP_MARK] = "mark",         [STOP_EXIT] = "exit",
-    [STOP_CRASH] = "crash", [STOP_DEADLOCK] = "deadlock", [STOP_TIMEOUT] = "timeout",
+    [STOP_NONE] = "none",
+    [STOP_OUTPUT] = "output",
+    [STOP_TIME] = "time",
+    [STOP_EXITS] = "exits",
+    [STOP_INSTRUCTIONS] = "instructions",
+    [STOP_BOOT] = "boot",
+    [STOP_MARK] = "mark",
+    [STOP_EXIT] = "exit",
+    [STOP_CRASH] = "crash",
+    [STOP_DEADLOCK] = "deadlock",
+    [STOP_TIMEOUT] = "timeout",
     [STOP_ERROR] = "error",
 };
 
@@ -18,15 +22,19 @@ static enum stop_reason ending(const struct machine *machine) {
     return result->signal ? STOP_CRASH : STOP_EXIT;
 }
 
+static uint64_t next_event_ns(struct machine *machine) {
+    return min64(machine->image->guest->next_event_ns(machine),
+                 faults_next_ns(&machine->state.faults, machine->state.clock.now_ns));
+}
+
 enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) {
     struct clock *clock = &machine->state.clock;
     while (!ending(machine)) {
         if (clock->now_ns >= deadline_ns)
             return STOP_TIME;
-        if (threads_schedule(machine))
+        if (machine->image->guest->choose(machine))
             return STOP_NONE;
-        uint64_t next_ns = min64(threads_next_wake_ns(machine),
-                                 faults_next_ns(&machine->state.faults, clock->now_ns));
+        uint64_t next_ns = next_event_ns(machine);
         if (next_ns >= NEVER_NS)
             return STOP_DEADLOCK;
         clock->now_ns = min64(next_ns, deadline_ns);
@@ -35,17 +43,38 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) 
     return ending(machine);
 }
 
-static void run_to_next_exit(struct machine *machine, struct run *run) {
+// On clock `instructions` a stretch ends at the very instruction at which something is due.
+static uint64_t stretch_limit(struct machine *machine, const struct run *run) {
+    const struct clock *clock = &machine->state.clock;
+    uint64_t limit = run->instruction_limit == NO_LIMIT
+                         ? NO_LIMIT
+                         : run->instruction_limit - machine->progress.instructions;
+    return clock->counts_instructions
+               ? min64(limit, min64(run->deadline_ns, next_event_ns(machine)) - clock->now_ns)
+               : limit;
+}
+
+static void serve(struct machine *machine, const struct engine_exit *exit) {
+    struct clock *clock = &machine->state.clock;
+    machine->image->guest->serve(machine, exit);
+    machine_count(machine, 1);
+    clock->exits++;
+    if (!clock->counts_instructions) {
+        clock->now_ns += EXIT_COST_NS;
+        clock->busy_ns += EXIT_COST_NS;
+    }
+}
+
+static void run_stretch(struct machine *machine, struct run *run) {
     struct engine_exit exit;
-    if (!program_execute(machine, false, &exit, &run->error)) {
+    if (!machine->image->guest->execute(machine, stretch_limit(machine, run), &exit, &run->error)) {
         machine->abandoned = true;
         run->reason = STOP_ERROR;
     } else if (exit.kind == EXIT_ABANDONED) {
         run->reason = STOP_TIMEOUT;
     } else {
-        program_handle_exit(machine, &exit);
-        machine->state.clock.now_ns += EXIT_COST_NS;
-        machine->state.clock.exits++;
+        if (exit.kind != EXIT_STEPPED)
+            serve(machine, &exit);
         machine_settle(machine);
     }
 }
@@ -58,8 +87,11 @@ enum stop_reason machine_run(struct machine *machine, struct run *run) {
             run->reason = STOP_TIMEOUT;
         else if (machine->state.clock.exits >= run->exit_limit && !ending(machine))
             run->reason = STOP_EXITS;
+        else if (run->instruction_limit != NO_LIMIT &&
+                 machine->progress.instructions >= run->instruction_limit && !ending(machine))
+            run->reason = STOP_INSTRUCTIONS;
         else if (!(run->reason = machine_prepare(machine, run->deadline_ns)))
-            run_to_next_exit(machine, run);
+            run_stretch(machine, run);
     }
     machine->run = NULL;
     return run->reason;
@@ -86,4 +118,9 @@ void run_saw_mark(struct run *run, const char *name) {
         snprintf(run->mark_reached, sizeof run->mark_reached, "%s", name);
         run->reason = STOP_MARK;
     }
+}
+
+void run_saw_boot(struct run *run) {
+    if (run->until_boot)
+        run->reason = STOP_BOOT;
 }

@@ -8,6 +8,8 @@ enum stop_reason {
     STOP_OUTPUT,
     STOP_TIME,
     STOP_EXITS,
+    STOP_INSTRUCTIONS,
+    STOP_BOOT,
     STOP_MARK,
     STOP_EXIT,
     STOP_CRASH,
@@ -24,8 +26,9 @@ enum { MAX_MARK_BYTES = 256 };
 // A run ends at the first condition that holds. It can be continued, and then remembers the output
 // that it has seen.
 struct run {
-    uint64_t deadline_ns, exit_limit; // as the machine's clock counts them
-    const char *text;                 // to appear in new standard output, or NULL
+    uint64_t deadline_ns, exit_limit, instruction_limit; // counted from the start, or NO_LIMIT
+    bool until_boot;
+    const char *text; // to appear in new standard output, or NULL
     size_t text_size;
     const char *mark; // "" for any mark, or NULL
 
@@ -38,9 +41,10 @@ struct run {
 enum stop_reason machine_run(struct machine *machine, struct run *run);
 void run_finish(struct run *run);
 
-// Lets time pass until a thread can run, and picks it. Returns STOP_NONE, or why none will.
+// Lets time pass until there is something to run. Returns STOP_NONE, or why nothing will.
 enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns);
 
 // The guest did something that a run may be waiting for.
 void run_saw_output(struct run *run, const uint8_t *bytes, size_t size);
 void run_saw_mark(struct run *run, const char *name);
+void run_saw_boot(struct run *run);

@@ -9,13 +9,14 @@ struct snapshot *snapshot_take(struct machine *machine) {
     struct snapshot *snapshot = allocate(sizeof *snapshot);
     snapshot->host = machine->host;
     snapshot->image = image_retain(machine->image);
-    snapshot->options = machine->options;
+    snapshot->progress = machine->progress;
+    snapshot->counts_instructions = machine->state.clock.counts_instructions;
     for (size_t i = 0; i < HISTORIES; i++)
         snapshot->histories[i] = history_retain(machine->histories[i]);
     snapshot->root =
         tree_retain(machine->host->store, machine->engine->operations->commit(machine->engine));
     machine_synchronise(machine);
-    fields_save(state_fields, &machine->state, &snapshot->fields);
+    fields_save(machine->image->guest->fields, &machine->state, &snapshot->fields);
     return snapshot;
 }
 
@@ -41,15 +42,16 @@ static void remap_missing(struct engine *engine, const struct region *these, siz
                                       these[i].end / PAGE_BYTES);
 }
 
-static void restore_fields(const struct snapshot *snapshot, struct machine *machine) {
+static void restore_program(const struct snapshot *snapshot, struct machine *machine) {
     const struct regions *regions = &machine->state.program.regions;
     size_t old_count = regions->count;
     struct region *old = duplicate(regions->items, old_count * sizeof *old);
     machine_synchronise(machine);
-    fields_restore(state_fields, &machine->state, snapshot->fields.bytes);
+    fields_restore(program_guest.fields, &machine->state, snapshot->fields.bytes);
     remap_missing(machine->engine, old, old_count, regions->items, regions->count);
     remap_missing(machine->engine, regions->items, regions->count, old, old_count);
     free(old);
+    suspects_remap(machine);
 }
 
 bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
@@ -57,6 +59,9 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
     if (!hash_equal(snapshot->image->digest, machine->image->digest))
         return fail(error, "the snapshot is of another program, or of other files, than this "
                            "machine; use snapshot:branch() to get a machine for it");
+    if (snapshot->counts_instructions && !machine->engine->operations->counts_instructions)
+        return fail(error,
+                    "the snapshot is on clock `instructions`, which the kvm engine cannot keep");
     image_retain(snapshot->image);
     image_release(machine->image);
     machine->image = snapshot->image;
@@ -65,8 +70,11 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
         machine->histories[i] = history_retain(snapshot->histories[i]);
     }
     machine->engine->operations->checkout(machine->engine, snapshot->root);
-    restore_fields(snapshot, machine);
-    suspects_remap(machine);
+    if (machine_is_linux(machine))
+        fields_restore(linux_guest.fields, &machine->state, snapshot->fields.bytes);
+    else
+        restore_program(snapshot, machine);
+    machine->progress = snapshot->progress;
     machine->abandoned = false;
     machine->stall.ticks = 0;
     return true;
@@ -74,7 +82,8 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
 
 struct machine *snapshot_branch(const struct snapshot *snapshot,
                                 const struct machine_options *options, struct error *error) {
-    struct machine *machine = machine_create_empty(snapshot->host, snapshot->image, options, error);
+    struct machine *machine = machine_create_empty(snapshot->host, snapshot->image,
+                                                   snapshot->counts_instructions, options, error);
     if (machine)
         snapshot_restore(snapshot, machine, error);
     return machine;
@@ -88,7 +97,11 @@ struct hash snapshot_hash(const struct snapshot *snapshot) {
 struct machine_hashes machine_hashes(struct machine *machine) {
     struct snapshot *now = snapshot_take(machine);
     struct buffer registers = {0};
-    for (size_t i = 0; i < machine->state.program.thread_count; i++)
+    if (machine_is_linux(machine)) {
+        fields_save(cpu_fields, &machine->state.pc.cpu, &registers);
+        fields_save(system_cpu_fields, &machine->state.pc.system, &registers);
+    }
+    for (size_t i = 0; !machine_is_linux(machine) && i < machine->state.program.thread_count; i++)
         fields_save(cpu_fields, &machine->state.program.threads[i].cpu, &registers);
     struct machine_hashes hashes = {snapshot_hash(now), tree_hash(now->host->store, now->root),
                                     hash_bytes(registers.bytes, registers.size)};

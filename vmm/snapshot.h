@@ -7,8 +7,9 @@
 struct snapshot {
     struct host *host;
     struct image *image;
-    struct machine_options options;
     struct history *histories[HISTORIES];
+    struct progress progress;
+    bool counts_instructions;
     store_id root;
     struct buffer fields;
 };
@@ -21,7 +22,7 @@ struct machine_hashes {
 struct snapshot *snapshot_take(struct machine *machine);
 void snapshot_destroy(struct snapshot *snapshot);
 
-// Fails, changing nothing, for a snapshot of another program.
+// Fails, changing nothing, for a snapshot of another program or one that the engine cannot run.
 bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
                       struct error *error);
 

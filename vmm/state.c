@@ -18,7 +18,7 @@ const struct field state_fields[] = {
     STREAM("stdout", 1),
     STREAM("stderr", 2),
     FIELD_STRUCT(struct state, result, result_fields),
-    FIELD_INLINE(struct state, program, process_fields),
+
     FIELD_STRUCT(struct state, faults, faults_fields),
     {0},
 };

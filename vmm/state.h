@@ -3,6 +3,7 @@
 
 #include "vmm/clock.h"
 #include "vmm/faults.h"
+#include "vmm/linux/pc.h"
 #include "vmm/program/process.h"
 #include "vmm/random.h"
 
@@ -26,8 +27,12 @@ struct state {
     struct random_streams random;
     struct stream streams[3]; // by descriptor
     struct result result;
-    struct process program;
     struct faults faults;
+    union {
+        struct process program;
+        struct pc pc;
+    };
 };
 
+// Those outside the union; each kind of guest adds its own.
 extern const struct field state_fields[];

@@ -6,7 +6,8 @@ local validate = require "dejavm.validate"
 
 local dejavm = {
   version = "0.1.0",
-  machine = require "dejavm.machine",
+  machine = require("dejavm.machine").create,
+  load = require("dejavm.machine").load,
   random_faults = require("dejavm.faults").generate,
   store_stats = core.store_stats,
   host_time = core.host_time,

@@ -18,7 +18,7 @@ for i, name in ipairs(registers) do
 end
 
 ---@class dejavm.EntryKind
----@field keys table<string, dejavm.Checker> all required
+---@field keys table<string, dejavm.Checker> all required but `instructions`
 ---@field pack fun(entry: dejavm.Entry): integer, string the target and the data
 ---@field unpack fun(target: integer, data: string): dejavm.Entry
 
@@ -55,7 +55,7 @@ local kinds = {
 }
 
 for _, kind in pairs(kinds) do
-  kind.keys.kind, kind.keys.time_ns = validate.text, units.duration
+  kind.keys.kind, kind.keys.time_ns, kind.keys.instructions = validate.text, units.duration, validate.integer(0)
 end
 
 ---@type dejavm.Checker
@@ -63,7 +63,7 @@ function journal.check(entry, name)
   local kind = kinds[names.entry.check(validate.table(entry, name).kind, name)]
   local checked = validate.options(entry, kind.keys, name)
   for key in pairs(kind.keys) do
-    if checked[key] == nil then
+    if checked[key] == nil and key ~= "instructions" then
       validate.fail("%s needs '%s'", name, key)
     end
   end
@@ -82,9 +82,10 @@ end
 function journal.read(handle)
   local entries = {}
   for i, record in ipairs(handle:history "journal") do
-    local time_ns, kind, target, data_start = string.unpack("<i8i8i8", record)
+    local time_ns, instructions, kind, target, data_start = string.unpack("<i8i8i8i8", record)
     entries[i] = kinds[names.entry.name[kind]].unpack(target, record:sub(data_start))
     entries[i].time_ns, entries[i].kind = time_ns, names.entry.name[kind]
+    entries[i].instructions = instructions >= 0 and instructions or nil
   end
   return entries
 end

@@ -1,8 +1,10 @@
 -- Machines and snapshots as scripts see them. docs/lua.md is the reference.
+local boot = require "dejavm.boot"
 local core = require "dejavm.core"
 local faults = require "dejavm.faults"
 local journal = require "dejavm.journal"
 local names = require "dejavm.names"
+local places = require "dejavm.places"
 local recipe = require "dejavm.recipe"
 local settings = require "dejavm.settings"
 local units = require "dejavm.units"
@@ -16,7 +18,7 @@ local Snapshot = {}
 
 -- Objects are empty tables, which scripts may hang their own fields on.
 local handles = setmetatable({}, { __mode = "k" })
-local attachments = setmetatable({}, { __mode = "k" }) -- the engine and echo, for branches to inherit
+local attachments = setmetatable({}, { __mode = "k" }) -- how each runs in this process, for branches to inherit
 
 ---@param name string
 ---@param methods table
@@ -63,9 +65,9 @@ end
 ---@return integer size
 function Machine:symbol(name)
   local handle = machine_handle(self)
-  local address, size = handle:symbol(validate.text(name, "a symbol's name"))
+  local address, size = places.symbol(handle, validate.text(name, "a symbol's name"))
   if not address then
-    local known = handle:symbol_names()
+    local known = places.symbol_names(handle)
     if #known == 0 then
       validate.fail("unknown symbol '%s': the program is stripped", name)
     end
@@ -103,12 +105,20 @@ end
 local run_keys = {
   time = units.duration, at = units.duration, exits = validate.integer(0, 1 << 62), output = check_filled,
   mark = function(value, name) return value == true and "" or check_filled(validate.text(value, name), name) end,
-  instructions = function() return recipe.check_clock("instructions", "clock") end,
+  instructions = validate.integer(0, 1 << 62), boot = validate.boolean,
 }
 
+---@param message string
+---@return boolean
+local function is_kernel_failure(message)
+  return message:match "^kernel panic" ~= nil or message:match "^the guest's" ~= nil
+end
+
 ---@class dejavm.Stop
----@field reason "output"|"time"|"exits"|"mark"|"exit"|"crash"|"deadlock"
+---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"
 ---@field time_ns integer
+---@field instructions? integer
+---@field console? string
 ---@field status? integer
 ---@field mark? string
 ---@field message? string
@@ -122,22 +132,34 @@ local run_keys = {
 ---@field line? integer
 
 ---Runs until the first of the conditions holds, or to the end.
----@param conditions? { time?: string|number, at?: string|number, exits?: integer, output?: string, mark?: string|true }
+---@param conditions? table<string, any> any of time, at, exits, instructions, output, mark and boot
 ---@return dejavm.Stop
 function Machine:run(conditions)
   local handle, observer = machine_handle(self), settings.observer
   local limits = validate.options(conditions, run_keys, "vm:run")
   announce("run", limits)
-  local now_ns, exits = handle:clock()
+  local now_ns, exits, instructions = handle:clock()
+  if limits.instructions and not instructions then
+    validate.fail "instructions have not been counted, as the kvm engine cannot; make the machine with engine = 'soft'"
+  end
+  limits.instruction_limit = limits.instructions and instructions + limits.instructions
   limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger)
   limits.exit_limit = limits.exits and exits + limits.exits
-  local stop = handle:run(limits, observer and observer.next_checkpoint and function()
+  local stop
+  if instructions == 0 and not attachments[self].cold then
+    checkpoint(handle)
+    stop = boot.skip(handle, limits)
+  end
+  stop = stop or handle:run(limits, observer and observer.next_checkpoint and function()
     observer.checkpoint(handle)
     return observer.next_checkpoint(handle)
   end)
   checkpoint(handle)
+  if stop.reason == "deadlock" or (stop.reason == "crash" and is_kernel_failure(stop.message)) then
+    stop.console = handle:console()
+  end
   if stop.reason == "crash" then
-    local place = handle:locate(stop.rip)
+    local place = stop.thread and handle:locate(stop.rip) or {}
     stop.symbol, stop.file, stop.line = place.symbol, place.file, place.line
     stop.signal_name = names.signal.name[stop.signal] or ("signal %d"):format(stop.signal)
   end
@@ -161,7 +183,7 @@ end
 ---@param thread? integer
 function Machine:set_register(name, value, thread)
   local threads, current = machine_handle(self):threads()
-  enter(self, { kind = "register", name = name, value = value, thread = thread or threads[current].number })
+  enter(self, { kind = "register", name = name, value = value, thread = thread or current and threads[current].number or 1 })
 end
 
 ---Draws all randomness from here on, the scheduler's included, from another seed.
@@ -196,18 +218,25 @@ end
 ---@param address integer|string
 ---@return dejavm.core.Place
 function Machine:locate(address)
-  return machine_handle(self):locate(resolve(self, address))
+  return places.locate(machine_handle(self), resolve(self, address))
 end
 
 ---@return integer time_ns
 ---@return integer exits
+---@return integer? instructions
 function Machine:time()
   return machine_handle(self):clock()
 end
 
 ---@return string
 function Machine:engine()
-  return (machine_handle(self):identity())
+  return machine_handle(self):identity().engine
+end
+
+---The end of what the kernel has printed; nil for a program guest.
+---@return string?
+function Machine:console()
+  return machine_handle(self):console()
 end
 
 ---All that the guest has written in this history.
@@ -269,7 +298,7 @@ local branch_keys = {
 function Snapshot:branch(options)
   local handle, inherited = snapshot_handle(self), attachments[self]
   local given = validate.options(options, branch_keys, "snapshot:branch")
-  local attachment = { engine = given.engine or inherited.engine, echo = given.echo or given.echo == nil and inherited.echo }
+  local attachment = setmetatable({ engine = given.engine, echo = given.echo }, { __index = inherited })
   announce("branch", { snapshot = settings.observer and handle:hash(), seed = given.seed })
   local vm = wrap_machine(handle:branch(attachment), attachment)
   return complete(vm, function()
@@ -295,6 +324,12 @@ function Snapshot:diff(other)
   return { pages = a:changed_pages(b), fields = validate.sorted_keys(differing) }
 end
 
+---Writes a file that holds all that is needed to go on, in any process.
+---@param path string
+function Snapshot:save(path)
+  snapshot_handle(self):save(validate.text(path, "the path"))
+end
+
 function Snapshot:close()
   snapshot_handle(self):close()
 end
@@ -305,6 +340,9 @@ local function replay(vm, entries)
   for i, entry in ipairs(entries) do
     if entry.kind ~= "input" then
       local stop = vm:run { at = entry.time_ns }
+      if entry.instructions and stop.instructions and entry.instructions > stop.instructions then
+        stop = vm:run { instructions = entry.instructions - stop.instructions }
+      end
       if stop.time_ns ~= entry.time_ns then
         validate.fail("journal[%d] does not fit this machine: it is for %d ns, and the run stopped at %d ns (%s)",
           i, entry.time_ns, stop.time_ns, stop.reason)
@@ -321,9 +359,11 @@ local function create(options)
   local handle = core.machine(made)
   announce("machine", {
     program = made.path, args = made.arguments, env = made.environment, with = made.with, stdin = made.input,
-    seed = made.seed, memory = made.memory, ["content of the files"] = select(2, handle:identity()),
+    seed = made.seed, memory = made.memory, ["content of the files"] = handle:identity().image,
   })
-  local vm = wrap_machine(handle, { engine = made.engine, echo = made.echo })
+  local vm = wrap_machine(handle, {
+    engine = made.engine, echo = made.echo, console = made.console, folds = made.folds, cold = made.cold or made.folds,
+  })
   return complete(vm, function()
     if given.journal then -- which holds the faults too
       return replay(vm, given.journal)
@@ -334,4 +374,11 @@ local function create(options)
   end)
 end
 
-return create
+---@param path string
+---@return dejavm.Snapshot
+local function load(path)
+  local handle = core.load_snapshot(validate.text(path, "the path"))
+  return wrap_snapshot(handle, { engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact })
+end
+
+return { create = create, load = load }

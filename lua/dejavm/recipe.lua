@@ -11,13 +11,7 @@ local recipe = {}
 
 recipe.check_engine = validate.one_of("engine", { "auto", "kvm", "soft", "interp" })
 
----@type dejavm.Checker
-function recipe.check_clock(value, name)
-  if validate.one_of("clock", { "exits", "instructions" })(value, name) == "instructions" then
-    validate.fail "the kvm engine cannot count instructions, and this version has no other; use clock exits"
-  end
-  return value
-end
+recipe.check_clock = validate.one_of("clock", { "exits", "instructions" })
 
 ---@type dejavm.Checker
 function recipe.check_memory(value, name)
@@ -56,12 +50,13 @@ local keys = {
   with = validate.list(validate.text), stdin = check_input, memory = recipe.check_memory,
   seed = validate.integer(), engine = recipe.check_engine, clock = recipe.check_clock,
   leaks = validate.list(names.leak.check), faults = validate.list(faults.check),
-  journal = validate.list(journal.check), echo = validate.boolean,
+  journal = validate.list(journal.check), echo = validate.boolean, linux = validate.boolean, kernel = validate.text,
+  root = validate.text, console = validate.boolean, cold = validate.boolean,
 }
 
 ---@param program string
----@return string
-local function find_program(program)
+---@return string?
+local function search_path(program)
   if program:find("/", 1, true) then
     return program
   end
@@ -71,9 +66,13 @@ local function find_program(program)
       return path
     end
   end
+  return nil
+end
+
+---@param program string
+local function fail_not_found(program)
   local hint = core.is_executable(program) and ("; for the one here, write ./%s"):format(program) or ""
   validate.fail("program '%s' not found on PATH%s", program, hint)
-  return program
 end
 
 ---@param a any[]
@@ -98,6 +97,23 @@ local function environment(own)
   return list
 end
 
+---@param made table<string, any> the recipe, to which the Linux image is added
+---@param given table<string, any>
+local function add_linux(made, given)
+  if made.engine == "kvm" then
+    validate.fail("%s runs in a Linux guest, which the kvm engine cannot run; leave the engine on auto, or link it with -static",
+      given.program)
+  elseif (given.clock or settings.clock) == "exits" then
+    validate.fail "a Linux guest runs on clock instructions, not exits"
+  end
+  local kernel = given.kernel or settings.kernel
+  made.linux = require("dejavm.linux").prepare {
+    program = given.program, args = given.args or {}, env = made.environment, with = made.with,
+    root = given.root or settings.root, kernel = kernel, stdin_is_ready = not made.inherits_input,
+  }
+  made.notes = require("dejavm.places").notes(kernel, made.linux.files)
+end
+
 ---@param options any
 ---@return table<string, any> recipe for core.machine
 ---@return table<string, any> options checked
@@ -112,13 +128,23 @@ function recipe.make(options)
   end
   table.sort(with)
   local input = given.stdin or journal.input(given.journal or {})
-  return {
-    path = find_program(given.program), arguments = joined({ given.program }, given.args),
+  local path = search_path(given.program)
+  local made = {
+    path = path or given.program, arguments = joined({ given.program }, given.args),
     environment = environment(given.env), with = with, memory = given.memory or settings.memory,
     seed = given.seed or settings.seed, engine = given.engine or settings.engine, leaks = leaks,
     input = input ~= true and input or nil, inherits_input = input == true, echo = given.echo,
-    forgetful = settings.forgetful,
-  }, given
+    counts_instructions = (given.clock or settings.clock) == "instructions", folds = settings.exact,
+    console = given.console or settings.console, cold = given.cold or settings.cold, forgetful = settings.forgetful,
+  }
+  local has_root = given.root or settings.root
+  if not path and not has_root then
+    fail_not_found(given.program)
+  end
+  if has_root or given.linux or settings.linux or given.kernel or settings.kernel or require("dejavm.linux").needs_linux(path) then
+    add_linux(made, given)
+  end
+  return made, given
 end
 
 return recipe

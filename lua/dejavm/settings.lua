@@ -4,20 +4,46 @@
 ---@class dejavm.Observer
 ---@field call fun(name: string, details: table<string, any>)
 ---@field checkpoint fun(handle: dejavm.core.Machine) after each call, and inside a run:
----@field next_checkpoint? fun(handle: dejavm.core.Machine): integer the exit to stop at for one
+---@field next_checkpoint? fun(handle: dejavm.core.Machine): integer, integer? the exit and instruction for the next
 
 ---@class dejavm.Settings
 ---@field seed integer
 ---@field engine string
----@field clock string
+---@field clock? string
 ---@field memory integer
 ---@field leaks string[]
 ---@field with string[]
 ---@field env table<string, string>
+---@field linux? boolean
+---@field kernel? string
+---@field root? string
+---@field console? boolean
+---@field cold? boolean
+---@field exact? boolean
 ---@field observer? dejavm.Observer
 ---@field forgetful? boolean machines keep no input or output
-local settings = {
-  seed = 0, engine = "auto", clock = "exits", memory = 256 << 20, leaks = {}, with = {}, env = {},
-}
+local settings = {}
 
-return settings
+---@return table<string, any>
+local function defaults()
+  return { seed = 0, engine = "auto", memory = 256 << 20, leaks = {}, with = {}, env = {} }
+end
+
+local values = defaults()
+
+---Calls a function that makes a machine for our own purposes.
+---@param action fun(...: any): any
+---@param ... any
+---@return any
+function settings.without_command_line(action, ...)
+  local saved = values
+  values = defaults()
+  local done, result = pcall(action, ...)
+  values = saved
+  return done and result or error(result, 0)
+end
+
+return setmetatable(settings, {
+  __index = function(_, key) return values[key] end,
+  __newindex = function(_, key, value) values[key] = value end,
+})

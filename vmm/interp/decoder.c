@@ -12,6 +12,7 @@ static bool is_hint(const struct decoded *decoded) {
     return mnemonic == ZYDIS_MNEMONIC_ENDBR64 || mnemonic == ZYDIS_MNEMONIC_ENDBR32 ||
            mnemonic == ZYDIS_MNEMONIC_RDSSPD || mnemonic == ZYDIS_MNEMONIC_RDSSPQ ||
            set == ZYDIS_ISA_SET_MPX || set == ZYDIS_ISA_SET_CLDEMOTE ||
+           set == ZYDIS_ISA_SET_PREFETCHWT1 ||
            decoded->info.meta.category == ZYDIS_CATEGORY_PREFETCH || mnemonic == ZYDIS_MNEMONIC_NOP;
 }
 
@@ -74,6 +75,17 @@ static void describe_operand(struct instruction *instruction, struct operand *op
     }
 }
 
+// A SIB byte that has a displacement in place of its base. With an address-size prefix and REX.B,
+// Zydis 4.0 reports R13D and no displacement instead.
+static void correct_missing_base(struct instruction *instruction,
+                                 const ZydisDecodedInstruction *info) {
+    if (info->attributes & ZYDIS_ATTRIB_HAS_SIB && info->raw.modrm.mod == 0 &&
+        info->raw.sib.base == RBP) {
+        instruction->base = ZERO;
+        instruction->displacement = info->raw.disp.value;
+    }
+}
+
 static void describe(struct instruction *instruction, const struct decoded *decoded) {
     const ZydisDecodedInstruction *info = &decoded->info;
     *instruction = (struct instruction){
@@ -92,6 +104,7 @@ static void describe(struct instruction *instruction, const struct decoded *deco
     };
     for (size_t i = 0; i < info->operand_count_visible && i < COUNT_OF(instruction->operands); i++)
         describe_operand(instruction, &instruction->operands[i], &decoded->operands[i]);
+    correct_missing_base(instruction, info);
 }
 
 static void do_nothing(struct interp *cpu, const struct instruction *instruction) {
@@ -123,8 +136,11 @@ bool instruction_prepare(struct instruction *instruction, const struct decoded *
     // A program's leaking instructions go to the VMM, as their traps would.
     if (model_has(decoded) && !(is_program && instruction_leaks(decoded)))
         for (size_t i = 0; i < COUNT_OF(families); i++)
-            if ((instruction->execute = families[i].select(decoded, instruction)))
+            if ((instruction->execute = families[i].select(decoded, instruction))) {
+                instruction->uses_fpu =
+                    families[i].select == x87_family || families[i].select == vector_family;
                 return families[i].ends_block;
+            }
     instruction->execute = raise_invalid_opcode;
     return true;
 }

@@ -45,11 +45,15 @@ static const uint8_t *read_page(struct engine *engine, uint64_t page) {
     return frame ? frame->bytes : tree_page(frames->store, frames->base, page);
 }
 
-// Only the checker's way around KVM's missing count makes untracked writes.
 static uint8_t *write_page(struct engine *engine, uint64_t page, bool tracked) {
-    (void)tracked;
     struct interp *cpu = interp_of(engine);
-    return mmu_prepare_write(cpu, frames_get(&cpu->mmu.frames, page), 0, PAGE_BYTES);
+    struct page_frame *frame = frames_get(&cpu->mmu.frames, page);
+    if (tracked)
+        return mmu_prepare_write(cpu, frame, 0, PAGE_BYTES);
+    mmu_flush(cpu);
+    frame->code = NULL;
+    frames_unshare(&cpu->mmu.frames, frame, false);
+    return frame->bytes;
 }
 
 static void remap(struct engine *engine, uint64_t first, uint64_t end) {

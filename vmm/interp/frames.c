@@ -56,16 +56,19 @@ static uint8_t *take_spare(struct frames *frames) {
     return frames->spare.items[--frames->spare.count];
 }
 
-void frames_make_dirty(struct frames *frames, struct page_frame *frame) {
-    frame->bytes = memcpy(take_spare(frames), frame->bytes, PAGE_BYTES);
-    frame->is_dirty = true;
-    APPEND(frames->dirty, frame);
+void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked) {
+    if (!frame->is_private)
+        frame->bytes = memcpy(take_spare(frames), frame->bytes, PAGE_BYTES);
+    if (tracked && !frame->is_dirty)
+        APPEND(frames->dirty, frame);
+    frame->is_private = true;
+    frame->is_dirty |= tracked;
 }
 
 static void make_clean(struct frames *frames, struct page_frame *frame, const uint8_t *bytes) {
-    if (frame->is_dirty)
+    if (frame->is_private)
         APPEND(frames->spare, frame->bytes);
-    frame->is_dirty = false;
+    frame->is_private = frame->is_dirty = false;
     frame->bytes = (uint8_t *)bytes;
 }
 

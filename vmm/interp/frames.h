@@ -7,8 +7,9 @@
 
 struct page_frame {
     uint64_t page;
-    uint8_t *bytes; // the store's, and then never to be written, unless `is_dirty`
-    bool is_dirty;
+    uint8_t *bytes; // the store's, and then never to be written, unless `is_private`
+    bool is_private;
+    bool is_dirty;          // private, and to be committed
     struct code_page *code; // blocks decoded from it
 
     // The last TLB generations in which it was mapped, mapped for writing, and used as a page
@@ -39,8 +40,8 @@ struct page_frame *frames_get(struct frames *frames, uint64_t page);
 // NULL for a page that has not been used, and so is as the base has it.
 struct page_frame *frames_find(const struct frames *frames, uint64_t page);
 
-// Gives the frame bytes of its own.
-void frames_make_dirty(struct frames *frames, struct page_frame *frame);
+// Gives the frame bytes of its own, if it has none.
+void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked);
 
 // These move the bytes of frames, so the TLB must be flushed. A frame whose content they change
 // loses its code.

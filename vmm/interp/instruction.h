@@ -47,6 +47,7 @@ struct instruction {
     uint8_t segment;            // FS or GS; otherwise ES, as no other has a base
     uint8_t address_size, size; // in bytes; the second is the operand size
     uint8_t length, repeat;
+    bool uses_fpu;
     uint16_t mnemonic;
     uint16_t variant; // the family's own
 };

@@ -53,7 +53,7 @@ void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
     if (frame->is_dirty)
         return;
     evict(mmu, frame); // or an alias would stay on the old bytes
-    frames_make_dirty(&mmu->frames, frame);
+    frames_unshare(&mmu->frames, frame, true);
 }
 
 void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size) {

@@ -95,7 +95,8 @@ struct translation paging_translate(struct interp *cpu, uint64_t address, unsign
         raise_exception(cpu, VECTOR_PROTECTION, 0);
     unsigned who = is_user ? FAULT_USER : 0;
     if (!cpu->engine.board) {
-        unsigned rights = region_rights(regions_flags(cpu->engine.regions, address));
+        unsigned rights = engine_rights(&cpu->engine, address / PAGE_BYTES,
+                                        regions_flags(cpu->engine.regions, address));
         if (!(rights & right))
             page_fault(cpu, address, right, who);
         return (struct translation){address / PAGE_BYTES, rights};

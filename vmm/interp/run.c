@@ -59,6 +59,15 @@ static _Noreturn void debug_trap(struct interp *cpu, uint64_t causes) {
     raise_exception(cpu, VECTOR_DEBUG, 0);
 }
 
+// What an instruction stores comes from registers or memory, so these show every difference that
+// it can have made.
+static void fold_registers(struct interp *cpu, const struct instruction *done) {
+    uint64_t mixed = hash_bytes(cpu->gpr, sizeof cpu->gpr).low ^ cpu->flags;
+    if (done->uses_fpu)
+        mixed += hash_bytes(&cpu->registers->fpu, sizeof cpu->registers->fpu).low;
+    fold_in(cpu->engine.fold, mixed);
+}
+
 // One step, with all that can come before and after an instruction.
 static void step_with_care(struct interp *cpu) {
     struct system_cpu *system = cpu->system;
@@ -79,6 +88,8 @@ static void step_with_care(struct interp *cpu) {
     cpu->flags &= ~FLAG_RF;
     cpu->debug_hits = 0;
     run_block(cpu, 1);
+    if (cpu->engine.fold)
+        fold_registers(cpu, cpu->first);
     // An instruction that enters the kernel clears TF before its trap.
     bool traps = flags & FLAG_TF && (cpu->flags & FLAG_TF || system->cs == code);
     if (traps || cpu->debug_hits) {
@@ -89,7 +100,8 @@ static void step_with_care(struct interp *cpu) {
 
 static void run_until(struct interp *cpu, uint64_t budget_left) {
     const struct system_cpu *system = cpu->system;
-    const uint64_t careful_flags = FLAG_TF | FLAG_RF | (cpu->wants_interrupt ? FLAG_IF : 0);
+    const uint64_t careful_flags = FLAG_TF | FLAG_RF | (cpu->wants_interrupt ? FLAG_IF : 0) |
+                                   (cpu->engine.fold ? FLAG_FIXED : 0);
     while (cpu->budget > budget_left && !cpu->must_return)
         if ((cpu->flags & careful_flags) | system->interrupt_shadow | system->is_halted |
             (system->dr7 & DR7_ENABLES))

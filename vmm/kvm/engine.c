@@ -95,10 +95,10 @@ static bool step(struct kvm_engine *kvm, struct cpu *cpu, struct engine_exit *ex
     return true;
 }
 
-static bool run(struct engine *engine, struct cpu *cpu, bool single_step, struct engine_exit *exit,
+static bool run(struct engine *engine, struct cpu *cpu, uint64_t limit, struct engine_exit *exit,
                 struct error *error) {
     kvm_fpu_acquire(kvm_of(engine), cpu);
-    return (single_step ? step : run_freely)(kvm_of(engine), cpu, exit, error);
+    return (limit == 1 ? step : run_freely)(kvm_of(engine), cpu, exit, error);
 }
 
 static void release_cpu(struct engine *engine) {
@@ -148,7 +148,8 @@ static void destroy(struct engine *engine) {
 }
 
 static const struct engine_operations operations = {
-    "kvm", destroy, run, release_cpu, read_page, write_page, discard, remap, commit, checkout,
+    "kvm",   false, destroy, run,      release_cpu, read_page, write_page,
+    discard, remap, commit,  checkout, NULL,        NULL,
 };
 
 static void *map_vcpu(const struct kvm_engine *kvm, size_t size, off_t offset) {

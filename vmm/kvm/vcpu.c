@@ -6,22 +6,18 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
-// Linux's selectors, since a program can read them.
-enum { KERNEL_CODE = 0x10, KERNEL_DATA = 0x18, USER_DATA = 0x2b, USER_CODE = 0x33, TASK = 0x40 };
-
 enum {
     OPCODE_HLT = 0xf4,
+    TASK = 0x40,
     SYSCALL_STUB = EXCEPTION_VECTORS,
     SYSCALL_BYTES = 2,
     TASK_BYTES = 104,
-    CR0_VALUE = 0x50033,  // PE MP ET NE WP AM, beside PG
-    CR4_VALUE = 0x624,    // TSD PAE OSFXSR OSXMMEXCPT
-    EFER_VALUE = 0xd01,   // SCE LME LMA NXE
+
     FAULT_WRITE = 1 << 1, // in a page fault's error code
     FAULT_FETCH = 1 << 4,
     USER_FLAGS = FLAGS_STATUS | FLAG_TF | FLAG_DF | FLAG_NT | FLAG_AC | FLAG_ID,
 };
-#define CR0_PAGING (UINT64_C(1) << 31)
+
 #define STUBS_ADDRESS (SYSTEM_ADDRESS + SYSTEM_STUBS * PAGE_BYTES)
 
 struct descriptors {
@@ -70,10 +66,10 @@ static struct kvm_segment data_segment(uint16_t selector, uint64_t base) {
 }
 
 static void describe_user_mode(struct kvm_sregs *mode) {
-    mode->cr0 = CR0_VALUE | CR0_PAGING;
+    mode->cr0 = CR0_PE | CR0_MP | CR0_ET | CR0_NE | CR0_WP | CR0_PG;
     mode->cr3 = ROOT_TABLE * PAGE_BYTES;
-    mode->cr4 = CR4_VALUE;
-    mode->efer = EFER_VALUE;
+    mode->cr4 = CR4_TSD | CR4_PAE | CR4_OSFXSR | CR4_OSXMMEXCPT;
+    mode->efer = EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE;
     mode->gdt = (struct kvm_dtable){.base = SYSTEM_ADDRESS,
                                     .limit = offsetof(struct descriptors, interrupts) - 1};
     mode->idt =

@@ -9,6 +9,7 @@ struct linux_image {
     struct buffer kernel; // an uncompressed ELF vmlinux
     struct buffer initramfs;
     struct buffer command_line; // with no NUL
+    struct hash boot_digest;    // of those three
 
     store_id disk; // the root file system: read-only EROFS, held in the host's store
     uint64_t disk_bytes;

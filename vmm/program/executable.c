@@ -81,10 +81,7 @@ static bool read_segments(struct executable *executable, const Elf64_Ehdr *heade
         Elf64_Phdr entry;
         memcpy(&entry, executable->file.bytes + header->e_phoff + i * sizeof entry, sizeof entry);
         if (entry.p_type == PT_INTERP)
-            return fail(error,
-                        "%s is dynamically linked, and this version runs only static executables; "
-                        "link it with -static",
-                        path);
+            return fail(error, "%s is dynamically linked, so it needs a Linux guest", path);
         if (entry.p_type == PT_GNU_STACK)
             executable->has_executable_stack = entry.p_flags & PF_X;
         if (entry.p_type != PT_LOAD || entry.p_memsz == 0)
@@ -116,12 +113,20 @@ static bool parse(struct executable *executable, const char *path, struct error 
     return true;
 }
 
-struct executable *executable_open(const char *path, struct error *error) {
+struct executable *executable_from(struct buffer file, const char *path, struct error *error) {
     struct executable *executable = allocate(sizeof *executable);
-    if (file_read(path, MAX_EXECUTABLE_BYTES, &executable->file, error) &&
-        parse(executable, path, error))
+    executable->file = file;
+    if (parse(executable, path, error))
         return executable;
     executable_close(executable);
+    return NULL;
+}
+
+struct executable *executable_open(const char *path, struct error *error) {
+    struct buffer file = {0};
+    if (file_read(path, MAX_EXECUTABLE_BYTES, &file, error))
+        return executable_from(file, path, error);
+    buffer_free(&file);
     return NULL;
 }
 

@@ -44,6 +44,9 @@ struct executable {
 };
 
 struct executable *executable_open(const char *path, struct error *error);
+// Takes the file over. `path` is only for messages.
+struct executable *executable_from(struct buffer file, const char *path, struct error *error);
+
 void executable_close(struct executable *executable);
 
 // The file's bytes at `address`, and how many follow in the segment; NULL if there are none.

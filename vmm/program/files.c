@@ -31,8 +31,11 @@ static size_t child_position(const struct files *files, const struct node *direc
     return low;
 }
 
-// Returns the child that is there already, if there is one.
-static size_t add_child(struct files *files, size_t parent, const char *name, uint32_t mode) {
+size_t files_add(struct files *files, size_t parent, const char *name, uint32_t mode) {
+    if (files->count == 0) {
+        APPEND(*files, (struct node){.name = duplicate_text(""), .mode = mode});
+        return NODE_ROOT;
+    }
     bool found;
     size_t at = child_position(files, &files->items[parent], name, &found);
     if (found)
@@ -91,7 +94,7 @@ static bool copy(struct files *files, size_t parent, const char *name, const cha
             if (ancestor->status->st_dev == status.st_dev &&
                 ancestor->status->st_ino == status.st_ino)
                 return true;
-        return copy_directory(files, add_child(files, parent, name, DIRECTORY_MODE), path,
+        return copy_directory(files, files_add(files, parent, name, DIRECTORY_MODE), path,
                               &(struct ancestor){above, &status}, error);
     }
     if (!S_ISREG(status.st_mode))
@@ -100,7 +103,7 @@ static bool copy(struct files *files, size_t parent, const char *name, const cha
                     path);
     size_t count_before = files->count;
     size_t node =
-        add_child(files, parent, name, S_IFREG | (status.st_mode & S_IXUSR ? 0555 : 0444));
+        files_add(files, parent, name, S_IFREG | (status.st_mode & S_IXUSR ? 0555 : 0444));
     if (node < count_before)
         return true;
     struct buffer *content = &files->items[node].content;
@@ -121,7 +124,7 @@ static bool copy_path(struct files *files, const char *working_directory, const 
         else if (strcmp(name, ".") != 0 && rest[strspn(rest, "/")] == 0)
             return copy(files, node, name, path, NULL, error);
         else if (strcmp(name, ".") != 0)
-            node = add_child(files, node, name, DIRECTORY_MODE);
+            node = files_add(files, node, name, DIRECTORY_MODE);
     }
     if (node == NODE_ROOT)
         return fail(
@@ -134,10 +137,10 @@ static bool copy_path(struct files *files, const char *working_directory, const 
 bool files_gather(struct files *files, const char *const *paths, struct error *error) {
     static const char *const devices[] = {"stdin", "stdout", "stderr", "null",
                                           "zero",  "random", "urandom"};
-    APPEND(*files, (struct node){.name = duplicate_text(""), .mode = DIRECTORY_MODE});
-    add_child(files, NODE_ROOT, "dev", DIRECTORY_MODE);
+    files_add(files, NODE_ROOT, "", DIRECTORY_MODE);
+    files_add(files, NODE_ROOT, "dev", DIRECTORY_MODE);
     for (size_t i = 0; i < COUNT_OF(devices); i++)
-        add_child(files, NODE_DEV, devices[i],
+        files_add(files, NODE_DEV, devices[i],
                   (files->count <= NODE_STDERR ? S_IFIFO : S_IFCHR) | 0666);
     char working_directory[PATH_MAX];
     if (!*paths)

@@ -34,6 +34,7 @@ const struct field process_fields[] = {
     FIELD(struct process, threads_created),
     FIELD(struct process, current),
     FIELD(struct process, is_chosen),
+    FIELD(struct process, slice_end_ns),
     FIELD(struct process, signal_actions),
     FIELD_ARRAY(struct process, descriptors, descriptor_count, descriptor_fields),
     FIELD_ARRAY(struct process, threads, thread_count, thread_fields),

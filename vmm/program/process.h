@@ -44,8 +44,9 @@ struct signal_action {
 struct process {
     uint64_t memory_limit, break_start, break_end;
     uint64_t directory, openings, tickets, threads_created;
-    uint64_t current;   // the index of the thread that runs, or ran last
-    uint64_t is_chosen; // whether the scheduler has picked `current` for the next stretch
+    uint64_t current;      // the index of the thread that runs, or ran last
+    uint64_t is_chosen;    // whether the scheduler has picked `current` for the next stretch
+    uint64_t slice_end_ns; // when it is preempted
     struct signal_action signal_actions[SIGNALS];
     uint64_t descriptor_count, thread_count;
     struct descriptor descriptors[MAX_DESCRIPTORS];

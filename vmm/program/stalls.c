@@ -38,8 +38,8 @@ void stalls_observe(struct machine *machine, const struct cpu *sample) {
         machine,
         "thread %" PRIu64
         " %s at %s while other threads wait. On clock `exits` threads switch only at system "
-        "calls, so a spin loop never ends: call sched_yield() in it, or wait on a mutex or a "
-        "condition variable",
+        "calls, so a spin loop never ends: call sched_yield() in it, wait on a mutex, or use "
+        "--clock instructions",
         current_thread(&machine->state.program)->number, spins ? "spins" : "may be spinning",
         place);
 }

@@ -38,7 +38,8 @@ static struct site *open_suspect_in(struct machine *machine, uint64_t start, uin
 }
 
 bool suspects_guard_page(struct machine *machine, uint64_t page) {
-    return !machine->is_stepping_suspects &&
+    // An engine that counts sees every instruction, and needs no guard.
+    return !machine->engine->operations->counts_instructions && !machine->is_stepping_suspects &&
            open_suspect_in(machine, page * PAGE_BYTES, PAGE_BYTES);
 }
 
@@ -96,7 +97,7 @@ static bool step_while_guarded(struct machine *machine, struct cpu *cpu, bool si
             *exit = (struct engine_exit){.kind = EXIT_EXCEPTION, .vector = VECTOR_INVALID_OPCODE};
             return true;
         }
-        if (!machine->engine->operations->run(machine->engine, cpu, true, exit, error))
+        if (!machine->engine->operations->run(machine->engine, cpu, 1, exit, error))
             return false;
     } while (exit->kind == EXIT_STEPPED && !single_step && spend_step(machine, cpu->rip));
     return true;
@@ -111,15 +112,16 @@ static bool holds_suspect(const struct executable *executable, uint64_t page_add
     return false;
 }
 
-bool program_execute(struct machine *machine, bool single_step, struct engine_exit *exit,
-                     struct error *error) {
+bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                      struct error *error) {
     struct cpu *cpu = &current_thread(&machine->state.program)->cpu;
+    bool single_step = limit == 1;
     for (;;) {
-        if (!machine->engine->operations->run(machine->engine, cpu, single_step, exit, error))
+        if (!machine->engine->operations->run(machine->engine, cpu, limit, exit, error))
             return false;
         bool is_fetch_fault = exit->kind == EXIT_EXCEPTION && exit->vector == VECTOR_PAGE_FAULT &&
                               exit->access == RIGHT_EXECUTE;
-        if (!is_fetch_fault ||
+        if (!is_fetch_fault || machine->engine->operations->counts_instructions ||
             !holds_suspect(machine->image->executable, page_floor(exit->address)))
             return true;
         spend_step(machine, cpu->rip);

@@ -14,5 +14,5 @@ void suspects_convict(struct machine *machine, const struct decoded *decoded);
 
 // Runs the current thread, as the engine's run() does. A suspect that is about to execute is
 // reported as the invalid opcode that its trap would be.
-bool program_execute(struct machine *machine, bool single_step, struct engine_exit *exit,
-                     struct error *error);
+bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                      struct error *error);

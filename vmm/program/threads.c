@@ -1,6 +1,7 @@
 #include "vmm/program/threads.h"
 
 #include "vmm/access.h"
+#include "vmm/leaks.h"
 
 #include <errno.h>
 
@@ -87,15 +88,36 @@ uint64_t thread_ready_ns(const struct machine *machine, const struct thread *thr
                : max64(wait_end_ns(machine, thread), thread->paused_until_ns);
 }
 
-uint64_t threads_next_wake_ns(const struct machine *machine) {
-    uint64_t earliest = NEVER_NS;
-    FOR_EACH_THREAD (thread, &machine->state.program)
-        earliest = min64(earliest, thread_ready_ns(machine, thread));
-    return earliest;
-}
-
 static bool can_run(const struct machine *machine, const struct thread *thread) {
     return thread->status == THREAD_READY && thread->paused_until_ns <= machine->state.clock.now_ns;
+}
+
+static bool keeps_running(struct machine *machine) {
+    struct process *process = &machine->state.program;
+    return process->is_chosen && machine->state.clock.now_ns < process->slice_end_ns &&
+           can_run(machine, current_thread(process));
+}
+
+uint64_t threads_next_event_ns(struct machine *machine) {
+    uint64_t now_ns = machine->state.clock.now_ns,
+             next_ns = keeps_running(machine) ? machine->state.program.slice_end_ns : NEVER_NS;
+    FOR_EACH_THREAD (thread, &machine->state.program) {
+        if (thread->status == THREAD_SLEEPING || thread->status == THREAD_WAITING)
+            next_ns = min64(next_ns, wait_end_ns(machine, thread));
+        if (thread->status != THREAD_ENDED && thread->paused_until_ns > now_ns)
+            next_ns = min64(next_ns, thread->paused_until_ns);
+    }
+    return next_ns;
+}
+
+// Each power of two is equally likely as the bound: short slices find races, long ones keep it
+// cheap.
+static uint64_t draw_slice_end_ns(struct machine *machine) {
+    enum { SHORTEST_BITS = 4, LONGEST_BITS = 16 };
+    if (!machine->state.clock.counts_instructions || machine->state.program.thread_count == 1)
+        return NEVER_NS;
+    uint64_t bits = SHORTEST_BITS + source_schedule(machine, LONGEST_BITS - SHORTEST_BITS + 1);
+    return machine->state.clock.now_ns + 1 + source_schedule(machine, UINT64_C(1) << bits);
 }
 
 // An ended thread stays until another takes over, so that there always are registers to show.
@@ -111,7 +133,7 @@ static void forget_ended(struct machine *machine) {
 
 bool threads_schedule(struct machine *machine) {
     struct process *process = &machine->state.program;
-    if (process->is_chosen && can_run(machine, current_thread(process)))
+    if (keeps_running(machine))
         return true;
     uint64_t candidates = 0;
     FOR_EACH_THREAD (thread, process)
@@ -119,9 +141,10 @@ bool threads_schedule(struct machine *machine) {
     if (candidates == 0)
         return false;
     forget_ended(machine);
-    uint64_t skip = candidates > 1 ? random_below(&machine->state.random.scheduler, candidates) : 0;
+    uint64_t skip = candidates > 1 ? source_schedule(machine, candidates) : 0;
     for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
         process->current++;
     process->is_chosen = true;
+    process->slice_end_ns = draw_slice_end_ns(machine);
     return true;
 }

@@ -1,4 +1,5 @@
-// Threads and their scheduler. After each exit the next thread is drawn from those that can run.
+// Threads and their scheduler. After each exit the next thread is drawn from those that can run; on
+// clock `instructions`, also after a time slice of drawn length.
 #pragma once
 
 #include "vmm/machine.h"
@@ -23,9 +24,10 @@ int64_t threads_wake(struct process *process, uint64_t futex, uint32_t bitset, i
 
 void threads_end_due_waits(struct machine *machine);
 
-// When that thread can run if no other helps it, or NEVER_NS; and the earliest of all threads.
+// When that thread can run if no other helps it, or NEVER_NS.
 uint64_t thread_ready_ns(const struct machine *machine, const struct thread *thread);
-uint64_t threads_next_wake_ns(const struct machine *machine);
+// The next time after now at which a wait, a pause or a time slice ends, or NEVER_NS.
+uint64_t threads_next_event_ns(struct machine *machine);
 
 // Makes `current` a thread that can run now; false if there is none.
 bool threads_schedule(struct machine *machine);

@@ -53,11 +53,7 @@ static void read_time_stamp(struct machine *machine, struct cpu *cpu,
 
 static void identify(struct machine *machine, struct cpu *cpu, const struct decoded *decoded) {
     (void)decoded;
-    struct cpuid_answer answer = source_cpuid(machine, cpu->gpr[RAX], cpu->gpr[RCX]);
-    cpu->gpr[RAX] = answer.eax;
-    cpu->gpr[RBX] = answer.ebx;
-    cpu->gpr[RCX] = answer.ecx;
-    cpu->gpr[RDX] = answer.edx;
+    cpu_set_cpuid(cpu->gpr, source_cpuid(machine, cpu->gpr[RAX], cpu->gpr[RCX]));
 }
 
 static void read_random(struct machine *machine, struct cpu *cpu, const struct decoded *decoded) {

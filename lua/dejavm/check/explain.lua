@@ -12,7 +12,9 @@ local MOST_PAGES, MOST_RANGES, RANGE_BYTES = 8, 16, 32
 ---@class dejavm.Divergence
 ---@field kind "instruction"|"syscall"|"script"|"not located"|"not reproduced"
 ---@field cause string
----@field rip? integer
+---@field instruction? integer how many ran before it
+---@field rip? string
+---@field object? string the kernel, or the guest's file that holds the code
 ---@field text? string
 ---@field symbol? string
 ---@field file? string
@@ -43,10 +45,26 @@ local syscall_causes = {
   read = ": the file or device gave each run different bytes",
 }
 
+local SCHEDULER = "The scheduler chose another thread or time slice at this instruction: preemption follows the host, "
+  .. "not the seed."
+
+-- By the start of a field's name.
+local field_causes = {
+  { "^current$", SCHEDULER }, { "^slice_end_ns$", SCHEDULER },
+  { "^apic%.", "The timer's interrupt is due at a different instruction in each run: it follows the host, not virtual time." },
+}
+
 ---@param place table
 ---@param is_exit boolean
 ---@return string
 local function cause_of(place, is_exit)
+  for _, field in ipairs(place.fields) do
+    for _, known in ipairs(field_causes) do
+      if field.name:match(known[1]) then
+        return known[2]
+      end
+    end
+  end
   if place.mnemonic == "syscall" then
     return ("The result of the system call %s differs between runs%s."):format(place.syscall or "(unknown)",
       syscall_causes[place.syscall] or "")
@@ -110,10 +128,10 @@ function explain.instruction(pair, index, is_exit)
   local their_fields, their_pages = pair.b:ask("describe_move", index)
   pair.a:ask("rewind", index - 1)
   local found = pair.a:ask "describe_next"
-  found.kind, found.cause = found.mnemonic == "syscall" and "syscall" or "instruction", cause_of(found, is_exit)
   found.registers, found.fields, found.memory = {}, {}, {}
   for _, name in ipairs(differing_keys(our_fields, their_fields)) do
-    local register = name:match(("^threads%%[%d%%]%%.([%%w_]+)$"):format(found.thread_index))
+    local register = name:match(found.thread_index and ("^threads%%[%d%%]%%.([%%w_]+)$"):format(found.thread_index)
+      or "^[%w_]+$")
     table.insert(register and found.registers or found.fields,
       { name = register or name, a = as_number(our_fields[name]), b = as_number(their_fields[name]) })
   end
@@ -123,6 +141,7 @@ function explain.instruction(pair, index, is_exit)
       add_ranges(found.memory, address, pair.a:ask("read_page", index, address), pair.b:ask("read_page", index, address))
     end
   end
+  found.kind, found.cause = found.mnemonic == "syscall" and "syscall" or "instruction", cause_of(found, is_exit)
   return found
 end
 
@@ -131,7 +150,7 @@ end
 function explain.stretch(place)
   return {
     kind = "not located", thread = place.thread, time_ns = place.time_ns,
-    cause = ("Thread %d diverges after 0x%x%s and before its next system call, but the difference was not reproduced "
+    cause = ("Thread %d diverges after %s%s and before its next system call, but the difference was not reproduced "
       .. "while stepping, so no instruction is named."):format(place.thread, place.rip,
       place.symbol and " in " .. place.symbol or ""),
   }

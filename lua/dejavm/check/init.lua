@@ -54,7 +54,7 @@ return function(request)
   }
   local log, reads_clock = record(session)
   local seconds, second = core.host_time() - began, os.time()
-  local result = { runs = request.runs or DEFAULT_RUNS, log = log, cores = #session.cores }
+  local result = { runs = request.runs or DEFAULT_RUNS, log = log, cores = #session.cores, exact = request.exact }
   for run = 2, result.runs do
     if reads_clock and run == result.runs then
       wait_until_after(second)

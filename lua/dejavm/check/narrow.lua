@@ -1,11 +1,13 @@
 -- From the last checkpoint that agreed to the instruction that made the difference. Two fresh
--- replicas move in step, by ever shorter strides: exits, then new code, then single instructions.
+-- replicas move in step, by ever shorter strides. On clock instructions those are counts; on clock
+-- exits they are exits, then new code, then single instructions.
 local core = require "dejavm.core"
 local explain = require "dejavm.check.explain"
 local Remote = require "dejavm.check.remote"
 
 local ATTEMPTS = 3
 local FIRST_BATCH, LARGEST_BATCH = 16, 256
+local LOOK_BACK_INSTRUCTIONS = 50000000 -- for an earlier difference that healed
 local FEW_STEPS, STEPPING_SECONDS = 2000, 5
 
 ---@class dejavm.Pair
@@ -24,7 +26,7 @@ end
 
 ---Moves both until they differ, and returns the index of that move in the last batch.
 ---@param pair dejavm.Pair
----@param stride string
+---@param stride string|integer
 ---@param moves number at most
 ---@param seconds? number at most
 ---@return integer?
@@ -33,7 +35,7 @@ local function first_difference(pair, stride, moves, seconds)
   while moves > 0 and core.host_time() < deadline do
     local order = { "advance", stride, math.min(batch, moves), pair.patience_ns }
     pair.a:send(order)
-    core.sleep(stride == "exit" and pair.lag or 0)
+    core.sleep((stride == "exit" or math.type(stride)) and pair.lag or 0)
     pair.b:send(order)
     local ours, our_outcome = pair.a:answer()
     local theirs, their_outcome = pair.b:answer()
@@ -72,7 +74,7 @@ local searches = {
 ---@param pair dejavm.Pair
 ---@param exits integer how far the difference can be
 ---@return dejavm.Divergence?
-local function locate(pair, exits)
+local function locate_by_exits(pair, exits)
   local index = first_difference(pair, "exit", 2 * exits)
   if not index then
     return nil
@@ -90,10 +92,40 @@ local function locate(pair, exits)
   return explain.stretch(pair.a:ask "describe_next")
 end
 
----@param line string
----@return integer?
-local function exits_at(line)
-  return math.tointeger(tonumber(line:match "^state (%d+)"))
+---@param pair dejavm.Pair
+---@param instructions integer how far the difference can be
+---@return dejavm.Divergence?
+local function locate_by_count(pair, instructions)
+  order_both(pair, "start_folding")
+  while true do
+    local stride = (instructions + FIRST_BATCH - 1) // FIRST_BATCH
+    local index = first_difference(pair, stride, FIRST_BATCH)
+    if not index or stride == 1 then
+      return index and explain.instruction(pair, index, true)
+    end
+    order_both(pair, "rewind", index - 1)
+    instructions = stride
+  end
+end
+
+---@param line? string
+---@return integer? position of a checkpoint
+local function position_of(line)
+  return math.tointeger(tonumber((line or ""):match "^state (%d+)"))
+end
+
+---The checkpoint to start from, for a difference that showed at `index`.
+---@param log string[]
+---@param index integer
+---@param counts boolean
+---@return integer
+local function starting_point(log, index, counts)
+  local start = index - 1
+  while counts and position_of(log[start - 1])
+    and position_of(log[index - 1]) - position_of(log[start - 1]) < LOOK_BACK_INSTRUCTIONS do
+    start = start - 1
+  end
+  return start
 end
 
 ---@class dejavm.Mismatch
@@ -110,17 +142,19 @@ end
 ---@return dejavm.Divergence
 return function(session, log, mismatch, seconds)
   local index, line, best = mismatch.index, mismatch.b, nil
-  local is_in_run = function() return exits_at(log[index - 1] or "") and exits_at(log[index]) and exits_at(line) end
+  local is_in_run = function() return position_of(log[index - 1]) and position_of(log[index]) and position_of(line) end
   if not is_in_run() then
     return explain.script(mismatch)
   end
   for attempt = 1, ATTEMPTS do
+    local counts = line:match " instructions$" ~= nil
+    local start = starting_point(log, index, counts)
     -- One after the other, as a script may not expect to run twice at once.
-    local a <close> = Remote.start(session, 1, index - 1)
-    local earlier, other, remark = a:follow(log, index - 1)
-    local b <close> = not earlier and Remote.start(session, mismatch.run, index - 1) or nil
+    local a <close> = Remote.start(session, 1, start)
+    local earlier, other, remark = a:follow(log, start)
+    local b <close> = not earlier and Remote.start(session, mismatch.run, start) or nil
     if b then
-      earlier, other, remark = b:follow(log, index - 1)
+      earlier, other, remark = b:follow(log, start)
     end
     if earlier then -- the first two runs agreed there by chance
       index, line = earlier, other
@@ -129,8 +163,8 @@ return function(session, log, mismatch, seconds)
       end
     else
       local pair = { a = a, b = b, patience_ns = math.floor((5 + 10 * seconds) * 1e9), lag = attempt > 1 and 1.05 or 0 }
-      local exits = math.max(exits_at(log[index]), exits_at(line)) - exits_at(log[index - 1])
-      best = locate(pair, math.max(exits, 1)) or best
+      local distance = math.max(position_of(log[index]), position_of(line)) - position_of(log[start])
+      best = (counts and locate_by_count or locate_by_exits)(pair, math.max(distance, 1)) or best
       if best and (best.rip or attempt > 1) then
         return best
       end

@@ -3,6 +3,7 @@
 local core = require "dejavm.core"
 local json = require "dkjson"
 local names = require "dejavm.names"
+local places = require "dejavm.places"
 
 local PAGE_BYTES = 4096
 
@@ -30,12 +31,15 @@ local function hex(bytes)
   return (bytes:gsub(".", function(byte) return ("%02x"):format(byte:byte()) end))
 end
 
----@param stride string
+---@param stride string|integer a kind of probe, or so many instructions
 ---@param index integer
 ---@param patience_ns integer
 ---@return string outcome
 local function move(stride, index, patience_ns)
-  if stride ~= "exit" then
+  if type(stride) == "number" then
+    local stop = handle:run { instruction_limit = select(3, handle:clock()) + stride }
+    return stop.reason == "instructions" and "moved" or "ended"
+  elseif stride ~= "exit" then
     return handle:probe(stride, patience_ns)
   elseif index % 2 == 1 then -- an exit is two moves: reaching it, and serving it
     local outcome = handle:probe("exit", patience_ns)
@@ -45,7 +49,7 @@ local function move(stride, index, patience_ns)
   return "moved"
 end
 
----@param stride string
+---@param stride string|integer
 ---@param count integer
 ---@param patience_ns integer
 ---@return string[] hashes one for each move made
@@ -58,7 +62,7 @@ function orders.advance(stride, count, patience_ns)
     outcome = move(stride, #hashes + 1, patience_ns)
     if outcome ~= "gave up" then
       states[#hashes + 1] = handle:snapshot()
-      hashes[#hashes + 1] = states[#hashes + 1]:hash()
+      hashes[#hashes + 1] = states[#hashes + 1]:hash() .. handle:fold()
     end
   end
   return hashes, outcome
@@ -71,6 +75,11 @@ function orders.rewind(index, keep)
   handle:restore(states[index])
 end
 
+---From here on no difference can heal, so the first can be found by halving.
+function orders.start_folding()
+  handle:start_folding()
+end
+
 function orders.go_back()
   handle:restore(assert(kept))
 end
@@ -81,9 +90,9 @@ function orders.describe_next()
   handle:probe "none"
   local registers, threads, current = handle:registers(), handle:threads()
   local rip = string.unpack("<i8", registers.rip)
-  local place = handle:locate(rip) --[[@as table]]
-  place.rip, place.thread, place.thread_index = rip, threads[current].number, current
-  place.time_ns, place.exits = handle:clock()
+  local place, time_ns, _, instructions = places.locate(handle, rip) --[[@as table]], handle:clock()
+  place.rip, place.time_ns, place.instruction = ("0x%x"):format(rip), time_ns, instructions
+  place.thread, place.thread_index = current and threads[current].number, current
   place.syscall = place.mnemonic == "syscall" and names.syscall.name[string.unpack("<I4", registers.rax)] or nil
   return place
 end

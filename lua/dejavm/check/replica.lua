@@ -1,7 +1,7 @@
 -- One replay, in a process of its own. It sends the checker a line for each event:
 --
 --   call JSON            the script did something to a machine
---   state EXITS NS HASH  a checkpoint
+--   state AT NS HASH CLOCK  a checkpoint, at so many exits or instructions
 --   end STATUS
 --   trouble JSON
 --
@@ -14,6 +14,9 @@ local subject = require "dejavm.cli.subject"
 
 -- A checkpoint at every exit up to twice this many, and then this many for each doubling.
 local CHECKPOINTS_PER_DOUBLING = 4096
+-- On clock instructions they start close together, and settle where hashing costs little.
+local FEWEST_INSTRUCTIONS, USUAL_INSTRUCTIONS = 1 << 16, 1 << 23
+
 local LONGEST_SHOWN = 60
 
 ---Adds { key, value } for each value in `details`, in a fixed order, as text that JSON keeps whole.
@@ -55,6 +58,22 @@ local function watch_host_reads()
   return last
 end
 
+---@param handle dejavm.core.Machine
+---@param interval? integer
+---@return integer exits
+---@return integer? instructions
+local function next_checkpoint(handle, interval)
+  local _, exits, instructions = handle:clock()
+  local next_exit = exits + math.max(1, exits // CHECKPOINTS_PER_DOUBLING)
+  if handle:identity().clock == "exits" then
+    return interval and exits + interval or next_exit
+  elseif interval then
+    return math.maxinteger, instructions + interval
+  end
+  local early = math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 4, USUAL_INSTRUCTIONS))
+  return next_exit, instructions + math.max(early, instructions // CHECKPOINTS_PER_DOUBLING)
+end
+
 ---@param request dejavm.Request
 ---@return integer status
 return function(request)
@@ -78,16 +97,14 @@ return function(request)
       event(("call %s\t%s"):format(json.encode(call), json.encode { host_read.name, host_read.line }))
     end,
     checkpoint = function(handle)
-      local time_ns, exits = handle:clock()
-      event(("state %d %d %s"):format(exits, time_ns, (handle:hashes())))
+      local clock, time_ns, exits, instructions = handle:identity().clock, handle:clock()
+      local hash = handle:hashes() .. (settings.exact and ("%016x"):format(handle:fold()) or "")
+      event(("state %d %d %s %s"):format(clock == "exits" and exits or instructions, time_ns, hash, clock))
       if events == plan.stop_at then
         require "dejavm.check.orders"(handle, from_checker, send)
       end
     end,
-    next_checkpoint = function(handle)
-      local _, exits = handle:clock()
-      return exits + (request.interval or math.max(1, exits // CHECKPOINTS_PER_DOUBLING))
-    end,
+    next_checkpoint = function(handle) return next_checkpoint(handle, request.interval) end,
   }
   local function finish(status)
     local remark = { host_read.name or false, host_read.line or false, host_read.is_clock or core.clock_was_read() }

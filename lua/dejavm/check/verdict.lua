@@ -7,11 +7,14 @@ local verdict = {}
 ---@class dejavm.CheckResult
 ---@field runs integer
 ---@field cores integer
+---@field exact? boolean
 ---@field log string[]
 ---@field differing_run? integer
 ---@field divergence? dejavm.Divergence
 
 local LIMITS = "A difference that heals between two checkpoints, or that these runs happened to share, is not seen.\n"
+
+local EXACT_LIMITS = "Every instruction was compared. A difference that these runs happened to share is not seen.\n"
 
 ---@param log string[]
 ---@return integer count
@@ -19,7 +22,7 @@ local LIMITS = "A difference that heals between two checkpoints, or that these r
 local function checkpoints(log)
   local count, last = 0, nil
   for _, line in ipairs(log) do
-    local hash = line:match "^state %d+ %d+ (%x+)"
+    local hash = line:match ("^state %d+ %d+ (" .. ("%x"):rep(32) .. ")")
     count, last = count + (hash and 1 or 0), hash or last
   end
   return count, last
@@ -34,7 +37,7 @@ local function agreement(result)
   end
   local cores = math.min(result.cores, result.runs)
   return ("identical: %d runs on %d host core%s agree at all %d checkpoints; the last state is %s.\n%s"):format(
-    result.runs, cores, cores == 1 and "" or "s", count, hash, LIMITS)
+    result.runs, cores, cores == 1 and "" or "s", count, hash, result.exact and EXACT_LIMITS or LIMITS)
 end
 
 ---@param result dejavm.CheckResult
@@ -45,10 +48,12 @@ function verdict.text(result)
     return agreement(result)
   end
   local when = found.time_ns and (" at %s of virtual time"):format(units.show_duration(found.time_ns)) or ""
+  when = when .. (found.instruction and (", after %d instructions"):format(found.instruction) or "")
   local lines = { ("divergent: runs 1 and %d part%s%s.\n"):format(result.differing_run, when,
     found.thread and ", in thread " .. found.thread or "") }
   if found.rip then
-    lines[#lines + 1] = ("  0x%x  %s %s\n"):format(found.rip, found.text or "(no instruction)", report.place(found))
+    lines[#lines + 1] = ("  %s  %s %s%s\n"):format(found.rip, found.text or "(no instruction)", report.place(found),
+      found.object and " [" .. found.object .. "]" or "")
   elseif found.file then
     lines[#lines + 1] = ("  %s:%d\n"):format(found.file, found.line)
   end
@@ -66,7 +71,7 @@ function verdict.text(result)
       .. (row.b or "-") .. (i == #rows and "\n" or "")
   end
   return table.concat(lines, "\n") .. "\n" .. found.cause .. "\n"
-    .. (found.rip and "An earlier difference that healed before a checkpoint would not be seen.\n" or "")
+    .. (found.rip and not result.exact and "An earlier difference that healed before a checkpoint would not be seen.\n" or "")
 end
 
 ---@param result dejavm.CheckResult
@@ -76,8 +81,8 @@ function verdict.report(result)
   return {
     deterministic = not found, runs = result.runs,
     divergence = null(found and {
-      kind = found.kind, instruction = null(), rip = null(report.hex(found.rip)), text = null(found.text),
-      symbol = null(found.symbol), file = null(found.file), line = null(found.line), cause = found.cause,
+      kind = found.kind, instruction = null(found.instruction), rip = null(found.rip), text = null(found.text),
+      object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object), line = null(found.line), cause = found.cause,
       thread = null(found.thread), time_ns = null(found.time_ns), registers = found.registers or {},
       memory = found.memory or {}, fields = found.fields or {},
     }),

@@ -21,6 +21,7 @@ local options = {}
 ---@field leak string[]
 ---@field timeout? integer
 ---@field report? string
+---@field exact? boolean
 ---@field runs? integer
 ---@field interval? integer
 ---@field engines? string[]
@@ -52,11 +53,6 @@ local function check_engines(text, name)
   return { recipe.check_engine(first, name), recipe.check_engine(second, name) }
 end
 
----@type dejavm.Checker
-local function needs_software_cpu(_, name)
-  validate.fail("%s needs a software CPU, and this version has only the kvm engine, for static programs", name)
-end
-
 ---@class dejavm.Option
 ---@field name string
 ---@field value? string what --help calls the value, if it takes one
@@ -68,9 +64,14 @@ end
 ---@type dejavm.Option[]
 local all = {
   { name = "seed", value = "N", check = whole_number(), help = "seed of all randomness and scheduling (default 0)" },
-  { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto or kvm" },
-  { name = "clock", value = "NAME", check = recipe.check_clock, help = "exits: time moves at system calls and traps" },
-  { name = "memory", value = "SIZE", check = recipe.check_memory, help = "most that the guest may map (default 256M)" },
+  { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto, kvm, soft or interp" },
+  { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits or instructions" },
+  { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
+  { name = "kernel", value = "FILE", check = validate.text, help = "a bzImage or vmlinux (default: Debian's cloud kernel)" },
+  { name = "root", value = "DIR|TAR", check = validate.text, help = "the root file system of the Linux guest" },
+  { name = "console", check = validate.boolean, help = "show the kernel's console on standard error" },
+  { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
+  { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 256M)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,
     help = "give the guest a read-only file or directory" },
   { name = "env", value = "K=V", repeats = true, help = "set a variable; the host's are not inherited",
@@ -81,19 +82,16 @@ local all = {
   { name = "report", value = "FILE", check = validate.text, help = "write the result as JSON" },
   { name = "runs", value = "N", check = whole_number(2), command = "check", help = "how many replays (default 3)" },
   { name = "interval", value = "N", check = whole_number(1), command = "check",
-    help = "exits between checkpoints (default: 1, growing in long runs)" },
+    help = "exits or instructions, by the clock, between checkpoints" },
   { name = "engines", value = "A,B", check = check_engines, command = "check", help = "take turns on two engines" },
-  { name = "exact", check = needs_software_cpu, command = "check" },
-  { name = "linux", check = needs_software_cpu },
-  { name = "kernel", value = "FILE", check = needs_software_cpu },
-  { name = "root", value = "DIR", check = needs_software_cpu },
+  { name = "exact", check = validate.boolean, command = "check", help = "also catch differences that heal; slower" },
 }
 
 local HELP = [[
 DejaVM runs x86-64 programs deterministically.
 
 Usage:
-  dejavm run   [options] -- PROGRAM [args]    run a static executable
+  dejavm run   [options] -- PROGRAM [args]    run a program; inside Linux unless it is static
   dejavm run   [options] SCRIPT.lua [args]    run a script that drives machines
   dejavm check [options] -- PROGRAM [args]    replay it in separate processes, and
   dejavm check [options] SCRIPT.lua [args]    name the first instruction that differs

@@ -18,9 +18,14 @@ end
 local function explain(stop)
   if stop.reason == "deadlock" then
     say("deadlock: %s", stop.message)
+  elseif stop.reason == "crash" and not stop.thread then
+    say("the guest ended with %s: %s", stop.signal_name, stop.message)
   elseif stop.reason == "crash" then
     say("the guest crashed with %s at 0x%x%s, thread %d: %s", stop.signal_name, stop.rip, report.place(stop),
       stop.thread, stop.message)
+  end
+  if stop.console then
+    say("the end of the kernel's console:\n%s", stop.console)
   end
 end
 
@@ -41,7 +46,8 @@ local function watch_machines()
   settings.observer = {
     call = function() end,
     checkpoint = function(handle)
-      last.engine, last.time_ns = handle:identity(), handle:clock()
+      last.engine, last.time_ns = handle:identity().engine, handle:clock()
+      last.instructions = select(3, handle:clock())
       last.state, last.memory, last.registers = handle:hashes()
     end,
   }
@@ -58,7 +64,7 @@ return function(request)
     if last then
       local null, known = report.or_null, reason == "timeout" and {} or last
       write_report {
-        engine = null(last.engine), seed = settings.seed, status = status, reason = reason, instructions = null(),
+        engine = null(last.engine), seed = settings.seed, status = status, reason = reason, instructions = null(known.instructions),
         time_ns = null(known.time_ns), crash = null(describe_crash(stop)),
         hash = { state = null(known.state), memory = null(known.memory), registers = null(known.registers) },
       }

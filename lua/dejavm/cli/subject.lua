@@ -7,7 +7,7 @@ local subject = {}
 
 ---@param request dejavm.Request
 function subject.configure(request)
-  for _, key in ipairs { "seed", "engine", "clock", "memory", "with" } do
+  for _, key in ipairs { "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact" } do
     settings[key] = request[key] or settings[key]
   end
   settings.leaks = request.leak

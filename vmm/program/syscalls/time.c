@@ -1,4 +1,4 @@
-// Clocks and sleep. A process's and a thread's CPU time is the time spent on exits.
+// Clocks and sleep. A process's and a thread's CPU time is all the time that was not idle.
 #include "vmm/leaks.h"
 #include "vmm/program/syscalls/calls.h"
 #include "vmm/program/threads.h"
@@ -19,7 +19,7 @@ static struct timeval to_timeval(uint64_t ns) {
 }
 
 static uint64_t cpu_time_ns(const struct call *call) {
-    return call->machine->state.clock.exits * EXIT_COST_NS;
+    return call->machine->state.clock.busy_ns;
 }
 
 static bool is_cpu_clock(int id) {

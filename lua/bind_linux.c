@@ -1,0 +1,89 @@
+// What only a Linux guest has: a boot to cache, a console, and a disk that its code came from.
+#include "lua/bindings.h"
+#include "vmm/access.h"
+#include "vmm/storage/snapshot_file.h"
+
+#include <gelf.h>
+
+static struct machine *check_linux(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    luaL_argcheck(lua, machine_is_linux(machine), 1, "not a Linux guest");
+    return machine;
+}
+
+static int save_boot(lua_State *lua) {
+    lua_pushboolean(lua, boot_save(check_linux(lua), luaL_checkstring(lua, 2), &(struct error){0}));
+    return 1;
+}
+
+static int load_boot(lua_State *lua) {
+    lua_pushboolean(lua, boot_load(check_linux(lua), luaL_checkstring(lua, 2), &(struct error){0}));
+    return 1;
+}
+
+static int console(lua_State *lua) {
+    const struct machine *machine = check_machine(lua, 1);
+    if (!machine_is_linux(machine))
+        return 0;
+    struct buffer text = {0};
+    linux_console_tail(machine, &text);
+    lua_pushlstring(lua, (const char *)text.bytes, text.size);
+    buffer_free(&text);
+    return 1;
+}
+
+struct search {
+    uint8_t wanted[PAGE_BYTES];
+    uint64_t found;
+};
+
+static void compare_page(void *context, uint64_t page, const uint8_t *bytes) {
+    struct search *search = context;
+    if (search->found == NO_ADDRESS && memcmp(bytes, search->wanted, PAGE_BYTES) == 0)
+        search->found = page * PAGE_BYTES;
+}
+
+// Files lie page-aligned on the disk, so a page of code can be traced to its file by its content,
+// with no knowledge of the kernel's structures.
+static int find_on_disk(lua_State *lua) {
+    struct machine *machine = check_linux(lua);
+    uint64_t address = luaL_checkinteger(lua, 2);
+    struct search search = {.found = NO_ADDRESS};
+    if (guest_read(machine, page_floor(address), search.wanted, PAGE_BYTES, 0))
+        tree_diff(machine->host->store, 0, machine->image->linux_image.disk, 0, TREE_PAGES,
+                  compare_page, &search);
+    if (search.found == NO_ADDRESS)
+        return 0;
+    lua_pushinteger(lua, (lua_Integer)(search.found + address % PAGE_BYTES));
+    return 1;
+}
+
+static int locate_in_file(lua_State *lua) {
+    const struct machine *machine = check_linux(lua);
+    uint64_t start = luaL_checkinteger(lua, 2), size = luaL_checkinteger(lua, 3),
+             offset = luaL_checkinteger(lua, 4);
+    luaL_argcheck(lua, size <= machine->image->linux_image.disk_bytes, 3, "larger than the disk");
+    struct buffer file = {0};
+    for (uint64_t done = 0; done < size; done += PAGE_BYTES)
+        buffer_append(&file,
+                      tree_page(machine->host->store, machine->image->linux_image.disk,
+                                (start + done) / PAGE_BYTES),
+                      min64(size - done, PAGE_BYTES));
+    struct symbols *symbols = symbols_open(&file, 0);
+    GElf_Phdr segment;
+    lua_newtable(lua);
+    for (int i = 0; gelf_getphdr(symbols->elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+            set_place(lua, symbols, segment.p_vaddr + (offset - segment.p_offset));
+    symbols_close(symbols);
+    buffer_free(&file);
+    return 1;
+}
+
+void bind_linux(lua_State *lua) {
+    static const luaL_Reg methods[] = {
+        {"save_boot", save_boot},       {"load_boot", load_boot},           {"console", console},
+        {"find_on_disk", find_on_disk}, {"locate_in_file", locate_in_file}, {0},
+    };
+    define_class(lua, MACHINE_CLASS, methods);
+}

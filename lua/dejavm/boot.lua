@@ -1,0 +1,67 @@
+-- The boot cache. It is used only where it cannot show: for a machine that has not run, that nothing
+-- has been done to, and whose run would go through the whole boot anyway.
+local core = require "dejavm.core"
+local journal = require "dejavm.journal"
+
+local boot = {}
+
+---Any other build of DejaVM might boot differently.
+---@param identity table<string, any>
+---@return string
+local function entry_name(identity)
+  local executable <close> = assert(io.open("/proc/self/exe", "rb"))
+  return "boot-" .. core.hash(identity.boot .. executable:read "a")
+end
+
+---@param handle dejavm.core.Machine
+---@return boolean
+local function is_untouched(handle)
+  for _, entry in ipairs(journal.read(handle)) do
+    if entry.kind ~= "seed" then
+      return false
+    end
+  end
+  return true
+end
+
+---@param handle dejavm.core.Machine
+---@param limits table<string, any>
+---@return boolean
+local function is_within(handle, limits)
+  local now_ns, _, instructions = handle:clock()
+  return now_ns < limits.deadline_ns and instructions < (limits.instruction_limit or math.maxinteger)
+end
+
+---Takes a machine to the end of its boot, if it may.
+---@param handle dejavm.core.Machine
+---@param limits table<string, any> of the run that is about to start
+---@return dejavm.Stop? stop if that is the end of the run
+function boot.skip(handle, limits)
+  local identity = handle:identity()
+  if not identity.boot or identity.leaks ~= 0 or limits.exit_limit or not is_untouched(handle) then
+    return nil
+  end
+  local path = require("dejavm.cache").prepare(entry_name(identity))
+  local has_limits = limits.instruction_limit or limits.deadline_ns < math.maxinteger
+  local start = has_limits and handle:snapshot()
+  local is_loaded = handle:load_boot(path)
+  if start then
+    if is_loaded and not is_within(handle, limits) then
+      is_loaded = handle:restore(start)
+    end
+    start:close()
+  end
+  if not is_loaded then
+    local stop = handle:run { boot = true, deadline_ns = limits.deadline_ns, instruction_limit = limits.instruction_limit }
+    if stop.reason ~= "boot" then
+      return stop
+    end
+    handle:save_boot(path) -- a cache that cannot be written only costs time
+  end
+  if limits.boot then
+    local time_ns, _, instructions = handle:clock()
+    return { reason = "boot", time_ns = time_ns, instructions = instructions }
+  end
+end
+
+return boot

@@ -1,0 +1,40 @@
+// The program guest, put together.
+#include "vmm/program/exits.h"
+#include "vmm/program/flags.h"
+#include "vmm/program/loader.h"
+#include "vmm/program/stalls.h"
+#include "vmm/program/suspects.h"
+#include "vmm/program/threads.h"
+
+static const struct field fields[] = {
+    {.name = "", .members = state_fields},
+    FIELD_INLINE(struct state, program, process_fields),
+    {0},
+};
+
+static struct cpu *cpu_of(struct machine *machine) {
+    return &current_thread(&machine->state.program)->cpu;
+}
+
+static bool execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                    struct error *error) {
+    if (!machine->engine->operations->counts_instructions)
+        machine->progress.instructions = UNCOUNTED;
+    if (!suspects_execute(machine, limit, exit, error))
+        return false;
+    if (exit->kind == EXIT_SYSCALL || exit->kind == EXIT_EXCEPTION)
+        flags_clear_dead(machine, exit);
+    return true;
+}
+
+const struct guest_kind program_guest = {
+    .fields = fields,
+    .load = program_load,
+    .cpu = cpu_of,
+    .settle = threads_end_due_waits,
+    .choose = threads_schedule,
+    .next_event_ns = threads_next_event_ns,
+    .execute = execute,
+    .serve = program_handle_exit,
+    .describe_deadlock = stalls_describe_deadlock,
+};

@@ -1,0 +1,30 @@
+// The envelope of a stored file: a header with versions, a zstd stream, and a checksum of both.
+// docs/formats.md describes it.
+//
+// Writing goes to a temporary file that takes the name only when it is whole. Reading starts only
+// once the checksum holds. After a failure, further calls do nothing, so only the end needs a test.
+#pragma once
+
+#include "vmm/base/bytes.h"
+#include "vmm/base/error.h"
+
+struct archive_writer;
+
+struct archive_writer *archive_create(const char *path, struct error *error);
+void archive_put(struct archive_writer *writer, const void *bytes, size_t size);
+void archive_put_number(struct archive_writer *writer, uint64_t number);
+void archive_put_sized(struct archive_writer *writer, const void *bytes, size_t size);
+bool archive_commit(struct archive_writer *writer, struct error *error);
+
+struct archive_reader;
+
+struct archive_reader *archive_open(const char *path, struct error *error);
+
+// Gives zeros after a failure.
+void archive_get(struct archive_reader *reader, void *bytes, size_t size);
+uint64_t archive_get_number(struct archive_reader *reader);
+void archive_get_sized(struct archive_reader *reader, struct buffer *bytes);
+
+// Fails the reader unless `condition` holds. Returns whether all is still well.
+bool archive_expect(struct archive_reader *reader, bool condition);
+bool archive_close(struct archive_reader *reader, struct error *error);
