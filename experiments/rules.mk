@@ -1,0 +1,17 @@
+# make experiments: the guests and native baselines that experiments/*/main.lua run.
+
+.PHONY: experiments
+experiments: all build/experiments/snapshot-cost/guest build/experiments/snapshot-cost/baselines \
+	build/experiments/cpu-speed/guest
+
+build/experiments/%/guest: experiments/%/guest.c guest/dejavm.h
+	@mkdir -p $(@D)
+	$(CC) $(GUEST_FLAGS) -I. -o $@ $<
+
+build/experiments/snapshot-cost/guest: experiments/snapshot-cost/workload.h
+
+# Linked with the VMM's own hash, so that the floor cannot drift from what snapshots use.
+build/experiments/snapshot-cost/baselines: experiments/snapshot-cost/baselines.c \
+		experiments/snapshot-cost/workload.h $(filter $(BUILD)/vmm/base/%,$(VMM_OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -o $@ $(filter-out %.h,$^) $(LIBRARIES)

@@ -1,0 +1,142 @@
+-- What does a snapshot cost, in time and in memory? docs/experiments.md has the method.
+local dejavm = require "dejavm"
+local experiment = require "dejavm.experiment"
+local workload = require "workload"
+
+local lab = experiment.start(arg)
+local now, guest_of = dejavm.host_time, workload.guest
+local guests = lab.quick and { guest_of "64M", guest_of "256M" }
+  or { guest_of "64M", guest_of "256M", guest_of "1G", guest_of "4G", guest_of("32G", 512) }
+local counts = lab.quick and { 1, 16, 256, 4096 } or { 1, 4, 16, 64, 256, 1024, 4096, 16384, 65536 }
+local largest = lab.quick and "256M" or "4G"
+local seconds = lab.quick and 0.02 or 0.1 -- for each case
+local patterns = { "clustered", "scattered" }
+local rows, stamp = {}, 0
+
+---@param guest snapshot_cost.Guest
+---@param method string
+---@return table[]
+local function cases(guest, method)
+  local list = {}
+  for _, pattern in ipairs(patterns) do
+    for _, pages in ipairs(counts) do
+      -- Copying everything takes seconds, and forking nearly so: they get fewer cases.
+      local wanted = method ~= "copy" and method ~= "fork" or guest.name == largest and method == "fork"
+        or pattern == "scattered" and (pages == 16 or guest.name == largest and pages == counts[#counts])
+      if wanted and pages <= guest.pages and (method ~= "copy" or guest.stride == 1) then
+        list[#list + 1] = {
+          guest = guest.name, guest_bytes = guest.pages * 4096, pattern = pattern, pages = pages, method = method,
+        }
+      end
+    end
+  end
+  return list
+end
+
+---@param case table
+---@param measured table<string, any>
+local function record(case, measured)
+  for name, value in pairs(measured) do
+    case[name] = value
+  end
+  case.bytes = case.bytes and case.bytes.median
+  rows[#rows + 1] = case
+end
+
+---@param guest snapshot_cost.Guest
+local function measure_dejavm(guest)
+  local vm <close> = workload.start(guest)
+  local base <close> = vm:snapshot()
+  local base_bytes = dejavm.store_stats().bytes
+  for _, case in ipairs(cases(guest, "dejavm")) do
+    record(case, experiment.sample(function()
+      stamp = stamp + 1
+      local began = now()
+      workload.dirty(vm, case.pages, case.pattern, stamp)
+      local ran = now()
+      local snapshot = vm:snapshot()
+      local saved = now()
+      vm:restore(base)
+      local restored = now()
+      local bytes = dejavm.store_stats().bytes - base_bytes
+      snapshot:close()
+      local cycle_s = now() - began
+      assert(bytes >= case.pages * 4096, "the snapshot lacks pages that the guest wrote")
+      return { snapshot_s = saved - ran, restore_s = restored - saved, cycle_s = cycle_s, bytes = bytes }
+    end, { seconds = case.pages == 16 and 5 * seconds or seconds }))
+  end
+end
+
+---@param guest snapshot_cost.Guest
+local function measure_baselines(guest)
+  local command = { "build/experiments/snapshot-cost/baselines", guest.pages, guest.stride, seconds }
+  local all, samples = {}, {}
+  for _, method in ipairs { "floor", "counts", "copy", "fork" } do -- last, as it leaves pages write-protected
+    for _, case in ipairs(cases(guest, method)) do
+      all[#all + 1], samples[#all + 1] = case, {}
+      table.move({ method, case.pattern == "scattered" and 1 or 0, case.pages }, 1, 3, #command + 1, command)
+    end
+  end
+  local function known(text) return tonumber(text) >= 0 and tonumber(text) or nil end
+  for number, snapshot, restore, cycle, bytes in experiment.command(command):gmatch "(%S+) (%S+) (%S+) (%S+) (%S+)" do
+    table.insert(samples[tonumber(number)],
+      { snapshot_s = known(snapshot), restore_s = known(restore), cycle_s = known(cycle), bytes = known(bytes) })
+  end
+  for i, case in ipairs(all) do
+    record(case, experiment.summarise_each(samples[i]))
+  end
+end
+
+---@param method string
+---@param guest string
+---@param pattern string
+---@param pages integer
+---@return table
+local function find(method, guest, pattern, pages)
+  return experiment.select(rows, { method = method, guest = guest, pattern = pattern, pages = pages })[1]
+end
+
+local function report_cycles()
+  local function cycle(method, guest, pattern) return find(method, guest, pattern, 16).cycle_s.median end
+  for _, pattern in ipairs(patterns) do
+    local ours = cycle("dejavm", largest, pattern)
+    experiment.target(("cycle of 16 %s pages, %s against 64M"):format(pattern, largest),
+      ours / cycle("dejavm", "64M", pattern), { at_most = 1.5 })
+    experiment.target(("fork() against that cycle (%.0f µs), at %s"):format(ours * 1e6, largest),
+      cycle("fork", largest, pattern) / ours, not lab.quick and { at_least = 300 } or nil)
+  end
+end
+
+local function report_floor()
+  print("\nA snapshot against copying and hashing its pages (target: at most 3x; * misses it)")
+  local line = ("%-22s"):format "changed pages"
+  for _, pages in ipairs(counts) do
+    line = line .. ("%6d "):format(pages)
+  end
+  print(line)
+  for _, guest in ipairs(guests) do
+    for _, pattern in ipairs(patterns) do
+      line = ("%-22s"):format(guest.name .. " " .. pattern)
+      for _, row in ipairs(experiment.select(rows, { method = "dejavm", guest = guest.name, pattern = pattern })) do
+        row.floor_ratio = row.snapshot_s.median / find("floor", guest.name, pattern, row.pages).snapshot_s.median
+        line = line .. ("%6.1f%s"):format(row.floor_ratio, row.floor_ratio > 3 and "*" or " ")
+      end
+      print(line)
+    end
+  end
+end
+
+for _, guest in ipairs(guests) do
+  io.stderr:write("measuring a guest of ", guest.name, "\n")
+  measure_dejavm(guest)
+  measure_baselines(guest)
+end
+report_cycles()
+require "siblings" (lab)
+report_floor()
+lab:save("snapshot-cost", rows, {
+  "guest", "guest_bytes", "pattern", "pages", "method", "rounds", "snapshot_s", "restore_s", "cycle_s", "bytes",
+  "floor_ratio",
+})
+lab:plot("snapshot-cost", { largest = largest })
+lab:sketch("snapshot-cost", "sketch", { largest = largest })

@@ -1,0 +1,277 @@
+-- What every experiment needs: options, timing, CSV files and figures. docs/experiments.md is the reference.
+local core = require "dejavm.core"
+local settings = require "dejavm.settings"
+local validate = require "dejavm.validate"
+
+local experiment = {}
+
+---@param words (string|number)[]
+---@return string line for a POSIX shell
+function experiment.quote(words)
+  local quoted = {}
+  for i, word in ipairs(words) do
+    quoted[i] = "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
+  end
+  return table.concat(quoted, " ")
+end
+
+---@param line string
+---@return string? output
+---@return integer? status
+local function try_shell(line)
+  io.stdout:flush()
+  local pipe = assert(io.popen(line))
+  local output = pipe:read "a"
+  local done, _, status = pipe:close()
+  return done and output or nil, status
+end
+
+---Runs a host program, which must succeed.
+---@param words (string|number)[]
+---@return string stdout
+function experiment.command(words)
+  local output, status = try_shell(experiment.quote(words))
+  if not output then
+    validate.fail("%s failed with status %d%s", words[1], status,
+      status == 127 and "; `./run.sh setup` and `make experiments` provide what experiments need" or "")
+  end
+  return output or ""
+end
+
+---@class dejavm.Summary
+---@field median number
+---@field q1 number lower quartile
+---@field q3 number upper quartile
+
+---@param values number[]
+---@return dejavm.Summary
+function experiment.summarise(values)
+  if #values == 0 then
+    validate.fail "experiment.summarise needs at least one value"
+  end
+  local sorted = table.move(values, 1, #values, 1, {})
+  table.sort(sorted)
+  local function quantile(fraction)
+    local place = 1 + (#sorted - 1) * fraction
+    local below, above = sorted[math.floor(place)], sorted[math.ceil(place)]
+    return below + (above - below) * (place % 1)
+  end
+  return { median = quantile(0.5), q1 = quantile(0.25), q3 = quantile(0.75) }
+end
+
+---@param samples table<string, number>[]
+---@return table<string, any> row a summary under each name, and the number of `rounds`
+function experiment.summarise_each(samples)
+  local row = { rounds = #samples }
+  for name in pairs(samples[1]) do
+    local values = {}
+    for i, sample in ipairs(samples) do
+      values[i] = sample[name]
+    end
+    row[name] = experiment.summarise(values)
+  end
+  return row
+end
+
+---Calls `round` once to warm up, and then at least `rounds` times (5) and for at least `seconds` (0.1).
+---@param round fun(): table<string, number>
+---@param limits? { rounds?: integer, seconds?: number }
+---@return table<string, any> row as from summarise_each
+function experiment.sample(round, limits)
+  limits = limits or {}
+  round()
+  local samples, finish = {}, core.host_time() + (limits.seconds or 0.1)
+  repeat
+    samples[#samples + 1] = round()
+  until #samples >= (limits.rounds or 5) and core.host_time() >= finish
+  return experiment.summarise_each(samples)
+end
+
+---Times `action`, repeated as by `sample`.
+---@param action fun()
+---@param limits? { rounds?: integer, seconds?: number }
+---@return dejavm.Summary seconds
+function experiment.time(action, limits)
+  return experiment.sample(function()
+    local began = core.host_time()
+    action()
+    return { seconds = core.host_time() - began }
+  end, limits).seconds
+end
+
+---@param rows table[]
+---@param wanted table<string, any>
+---@return table[] rows that have all the wanted values
+function experiment.select(rows, wanted)
+  local found = {}
+  for _, row in ipairs(rows) do
+    local matches = true
+    for name, value in pairs(wanted) do
+      matches = matches and row[name] == value
+    end
+    found[#found + 1] = matches and row or nil
+  end
+  return found
+end
+
+---Prints a measured ratio, and whether it keeps its bound.
+---@param name string
+---@param ratio number
+---@param bound? { at_most?: number, at_least?: number }
+function experiment.target(name, ratio, bound)
+  local verdict, wanted = "", ""
+  if bound then
+    verdict = ratio <= (bound.at_most or math.huge) and ratio >= (bound.at_least or 0) and "met" or "MISSED"
+    wanted = (" (target: at %s %gx)"):format(bound.at_most and "most" or "least", bound.at_most or bound.at_least)
+  end
+  print(("%-7s%s: %.2fx%s"):format(verdict, name, ratio, wanted))
+end
+
+---Names the kind of host, and nothing that identifies it.
+---@return string
+local function describe_host()
+  local cpu = (try_shell "cat /proc/cpuinfo" or ""):match "model name%s*: ([^\n]*)" or "unknown CPU"
+  local modules = try_shell "ls /sys/module 2>/dev/null" or ""
+  local tracking = core.kvm_tracking()
+  local kind = modules:match "kvm_pvm" or modules:match "kvm_intel" or modules:match "kvm_amd" or "KVM"
+  local kvm = tracking and ("%s with dirty %s"):format(kind, tracking) or "no KVM"
+  return ("%s; %d cores; %s"):format(cpu, #core.cores(), kvm)
+end
+
+---@return string
+local function describe_commit()
+  local commit = (try_shell "git rev-parse --short HEAD 2>/dev/null" or "unknown"):match "%S+"
+  local changes = try_shell "git status --porcelain -- Makefile vmm checker lua guest experiments 2>/dev/null" or ""
+  return changes == "" and commit or commit .. "-dirty"
+end
+
+---One run of an experiment.
+---@class dejavm.Lab
+---@field quick boolean --quick was given
+---@field out string where results go
+---@field directory string where the script and its gnuplot files are
+---@field engine string the value of --engine
+---@field host string
+---@field commit string
+local Lab = {}
+
+---Reads `[--quick] [--out DIR]`, and makes the directory.
+---@param arguments string[] the script's `arg`
+---@return dejavm.Lab
+function experiment.start(arguments)
+  local lab = { quick = false, out = "results", directory = arguments[0]:match "^(.*)/" or ".", engine = settings.engine }
+  local i = 1
+  while arguments[i] do
+    if arguments[i] == "--quick" then
+      lab.quick, i = true, i + 1
+    elseif arguments[i] == "--out" and arguments[i + 1] then
+      lab.out, i = arguments[i + 1], i + 2
+    else
+      validate.fail("an experiment takes [--quick] [--out DIR], not '%s'; DejaVM's options go before the script",
+        arguments[i])
+    end
+  end
+  lab.host, lab.commit = describe_host(), describe_commit()
+  experiment.command { "mkdir", "-p", "--", lab.out }
+  return setmetatable(lab, { __index = Lab })
+end
+
+---@param value any
+---@return string
+local function cell(value)
+  if math.type(value) == "float" then
+    return (value % 1 == 0 and "%.0f" or "%.5g"):format(value)
+  end
+  local text = value == nil and "" or tostring(value)
+  return text:find '[,"\n]' and '"' .. text:gsub('"', '""') .. '"' or text
+end
+
+---Writes NAME.csv. A column of summaries becomes three: COLUMN (the median), COLUMN_q1 and COLUMN_q3.
+---@param name string
+---@param rows table[]
+---@param columns string[]
+function Lab:save(name, rows, columns)
+  local lines = { [0] = {} }
+  local function add(title, value_of)
+    table.insert(lines[0], cell(title))
+    for i, row in ipairs(rows) do
+      lines[i] = lines[i] or {}
+      table.insert(lines[i], cell(value_of(row)))
+    end
+  end
+  for _, column in ipairs(columns) do
+    local summarised = false
+    for _, row in ipairs(rows) do
+      summarised = summarised or type(row[column]) == "table"
+    end
+    for _, part in ipairs(summarised and { "median", "q1", "q3" } or {}) do
+      add(part == "median" and column or column .. "_" .. part, function(row) return (row[column] or {})[part] end)
+    end
+    if not summarised then
+      add(column, function(row) return row[column] end)
+    end
+  end
+  for _, column in ipairs { "engine", "host", "commit" } do
+    add(column, function() return self[column] end)
+  end
+  local file <close> = assert(io.open(("%s/%s.csv"):format(self.out, name), "w"))
+  for i = 0, #rows do
+    assert(file:write(table.concat(lines[i], ","), "\n"))
+  end
+  assert(file:flush())
+end
+
+-- A row for which `using` gives NaN is left out, without a gap in the line. The colours are Okabe and Ito's.
+local PREAMBLE = [[
+set encoding utf8; set datafile separator comma; set datafile columnheaders; set datafile missing NaN
+is(name, value) = strcol(name) eq value
+set linetype 1 lc rgb "#0072b2" lw 2 pt 7; set linetype 2 lc rgb "#d55e00" lw 2 pt 5
+set linetype 3 lc rgb "#e69f00" lw 2 pt 9; set linetype 4 lc rgb "#009e73" lw 2 pt 13
+set linetype 5 lc rgb "#777777" lw 2 pt 2; set border 3; set tics nomirror]]
+
+---@param text string
+---@return string
+local function gnuplot_string(text)
+  return "'" .. text:gsub("'", "''") .. "'"
+end
+
+---@param lab dejavm.Lab
+---@param name string
+---@param script string
+---@param terminal string
+---@param variables? table<string, string|number>
+---@return string stdout
+local function gnuplot(lab, name, script, terminal, variables)
+  local commands = { (PREAMBLE:gsub("\n", "; ")), terminal, "data = " .. gnuplot_string(lab.out .. "/" .. name .. ".csv") }
+  for key, value in pairs(variables or {}) do
+    commands[#commands + 1] = ("%s = %s"):format(key, type(value) == "string" and gnuplot_string(value) or value)
+  end
+  local words = { "gnuplot" }
+  for _, command in ipairs(commands) do
+    table.move({ "-e", command }, 1, 2, #words + 1, words)
+  end
+  words[#words + 1] = ("%s/%s.gp"):format(lab.directory, script)
+  return experiment.command(words)
+end
+
+---Draws NAME.png from NAME.csv with NAME.gp, which finds the CSV's path in `data`.
+---@param name string
+---@param variables? table<string, string|number> more gnuplot variables
+function Lab:plot(name, variables)
+  local path = ("%s/%s.png"):format(self.out, name)
+  local terminal = "set terminal pngcairo size 900,560 font 'sans,11' noenhanced; set grid lc rgb '#cccccc'"
+  local picture = gnuplot(self, name, name, terminal, variables)
+  local file <close> = assert(io.open(path, "wb"))
+  assert(assert(file:write(picture)):flush())
+  print(("wrote %s and .csv"):format(path))
+end
+
+---Draws NAME.csv on the terminal with SCRIPT.gp.
+---@param name string
+---@param script string
+---@param variables? table<string, string|number>
+function Lab:sketch(name, script, variables)
+  io.stdout:write(gnuplot(self, name, script, "set terminal dumb size 76,20 nofeed noenhanced", variables))
+end
+
+return experiment
