@@ -69,7 +69,8 @@ static void list_page(void *context, uint64_t page, const uint8_t *bytes) {
     struct page_list *list = context;
     if (memcmp(bytes, tree_page(list->from->host->store, list->from->root, page), PAGE_BYTES) == 0)
         return;
-    lua_pushinteger(list->lua, (lua_Integer)(page * PAGE_BYTES));
+    uint64_t address = page * PAGE_BYTES;
+    lua_pushinteger(list->lua, (lua_Integer)address);
     lua_rawseti(list->lua, -2, ++list->count);
 }
 

@@ -260,7 +260,8 @@ local function complete(vm, finish)
 end
 
 local branch_keys = {
-  seed = validate.integer(), faults = validate.list(faults.check), engine = recipe.check_engine, echo = validate.boolean,
+  seed = validate.integer(), faults = validate.list(faults.check),
+  engine = recipe.check_engine, echo = validate.boolean,
 }
 
 ---A new machine in this state. Without a seed or faults it has the same future.
@@ -269,7 +270,9 @@ local branch_keys = {
 function Snapshot:branch(options)
   local handle, inherited = snapshot_handle(self), attachments[self]
   local given = validate.options(options, branch_keys, "snapshot:branch")
-  local attachment = { engine = given.engine or inherited.engine, echo = given.echo or given.echo == nil and inherited.echo }
+  local attachment = {
+    engine = given.engine or inherited.engine, echo = given.echo or given.echo == nil and inherited.echo,
+  }
   announce("branch", { snapshot = settings.observer and handle:hash(), seed = given.seed })
   local vm = wrap_machine(handle:branch(attachment), attachment)
   return complete(vm, function()

@@ -223,7 +223,7 @@ local function steady_format(format, ...)
 end
 
 ---@param ... integer
----@return integer, integer
+---@return any ... the two parts of the seed
 local function steady_randomseed(...)
   if select("#", ...) == 0 then
     return raw_randomseed(settings.seed)

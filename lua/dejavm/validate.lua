@@ -9,8 +9,9 @@ local validate = {}
 ---Raises an error at the line of the user's script.
 ---@param format string
 ---@param ... any
+---@return any # never, but the call may stand where a value is needed
 function validate.fail(format, ...)
-  core.raise(format:format(...))
+  return core.raise(format:format(...))
 end
 local fail = validate.fail
 
@@ -82,10 +83,11 @@ end
 ---@param what string
 ---@param word any
 ---@param names string[]
+---@return any # never
 function validate.unknown(what, word, names)
   local choices = #names <= 12 and (" (valid: %s)"):format(table.concat(names, ", ")) or ""
   local nearest = validate.nearest(tostring(word), names)
-  fail("unknown %s %s; did you mean '%s'?%s", what, show(word), nearest, choices)
+  return fail("unknown %s %s; did you mean '%s'?%s", what, show(word), nearest, choices)
 end
 
 ---@param lua_type string

@@ -31,7 +31,8 @@ local SAVE = "stored processor state that the host does not keep steady"
 local instruction_causes = {
   rdtsc = TSC, rdtscp = TSC, rdrand = RANDOM, rdseed = RANDOM, rdpid = CORE, lsl = CORE,
   cpuid = "described the host's processor, and the core that each run happened to get",
-  rdpmc = "read a performance counter of the host", xbegin = "began a transaction, which the host may abort at any time",
+  rdpmc = "read a performance counter of the host",
+  xbegin = "began a transaction, which the host may abort at any time",
   xsave = SAVE, xsave64 = SAVE, xsavec = SAVE, xsavec64 = SAVE, xsaveopt = SAVE, xsaveopt64 = SAVE, xgetbv = SAVE,
   fxsave = SAVE, fxsave64 = SAVE, fnstenv = SAVE, fnsave = SAVE,
 }
@@ -120,7 +121,8 @@ function explain.instruction(pair, index, is_exit)
   for i, page in ipairs(differing_keys(our_pages, their_pages)) do
     local address = tonumber(page, 16)
     if i <= MOST_PAGES then
-      add_ranges(found.memory, address, pair.a:ask("read_page", index, address), pair.b:ask("read_page", index, address))
+      add_ranges(found.memory, address,
+        pair.a:ask("read_page", index, address), pair.b:ask("read_page", index, address))
     end
   end
   return found
@@ -178,7 +180,8 @@ function explain.script(mismatch)
   local ours, theirs = parse_call(mismatch.a), parse_call(mismatch.b)
   local call = ours or theirs or {}
   local key = ours and theirs and ours.name == theirs.name and differing_keys(ours.values, theirs.values)[1]
-  local what = ("in run 1 %s, and in run %d %s"):format(describe_event(mismatch.a), mismatch.run, describe_event(mismatch.b))
+  local what = ("in run 1 %s, and in run %d %s"):format(describe_event(mismatch.a), mismatch.run,
+    describe_event(mismatch.b))
   if ours and theirs and key then
     what = ("the %s of this %s call was %s in run 1 and %s in run %d"):format(key, ours.name,
       ours.values[key] or "absent", theirs.values[key] or "absent", mismatch.run)

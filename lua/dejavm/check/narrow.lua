@@ -129,7 +129,7 @@ return function(session, log, mismatch, seconds)
       end
     else
       local pair = { a = a, b = b, patience_ns = math.floor((5 + 10 * seconds) * 1e9), lag = attempt > 1 and 1.05 or 0 }
-      local exits = math.max(exits_at(log[index]), exits_at(line)) - exits_at(log[index - 1])
+      local exits = math.max(assert(exits_at(log[index])), assert(exits_at(line))) - exits_at(log[index - 1])
       best = locate(pair, math.max(exits, 1)) or best
       if best and (best.rip or attempt > 1) then
         return best

@@ -23,7 +23,8 @@ local LONGEST_SHOWN = 60
 ---@return string[][]
 local function flatten(details, prefix, flat)
   for key, value in pairs(details) do
-    local name = type(key) == "number" and ("%s[%d]"):format(prefix, key) or prefix .. (prefix == "" and "" or ".") .. key
+    local name = type(key) == "number" and ("%s[%d]"):format(prefix, key)
+      or prefix .. (prefix == "" and "" or ".") .. key
     if type(value) == "table" then
       flatten(value, name, flat)
     elseif type(value) == "string" and (#value > LONGEST_SHOWN or value:find "[^ -~]") then

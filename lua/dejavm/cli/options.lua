@@ -116,7 +116,8 @@ function options.help()
   for _, option in ipairs(all) do
     if option.help then
       local group, usage = option.command or "all", ("--%s %s"):format(option.name, option.value or "")
-      lines[group] = lines[group] .. ("  %-16s %s%s\n"):format(usage, option.help, option.repeats and "; repeatable" or "")
+      lines[group] = lines[group]
+        .. ("  %-16s %s%s\n"):format(usage, option.help, option.repeats and "; repeatable" or "")
     end
   end
   return HELP:format(lines.all, lines.check)
@@ -148,7 +149,8 @@ local function take_option(request, command, words)
   if value and not option.value then
     validate.fail("%s takes no value", flag)
   elseif option.value and not value then
-    value = words[1] ~= "--" and table.remove(words, 1) or validate.fail("%s needs a value: %s %s", flag, flag, option.value)
+    value = words[1] ~= "--" and table.remove(words, 1)
+      or validate.fail("%s needs a value: %s %s", flag, flag, option.value)
   end
   local checked = option.check(value or true, flag)
   if option.repeats then

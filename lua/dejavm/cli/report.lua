@@ -24,7 +24,8 @@ end
 ---@param place { symbol?: string, file?: string, line?: integer }
 ---@return string
 function report.place(place)
-  return (place.symbol and " in " .. place.symbol or "") .. (place.file and (" (%s:%d)"):format(place.file, place.line) or "")
+  return (place.symbol and " in " .. place.symbol or "")
+    .. (place.file and (" (%s:%d)"):format(place.file, place.line) or "")
 end
 
 ---Guests and file names may hold any bytes, and JSON may not.

@@ -1,0 +1,45 @@
+# make lint: every linter and type check, on all code. .ci/run installs the tools.
+
+LINT_JOBS ?= $(shell nproc)
+LUALS ?= $(firstword $(wildcard build/luals/bin/lua-language-server) lua-language-server)
+
+lint_files = $(sort $(patsubst ./%,%,$(shell \
+	find . \( -path ./build -o -path ./.git \) -prune -o -type f -name '$(1)' -print)))
+LINT_C = $(call lint_files,*.c)
+# Libraries' headers are not ours to lint.
+LINT_FLAGS = $(patsubst -I/%,-isystem /%,$(LANGUAGE)) -Iguest -It $(WARNINGS)
+# A test is in whatever language its first line names.
+lint_tests = $(shell grep -lE '^.!.*($(1))' $(call lint_files,*.t) /dev/null)
+for_each_c = printf '%s\n' $(LINT_C) | xargs -P $(LINT_JOBS) -I FILE
+
+LINTERS := lint-format lint-compiler lint-lua lint-lua-types lint-shell lint-tidy
+.PHONY: lint $(LINTERS)
+
+lint: $(LINTERS)
+
+lint-format:
+	@echo clang-format
+	@clang-format --dry-run -Werror $(call lint_files,*.[ch])
+
+# With the optimiser on, since several warnings come from it.
+lint-compiler: $(BUILD)/syscall_names.inc
+	@echo $(CC) -Werror
+	@$(for_each_c) $(CC) $(LINT_FLAGS) -Werror -O2 -S -o /dev/null FILE
+
+lint-tidy: $(BUILD)/syscall_names.inc
+	@echo clang-tidy
+	@$(for_each_c) clang-tidy --quiet FILE -- $(LINT_FLAGS) -fno-caret-diagnostics
+
+lint-lua:
+	@echo luacheck
+	@luacheck --quiet $(call lint_files,*.lua) $(call lint_tests,dejavm|lua)
+
+lint-lua-types:
+	@echo lua-language-server
+	@mkdir -p build
+	@$(LUALS) --check . --checklevel Warning --logpath "$(CURDIR)/build/luals-log" \
+		--metapath "$(CURDIR)/build/luals-meta" > build/luals.txt || { cat build/luals.txt; false; }
+
+lint-shell:
+	@echo shellcheck
+	@shellcheck --external-sources $(call lint_files,*.sh) $(wildcard .ci/run) $(call lint_tests,sh$$)

@@ -1,0 +1,224 @@
+---@meta dejavm.core
+-- Types of the C bindings in lua/bind_*.c, for the Lua language server. Never loaded.
+-- Scripts use the module "dejavm" instead, which checks its arguments.
+
+---@class dejavm.core
+local core = {}
+
+---@class dejavm.core.Machine: userdata
+local Machine = {}
+
+---@class dejavm.core.Snapshot: userdata
+local Snapshot = {}
+
+---@class dejavm.core.Place
+---@field symbol? string
+---@field offset? integer from the symbol
+---@field file? string
+---@field line? integer
+---@field text? string the disassembly
+---@field mnemonic? string
+---@field generated? boolean the loader never saw this code
+
+---@class dejavm.core.Attachment
+---@field engine? string
+---@field echo? boolean copy the guest's output to ours
+---@field forgetful? boolean keep no record of the output
+
+---@class dejavm.core.Recipe: dejavm.core.Attachment
+---@field path string
+---@field arguments string[]
+---@field environment string[]
+---@field with string[]
+---@field memory integer bytes
+---@field leaks integer one bit for each of core.names "leak"
+---@field seed integer
+---@field input? string
+---@field inherits_input? boolean
+
+---@class dejavm.core.Limits
+---@field deadline_ns? integer
+---@field exit_limit? integer
+---@field mark? string "" for any
+---@field output? string
+
+-- bindings.c, allocator.c, timeout.c
+
+---Raises an error that blames the innermost line of the user's script.
+---@param message string
+function core.raise(message) end
+
+---@return string? file
+---@return integer? line
+function core.script_line() end
+
+---A number for an object that, unlike its address, is the same in every process.
+---@param object any
+---@return integer
+function core.object_number(object) end
+
+---@param nanoseconds? integer of host time; nil cancels
+---@param handler? fun() called when the time is up, before the process exits with 124
+function core.set_timeout(nanoseconds, handler) end
+
+-- bind_machine.c
+
+---@param recipe dejavm.core.Recipe
+---@return dejavm.core.Machine
+function core.machine(recipe) end
+
+function Machine:close() end
+
+---@param limits dejavm.core.Limits
+---@param checkpoint? fun(): integer called before each piece; gives the exit at which to call it again
+---@return dejavm.Stop
+function Machine:run(limits, checkpoint) end
+
+---Adds an entry to the journal and applies it.
+---@param kind integer from core.names "entry"
+---@param argument integer
+---@param data string
+function Machine:enter(kind, argument, data) end
+
+---@param stride "none"|"instruction"|"generated code"|"new code"|"exit"
+---@param patience_ns? integer of host time
+---@return "moved"|"at exit"|"ended"|"gave up"
+function Machine:probe(stride, patience_ns) end
+
+-- bind_inspection.c
+
+---@return integer time_ns
+---@return integer exits
+function Machine:clock() end
+
+---@return string engine
+---@return string digest of the image
+function Machine:identity() end
+
+---@return string state
+---@return string memory
+---@return string registers
+function Machine:hashes() end
+
+---@param address integer
+---@param size integer
+---@return string
+function Machine:read(address, size) end
+
+---@param thread? integer
+---@return table<string, string> bytes by name
+function Machine:registers(thread) end
+
+---@return { number: integer, name: string, status: string }[]
+---@return integer current an index into that list
+function Machine:threads() end
+
+---@param name "journal"|"stdout"|"stderr"
+---@return string[] records
+function Machine:history(name) end
+
+---@param name string
+---@return integer? address
+---@return integer size
+function Machine:symbol(name) end
+
+---@return string[]
+function Machine:symbol_names() end
+
+---@param address integer
+---@return dejavm.core.Place
+function Machine:locate(address) end
+
+-- bind_snapshot.c
+
+---@return dejavm.core.Snapshot
+function Machine:snapshot() end
+
+---@param snapshot dejavm.core.Snapshot
+function Machine:restore(snapshot) end
+
+function Snapshot:close() end
+
+---@param attachment dejavm.core.Attachment
+---@return dejavm.core.Machine
+function Snapshot:branch(attachment) end
+
+---@return string
+function Snapshot:hash() end
+
+---@return table<string, string> bytes by name
+function Snapshot:fields() end
+
+---@param other dejavm.core.Snapshot
+---@return integer[] addresses
+function Snapshot:changed_pages(other) end
+
+---@param address integer
+---@return string
+function Snapshot:page(address) end
+
+---@return { pages: integer, nodes: integer, bytes: integer }
+function core.store_stats() end
+
+---@param enabled boolean
+function core.set_deduplication(enabled) end
+
+-- bind_system.c
+
+---@return number seconds
+function core.host_time() end
+
+---@param seconds number
+function core.sleep(seconds) end
+
+---@return integer[] cores that this process may run on
+function core.cores() end
+
+---@param path string
+---@return boolean
+function core.is_executable(path) end
+
+---@return "ring"|"bitmap"|nil
+---@return string? problem why KVM cannot be used
+function core.kvm_tracking() end
+
+---@return boolean
+function core.clock_was_read() end
+
+---@param bytes string
+---@return string
+function core.hash(bytes) end
+
+---@param seed integer
+---@param name string
+---@return fun(bound: integer): integer draw from 0 to bound - 1
+function core.random_stream(seed, name) end
+
+---@param kind "leak"|"fault"|"entry"|"syscall"|"errno"|"signal"
+---@return table<integer, string>
+function core.names(kind) end
+
+-- bind_process.c
+
+---@return integer descriptor
+function core.create_spool() end
+
+---@param arguments string[]
+---@param spool integer
+---@param host_core integer
+---@param is_quiet boolean
+---@return integer process
+---@return file* from
+---@return file* to
+function core.start_replica(arguments, spool, host_core, is_quiet) end
+
+---@param process integer
+---@param by_force? boolean
+---@return integer status
+function core.end_replica(process, by_force) end
+
+---@return file* from
+---@return file* to
+function core.join_checker() end
+
+return core
