@@ -1,0 +1,86 @@
+#!/bin/sh
+# Installs what is missing, builds, and runs the tour, the tests or an experiment.
+set -eu
+
+BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
+    libdw-dev lua-dkjson busybox-static gnuplot-nox"
+TEST_PACKAGES="libcmocka-dev musl-tools perl"
+EXPERIMENT_PACKAGES="hyperfine"
+
+caller=$PWD
+CDPATH='' cd -- "$(dirname -- "$(readlink -f -- "$0")")"
+. ./.ci/packages.sh
+
+experiments() {
+    for script in experiments/*/main.lua; do
+        basename "${script%/main.lua}"
+    done | paste -s -d ' '
+}
+
+usage() {
+    cat <<END
+Usage:
+  ./run.sh                             set up, build, and give the tour
+  ./run.sh test                        set up, build, and run every test
+  ./run.sh setup                       set up and build only; leaves build/dejavm
+  ./run.sh NAME [--quick] [--out DIR]  run an experiment; its figures go to results/
+
+Experiments: $(experiments)
+END
+}
+
+refuse() {
+    printf 'run.sh: %s\n\n' "$1" >&2
+    usage >&2
+    exit 2
+}
+
+# build PACKAGES TARGET
+build() {
+    if [ "$(uname -sm)" != "Linux x86_64" ]; then
+        echo "run.sh: DejaVM needs Linux on x86-64, and this is $(uname -sm)" >&2
+        exit 1
+    fi
+    install_packages "$BUILD_PACKAGES $1"
+    echo "Building."
+    make -s -j "$(nproc)" "$2"
+}
+
+name=${1-tour}
+[ $# -eq 0 ] || shift
+case $name in
+tour | test | setup) [ $# -eq 0 ] || refuse "$name takes no arguments" ;;
+esac
+
+case $name in
+-h | --help | help)
+    usage
+    ;;
+setup)
+    build "" all
+    echo "build/dejavm is ready."
+    ;;
+tour)
+    build "" experiments
+    exec examples/tour.sh
+    ;;
+test)
+    build "$TEST_PACKAGES $EXPERIMENT_PACKAGES" all
+    exec make -s -j "$(nproc)" test
+    ;;
+*)
+    [ -f "experiments/$name/main.lua" ] || refuse "there is no command or experiment '$name'"
+    build "$EXPERIMENT_PACKAGES" experiments
+    # A relative --out is relative to where the user stands, not to the checkout.
+    previous=
+    for word; do
+        shift
+        case $previous:$word in
+        --out:[!/]*) word=$caller/$word ;;
+        esac
+        set -- "$@" "$word"
+        previous=$word
+    done
+    exec build/dejavm run "experiments/$name/main.lua" "$@"
+    ;;
+esac
