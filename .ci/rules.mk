@@ -1,7 +1,9 @@
 # make lint: every linter and type check, on all code. .ci/run installs the tools.
 
 LINT_JOBS ?= $(shell nproc)
-LUALS ?= $(firstword $(wildcard build/luals/bin/lua-language-server) lua-language-server)
+# Not the wrapper in build/luals/bin, which fails when the path to it has a space.
+LUALS ?= $(firstword $(wildcard build/luals/libexec/lua-language-server/bin/lua-language-server) \
+	lua-language-server)
 
 lint_files = $(sort $(patsubst ./%,%,$(shell \
 	find . \( -path ./build -o -path ./.git \) -prune -o -type f -name '$(1)' -print)))
