@@ -289,7 +289,8 @@ local function complete(vm, finish)
 end
 
 local branch_keys = {
-  seed = validate.integer(), faults = validate.list(faults.check), engine = recipe.check_engine, echo = validate.boolean,
+  seed = validate.integer(), faults = validate.list(faults.check),
+  engine = recipe.check_engine, echo = validate.boolean,
 }
 
 ---A new machine in this state. Without a seed or faults it has the same future.

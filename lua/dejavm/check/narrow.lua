@@ -163,7 +163,7 @@ return function(session, log, mismatch, seconds)
       end
     else
       local pair = { a = a, b = b, patience_ns = math.floor((5 + 10 * seconds) * 1e9), lag = attempt > 1 and 1.05 or 0 }
-      local distance = math.max(position_of(log[index]), position_of(line)) - position_of(log[start])
+      local distance = math.max(assert(position_of(log[index])), assert(position_of(line))) - position_of(log[start])
       best = (counts and locate_by_count or locate_by_exits)(pair, math.max(distance, 1)) or best
       if best and (best.rip or attempt > 1) then
         return best
