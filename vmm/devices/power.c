@@ -29,12 +29,13 @@ void power_crash(struct machine *machine, const char *event) {
     buffer_free(&tail);
 }
 
-void power_write(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
-    if (size != 1)
-        return;
-    if (offset == POWER_RESET && value == POWER_RESET_VALUE)
-        power_crash(machine, "the guest's kernel reset the machine");
-    if (offset == POWER_SLEEP_CONTROL &&
+void power_write_sleep(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
+    if (offset == 0 && size == 1 &&
         value == (SLEEP_ENABLE | POWER_OFF_SLEEP_TYPE << SLEEP_TYPE_SHIFT))
         power_crash(machine, "the guest's kernel turned the machine off");
+}
+
+void power_write_reset(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
+    if (offset == 0 && size == 1 && value == RESET_VALUE)
+        power_crash(machine, "the guest's kernel reset the machine");
 }

@@ -180,11 +180,11 @@ static uint64_t put_device_table(struct buffer *out) {
 }
 
 // 5.2.3.2
-static void put_power_register(struct buffer *out, unsigned offset) {
+static void put_power_register(struct buffer *out, unsigned port) {
     put(out, 1, 1); // a port
     put(out, 8, 2); // of 8 bits, from bit 0
     put(out, 1, 1); // used a byte at a time
-    put(out, POWER_PORT + offset, 8);
+    put(out, port, 8);
 }
 
 // 5.2.9. Nearly all of it is zero on a hardware-reduced machine.
@@ -197,13 +197,13 @@ static uint64_t put_fixed_table(struct buffer *out, uint64_t device_table) {
     put(out, RTC_CENTURY, 1);
     put(out, NO_VGA | NO_MSI, 3);
     put(out, NO_BUTTONS | HAS_RESET | HARDWARE_REDUCED, 4);
-    put_power_register(out, POWER_RESET);
-    put(out, POWER_RESET_VALUE, 1);
+    put_power_register(out, RESET_PORT);
+    put(out, RESET_VALUE, 1);
     pad_to(out, table + AT_DEVICE_TABLE);
     put(out, device_table, 8);
     pad_to(out, table + AT_SLEEP_CONTROL);
-    put_power_register(out, POWER_SLEEP_CONTROL);
-    put_power_register(out, POWER_SLEEP_STATUS);
+    put_power_register(out, SLEEP_CONTROL_PORT);
+    put_power_register(out, SLEEP_STATUS_PORT);
     pad_to(out, table + TABLE_BYTES);
     return end_table(out, table);
 }

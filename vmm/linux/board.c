@@ -20,7 +20,8 @@ static const struct placement {
     {SPACE_MEMORY, VIRTIO_BLOCK_ADDRESS, VIRTIO_BYTES, virtio_block_read, virtio_block_write},
     {SPACE_PORT, SERIAL_PORT, SERIAL_PORTS, serial_read, serial_write},
     {SPACE_PORT, RTC_PORT, RTC_PORTS, rtc_read, rtc_write},
-    {SPACE_PORT, POWER_PORT, POWER_PORTS, NULL, power_write},
+    {SPACE_PORT, SLEEP_CONTROL_PORT, 2, NULL, power_write_sleep},
+    {SPACE_PORT, RESET_PORT, 1, NULL, power_write_reset},
     // There is no 8254. Linux sees that at once from zeros, but polls ones 100,000 times.
     {SPACE_PORT, INTERVAL_TIMER_PORT, INTERVAL_TIMER_PORTS, NULL, NULL},
 };

@@ -2,15 +2,13 @@
 
 local options = {
   -- The console shows only trouble. A panic resets the machine at once, which ends the run.
-  "console=ttyS0 8250.nr_uarts=1 quiet panic=-1 oops=panic",
+  "console=ttyS0 earlycon=uart8250,io,0x3f8 8250.nr_uarts=1 quiet panic=-1 oops=panic reboot=acpi",
   -- The TSC's rate is known, and there is no other clock to measure it against.
   "tsc_early_khz=1000000 tsc=reliable no_timer_check",
-  -- The kernel stays where its symbols say. User programs are still placed at random.
-  "nokaslr",
   -- This CPU does not speculate, and its caches cannot be seen.
   "mitigations=off",
   -- Hardware that is not there.
-  "pci=off dis_ucode_ldr swiotlb=noforce",
+  "pci=off swiotlb=noforce",
   -- Timers that would wake an idle guest.
   "nowatchdog",
   -- Memory that is written without need makes snapshots larger.
