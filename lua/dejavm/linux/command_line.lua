@@ -22,7 +22,7 @@ local options = {
   -- Hardware that is not there.
   "pci=off swiotlb=noforce",
   -- Timers that would wake an idle guest.
-  "nowatchdog",
+  "nowatchdog psi=0 sysctl.vm.compaction_proactiveness=0",
   -- Memory that is written without need makes snapshots larger. Left alone, the hash tables would
   -- grow with the size of memory.
   "init_on_alloc=0 transparent_hugepage=madvise",
