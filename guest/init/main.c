@@ -1,0 +1,98 @@
+// The life of init: boot, get the job, start it, and carry its streams until it ends.
+#include "init.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// What init waits for: the command's three streams by their descriptors, and then signals.
+enum { SIGNALS = 3, WATCHES };
+
+static int open_signals(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    sigaddset(&set, SIGIO);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return must(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "watch", "signals");
+}
+
+static void open_pipes(struct pollfd watches[WATCHES], int streams[3]) {
+    for (int descriptor = 0; descriptor < 3; descriptor++) {
+        int ends[2], ours = descriptor == STDIN_FILENO;
+        must(pipe2(ends, O_CLOEXEC), "make", "a pipe");
+        fcntl(ends[ours], F_SETFL, O_NONBLOCK);
+        watches[descriptor] = (struct pollfd){.fd = ends[ours], .events = POLLIN};
+        streams[descriptor] = ends[!ours];
+    }
+}
+
+// Returns whether there was any.
+static bool carry_output(struct pollfd *watch, int descriptor) {
+    static char bytes[INIT_TRANSFER_BYTES];
+    ssize_t size = read(watch->fd, bytes, sizeof bytes);
+    if (size > 0)
+        hypercall(INIT_WRITE, (long)bytes, size, descriptor);
+    if (size == 0)
+        watch->fd = -1;
+    return size > 0;
+}
+
+// Orphans are reaped too. Returns whether the command was among the dead.
+static bool reap(pid_t command, int *status) {
+    for (pid_t child; (child = waitpid(-1, status, WNOHANG | __WALL)) > 0;)
+        if (child == command)
+            return true;
+    return false;
+}
+
+static int take_signal(const struct pollfd *watch) {
+    struct signalfd_siginfo signal;
+    return watch->revents && read(watch->fd, &signal, sizeof signal) > 0 ? signal.ssi_signo : 0;
+}
+
+static int relay(struct pollfd watches[WATCHES], struct input *input, pid_t command) {
+    for (int status;;) {
+        watches[STDIN_FILENO] = (struct pollfd){.fd = input->pipe, .events = input_events(input)};
+        if (poll(watches, WATCHES, input_timeout_ms(input)) < 0)
+            continue;
+        for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+            if (watches[descriptor].revents)
+                carry_output(&watches[descriptor], descriptor);
+        int signal = take_signal(&watches[SIGNALS]);
+        if (signal == SIGCHLD && reap(command, &status))
+            return status;
+        input_serve(input, watches[STDIN_FILENO].revents, signal == SIGIO);
+    }
+}
+
+int main(void) {
+    static struct input input;
+    struct pollfd watches[WATCHES];
+    int streams[3];
+    system_boot();
+    open_pipes(watches, streams);
+    watches[SIGNALS] = (struct pollfd){.fd = open_signals(), .events = POLLIN};
+    hypercall(INIT_BOOTED, 0, 0, 0);
+
+    unsigned char seed[INIT_SEED_BYTES];
+    long job_size = hypercall(INIT_ATTACH, (long)seed, 0, 0);
+    errno = -job_size;
+    struct job job = job_fetch(must(job_size, "reach", "DejaVM"));
+    system_reseed(seed);
+    system_enter_root();
+
+    pid_t command = job_start(&job, streams);
+    for (int descriptor = 0; descriptor < 3; descriptor++)
+        close(streams[descriptor]);
+    input_open(&input, watches[STDIN_FILENO].fd, job.input_is_ready, command);
+    int status = relay(watches, &input, command);
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        while (carry_output(&watches[descriptor], descriptor))
+            continue;
+    hypercall(INIT_END, status, 0, 0);
+}

@@ -1,0 +1,146 @@
+// Modules, mounts and the other things that a program expects of a running system.
+#include "init.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// From <linux/random.h>, which musl does not come with.
+#define RNDADDENTROPY _IOW('R', 3, int[2])
+#define RNDRESEEDCRNG _IO('R', 7)
+
+#define HOST_NAME "dejavm"
+#define DISK_DRIVER "/sys/bus/virtio/drivers/virtio_blk"
+
+static char disk_device[sizeof((struct dirent *)0)->d_name];
+
+static void mount_new(const char *source, const char *path, const char *type, long flags,
+                      const char *options) {
+    mkdir(path, 0755);
+    must(mount(source, path, type, flags, options), "mount", type);
+}
+
+static void write_text(const char *path, const char *text) {
+    int file = must(open(path, O_WRONLY), "open", path);
+    must(write(file, text, strlen(text)), "write to", path);
+    close(file);
+}
+
+static void mount_kernel_file_systems(void) {
+    mount_new("proc", "/proc", "proc", 0, NULL);
+    mount_new("sysfs", "/sys", "sysfs", 0, NULL);
+    mount_new("devtmpfs", "/dev", "devtmpfs", 0, NULL);
+    mount_new("devpts", "/dev/pts", "devpts", 0, "ptmxmode=0666");
+    mount_new("tmpfs", "/dev/shm", "tmpfs", 0, NULL);
+    static const char *const links[][2] = {{"/proc/self/fd", "/dev/fd"},
+                                           {"/proc/self/fd/0", "/dev/stdin"},
+                                           {"/proc/self/fd/1", "/dev/stdout"},
+                                           {"/proc/self/fd/2", "/dev/stderr"}};
+    for (size_t i = 0; i < sizeof links / sizeof *links; i++)
+        must(symlink(links[i][0], links[i][1]), "make", links[i][1]);
+}
+
+// Without a console the kernel opens none, and pipes would get their numbers.
+static void occupy_standard_descriptors(void) {
+    int null;
+    while ((null = must(open("/dev/null", O_RDWR), "open", "/dev/null")) <= STDERR_FILENO)
+        continue;
+    close(null);
+}
+
+// Their names sort in the order of their dependencies.
+static void load_modules(void) {
+    struct dirent **entries;
+    must(chdir("/modules"), "enter", "/modules");
+    int count = must(scandir(".", &entries, NULL, alphasort), "list", "/modules");
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (name[0] == '.')
+            continue;
+        int file = must(open(name, O_RDONLY), "open", name);
+        must(syscall(SYS_finit_module, file, "", 0), "load the kernel module", name);
+        close(file);
+        unlink(name);
+    }
+    must(chdir("/"), "enter", "/");
+}
+
+// The disk is empty until the boot is over. Its driver reads the size again when it is bound again.
+static void release_disk(void) {
+    DIR *driver = opendir(DISK_DRIVER);
+    for (struct dirent *entry; driver && (entry = readdir(driver));)
+        if (strncmp(entry->d_name, "virtio", strlen("virtio")) == 0)
+            strcpy(disk_device, entry->d_name);
+    errno = ENODEV;
+    must(disk_device[0] ? 0 : -1, "find", "the virtio disk");
+    closedir(driver);
+    write_text(DISK_DRIVER "/unbind", disk_device);
+}
+
+static void start_network(void) {
+    must(sethostname(HOST_NAME, strlen(HOST_NAME)), "set", "the host name");
+    int any = socket(AF_INET, SOCK_DGRAM, 0);
+    if (any < 0) // a kernel without networking
+        return;
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    must(ioctl(any, SIOCSIFFLAGS, &request), "bring up", "the loopback interface");
+    close(any);
+}
+
+// Init then runs as soon as the command writes or reads. So standard output and standard error
+// keep their order, and no output is in a pipe when the kernel panics.
+static void take_priority(void) {
+    struct sched_param highest = {.sched_priority = 99};
+    must(syscall(SYS_sched_setscheduler, 0, SCHED_FIFO | SCHED_RESET_ON_FORK, &highest), "raise",
+         "the priority of init");
+}
+
+void system_boot(void) {
+    mount_kernel_file_systems();
+    occupy_standard_descriptors();
+    load_modules();
+    release_disk();
+    start_network();
+    mount_new("tmpfs", "/changes", "tmpfs", 0, "size=75%");
+    must(mkdir("/changes/upper", 0755), "make", "/changes/upper");
+    must(mkdir("/changes/work", 0755), "make", "/changes/work");
+    take_priority();
+}
+
+// A reseed also discards the numbers that the kernel has drawn ahead, which ASLR uses.
+void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
+    struct {
+        int bits, size;
+        unsigned char bytes[INIT_SEED_BYTES];
+    } entropy = {8 * INIT_SEED_BYTES, INIT_SEED_BYTES, {0}};
+    memcpy(entropy.bytes, seed, INIT_SEED_BYTES);
+    int random = must(open("/dev/urandom", O_WRONLY), "open", "/dev/urandom");
+    must(ioctl(random, RNDADDENTROPY, &entropy), "add the seed to", "/dev/urandom");
+    must(ioctl(random, RNDRESEEDCRNG, 0), "reseed", "/dev/urandom");
+    close(random);
+}
+
+void system_enter_root(void) {
+    write_text(DISK_DRIVER "/bind", disk_device);
+    mount_new("/dev/vda", "/image", "erofs", MS_RDONLY, NULL);
+    mount_new("overlay", "/root", "overlay", 0,
+              "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work,"
+              "redirect_dir=on,xino=on");
+    must(chdir("/root"), "enter", "the root file system");
+    static const char *const kept[] = {"/dev", "/proc", "/sys"};
+    for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
+        must(mount(kept[i], kept[i] + 1, NULL, MS_MOVE, NULL), "move", kept[i]);
+    must(mount(".", "/", NULL, MS_MOVE, NULL), "move", "the root file system");
+    must(chroot("."), "change to", "the root file system");
+}

@@ -1,0 +1,91 @@
+// What Lua's own library lacks for reading and making directories of the host. A failure gives nil,
+// a message and errno, as in `io`.
+#include "lua/bindings.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *kind_name(mode_t mode) {
+    return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "link" : "other";
+}
+
+// Of a symbolic link itself, not of its target.
+static int file_status(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    struct stat status;
+    char target[PATH_MAX] = "";
+    if (lstat(path, &status) ||
+        (S_ISLNK(status.st_mode) && readlink(path, target, sizeof target - 1) < 0))
+        return luaL_fileresult(lua, false, path);
+    lua_createtable(lua, 0, 8);
+    set_string(lua, "kind", kind_name(status.st_mode));
+    set_integer(lua, "mode", status.st_mode & ALLPERMS);
+    set_integer(lua, "size", status.st_size);
+    set_integer(lua, "time", status.st_mtime);
+    set_string(lua, "target", S_ISLNK(status.st_mode) ? target : NULL);
+    return 1;
+}
+
+static int compare_names(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static int is_child(const struct dirent *entry) {
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static int list_directory(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_child, compare_names);
+    if (count < 0)
+        return luaL_fileresult(lua, false, path);
+    lua_createtable(lua, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushstring(lua, entries[i]->d_name);
+        lua_rawseti(lua, -2, i + 1);
+        free(entries[i]);
+    }
+    free(entries);
+    return 1;
+}
+
+static int real_path(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    char real[PATH_MAX];
+    if (!realpath(path, real))
+        return luaL_fileresult(lua, false, path);
+    lua_pushstring(lua, real);
+    return 1;
+}
+
+static int make_directory(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    return luaL_fileresult(lua, mkdir(path, 0777) == 0, path);
+}
+
+// Its name is the argument and six more characters.
+static int make_private_directory(lua_State *lua) {
+    const char *prefix = luaL_checkstring(lua, 1);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%sXXXXXX", prefix);
+    if (!mkdtemp(path))
+        return luaL_fileresult(lua, false, prefix);
+    lua_pushstring(lua, path);
+    return 1;
+}
+
+void bind_files(lua_State *lua) {
+    static const luaL_Reg functions[] = {
+        {"file_status", file_status},
+        {"list_directory", list_directory},
+        {"real_path", real_path},
+        {"make_directory", make_directory},
+        {"make_private_directory", make_private_directory},
+        {0},
+    };
+    luaL_setfuncs(lua, functions, 0);
+}
