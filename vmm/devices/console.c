@@ -2,9 +2,17 @@
 
 #include "vmm/machine.h"
 
+// In halves, because a field has at most 4096 bytes.
+#define HALF(text, index) \
+    { \
+        .name = (text), .offset = offsetof(struct console, tail) + (index)*CONSOLE_TAIL_BYTES / 2, \
+        .size = CONSOLE_TAIL_BYTES / 2 \
+    }
+
 const struct field console_fields[] = {
     FIELD(struct console, bytes),
-    FIELD(struct console, tail),
+    HALF("tail_low", 0),
+    HALF("tail_high", 1),
     {0},
 };
 
