@@ -57,7 +57,7 @@ static void aim_operand(uint64_t *stream, struct trial *trial, const ZydisDecode
     unsigned base = gpr_index(operand->mem.base), index = gpr_index(operand->mem.index);
     if (index < GPR_COUNT && (base >= GPR_COUNT || base == index))
         gpr[index] = random_below(stream, 1 << 20) - (1 << 19);
-    int64_t distance = target - operand_address(trial, operand);
+    int64_t distance = (int64_t)(target - operand_address(trial, operand));
     if (base >= GPR_COUNT)
         add_to_displacement(trial, distance);
     else

@@ -50,7 +50,7 @@ static void add_encoding(struct forms *forms, size_t first, const struct decoded
                          struct encoding encoding) {
     struct shape shape = shape_of(decoded);
     size_t i = first;
-    while (i < forms->count && memcmp(&forms->items[i].shape, &shape, sizeof shape))
+    while (i < forms->count && memcmp(&forms->items[i].shape, &shape, sizeof shape) != 0)
         i++;
     if (i == forms->count)
         APPEND(*forms, (struct form){.shape = shape, .example = *decoded});

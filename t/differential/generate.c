@@ -117,7 +117,7 @@ static void choose_fpu(uint64_t *stream, struct trial *trial) {
 
 // The bytes of an MMX or XMM register, or NULL.
 static uint8_t *vector_register(struct fpu *fpu, ZydisRegister name) {
-    unsigned number = ZydisRegisterGetId(name);
+    unsigned number = (uint8_t)ZydisRegisterGetId(name);
     if (ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_MMX)
         return fpu->st[(number - (fpu->status >> 11)) % 8];
     return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_XMM ? fpu->xmm[number] : NULL;
@@ -189,7 +189,7 @@ static void make_memory_equal(uint64_t *stream, struct trial *trial) {
 
 // Fills a stretch around each operand with the accumulator, so that REPE goes on for a while.
 static void make_strings_equal(uint64_t *stream, struct trial *trial) {
-    int64_t size = trial->decoded.info.operand_width / 8, reach = random_below(stream, 40);
+    int64_t size = trial->decoded.info.operand_width / 8, reach = (int64_t)random_below(stream, 40);
     for (unsigned i = 0; i < trial->decoded.info.operand_count; i++) {
         const ZydisDecodedOperand *operand = &trial->decoded.operands[i];
         for (int64_t n = -reach; operand->type == ZYDIS_OPERAND_TYPE_MEMORY && n < reach; n++)

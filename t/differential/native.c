@@ -38,7 +38,7 @@ __asm__(".pushsection .text\n"
 
 static void record_ending(struct snapshot *after, const greg_t *registers) {
     bool is_page_fault = registers[REG_TRAPNO] == VECTOR_PAGE_FAULT;
-    after->vector = registers[REG_TRAPNO];
+    after->vector = (int)registers[REG_TRAPNO];
     after->fault_address = after->fault_access = 0;
     if (after->vector == VECTOR_BREAKPOINT) {
         after->vector = NO_EXCEPTION;
@@ -83,8 +83,12 @@ static void catch_signals(void) {
         sigaction(numbers[i], &action, NULL);
 }
 
+static void *pointer_to(uintptr_t address) {
+    return (void *)address; // NOLINT(performance-no-int-to-ptr): the arena is at a fixed place
+}
+
 static void *map(uintptr_t address, size_t size, int rights, int flags, int file) {
-    void *bytes = mmap((void *)address, size, rights, flags, file, 0);
+    void *bytes = mmap(pointer_to(address), size, rights, flags, file, 0);
     if (bytes == MAP_FAILED)
         fatal_errno("cannot map the arena");
     return bytes;
@@ -101,7 +105,7 @@ static void map_arena(void) {
     map(DATA_START, READ_ONLY_START - DATA_START, writable, MAP_SHARED | MAP_FIXED, file);
     data = map(0, DATA_BYTES, writable, MAP_SHARED, file);
     close(file);
-    memset((void *)CODE_START, OPCODE_INT3, PAGE_BYTES);
+    memset(pointer_to(CODE_START), OPCODE_INT3, PAGE_BYTES);
 }
 
 uint64_t native_prepare(void) {
@@ -117,7 +121,7 @@ uint64_t native_prepare(void) {
 void native_run(const struct trial *trial, struct snapshot *after) {
     _Alignas(16) uint8_t fxsave[512] = {0};
     fpu_to_fxsave(&trial->before.fpu, fxsave);
-    memcpy((void *)INSTRUCTION_ADDRESS, trial->bytes, sizeof trial->bytes);
+    memcpy(pointer_to(INSTRUCTION_ADDRESS), trial->bytes, sizeof trial->bytes);
     memcpy(data, trial->before.data, DATA_BYTES);
     if (!sigsetjmp(on_signal, false)) {
         result = after;

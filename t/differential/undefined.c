@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum { C0 = 1 << 8, C1 = 1 << 9, C2 = 1 << 10, C3 = 1 << 14, CONDITIONS = C0 | C1 | C2 | C3 };
-enum { UNDERFLOW = 1 << 4, INEXACT = 1 << 5 };
+enum { UNDERFLOW = 1 << 4, INEXACT = 1 << 5, TOP = 7 << 11 };
 
 #define UPPER_HALF UINT64_C(0xffffffff00000000)
 
@@ -115,7 +115,7 @@ static bool are_double_nans(const uint8_t *first, const uint8_t *second) {
 
 static void forgive_lanes(const struct judgement *judgement, unsigned count, unsigned size,
                           bool (*are_alike)(const uint8_t *, const uint8_t *)) {
-    unsigned number = ZydisRegisterGetId(judgement->decoded->operands[0].reg.value);
+    unsigned number = (uint8_t)ZydisRegisterGetId(judgement->decoded->operands[0].reg.value);
     const uint8_t *native = judgement->native->fpu.xmm[number];
     uint8_t *interpreted = judgement->interpreted->fpu.xmm[number];
     for (unsigned at = 0; at < count * size; at += size)
@@ -191,6 +191,12 @@ static void forgive_kind_of_fault(const struct judgement *judgement) {
         FORGIVE(judgement, vector);
 }
 
+static bool stores_mmx_register(const struct decoded *decoded) {
+    return IS(decoded, M(MOVD), M(MOVQ), M(MOVNTQ)) &&
+           decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           ZydisRegisterGetClass(decoded->operands[1].reg.value) == ZYDIS_REGCLASS_MMX;
+}
+
 static void forgive_fault(const struct judgement *judgement) {
     const struct decoded *decoded = judgement->decoded;
     bool is_in_pieces = largest_memory_operand(decoded) > 8 || IS(decoded, M(ENTER));
@@ -198,6 +204,11 @@ static void forgive_fault(const struct judgement *judgement) {
         FORGIVE_BITS(judgement, fault_address, PAGE_BYTES - 1);
     if (largest_memory_operand(decoded) == 10 || IS(decoded, M(ENTER), M(CALL)))
         FORGIVE(judgement, data); // the earlier pieces may have been stored
+    // Intel has already turned the x87 stack when such a store faults.
+    if (stores_mmx_register(decoded)) {
+        FORGIVE_BITS(judgement, fpu.status, TOP);
+        FORGIVE(judgement, fpu.st);
+    }
     // Intel restores the flags when a repeated comparison faults; AMD does not.
     if (is_repeated(decoded) || judgement->native->vector == VECTOR_DIVIDE)
         FORGIVE_BITS(judgement, flags, FLAGS_STATUS);
