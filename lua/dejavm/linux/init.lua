@@ -1,5 +1,9 @@
 -- Prepares what a Linux guest is given: see vmm/linux/image.h and docs/linux.md.
+local boot = require "dejavm.boot"
 local bytecode = require "dejavm.linux.bytecode"
+local cache = require "dejavm.cache"
+local command_line = require "dejavm.linux.command_line"
+local core = require "dejavm.core"
 local erofs = require "dejavm.linux.erofs"
 local executable = require "dejavm.linux.executable"
 local host = require "dejavm.linux.host"
@@ -8,6 +12,9 @@ local root = require "dejavm.linux.root"
 local validate = require "dejavm.validate"
 
 local linux = {}
+
+-- The default size, whose boot is the likeliest to be cached.
+local SYMBOLS_MEMORY_BYTES = 256 << 20
 
 ---@class dejavm.linux.Request
 ---@field program string as typed
@@ -58,7 +65,7 @@ local function assemble(kernel_path, files, job)
   local disk, disk_bytes, packed = erofs.pack(files.root)
   return {
     kernel = loaded.vmlinux, kernel_path = loaded.path, initramfs = loaded.initramfs,
-    command_line = (require "dejavm.linux.command_line"), job = encode(job),
+    command_line = command_line, job = encode(job),
     disk = disk, disk_bytes = disk_bytes, files = packed,
   }
 end
@@ -86,6 +93,40 @@ function linux.prepare(request)
     directory = directory and directory.children and host.working_directory() or "/", program = made.program,
     arguments = table.move(request.args, 1, #request.args, 2, { request.program }), variables = variables,
   })
+end
+
+---@param kernel_path? string
+---@return string
+local function list_symbols(kernel_path)
+  local image = assemble(kernel_path, root.bare(),
+    { mode = "symbols", input = "ready", directory = "/", program = "", arguments = {}, variables = {} })
+  local handle = core.machine {
+    linux = image, path = "init", arguments = { "init" }, environment = {}, with = {}, memory = SYMBOLS_MEMORY_BYTES,
+  }
+  local limits = { deadline_ns = math.maxinteger }
+  local stop = boot.skip(handle, limits) or handle:run(limits)
+  local text = table.concat(handle:history "stdout")
+  handle:close()
+  image.disk:close()
+  if stop.status ~= 0 then
+    validate.fail("cannot list the kernel's symbols: %s", stop.message or stop.reason)
+  end
+  return text
+end
+
+---@type table<dejavm.linux.Kernel, string>
+local symbols = {}
+
+---The first time for a kernel, this boots it.
+---@param kernel_path? string as for prepare
+---@return string text of /proc/kallsyms
+function linux.kernel_symbols(kernel_path)
+  local loaded = kernel.load(kernel_path)
+  if not symbols[loaded] then
+    local name = "symbols-" .. core.hash(core.hash(loaded.vmlinux) .. loaded.initramfs .. command_line)
+    symbols[loaded] = cache.remember(name, function() return list_symbols(kernel_path) end)
+  end
+  return symbols[loaded]
 end
 
 return linux
