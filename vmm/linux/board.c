@@ -99,17 +99,18 @@ enum { LEAF_HIGHEST = 0, LEAF_FEATURES = 1, LEAF_POWER = 6 };
 enum { FEATURE_TSC_DEADLINE = 1 << 24, POWER_TIMER_ALWAYS_RUNS = 1 << 2 };
 #define FEATURE_HYPERVISOR (UINT32_C(1) << 31)
 
-// Linux stops its tick when idle only if it knows that the APIC's timer runs on in a halt.
+// A kernel that saw the host's family or features would use MSRs that we do not have. So the leak
+// reaches only the register that names the host's core.
 static struct cpuid_answer cpuid(struct machine *machine, uint32_t leaf, uint32_t subleaf) {
-    if (leaf == LEAF_POWER)
-        return (struct cpuid_answer){.eax = POWER_TIMER_ALWAYS_RUNS};
-    if (leaf >> 28 == 4) // a leaked hypervisor's leaves would promise what we do not have
-        return (struct cpuid_answer){0};
-    struct cpuid_answer answer = source_cpuid(machine, leaf, subleaf);
-    if (leaf == LEAF_HIGHEST)
+    struct cpuid_answer answer = model_cpuid(leaf);
+    if (leaf == LEAF_HIGHEST) {
         answer.eax = LEAF_POWER;
-    if (leaf == LEAF_FEATURES)
+    } else if (leaf == LEAF_FEATURES) {
+        answer.ebx = source_cpuid(machine, leaf, subleaf).ebx;
         answer.ecx |= FEATURE_TSC_DEADLINE | FEATURE_HYPERVISOR;
+    } else if (leaf == LEAF_POWER) { // without which Linux never stops its tick
+        answer.eax = POWER_TIMER_ALWAYS_RUNS;
+    }
     return answer;
 }
 
