@@ -10,8 +10,8 @@ INLINE void operate(struct interp *cpu, const struct instruction *instruction,
     bool to_st_i = instruction->variant & TO_ST_I, is_reversed = instruction->variant & REVERSED;
     struct outcome outcome = UNDERFLOW_OUTCOME;
     if (!((top.status | source.status) & X87_STACK_FAULT))
-        outcome = to_st_i == is_reversed ? operation(top.value, source.value, fpu->control)
-                                         : operation(source.value, top.value, fpu->control);
+        outcome = to_st_i == is_reversed ? operation(top.value, source.value, control_of(fpu))
+                                         : operation(source.value, top.value, control_of(fpu));
     if (source.status & X87_DENORMAL)
         outcome = with_denormal_operand(outcome);
     x87_deliver(fpu, to_st_i ? instruction->operands[0].index : 0, outcome, instruction->variant);

@@ -38,7 +38,7 @@ static quad value_of(struct real x) {
 // two halves lets the host do the rounding. The result counts as inexact even if it is not.
 static struct outcome rounded(quad fraction, int exponent, uint16_t control) {
     long double high = (long double)fraction, low = (long double)(fraction - high);
-    control |= CONTROL_PRECISION;
+    control = (control | CONTROL_PRECISION) & ~CONTROL_ALREADY_INEXACT;
     struct outcome sum = real_add(real_from_host(high), real_from_host(low), control);
     struct outcome result = real_scale(sum.value, real_from_host(exponent), control);
     if (!(result.status & X87_INEXACT))

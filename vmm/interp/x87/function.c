@@ -54,9 +54,9 @@ static uint16_t stack_fault_of(const struct fpu *fpu, const struct function *fun
 static void apply(struct fpu *fpu, const struct function *function) {
     struct outcome first = {REAL_INDEFINITE, stack_fault_of(fpu, function)}, second = first;
     if (!first.status) {
-        first = function->replacement(get_st(fpu, 0), fpu->control);
+        first = function->replacement(get_st(fpu, 0), control_of(fpu));
         if (function->pushed)
-            second = function->pushed(get_st(fpu, 0), fpu->control);
+            second = function->pushed(get_st(fpu, 0), control_of(fpu));
     }
     if (second.status & X87_INEXACT) // C1 tells of the last rounding
         first.status &= ~X87_C1;
@@ -86,7 +86,7 @@ static void trigonometric(struct interp *cpu, const struct instruction *instruct
 static struct outcome combine_top_two(const struct fpu *fpu, binary_operation *operation) {
     if (is_empty(fpu, 0) || is_empty(fpu, 1))
         return UNDERFLOW_OUTCOME;
-    return operation(get_st(fpu, 0), get_st(fpu, 1), fpu->control);
+    return operation(get_st(fpu, 0), get_st(fpu, 1), control_of(fpu));
 }
 
 enum { SCALE, ARCTANGENT, LOG2, LOG2_OF_1_PLUS };

@@ -2,28 +2,37 @@
 //
 // The guest's masks are loaded too, as an unmasked overflow or underflow changes the result. The
 // host still never traps: an x87 reports an exception at the next waiting instruction, and FNCLEX
-// comes first. Each sequence leaves the host's stack empty and its control word as it was.
+// comes first if one is pending. Each sequence leaves the host's stack empty and its control word
+// as it was.
 #include "vmm/interp/x87/real.h"
 
 #define UNDER_CONTROL(text) \
-    "fnstcw %[saved]; fnclex; fldcw %[control];" text "; fnstsw %[status]; fnclex; fldcw " \
-                                                      "%[saved];"
+    "fnstcw %[saved]; fldcw %[control];" text "; fnstsw %[status];" \
+    "test $0x80, %b[status]; jz 1f; fnclex; 1: fldcw %[saved];"
 
 #define WHOLE_STACK "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)"
 
 // What arithmetic defines in the status word.
 enum { REPORTED = X87_EXCEPTIONS | X87_C1 };
 
-// The precision 01 is reserved. In the model it means full precision, as it does for Intel.
-static uint16_t defined(uint16_t control) {
-    return (control & CONTROL_PRECISION) == 1 << 8 ? control | CONTROL_PRECISION : control;
+// Clears the host's exception flags and returns the control word for it. Raising a clear flag costs
+// twenty times as much as an addition, so the one that most operations raise stays if it may.
+static inline uint16_t prepare_host(uint16_t control) {
+    uint16_t status, tolerated = control & CONTROL_ALREADY_INEXACT ? X87_INEXACT : 0;
+    __asm__ volatile("fnstsw %0" : "=a"(status));
+    if (status & X87_EXCEPTIONS & ~tolerated)
+        __asm__ volatile("fnclex");
+    // The precision 01 is reserved. In the model it means full precision, as it does for Intel.
+    if ((control & CONTROL_PRECISION) == 1 << 8)
+        control |= CONTROL_PRECISION;
+    return control & ~CONTROL_ALREADY_INEXACT;
 }
 
 // `text` finds a in ST(0) and b in ST(1), and leaves its result in ST(0).
 #define BINARY(name, text, reported) \
     struct outcome name(struct real a, struct real b, uint16_t control) { \
         uint16_t saved, status; \
-        control = defined(control); \
+        control = prepare_host(control); \
         __asm__ volatile("fldt %[b]; fldt %[a];" UNDER_CONTROL(text) "fstpt %[a]; fstp %%st" \
                          : [a] "+m"(a), [saved] "=m"(saved), [status] "=&a"(status) \
                          : [b] "m"(b), [control] "m"(control) \
@@ -38,22 +47,26 @@ BINARY(real_divide, "fdiv %%st(1), %%st", REPORTED)
 BINARY(real_scale, "fscale", REPORTED)
 BINARY(real_truncated_remainder, "fprem", X87_EXCEPTIONS | X87_CONDITION)
 BINARY(real_nearest_remainder, "fprem1", X87_EXCEPTIONS | X87_CONDITION)
-static BINARY(compare, "fcom %%st(1)", X87_EXCEPTIONS | X87_C0 | X87_C2 | X87_C3) static BINARY(
-    compare_quietly, "fucom %%st(1)", X87_EXCEPTIONS | X87_C0 | X87_C2 | X87_C3)
 
-    uint16_t real_compare(struct real a, struct real b) {
-    return compare(a, b, CONTROL_DEFAULT).status;
-}
+// `text` compares ST(0) with ST(1). No comparison is inexact, so that flag is not of its making.
+#define COMPARISON(name, text) \
+    uint16_t name(struct real a, struct real b) { \
+        uint16_t saved, status, control = prepare_host(CONTROL_DEFAULT | CONTROL_ALREADY_INEXACT); \
+        __asm__ volatile("fldt %[b]; fldt %[a];" UNDER_CONTROL(text) \
+                         : [saved] "=m"(saved), [status] "=&a"(status) \
+                         : [a] "m"(a), [b] "m"(b), [control] "m"(control) \
+                         : WHOLE_STACK); \
+        return status & (X87_INVALID | X87_DENORMAL | X87_C0 | X87_C2 | X87_C3); \
+    }
 
-uint16_t real_compare_quietly(struct real a, struct real b) {
-    return compare_quietly(a, b, CONTROL_DEFAULT).status;
-}
+COMPARISON(real_compare, "fcompp")
+COMPARISON(real_compare_quietly, "fucompp")
 
 // `text` replaces ST(0).
 #define UNARY(name, text, forced_masks) \
     struct outcome name(struct real a, uint16_t control) { \
         uint16_t saved, status; \
-        control = defined(control) | (forced_masks); \
+        control = prepare_host(control) | (forced_masks); \
         __asm__ volatile("fldt %[a];" UNDER_CONTROL(text) "fstpt %[a]" \
                          : [a] "+m"(a), [saved] "=m"(saved), [status] "=&a"(status) \
                          : [control] "m"(control) \
@@ -72,6 +85,7 @@ UNARY(real_significand_part, "fxtract; fstp %%st(1)", X87_EXCEPTIONS)
 #define CONVERSION(name, mnemonic) \
     uint16_t name(struct real a, uint16_t control, uint8_t bytes[REAL_BYTES]) { \
         uint16_t saved, status; \
+        control = prepare_host(control); \
         __asm__ volatile("fldt %[a];" UNDER_CONTROL(mnemonic " %[bytes]") "ffree %%st" \
                          : [bytes] "+m"(*(uint8_t(*)[REAL_BYTES])bytes), [saved] "=m"(saved), \
                            [status] "=&a"(status) \

@@ -24,7 +24,8 @@ enum {
 };
 
 enum {
-    CONTROL_PRECISION = 3 << 8, // both bits: all 64 bits of the significand
+    CONTROL_ALREADY_INEXACT = 1 << 7, // ours: the operation may report X87_INEXACT needlessly
+    CONTROL_PRECISION = 3 << 8,       // both bits: all 64 bits of the significand
     CONTROL_ROUNDING = 3 << 10,
     CONTROL_DEFAULT = 0x37f, // full precision, to nearest, every exception masked
     ROUND_NEAREST = 0,

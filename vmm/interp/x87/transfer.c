@@ -87,7 +87,7 @@ static void store_to_memory(struct interp *cpu, const struct instruction *instru
     struct fpu *fpu = wait_for_fpu(cpu);
     struct outcome source = read_st(fpu, 0);
     uint8_t bytes[REAL_BYTES] = {0};
-    uint16_t status = source.status | convert(instruction, source.value, fpu->control, bytes);
+    uint16_t status = source.status | convert(instruction, source.value, control_of(fpu), bytes);
     bool is_stored = !(status & ~fpu->control & X87_EXCEPTIONS & ~X87_INEXACT);
     unsigned size = instruction->operands[0].size;
     if (is_stored && size == REAL_BYTES)

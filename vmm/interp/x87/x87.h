@@ -43,6 +43,12 @@ INLINE struct fpu *wait_for_fpu(struct interp *cpu) {
     return &cpu->registers->fpu;
 }
 
+// The control word to hand to an operation.
+INLINE uint16_t control_of(const struct fpu *fpu) {
+    bool is_inexact = fpu->status & fpu->control & X87_INEXACT;
+    return (fpu->control & ~CONTROL_ALREADY_INEXACT) | (is_inexact ? CONTROL_ALREADY_INEXACT : 0);
+}
+
 INLINE unsigned top_of(uint16_t status) {
     return status >> TOP_SHIFT & 7;
 }
