@@ -146,7 +146,7 @@ function Machine:run(conditions)
   limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger)
   limits.exit_limit = limits.exits and exits + limits.exits
   local stop
-  if instructions == 0 and not attachments[self].cold then
+  if instructions == 0 and not attachments[self].cold and handle:identity().boot then
     checkpoint(handle)
     stop = boot.skip(handle, limits)
   end
