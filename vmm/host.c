@@ -1,6 +1,7 @@
 #include "vmm/host.h"
 
 #include "vmm/interp/interp.h"
+#include "vmm/translate/soft.h"
 
 void host_start(struct host *host) {
     *host = (struct host){.store = store_create()};
@@ -9,6 +10,8 @@ void host_start(struct host *host) {
 void host_finish(struct host *host) {
     if (host->kvm)
         kvm_device_close(host->kvm);
+    if (host->translations)
+        translations_destroy(host->translations);
     store_destroy(host->store);
 }
 
@@ -28,5 +31,9 @@ struct engine *host_create_engine(struct host *host, const char *name, bool must
     }
     if (wants_kvm || (strcmp(name, "auto") == 0 && !must_count && host_kvm(host, error)))
         return host_kvm(host, error) ? kvm_engine_create(host->kvm, host->store, error) : NULL;
-    return interp_engine_create(host->store, &host->ticks);
+    if (strcmp(name, "interp") == 0)
+        return interp_engine_create(host->store, &host->ticks);
+    if (!host->translations)
+        host->translations = translations_create();
+    return soft_engine_create(host->translations, host->store, &host->ticks);
 }

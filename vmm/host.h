@@ -11,7 +11,8 @@ enum { HOST_TICK_MS = 100 };
 
 struct host {
     struct store *store;
-    struct kvm_device *kvm; // opened when first needed
+    struct kvm_device *kvm;            // opened when first needed
+    struct translations *translations; // likewise
     volatile sig_atomic_t ticks, out_of_time;
     bool clock_was_read; // by any guest; the checker then spaces its runs out
 };

@@ -29,6 +29,10 @@ struct interp {
     bool wants_interrupt;
     uint64_t debug_hits; // DR6 bits of data breakpoints, for a trap after the instruction
 
+    // If set, runs up to `limit` instructions from RIP by other means, takes them off the budget,
+    // and returns how many of the block that follows are to be interpreted.
+    uint64_t (*accelerate)(struct interp *cpu, uint64_t limit);
+
     jmp_buf on_exception;
     struct exception {
         unsigned vector;

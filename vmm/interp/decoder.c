@@ -112,13 +112,16 @@ static void do_nothing(struct interp *cpu, const struct instruction *instruction
 }
 
 // With one CPU and no caches, fences and pauses have nothing to do either.
-static handler *hint_family(const struct decoded *decoded, struct instruction *instruction) {
-    ZydisMnemonic mnemonic = instruction->mnemonic;
+bool does_nothing(const struct decoded *decoded) {
+    ZydisMnemonic mnemonic = decoded->info.mnemonic;
     return is_hint(decoded) || mnemonic == ZYDIS_MNEMONIC_PAUSE ||
-                   mnemonic == ZYDIS_MNEMONIC_LFENCE || mnemonic == ZYDIS_MNEMONIC_SFENCE ||
-                   mnemonic == ZYDIS_MNEMONIC_MFENCE
-               ? do_nothing
-               : NULL;
+           mnemonic == ZYDIS_MNEMONIC_LFENCE || mnemonic == ZYDIS_MNEMONIC_SFENCE ||
+           mnemonic == ZYDIS_MNEMONIC_MFENCE;
+}
+
+static handler *hint_family(const struct decoded *decoded, struct instruction *instruction) {
+    (void)instruction;
+    return does_nothing(decoded) ? do_nothing : NULL;
 }
 
 bool instruction_prepare(struct instruction *instruction, const struct decoded *decoded,

@@ -51,7 +51,7 @@ static uint8_t *write_page(struct engine *engine, uint64_t page, bool tracked) {
     if (tracked)
         return mmu_prepare_write(cpu, frame, 0, PAGE_BYTES);
     mmu_flush(cpu);
-    frame->code = NULL;
+    mmu_forget_code(cpu, frame, 0, PAGE_BYTES);
     frames_unshare(&cpu->mmu.frames, frame, false);
     return frame->bytes;
 }
@@ -86,9 +86,13 @@ static void demand(struct engine *engine, uint64_t address, size_t size, unsigne
         check_access(interp_of(engine), address + done, 1, right);
 }
 
+void interp_finish(struct interp *cpu) {
+    frames_free(&cpu->mmu.frames);
+    code_cache_free(&cpu->mmu.code);
+}
+
 static void destroy(struct engine *engine) {
-    frames_free(&interp_of(engine)->mmu.frames);
-    code_cache_free(&interp_of(engine)->mmu.code);
+    interp_finish(interp_of(engine));
     free(engine);
 }
 
@@ -97,8 +101,7 @@ static const struct engine_operations operations = {
     discard,  remap, commit,  checkout, translate,   demand,
 };
 
-struct engine *interp_engine_create(struct store *store, const volatile sig_atomic_t *ticks) {
-    struct interp *cpu = allocate(sizeof *cpu);
+void interp_start(struct interp *cpu, struct store *store, const volatile sig_atomic_t *ticks) {
     cpu->engine.operations = &operations;
     cpu->ticks = ticks;
     mmu_start(&cpu->mmu, store);
@@ -109,5 +112,10 @@ struct engine *interp_engine_create(struct store *store, const volatile sig_atom
     cpu->system->cr0 |= CR0_MP | CR0_WP;
     cpu->system->cr4 |= CR4_OSFXSR | CR4_OSXMMEXCPT;
     cpu->system->efer |= EFER_SCE | EFER_NXE;
+}
+
+struct engine *interp_engine_create(struct store *store, const volatile sig_atomic_t *ticks) {
+    struct interp *cpu = allocate(sizeof *cpu);
+    interp_start(cpu, store, ticks);
     return &cpu->engine;
 }

@@ -94,8 +94,10 @@ static void replace_content(void *frames, uint64_t page, const uint8_t *bytes) {
     struct page_frame *frame = frames_find(frames, page);
     if (!frame)
         return;
-    if (frame->code && memcmp(frame->bytes, bytes, PAGE_BYTES) != 0)
+    if ((frame->code || frame->translated) && memcmp(frame->bytes, bytes, PAGE_BYTES) != 0) {
         frame->code = NULL;
+        frame->translated = NULL;
+    }
     make_clean(frames, frame, bytes);
 }
 

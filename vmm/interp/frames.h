@@ -9,8 +9,10 @@ struct page_frame {
     uint64_t page;
     uint8_t *bytes; // the store's, and then never to be written, unless `is_private`
     bool is_private;
-    bool is_dirty;          // private, and to be committed
-    struct code_page *code; // blocks decoded from it
+    bool is_dirty;                      // private, and to be committed
+    struct code_page *code;             // blocks decoded from it
+    struct translated_page *translated; // the translator's, for its present content
+    unsigned rest;                      // blocks to interpret before it gets that again
 
     // The last TLB generations in which it was mapped, mapped for writing, and used as a page
     // table.

@@ -61,6 +61,9 @@ family arithmetic_family, move_family, shift_family, multiply_family, bit_family
 family x87_family;    // and FWAIT, FXSAVE, FXRSTOR
 family vector_family; // MMX and SSE to 4.2, with CRC32, LDMXCSR, STMXCSR and MOVNTI
 
+// NOPs, hints and fences.
+bool does_nothing(const struct decoded *decoded);
+
 // Whether the CPU model has this instruction.
 bool model_has(const struct decoded *decoded);
 

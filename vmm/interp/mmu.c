@@ -6,10 +6,17 @@
 #include "vmm/interp/debug.h"
 #include "vmm/interp/paging.h"
 
+// How long a page of code is left to the interpreter after a write.
+enum { REST_BLOCKS = 100 };
+
+static void clear_entry(struct mmu *mmu, size_t slot) {
+    mmu->entries[slot] = (struct tlb_entry){.read_tag = no_tag(slot), .write_tag = no_tag(slot)};
+}
+
 void mmu_start(struct mmu *mmu, struct store *store) {
     mmu->tlb = mmu->entries;
     for (size_t i = 0; i < 2 * (size_t)TLB_ENTRIES; i++)
-        mmu->entries[i] = (struct tlb_entry){.read_tag = NO_TAG, .write_tag = NO_TAG};
+        clear_entry(mmu, i);
     mmu->generation = 1;
     mmu->frames.store = store;
     code_cache_start(&mmu->code);
@@ -19,8 +26,7 @@ void mmu_start(struct mmu *mmu, struct store *store) {
 void mmu_flush(struct interp *cpu) {
     struct mmu *mmu = &cpu->mmu;
     while (mmu->filled_count)
-        mmu->entries[mmu->filled[--mmu->filled_count]] =
-            (struct tlb_entry){.read_tag = NO_TAG, .write_tag = NO_TAG};
+        clear_entry(mmu, mmu->filled[--mmu->filled_count]);
     mmu->generation++;
     end_block(cpu);
 }
@@ -29,18 +35,19 @@ void mmu_select(struct interp *cpu) {
     cpu->mmu.tlb = cpu->mmu.entries + (privilege(cpu) == 3 ? TLB_ENTRIES : 0);
 }
 
-static void evict_from(struct tlb_entry *entry, const struct page_frame *frame) {
+static void evict_from(struct mmu *mmu, size_t slot, const struct page_frame *frame) {
+    struct tlb_entry *entry = &mmu->entries[slot];
     if (entry->bytes == frame->bytes)
-        entry->read_tag = entry->write_tag = NO_TAG;
+        entry->read_tag = entry->write_tag = no_tag(slot);
 }
 
 static void evict(struct mmu *mmu, struct page_frame *frame) {
     if (frame->mapped_in != mmu->generation)
         return;
     if (frame->tlb_slot >= 0)
-        evict_from(&mmu->entries[frame->tlb_slot], frame);
+        evict_from(mmu, frame->tlb_slot, frame);
     for (size_t i = 0; frame->tlb_slot < 0 && i < mmu->filled_count; i++)
-        evict_from(&mmu->entries[mmu->filled[i]], frame);
+        evict_from(mmu, mmu->filled[i], frame);
     frame->mapped_in = frame->writable_in = 0;
 }
 
@@ -57,6 +64,12 @@ void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
 }
 
 void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size) {
+    if (frame->translated || frame->rest)
+        frame->rest = REST_BLOCKS;
+    if (frame->translated) {
+        frame->translated = NULL;
+        mmu_flush(cpu);
+    }
     if (frame->code && code_page_overlaps(frame->code, offset, size)) {
         frame->code = NULL;
         end_block(cpu);
@@ -87,11 +100,11 @@ static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame,
         return;
     int slot = (int)(address / PAGE_BYTES % TLB_ENTRIES) + (is_user ? TLB_ENTRIES : 0);
     bool is_writable = rights & RIGHT_WRITE && frame->is_dirty && !frame->code &&
-                       frame->table_in != mmu->generation;
+                       !frame->translated && frame->table_in != mmu->generation;
     if (!mmu->entries[slot].bytes)
         mmu->filled[mmu->filled_count++] = slot;
     mmu->entries[slot] =
-        (struct tlb_entry){page_floor(address), is_writable ? page_floor(address) : NO_TAG,
+        (struct tlb_entry){page_floor(address), is_writable ? page_floor(address) : no_tag(slot),
                            frame->bytes, rights & RIGHT_EXECUTE ? frame : NULL};
     frame->tlb_slot = frame->mapped_in == mmu->generation && frame->tlb_slot != slot ? -1 : slot;
     frame->mapped_in = mmu->generation;

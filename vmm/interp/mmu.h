@@ -5,7 +5,12 @@
 #include "vmm/interp/blocks.h"
 #include "vmm/interp/frames.h"
 
-enum { TLB_ENTRIES = 4096, NO_TAG = 1 };
+enum { TLB_ENTRIES = 4096 };
+
+// A tag that is not near any address that belongs in this slot.
+static inline uint64_t no_tag(size_t slot) {
+    return (slot + 4) * PAGE_BYTES;
+}
 
 // A tag is the address of the page, if that kind of access may go straight to `bytes`.
 struct tlb_entry {
@@ -38,7 +43,8 @@ struct page_frame *mmu_fetch(struct interp *cpu, uint64_t address);
 // Sends all writes to a frame through mmu_prepare_write(), until it is mapped for writing again.
 void mmu_protect(struct mmu *mmu, struct page_frame *frame);
 
-// Drops the blocks of a frame if they came from any of these bytes.
+// Drops the blocks of a frame if they came from any of these bytes, and its translations in any
+// case.
 void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size);
 
 // Makes a frame ready for a write to these bytes by anyone, and returns its page.

@@ -98,16 +98,25 @@ static void step_with_care(struct interp *cpu) {
     }
 }
 
+static void run_accelerated(struct interp *cpu, uint64_t limit) {
+    uint64_t wanted = cpu->accelerate(cpu, limit);
+    if (wanted && cpu->budget)
+        run_block(cpu, min64(wanted, cpu->budget));
+}
+
 static void run_until(struct interp *cpu, uint64_t budget_left) {
     const struct system_cpu *system = cpu->system;
     const uint64_t careful_flags = FLAG_TF | FLAG_RF | (cpu->wants_interrupt ? FLAG_IF : 0) |
                                    (cpu->engine.fold ? FLAG_FIXED : 0);
-    while (cpu->budget > budget_left && !cpu->must_return)
+    while (cpu->budget > budget_left && !cpu->must_return) {
         if ((cpu->flags & careful_flags) | system->interrupt_shadow | system->is_halted |
             (system->dr7 & DR7_ENABLES))
             step_with_care(cpu);
-        else
+        else if (!cpu->accelerate)
             run_block(cpu, cpu->budget);
+        else
+            run_accelerated(cpu, min64(cpu->budget, STEPS_PER_LOOK));
+    }
 }
 
 static void leave_program(struct interp *cpu, struct engine_exit *exit) {

@@ -1,0 +1,49 @@
+// Translations are filed by the content of their page. None is ever wrong, so none is invalidated:
+// a guest page that changes simply finds other ones. When the cache is full, it is emptied.
+#pragma once
+
+#include "vmm/memory/index.h"
+#include "vmm/translate/context.h"
+#include "vmm/translate/soft.h"
+
+// A jump to an offset that has no translation yet.
+struct loose_end {
+    struct loose_end *next;
+    uint8_t *jump_end;
+    uint32_t offset;
+};
+
+struct translated_page {
+    uint32_t entries[PAGE_BYTES]; // host addresses, which lie below 2 GiB; 0 for none
+    uint8_t bytes[PAGE_BYTES];
+    uint8_t visits[PAGE_BYTES]; // by the interpreter
+    struct loose_end *loose_ends;
+    unsigned privilege;
+};
+
+struct translations {
+    uint8_t *code, *first_translation;
+    struct emitter hot, cold; // the second is for the paths that leave
+    struct gates gates;
+    uint8_t *data;
+    size_t data_used;
+    struct index pages;
+    uint64_t epoch; // grows when it is emptied
+    uint8_t visits_before_translating;
+    bool has_zero_counts; // the host has TZCNT and LZCNT
+};
+
+// Empties the cache unless there is room for a page and a translation.
+void translations_make_room(struct translations *translations);
+
+struct translated_page *translations_page(struct translations *translations, const uint8_t *bytes,
+                                          unsigned privilege);
+
+// Aims a jump at the translation of `offset`, now or when it is made.
+void translations_link(struct translations *translations, struct translated_page *page,
+                       uint8_t *jump_end, unsigned offset);
+void translations_publish(struct translated_page *page, unsigned offset, const uint8_t *code);
+
+static inline const uint8_t *translation_at(const struct translated_page *page, unsigned offset) {
+    return (const uint8_t *)(uintptr_t)page->entries[offset];
+}

@@ -1,0 +1,80 @@
+// What is to be translated: a straight run of instructions in one page, which conditional branches
+// may leave early. Only what classify.c lists gets in, and that is what keeps the guest from the
+// host.
+#pragma once
+
+#include "vmm/translate/cache.h"
+
+enum { MAX_STEPS = 48 };
+
+enum action {
+    ACTION_NOTHING,
+    ACTION_COPY,
+    ACTION_ADDRESS, // LEA
+    ACTION_PUSH,
+    ACTION_POP,
+    ACTION_LEAVE,
+    ACTION_PUSH_FLAGS,
+    ACTION_INTERRUPT_FLAG,
+    ACTION_BRANCH_IF,
+    ACTION_JUMP, // this and the rest end a plan
+    ACTION_CALL,
+    ACTION_RETURN,
+};
+
+// What an instruction does to the status flags, and so what it takes to get the model's values.
+enum flag_effect {
+    FLAGS_KEPT,
+    FLAGS_SET,           // all of them, as the model has them but for `junk`
+    FLAGS_SHIFTED,       // the same; OF is defined only for a last shift of one
+    FLAGS_PRODUCT,       // CF and OF are right, and the rest come from the result
+    FLAGS_COUNTED,       // all but CF
+    FLAGS_ROTATED,       // CF, and OF for a last rotation of one
+    FLAGS_BIT,           // CF
+    FLAGS_MAYBE_SHIFTED, // by CL, which may be zero
+    FLAGS_UNKNOWN,       // can be copied only if nothing sees them
+    FLAGS_SPOILED,       // kept by the model, but not by the host
+};
+
+// The bytes that an instruction uses, from its guest registers or ZERO or RIP.
+struct reference {
+    uint8_t base, index, scale, segment, size;
+    bool writes, must_be_aligned;
+    int64_t displacement; // with RIP, from the start of the page
+};
+
+// One TLB check serves a group of references that differ only in their displacement.
+struct group {
+    int64_t low, high; // as displacements of its first reference
+    bool writes;
+};
+
+struct step {
+    struct decoded decoded; // its address is its offset in the page
+    enum action action;
+    enum flag_effect effect;
+    uint16_t flags_read, junk; // the second are flags that the host sets and the model clears
+    uint16_t registers_written;
+    bool needs_vectors, loads_vectors, divides;
+    bool needs_pointer_register; // to hold a guest register
+
+    struct reference reference; // its size is 0 if there is none
+    bool leads_group;
+    struct group group;
+    int32_t offset_in_group;
+
+    bool flags_are_seen; // after it, by an instruction or by a way out
+};
+
+struct plan {
+    struct step steps[MAX_STEPS];
+    size_t count;
+    unsigned end;         // the offset after the last step
+    bool ends_at_refusal; // the instruction there is the interpreter's
+};
+
+// False if the instruction must be interpreted.
+bool step_classify(struct step *step, unsigned privilege, bool has_zero_counts);
+
+void plan_make(struct plan *plan, const struct translations *translations,
+               const struct translated_page *page, unsigned offset);

@@ -1,0 +1,20 @@
+// The `soft` engine: the interpreter, with its hot code translated to host code.
+//
+// Guest and host are both x86-64, so translation mostly copies instructions. It is invisible:
+// translated code does only what cannot fault and what the TLB already allows, and leaves all else,
+// from a miss to the last few instructions before a deadline, to the interpreter.
+#pragma once
+
+#include "vmm/engine.h"
+
+#include <signal.h>
+
+// Translations, shared by the machines of a process.
+struct translations;
+
+// NULL if this host cannot run translated code; the interpreter alone then gives the same results.
+struct translations *translations_create(void);
+void translations_destroy(struct translations *translations);
+
+struct engine *soft_engine_create(struct translations *translations, struct store *store,
+                                  const volatile sig_atomic_t *ticks);

@@ -1,0 +1,147 @@
+// A translation pays for all its steps at its start, and each way out gives back what it did not
+// use.
+#include "vmm/translate/translator.h"
+
+enum {
+    ALIGNMENT = 16,
+    OP_CALL = 0xe8,
+    OP_STORE_IMMEDIATE = 0xc7,
+    OP_OR_TO_REGISTER = 0x0b,
+    AH = 4
+};
+
+static unsigned first_register(const struct translator *translator) {
+    return gpr_index(translator->step->decoded.operands[0].reg.value);
+}
+
+// Where to make a value for a guest register.
+static unsigned register_for(unsigned guest_number) {
+    return guest_register(guest_number).is_memory ? SCRATCH : host_register_of[guest_number];
+}
+
+static void emit_load_address(struct translator *translator) {
+    unsigned guest = first_register(translator), number = register_for(guest);
+    flags_before_step(translator);
+    emit_address(translator, number, &translator->step->reference, 0);
+    if (translator->step->decoded.info.operand_width == 32)
+        emit(translator->out, OP_LOAD, number, in_register(number));
+    emit_put(translator, guest, number);
+}
+
+static void emit_push(struct translator *translator) {
+    const ZydisDecodedOperand *operand = &translator->step->decoded.operands[0];
+    struct place top = emit_reference(translator);
+    flags_before_step(translator);
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        emit(translator->out, WIDE | OP_STORE_IMMEDIATE, 0, top);
+        emit_number(translator->out, operand->imm.value.u, 4);
+    } else {
+        emit(translator->out, WIDE | OP_STORE,
+             emit_get(translator, first_register(translator), SCRATCH), top);
+    }
+    emit_move_stack(translator, -8);
+}
+
+// POP and LEAVE.
+static void emit_pop(struct translator *translator) {
+    bool leaves = translator->step->action == ACTION_LEAVE;
+    unsigned guest = leaves ? RBP : first_register(translator);
+    struct place top = emit_reference(translator);
+    flags_before_step(translator);
+    emit_offset(translator->out, host_register_of[RSP], host_register_of[leaves ? RBP : RSP], 8);
+    emit_move(translator->out, register_for(guest), top);
+    emit_put(translator, guest, register_for(guest));
+}
+
+// While translated code runs, the interpreter's flags have no status bits.
+static void emit_push_flags(struct translator *translator) {
+    struct emitter *out = translator->out;
+    flags_to_context(translator);
+    translator->flags = (struct flag_state){.in_context = true};
+    struct place top = emit_reference(translator);
+    emit(out, OP_LOAD_WORD, SCRATCH, CONTEXT(overflow));
+    emit(out, 0xc0, SHIFT_LEFT, in_register(SCRATCH)); // of AL, to where OF belongs
+    emit_number(out, 3, 1);
+    emit(out, 0x86, AH, in_register(SCRATCH)); // xchg
+    emit(out, OP_OR_TO_REGISTER, SCRATCH, CONTEXT(cpu.flags));
+    emit(out, WIDE | OP_STORE, SCRATCH, top);
+    emit_move_stack(translator, -8);
+}
+
+// With no interrupt waiting, and none can come during a run, the flag is just a bit.
+static void emit_interrupt_flag(struct translator *translator) {
+    flags_before_check(translator);
+    if (translator->step->decoded.info.mnemonic == ZYDIS_MNEMONIC_CLI) {
+        emit_arithmetic(translator->out, WIDE, ALU_AND, CONTEXT(cpu.flags), ~FLAG_IF);
+        return;
+    }
+    emit_byte_arithmetic(translator->out, ALU_CMP, CONTEXT(cpu.wants_interrupt), false);
+    leave_if(translator, IF_UNEQUAL);
+    emit_arithmetic(translator->out, WIDE, ALU_OR, CONTEXT(cpu.flags), FLAG_IF);
+}
+
+static void emit_vector_check(struct translator *translator) {
+    struct emitter *out = translator->out;
+    flags_before_check(translator);
+    emit_byte_arithmetic(out, ALU_CMP, CONTEXT(vector_state), VECTORS_IN_MEMORY);
+    uint8_t *if_loaded = emit_jump(out, IF_ABOVE, NULL);
+    leave_if(translator, IF_BELOW);
+    emit_short(out, OP_CALL, 0);
+    emit_number(out, 0, sizeof(int32_t));
+    aim(out->at, translator->translations->gates.load_vectors);
+    aim(if_loaded, out->at);
+}
+
+static void emit_nothing(struct translator *translator) {
+    (void)translator;
+}
+
+static void emit_steps(struct translator *translator) {
+    static void (*const emitters[])(struct translator *) = {
+        [ACTION_NOTHING] = emit_nothing,
+        [ACTION_COPY] = emit_copy,
+        [ACTION_ADDRESS] = emit_load_address,
+        [ACTION_PUSH] = emit_push,
+        [ACTION_POP] = emit_pop,
+        [ACTION_LEAVE] = emit_pop,
+        [ACTION_PUSH_FLAGS] = emit_push_flags,
+        [ACTION_INTERRUPT_FLAG] = emit_interrupt_flag,
+        [ACTION_BRANCH_IF] = emit_branch_if,
+        [ACTION_JUMP] = emit_jump_or_call,
+        [ACTION_CALL] = emit_jump_or_call,
+        [ACTION_RETURN] = emit_return,
+    };
+    const struct plan *plan = &translator->plan;
+    for (translator->step = plan->steps; translator->step < plan->steps + plan->count;
+         translator->step++) {
+        translator->way_out = NULL;
+        if (translator->step->loads_vectors)
+            emit_vector_check(translator);
+        emitters[translator->step->action](translator);
+    }
+}
+
+void translate(struct translations *translations, struct translated_page *page, unsigned offset) {
+    struct translator translator;
+    const struct plan *plan = &translator.plan;
+    plan_make(&translator.plan, translations, page, offset);
+    translator.translations = translations;
+    translator.page = page;
+    translator.out = &translations->hot;
+    translator.flags = (struct flag_state){.in_context = true};
+    translator.step = plan->steps;
+    translator.way_out = NULL;
+    translations->hot.at += -(uintptr_t)translations->hot.at % ALIGNMENT;
+    translations_publish(page, offset, translations->hot.at);
+    if (plan->count) {
+        emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET), (int32_t)plan->count);
+        leave_if(&translator, IF_BELOW);
+        emit_steps(&translator);
+    }
+    if (plan->ends_at_refusal) {
+        flags_to_context(&translator);
+        emit_leaving(&translator, LEAVE_FOR_INSTRUCTION, plan->end);
+    } else if (plan->steps[plan->count - 1].action < ACTION_JUMP) {
+        emit_go_to(&translator, plan->end, 0);
+    }
+}

@@ -1,0 +1,80 @@
+// What the parts of the translator share while they turn one plan into code.
+#pragma once
+
+#include "vmm/translate/plan.h"
+
+// Where the guest's status flags are. Host flags are spoilt by every check, and saving them costs,
+// so the last instruction to set them is repeated, when that can be done, on the paths that need
+// it.
+struct flag_state {
+    bool in_host, in_context;
+    uint16_t junk;      // of those in the host
+    uint8_t recipe[24]; // code that sets the host's flags again and changes nothing else
+    uint8_t recipe_size;
+    uint16_t ingredients; // the guest registers that it reads
+};
+
+struct translator {
+    struct translations *translations;
+    struct translated_page *page;
+    struct plan plan;
+    const struct step *step;
+    struct emitter *out;
+    struct flag_state flags;
+    const uint8_t *way_out; // to the interpreter, before the present step; made when first needed
+    int32_t leader_offset;  // of the group's first reference, from the pointer register
+};
+
+// Translates from an offset, and publishes the result in the page.
+void translate(struct translations *translations, struct translated_page *page, unsigned offset);
+
+// flags.c. These may use the scratch register.
+void flags_to_context(struct translator *translator);
+void flags_to_host(struct translator *translator, unsigned needed);
+void flags_before_check(struct translator *translator);
+void flags_before_step(struct translator *translator);
+// `code` is the copy of the instruction, which ends at the emitter's position.
+void flags_after_step(struct translator *translator, const uint8_t *code);
+
+// memory.c
+// Leaves the linear address of a reference, plus `extra`, in a host register. May use both free
+// ones.
+void emit_address(struct translator *translator, unsigned number, const struct reference *reference,
+                  int64_t extra);
+// Points the pointer register at the host's bytes for a range of displacements, or leaves.
+void emit_check(struct translator *translator, const struct reference *reference,
+                struct group group);
+// The step's memory operand, checked.
+struct place emit_reference(struct translator *translator);
+
+// copy.c
+void emit_copy(struct translator *translator);
+
+// transfers.c
+// Jumps, if the condition holds, to where the interpreter takes over before the present step.
+void leave_if(struct translator *translator, unsigned condition);
+void emit_leaving(struct translator *translator, enum leaving why, int64_t offset);
+void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps);
+void emit_branch_if(struct translator *translator);
+void emit_jump_or_call(struct translator *translator);
+void emit_return(struct translator *translator);
+
+// Writes a host register to a guest register.
+static inline void emit_put(struct translator *translator, unsigned guest_number, unsigned number) {
+    struct place place = guest_register(guest_number);
+    if (place.is_memory || place.base != number)
+        emit(translator->out, WIDE | OP_STORE, number, place);
+}
+
+// A host register that holds a guest register: its own, or `spare` after a load.
+static inline unsigned emit_get(struct translator *translator, unsigned guest_number,
+                                unsigned spare) {
+    struct place place = guest_register(guest_number);
+    if (place.is_memory)
+        emit_move(translator->out, spare, place);
+    return place.is_memory ? spare : place.base;
+}
+
+static inline void emit_move_stack(struct translator *translator, int32_t distance) {
+    emit_offset(translator->out, host_register_of[RSP], host_register_of[RSP], distance);
+}
