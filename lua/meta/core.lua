@@ -221,4 +221,92 @@ function core.end_replica(process, by_force) end
 ---@return file* to
 function core.join_checker() end
 
+-- bind_files.c
+
+---@class dejavm.core.FileStatus
+---@field kind "file"|"directory"|"link"|"other"
+---@field mode integer
+---@field size integer
+---@field time integer of the last change, in seconds
+---@field target? string of a link
+
+---@param path string a link is not followed
+---@return dejavm.core.FileStatus? status
+---@return string? message
+function core.file_status(path) end
+
+---@param path string
+---@return string[]? names in order
+---@return string? message
+function core.list_directory(path) end
+
+---@param path string
+---@return string? path absolute, with no links in it
+---@return string? message
+function core.real_path(path) end
+
+---@param path string
+---@return boolean? is_made
+---@return string? message
+function core.make_directory(path) end
+
+---@param prefix string
+---@return string? path
+---@return string? message
+function core.make_private_directory(prefix) end
+
+-- bind_archive.c
+
+---@class dejavm.core.Archive: userdata
+local Archive = {}
+
+---@class dejavm.core.Member
+---@field path string
+---@field kind "file"|"directory"|"link"|"hard link"|"other"
+---@field mode integer
+---@field time integer
+---@field target? string of either kind of link
+
+---@param source string a path, or with "bytes" or "stream" the data
+---@param origin? "file"|"bytes"|"stream" a stream is one nameless member
+---@return dejavm.core.Archive? archive
+---@return string? message
+function core.open_archive(source, origin) end
+
+---@return dejavm.core.Member|false|nil member false after the last
+---@return string? message
+function Archive:next() end
+
+---@return string? content of the present member
+---@return string? message
+function Archive:read() end
+
+function Archive:close() end
+
+-- bind_disk.c: every offset is the start of a page.
+
+---@class dejavm.core.Disk: userdata
+local Disk = {}
+
+---@return dejavm.core.Disk
+function core.disk() end
+
+---@param offset integer
+---@param bytes string
+function Disk:write(offset, bytes) end
+
+---@param offset integer
+---@param path string
+---@param size integer
+function Disk:copy(offset, path, size) end
+
+---@param offset integer
+---@return string
+function Disk:page(offset) end
+
+---@return string
+function Disk:hash() end
+
+function Disk:close() end
+
 return core

@@ -18,7 +18,8 @@ local function download(directory, options)
   if not name then
     return nil, "apt knows no such package"
   end
-  local succeeded, output = host.run(("cd %s && apt-get %s -qq download %s"):format(host.quote(directory), options, name))
+  local command = ("cd %s && apt-get %s -qq download %s"):format(host.quote(directory), options, name)
+  local succeeded, output = host.run(command)
   return succeeded and host.matches(directory, "%.deb$")[1] or nil, output
 end
 

@@ -10,7 +10,7 @@ local executable = {}
 ---@field runpath? string
 
 local HEAD_BYTES, HEADER_BYTES, SEGMENT_BYTES, TAG_BYTES, MOST_TEXT_BYTES, MOST_TAGS = 256, 64, 56, 16, 4096, 4096
-local MACHINE_X86_64 = 62
+local ELF_64_START, MACHINE_X86_64 = "^\127ELF\2", 62
 local PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 local DT_NULL, DT_NEEDED, DT_STRTAB, DT_RPATH, DT_RUNPATH = 0, 1, 5, 15, 29
 
@@ -101,7 +101,7 @@ function executable.read(path)
   local interpreter, argument = head:match "^#![ \t]*([^ \t\n\0]*)[ \t]*([^\n\0]*)"
   if interpreter then
     return { is_script = true, interpreter = interpreter, argument = argument, libraries = {} }
-  elseif #head >= HEADER_BYTES and head:sub(1, 5) == "\127ELF\2" and string.unpack("<I2", head, 19) == MACHINE_X86_64 then
+  elseif #head >= HEADER_BYTES and head:find(ELF_64_START) and string.unpack("<I2", head, 19) == MACHINE_X86_64 then
     return read_elf(file --[[@as file*]], head)
   end
 end

@@ -135,6 +135,16 @@ function gather:add_interpreter(path, needs)
   end
 end
 
+---A program starts even if, say, one of its runtime's modules lacks a library.
+---@param add fun(gatherer: dejavm.linux.Gatherer, path: string)
+---@param path string
+function gather:add_optional(add, path)
+  local missing = self.missing
+  self.missing = {}
+  add(self, path)
+  self.missing = missing
+end
+
 ---@param node dejavm.linux.Node
 ---@param path string with no links in it
 function gather:add_needs(node, path)
@@ -148,7 +158,7 @@ function gather:add_needs(node, path)
   end
   if not needs.is_script then
     self:add_libraries(path, needs)
-    runtimes.add(self, path)
+    self:add_optional(runtimes.add, path)
   end
 end
 
@@ -185,7 +195,7 @@ function gather:add(path, omits)
   if node and node.children then
     self:add_children(node, real, 1, omits)
   elseif node then
-    runtimes.add_virtual_environment(self, path)
+    self:add_optional(runtimes.add_virtual_environment, path)
     if not omits or real:find(".so", 1, true) then
       self:add_needs(node, real)
     end

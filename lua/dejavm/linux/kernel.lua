@@ -118,8 +118,7 @@ end
 local function load_given(path)
   local title, image = ("the kernel '%s'"):format(path), host.read(path)
   if not image then
-    local _, message = io.open(host.kind(path) == "other" and "/" or path)
-    validate.fail("cannot read %s: %s", title, message and message:sub(#path + 3) or "not a regular file")
+    validate.fail("cannot read %s: %s", title, host.kind(path) and "not a readable file" or "no such file")
   end
   ---@cast image string
   if image:sub(1, 4) == ELF_MAGIC then

@@ -112,6 +112,20 @@ local function add_program(gatherer, name)
   return path
 end
 
+---A command that the host finds by its name is found by that name in the guest too.
+---@param gatherer dejavm.linux.Gatherer
+---@param path string absolute
+local function add_with(gatherer, path)
+  local program = core.is_executable(path) and search.program(path) or path
+  gatherer:add(program)
+  if program ~= path then -- a shim
+    gatherer.tree:offer(path, tree.link(program))
+  end
+  if search.program(host.name(path)) == program then
+    gatherer:add_command(host.name(path))
+  end
+end
+
 ---@param request dejavm.linux.Request
 ---@param variables table<string, string>
 ---@return dejavm.linux.Root
@@ -120,10 +134,10 @@ local function from_host(request, variables)
   local program = add_program(gatherer, request.program)
   for _, path in ipairs(request.with) do
     check_with(path)
-    gatherer:add(host.absolute(path))
+    add_with(gatherer, host.absolute(path))
   end
   for _, argument in ipairs(request.args) do
-    if host.kind(argument) == "file" and host.read(argument, 0) then
+    if host.read(argument, 0) then
       gatherer:add(host.absolute(argument))
     end
   end
@@ -157,7 +171,7 @@ local function unpack_all(files, archive)
       local parent = files:find(host.parent(member.target))
       node = parent and parent.children and parent.children[host.name(member.target)]
       if not node or node.children then
-        validate.fail("in '%s', '%s' is a hard link to '%s', which is no file there", archive, member.path, member.target)
+        validate.fail("in '%s', the hard link '%s' lacks its file '%s'", archive, member.path, member.target)
       end
     elseif node and node.kind == "file" then
       node.content = read()
