@@ -6,8 +6,8 @@
 #include "vmm/interp/debug.h"
 #include "vmm/interp/paging.h"
 
-// How long a page of code is left to the interpreter after a write.
-enum { REST_BLOCKS = 100 };
+// A page of code is left to the interpreter after a write, for twice as many blocks each time.
+enum { LONGEST_REST_BITS = 12 };
 
 static void clear_entry(struct mmu *mmu, size_t slot) {
     mmu->entries[slot] = (struct tlb_entry){.read_tag = no_tag(slot), .write_tag = no_tag(slot)};
@@ -64,10 +64,9 @@ void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
 }
 
 void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size) {
-    if (frame->translated || frame->rest)
-        frame->rest = REST_BLOCKS;
     if (frame->translated) {
-        frame->translated = NULL;
+ frame->translated = NULL;
+ frame->rest = 1 << min64(frame->changes++, LONGEST_REST_BITS);
         mmu_flush(cpu);
     }
     if (frame->code && code_page_overlaps(frame->code, offset, size)) {

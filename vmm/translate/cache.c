@@ -11,7 +11,7 @@ enum {
     DATA_BYTES = 256 << 20,
     MARGIN_BYTES = 64 << 10, // more than any one translation takes of each
     UNIT_BYTES = 8,
-    VISITS_BEFORE_TRANSLATING = 12,
+    
 };
 
 // Two results that the model defines, that the architecture does not, and that are copied as they
@@ -48,7 +48,7 @@ struct translations *translations_create(void) {
         .cold = {code + HALF_BYTES},
         .data = reserve(DATA_BYTES),
         .data_used = UNIT_BYTES,
-        .visits_before_translating = getenv("DEJAVM_TRANSLATE_ALL") ? 1 : VISITS_BEFORE_TRANSLATING,
+        
         .has_zero_counts = __builtin_cpu_supports("bmi") && extended_features() & bit_LZCNT};
     madvise(translations->data, DATA_BYTES, MADV_HUGEPAGE);
     gates_emit(&translations->gates, &translations->hot);
@@ -61,6 +61,10 @@ void translations_destroy(struct translations *translations) {
     munmap(translations->data, DATA_BYTES);
     index_free(&translations->pages);
     free(translations);
+}
+
+uint64_t translations_made(const struct translations *translations) {
+ return translations->made;
 }
 
 void translations_make_room(struct translations *translations) {

@@ -29,7 +29,7 @@ struct translations {
     size_t data_used;
     struct index pages;
     uint64_t epoch; // grows when it is emptied
-    uint8_t visits_before_translating;
+    uint64_t made;
     bool has_zero_counts; // the host has TZCNT and LZCNT
 };
 

@@ -52,7 +52,7 @@ static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
         return (struct translated_page *)jump->entries;
     struct page_frame *frame = mmu_fetch(cpu, rip);
     if (frame->rest && frame->rest--)
-        return NULL;
+ return NULL;
     if (frame->translated && frame->translated->privilege != privilege(cpu))
         return NULL;
     if (!frame->translated) {
@@ -73,7 +73,7 @@ static const uint8_t *find_code(struct soft *soft, uint64_t rip) {
     struct translated_page *page = find_page(soft, rip);
     unsigned offset = rip % PAGE_BYTES;
     if (page && !translation_at(page, offset) &&
-        ++page->visits[offset] >= soft->translations->visits_before_translating)
+        ++page->visits[offset] >= VISITS_BEFORE_TRANSLATING)
         translate(soft->translations, page, offset);
     return page ? translation_at(page, offset) : NULL;
 }

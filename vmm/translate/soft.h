@@ -9,12 +9,16 @@
 
 #include <signal.h>
 
+// Code that runs less often is not worth translating.
+enum { VISITS_BEFORE_TRANSLATING = 12 };
+
 // Translations, shared by the machines of a process.
 struct translations;
 
 // NULL if this host cannot run translated code; the interpreter alone then gives the same results.
 struct translations *translations_create(void);
 void translations_destroy(struct translations *translations);
+uint64_t translations_made(const struct translations *translations);
 
 struct engine *soft_engine_create(struct translations *translations, struct store *store,
                                   const volatile sig_atomic_t *ticks);

@@ -1,0 +1,214 @@
+// Random code runs on the translator and on the interpreter, which must agree wherever they stop.
+// It includes bytes that are no instructions, wild pointers and system calls: none may reach the host.
+// TEST_PROGRAMS=N and TEST_SEED=N run more, or others.
+#include "t/unit/unit.h"
+#include "vmm/base/allocate.h"
+#include "vmm/interp/instruction.h"
+#include "vmm/interp/interp.h"
+#include "vmm/random.h"
+#include "vmm/translate/soft.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CODE = 0x10000, CODE_BYTES = 0x2000, DATA = 0x20000, DATA_BYTES = 0x3000, MOST_INSTRUCTIONS = 14, RUNS = 6 };
+
+struct rig {
+    struct store *store;
+    struct translations *translations;
+    struct engine *engines[2];
+    uint64_t counts[2], stream;
+    sig_atomic_t ticks;
+    struct regions regions;
+};
+
+static uint64_t below(struct rig *rig, uint64_t limit) {
+    return random_below(&rig->stream, limit);
+}
+
+static void count(void *total, uint64_t instructions) {
+    *(uint64_t *)total += instructions;
+}
+
+// Half are from the opcodes that set and use flags, and addresses mostly stay near a register.
+static void draw_bytes(struct rig *rig, uint8_t bytes[32]) {
+    static const uint8_t prefixes[] = {0x66, 0x66, 0xf2, 0xf3, 0x64, 0x65, 0xf0, 0x67, 0x2e};
+    static const uint8_t favourites[] = {0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b, 0x50, 0x53, 0x5b, 0x69, 0x70, 0x72, 0x74,
+        0x78, 0x7a, 0x7c, 0x83, 0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b, 0x8b, 0x8d, 0x9c, 0xc1, 0xc1, 0xd3, 0xf7, 0xff};
+    random_fill(&rig->stream, bytes, 32);
+    size_t at = 0;
+    while (at < 3 && below(rig, 4) == 0)
+        bytes[at++] = prefixes[below(rig, sizeof prefixes)];
+    if (below(rig, 3))
+        bytes[at++] = 0x40 + below(rig, 16);
+    uint64_t map = below(rig, 16);
+    if (map < 6)
+        bytes[at++] = 0x0f;
+    if (map == 0)
+        bytes[at++] = below(rig, 2) ? 0x38 : 0x3a;
+    if (map >= 9)
+        bytes[at] = favourites[below(rig, sizeof favourites)];
+    if (below(rig, 2))
+        bytes[at + 1] |= 0xc0;
+    if (bytes[at + 1] >> 6 == 2 && below(rig, 8))
+        bytes[at + 1] ^= 0xc0;
+    if (below(rig, 2))
+        bytes[at + 2] &= 0x30;
+}
+
+static size_t draw_instruction(struct rig *rig, uint8_t *code) {
+    for (;;) {
+        uint8_t bytes[32];
+        struct decoded decoded;
+        draw_bytes(rig, bytes);
+        bool is_valid = decode(&decoded, 0, bytes, sizeof bytes) && model_has(&decoded);
+        if (!is_valid && below(rig, 200))
+            continue;
+        size_t size = is_valid ? decoded.info.length : 4;
+        if (is_valid && decoded.info.raw.imm[0].is_relative) // to the next instruction, or nearby
+            memcpy(bytes + decoded.info.raw.imm[0].offset, &(int64_t){below(rig, 2) ? 0 : (int64_t)below(rig, 24) - 16}, 4);
+        memcpy(code, bytes, size);
+        return size;
+    }
+}
+
+static uint64_t draw_value(struct rig *rig) {
+    switch (below(rig, 12)) {
+    case 0:
+        return random_next(&rig->stream);
+    case 1:
+        return below(rig, 4) - 2;
+    case 2:
+        return (UINT64_C(1) << below(rig, 64)) - below(rig, 2);
+    case 3:
+        return CODE + below(rig, CODE_BYTES);
+    case 4:
+        return DATA + PAGE_BYTES - below(rig, 40);
+    default:
+        return DATA + 256 + 16 * below(rig, DATA_BYTES / 16 - 32);
+    }
+}
+
+static void draw_cpu(struct rig *rig, struct cpu *cpu, uint64_t rip) {
+    cpu_reset(cpu);
+    for (unsigned i = 0; i < GPR_COUNT; i++)
+        cpu->gpr[i] = draw_value(rig);
+    cpu->rip = rip;
+    cpu->rflags |= random_next(&rig->stream) & FLAGS_STATUS;
+    cpu->fs_base = 16;
+    cpu->gs_base = 64;
+    cpu->fpu.mxcsr ^= random_next(&rig->stream) & (below(rig, 8) ? 0xe07f : 0xffff);
+    random_fill(&rig->stream, cpu->fpu.xmm, sizeof cpu->fpu.xmm);
+}
+
+static void write_both(struct rig *rig, uint64_t address, const uint8_t *bytes, size_t size) {
+    for (size_t i = 0; i < 2; i++)
+        for (size_t at = 0; at < size; at += PAGE_BYTES)
+            memcpy(rig->engines[i]->operations->write_page(rig->engines[i], (address + at) / PAGE_BYTES, true), bytes + at, PAGE_BYTES);
+}
+
+// By a checkout, after which a page is translated as soon as any other.
+static void check_out_code(struct rig *rig, const uint8_t *code) {
+    const struct page_change pages[] = {{CODE / PAGE_BYTES, code}, {CODE / PAGE_BYTES + 1, code + PAGE_BYTES}};
+    for (size_t i = 0; i < 2; i++) {
+        struct engine *engine = rig->engines[i];
+        store_id root = tree_update(rig->store, engine->operations->commit(engine), pages, COUNT_OF(pages));
+        engine->operations->checkout(engine, root);
+        tree_release(rig->store, root);
+    }
+}
+
+static bool pages_agree(struct rig *rig, uint64_t address, size_t size) {
+    for (uint64_t page = address / PAGE_BYTES; page < (address + size) / PAGE_BYTES; page++)
+        if (memcmp(rig->engines[0]->operations->read_page(rig->engines[0], page), rig->engines[1]->operations->read_page(rig->engines[1], page), PAGE_BYTES) != 0)
+            return false;
+    return true;
+}
+
+static bool runs_agree(struct rig *rig, struct cpu cpus[2], uint64_t limit) {
+    struct engine_exit exits[2];
+    for (size_t i = 0; i < 2; i++)
+        assert_true(rig->engines[i]->operations->run(rig->engines[i], &cpus[i], limit, &exits[i], &(struct error){0}));
+    return exits[0].kind == exits[1].kind && exits[0].vector == exits[1].vector && exits[0].address == exits[1].address &&
+           rig->counts[0] == rig->counts[1] && memcmp(&cpus[0], &cpus[1], sizeof *cpus) == 0 &&
+           pages_agree(rig, DATA, DATA_BYTES) && pages_agree(rig, CODE, CODE_BYTES);
+}
+
+static void show(const uint8_t *code, size_t start, size_t end, const struct cpu cpus[2]) {
+    struct decoded decoded;
+    char text[128];
+    for (; start < end && decode(&decoded, CODE + start, code + start, end - start); start += decoded.info.length) {
+        decoded_text(&decoded, text, sizeof text);
+        printf("# %zx: %016" PRIx64 " %s\n", CODE + start, __builtin_bswap64(load64(code + start)), text);
+    }
+    for (size_t at = 0; at < sizeof *cpus; at += 8)
+        if (load64((uint8_t *)&cpus[0] + at) != load64((uint8_t *)&cpus[1] + at))
+            printf("# word %zu of struct cpu: soft %" PRIx64 ", interp %" PRIx64 "\n", at / 8, load64((uint8_t *)&cpus[0] + at), load64((uint8_t *)&cpus[1] + at));
+}
+
+// The code is a loop, and is run from new registers often enough to be translated.
+static void try_program(struct rig *rig, uint64_t number) {
+    uint8_t code[CODE_BYTES];
+    memset(code, OPCODE_INT3, sizeof code);
+    size_t start = below(rig, 8) ? 64 : PAGE_BYTES - below(rig, 40), end = start;
+    for (uint64_t i = 1 + below(rig, MOST_INSTRUCTIONS); i > 0; i--)
+        end += draw_instruction(rig, code + end);
+    code[end] = 0xe9;
+    memcpy(code + end + 1, &(int32_t){(int32_t)(start - end - 5)}, 4);
+    check_out_code(rig, code);
+    for (unsigned run = 0; run < 2 * VISITS_BEFORE_TRANSLATING + RUNS; run++) {
+        struct cpu cpus[2];
+        draw_cpu(rig, &cpus[0], CODE + start);
+        cpus[1] = cpus[0];
+        if (!runs_agree(rig, cpus, 1 + below(rig, 60))) {
+            show(code, start, end, cpus);
+            fail_msg("program %" PRIu64 ", run %u", number, run);
+        }
+    }
+}
+
+static uint64_t setting(const char *name, uint64_t fallback) {
+    return getenv(name) ? strtoull(getenv(name), NULL, 10) : fallback;
+}
+
+static void random_code_agrees(void **unused) {
+    (void)unused;
+    struct rig *rig = allocate(sizeof *rig);
+    if (!(rig->translations = translations_create())) {
+        free(rig);
+        skip(); // this host cannot run translated code
+    }
+    rig->stream = setting("TEST_SEED", 1);
+    rig->store = store_create();
+    rig->engines[0] = soft_engine_create(rig->translations, rig->store, &rig->ticks);
+    rig->engines[1] = interp_engine_create(rig->store, &rig->ticks);
+    regions_set(&rig->regions, DATA, DATA + DATA_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_WRITE);
+    for (size_t i = 0; i < 2; i++) {
+        rig->engines[i]->regions = &rig->regions;
+        rig->engines[i]->hooks = (struct engine_hooks){.context = &rig->counts[i], .count = count};
+    }
+    for (uint64_t number = 0, programs = setting("TEST_PROGRAMS", 4000); number < programs; number++) {
+        if (number % 64 == 0) { // now and then the code can write to itself
+            uint64_t data[DATA_BYTES / 8];
+            for (size_t i = 0; i < COUNT_OF(data); i++)
+                data[i] = draw_value(rig);
+            write_both(rig, DATA, (uint8_t *)data, sizeof data);
+            regions_set(&rig->regions, CODE, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE | (below(rig, 4) ? 0 : RIGHT_WRITE));
+            for (size_t i = 0; i < 2; i++)
+                rig->engines[i]->operations->remap(rig->engines[i], 0, TREE_PAGES);
+        }
+        try_program(rig, number);
+    }
+    assert_true(translations_made(rig->translations) > setting("TEST_PROGRAMS", 4000) / 2);
+    for (size_t i = 0; i < 2; i++)
+        rig->engines[i]->operations->destroy(rig->engines[i]);
+    translations_destroy(rig->translations);
+    store_destroy(rig->store);
+    free(rig);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_code_agrees)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
