@@ -2,7 +2,7 @@
 // data among the code. Only the first kind may be changed.
 //
 // Inside a function of known extent, following its branches decides. Elsewhere a local linear sweep
-// does, with one rule: bytes that nothing points at cannot be read, so a trap there is harmless.
+// does, with one rule: a stretch that nothing points into cannot be read, so a trap is harmless.
 // What remains in doubt is left untouched as a suspect, and settled at run time (suspects.c).
 #include "vmm/program/sites.h"
 
@@ -19,9 +19,11 @@ enum {
     BEGINS = 1 << 3,    // an instruction that was reached begins here,
     CONTINUES = 1 << 4, // or covers this byte
     DOUBTED = 1 << 5,   // it was reached past a call that may not return, into bytes that are read
+    TARGETED = 1 << 6,  // a call or a long jump may land here
 };
 
-enum { SWEEP_BYTES = 256, SYNCHRONISING_BYTES = 48, LOOK_AHEAD = 24, OPCODE_CALL = 0xe8 };
+enum { SWEEP_BYTES = 256, SYNCHRONISING_BYTES = 48, LOOK_AHEAD = 24 };
+enum { OPCODE_CALL = 0xe8, OPCODE_JUMP = 0xe9 };
 
 enum verdict { NOT_A_SITE, SUSPECT, CERTAIN };
 
@@ -60,6 +62,8 @@ static void mark_from_code(const struct scan *scan, uint64_t address, const uint
         uint64_t relative = address + at + 4 + (int32_t)value;
         if (bytes[at - 1] == OPCODE_CALL && value > 255)
             mark(scan, relative, CALLED);
+        if (bytes[at - 1] == OPCODE_CALL || bytes[at - 1] == OPCODE_JUMP)
+            mark(scan, relative, TARGETED);
         if ((bytes[at - 1] & 0xc7) == 0x05)
             mark(scan, relative, OPERAND);
         if (has_absolute_addresses)
@@ -206,12 +210,34 @@ static uint64_t find_anchor(const struct scan *scan, uint64_t site, bool *is_ref
     return address;
 }
 
+// Whether the instruction that ends at `address` may itself be data.
+static bool follows_doubt(const struct scan *scan, uint64_t address) {
+    while ((marks_at(scan, address - 1) & (BEGINS | CONTINUES)) == CONTINUES)
+        address--;
+    return marks_at(scan, address - 1) & DOUBTED;
+}
+
+// A table may be known by its middle or its end, which may also be where a function begins.
+static bool is_referenced_ahead(const struct scan *scan, uint64_t site) {
+    const struct ranges *functions = &scan->executable->functions;
+    const struct range *own = ranges_find(functions, site);
+    for (uint64_t address = site; address <= scan->start + scan->size; address++) {
+        uint8_t known = marks_at(scan, address);
+        bool is_code = known & (CALLED | BEGINS) || ranges_find(functions, address) != own;
+        if (is_code || known & (OPERAND | POINTED))
+            return known & (OPERAND | POINTED) && !(is_code && own);
+    }
+    return false;
+}
+
 struct sweep {
     bool lands_on_site, met_junk, site_is_target, run_is_code;
+    bool is_called_over; // by a call that gets its address
+    bool is_run_into;    // from the start of a function
 };
 
 static struct sweep sweep_to(const struct scan *scan, uint64_t anchor, uint64_t site) {
-    struct sweep sweep = {0};
+    struct sweep sweep = {.is_run_into = marks_at(scan, anchor) & CALLED};
     struct decoded decoded;
     uint64_t address = max64(anchor, site - SWEEP_BYTES);
     uint64_t trusted = address == anchor ? anchor : address + SYNCHRONISING_BYTES;
@@ -225,7 +251,11 @@ static struct sweep sweep_to(const struct scan *scan, uint64_t anchor, uint64_t 
             continue;
         }
         sweep.lands_on_site = is_site_of(&decoded, site);
-        sweep.site_is_target |= site - decoded_branch_target(&decoded) <= 2;
+        uint64_t target = decoded_branch_target(&decoded);
+        sweep.site_is_target |= site - target <= 2;
+        sweep.is_called_over |=
+            is_call(&decoded) && target > site && target - address < SWEEP_BYTES;
+        sweep.is_run_into &= !decoded_ends_flow(&decoded);
         sweep.run_is_code = !decoded_ends_flow(&decoded) &&
                             (sweep.run_is_code || refers_to_program(scan, &decoded));
         address = decoded_end(&decoded);
@@ -239,11 +269,17 @@ static enum verdict judge_unreached(const struct scan *scan, uint64_t site) {
     if (ahead == NOT_A_SITE || (symbol && symbol->kind == SYMBOL_OBJECT && symbol->size))
         return NOT_A_SITE;
     bool is_referenced;
-    struct sweep sweep = sweep_to(scan, find_anchor(scan, site, &is_referenced), site);
+    uint64_t anchor = find_anchor(scan, site, &is_referenced);
+    struct sweep sweep = sweep_to(scan, anchor, site);
     if (!sweep.lands_on_site)
-        return sweep.met_junk || sweep.site_is_target || marks_at(scan, site) & (OPERAND | POINTED)
+        return sweep.met_junk || sweep.site_is_target ||
+                       marks_at(scan, site) & (OPERAND | POINTED | TARGETED)
                    ? SUSPECT
                    : NOT_A_SITE;
+    if (sweep.is_called_over && ahead != CERTAIN)
+        return SUSPECT;
+    is_referenced |=
+        follows_doubt(scan, anchor) || (!sweep.is_run_into && is_referenced_ahead(scan, site));
     return ahead == CERTAIN || sweep.run_is_code || !(is_referenced || sweep.met_junk) ? CERTAIN
                                                                                        : SUSPECT;
 }
