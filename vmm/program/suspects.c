@@ -47,11 +47,21 @@ static void remap_page_of(struct machine *machine, uint64_t address) {
                                        address / PAGE_BYTES + 1);
 }
 
-void suspects_remap(struct machine *machine) {
+static void remap_suspects(struct machine *machine) {
     const struct executable *executable = machine->image->executable;
     for (size_t i = 0; i < executable->sites.count; i++)
         if (!executable->sites.items[i].is_certain)
             remap_page_of(machine, executable->sites.items[i].address);
+}
+
+// Branches share the count. Steps that were taken back must not add up to a release, or the
+// hundredth rerun would execute an instruction that the first one trapped.
+void suspects_remap(struct machine *machine) {
+    const struct executable *executable = machine->image->executable;
+    for (size_t i = 0; i < executable->sites.count; i++)
+        if (executable->sites.items[i].steps_spent < STEPS_PER_PAGE)
+            executable->sites.items[i].steps_spent = 0;
+    remap_suspects(machine);
 }
 
 // A suspect that was given up on counts too: an engine that traps it must still get the same state.
@@ -67,13 +77,14 @@ static bool is_suspect(const struct machine *machine, const struct decoded *deco
 void suspects_convict(struct machine *machine, const struct decoded *decoded) {
     if (!is_suspect(machine, decoded))
         return;
+    first_site_from(machine->image->executable, trap_opcode_address(decoded))->steps_spent = 0;
     trap_plant(machine, trap_opcode_address(decoded));
     remap_page_of(machine, trap_opcode_address(decoded));
 }
 
 static void set_stepping(struct machine *machine, bool stepping) {
     machine->is_stepping_suspects = stepping;
-    suspects_remap(machine);
+    remap_suspects(machine);
 }
 
 // Charges a step to the suspects on the pages of the instruction at `rip`; false if there are none.
