@@ -1,0 +1,51 @@
+# make test runs everything; T='t/errors.t t/faults.lua' runs some. t/run says how each kind starts.
+
+T ?= $(sort $(wildcard t/*.t t/*.lua t/unit/*.c))
+PROVE_FLAGS ?= -j2
+
+UNIT_TESTS := $(patsubst %.c,build/sanitized/%,$(wildcard t/unit/*.c))
+TEST_GUESTS := $(patsubst t/guests/%.c,build/t/%,$(wildcard t/guests/*.c)) build/t/exceptions \
+	$(addprefix build/t/portable.,pie stripped musl musl-pie) \
+	$(addprefix build/t/threads.,musl) \
+	$(foreach name,traps shapes,$(addprefix build/t/$(name).,pie stripped bare joined unoptimised musl))
+
+.PHONY: test test-programs sanitized-tests
+
+test: test-programs
+	prove $(PROVE_FLAGS) --exec t/run $(T)
+
+test-programs: all $(TEST_GUESTS) sanitized-tests
+
+sanitized-tests: sanitized
+	$(MAKE) BUILD=build/sanitized CFLAGS='$(SANITIZERS)' $(UNIT_TESTS)
+
+$(UNIT_TESTS): %: %.o $(VMM_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+-include $(UNIT_TESTS:=.d)
+
+# A guest's suffix says how it is built. Assembly of the same name is linked in.
+TEST_CC = $(CC)
+TEST_LINK = -static
+build/t/%.pie: TEST_LINK = -fPIE -static-pie
+build/t/%.stripped: TEST_LINK = -static -s
+build/t/%.bare: TEST_LINK = -static -s -fno-pie -fno-asynchronous-unwind-tables -fno-unwind-tables
+build/t/%.joined: TEST_LINK = -static -s -Wl,-z,noseparate-code
+build/t/%.unoptimised: TEST_LINK = -static -O0
+build/t/%.musl build/t/%.musl-pie: TEST_CC = musl-gcc
+# musl-gcc's specs know no -static-pie, so the start-up file that relocates is named by hand.
+MUSL_LIBRARY ?= /usr/lib/x86_64-linux-musl
+build/t/%.musl-pie: TEST_LINK = -fPIE -nostartfiles -Wl,-static,-pie,--no-dynamic-linker,-z,text \
+	-static-libgcc $(addprefix $(MUSL_LIBRARY)/,rcrt1.o crti.o crtn.o)
+
+define test_guest
+build/t/%$(1): t/guests/%.c $(wildcard t/guests/*.[Sh]) guest/dejavm.h
+	@mkdir -p $$(@D)
+	$$(TEST_CC) $$(filter-out -static,$$(GUEST_FLAGS)) $$(TEST_LINK) -o $$@ $$< $$(wildcard t/guests/$$*.S)
+endef
+$(foreach suffix,.pie .stripped .bare .joined .unoptimised .musl .musl-pie,$(eval $(call test_guest,$(suffix))))
+$(eval $(call test_guest,))
+
+build/t/exceptions: t/guests/exceptions.cc
+	@mkdir -p $(@D)
+	$(CXX) -O2 -static -pthread -o $@ $<

@@ -1,0 +1,94 @@
+// A byte of `struct state` that no field list names would escape snapshots and hashes.
+#include <stdlib.h>
+#include <string.h>
+
+#include "t/unit/unit.h"
+#include "vmm/base/allocate.h"
+#include "vmm/random.h"
+#include "vmm/state.h"
+
+// Adds one to each byte that the list names.
+// NOLINTNEXTLINE(misc-no-recursion)
+static void cover(const struct field *fields, uint8_t *bytes) {
+    for (const struct field *field = fields; field->name; field++) {
+        for (size_t i = 0; field->element_size && i < sizeof(uint64_t); i++)
+            bytes[field->count_offset + i]++;
+        size_t stride = field->element_size ? field->element_size
+                        : field->members    ? field->size
+                                            : 1;
+        for (size_t at = field->offset; at < field->offset + field->size; at += stride)
+            if (field->members)
+                cover(field->members, bytes + at);
+            else
+                bytes[at]++;
+    }
+}
+
+static size_t first_not_listed_once(const struct field *fields, size_t size) {
+    uint8_t *counts = allocate(size);
+    cover(fields, counts);
+    size_t at = 0;
+    while (at < size && counts[at] == 1)
+        at++;
+    free(counts);
+    return at;
+}
+
+static void every_byte_is_listed_once(void **unused) {
+    (void)unused;
+    assert_int_equal(first_not_listed_once(state_fields, sizeof(struct state)),
+                     sizeof(struct state));
+}
+
+static void a_missing_field_would_be_noticed(void **unused) {
+    (void)unused;
+    assert_int_equal(first_not_listed_once(state_fields + 1, sizeof(struct state)),
+                     state_fields[0].offset);
+}
+
+static struct state *full_random_state(void) {
+    struct state *state = allocate(sizeof *state);
+    random_fill(&(uint64_t){1}, state, sizeof *state);
+    state->program.descriptor_count = MAX_DESCRIPTORS;
+    state->program.thread_count = MAX_THREADS;
+    state->program.regions.count = MAX_REGIONS;
+    state->faults.count = MAX_FAULTS;
+    memset(state->result.message, 0, sizeof state->result.message); // saved in the short form
+    return state;
+}
+
+static void restore_gives_back_every_byte(void **unused) {
+    (void)unused;
+    struct state *state = full_random_state(),
+                 *copy = memset(allocate(sizeof *copy), 0xff, sizeof *copy);
+    struct buffer saved = {0};
+    fields_save(state_fields, state, &saved);
+    assert_ptr_equal(fields_restore(state_fields, copy, saved.bytes), saved.bytes + saved.size);
+    assert_true(memcmp((uint8_t *)state, (uint8_t *)copy, sizeof *state) == 0);
+    buffer_free(&saved);
+    free(state);
+    free(copy);
+}
+
+static void unused_elements_are_not_saved(void **unused) {
+    (void)unused;
+    struct state *state = full_random_state();
+    struct buffer before = {0}, after = {0};
+    state->program.thread_count = 1;
+    fields_save(state_fields, state, &before);
+    state->program.threads[1].cpu.rip++;
+    fields_save(state_fields, state, &after);
+    assert_true(
+        hash_equal(hash_bytes(before.bytes, before.size), hash_bytes(after.bytes, after.size)));
+    buffer_free(&before);
+    buffer_free(&after);
+    free(state);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_byte_is_listed_once),
+                                       cmocka_unit_test(a_missing_field_would_be_noticed),
+                                       cmocka_unit_test(restore_gives_back_every_byte),
+                                       cmocka_unit_test(unused_elements_are_not_saved)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
