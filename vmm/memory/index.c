@@ -4,6 +4,25 @@
 #include "vmm/base/allocate.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+// From this many entries on, the table is in huge pages: it is used at random, and with small pages
+// each use would miss the TLB as well as the cache.
+enum { HUGE_CAPACITY = (2 << 20) / sizeof(struct index_entry) };
+
+static struct index_entry *allocate_entries(size_t capacity) {
+    size_t size = capacity * sizeof(struct index_entry);
+    if (capacity < HUGE_CAPACITY)
+        return allocate(size);
+    struct index_entry *entries = reserve(size);
+    madvise(entries, size, MADV_HUGEPAGE);
+    return entries;
+}
+
+void index_prefetch(const struct index *index, uint32_t tag) {
+    if (index->capacity)
+        __builtin_prefetch(&index->entries[tag & (index->capacity - 1)]);
+}
 
 uint32_t index_next(const struct index *index, uint32_t tag, size_t *probes) {
     if (!index->count)
@@ -25,11 +44,11 @@ static void place(struct index *index, struct index_entry entry) {
 static void enlarge(struct index *index) {
     struct index old = *index;
     index->capacity = old.capacity ? old.capacity * 2 : 256;
-    index->entries = allocate(index->capacity * sizeof *index->entries);
+    index->entries = allocate_entries(index->capacity);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.entries[i].id)
             place(index, old.entries[i]);
-    free(old.entries);
+    index_free(&old);
 }
 
 void index_insert(struct index *index, uint32_t tag, uint32_t id) {
@@ -56,6 +75,9 @@ void index_remove(struct index *index, uint32_t tag, uint32_t id) {
 }
 
 void index_free(struct index *index) {
-    free(index->entries);
+    if (index->capacity < HUGE_CAPACITY)
+        free(index->entries);
+    else
+        munmap(index->entries, index->capacity * sizeof *index->entries);
     *index = (struct index){0};
 }

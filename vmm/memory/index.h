@@ -16,6 +16,9 @@ struct index {
 
 // The next id under `tag`, or 0. Start with `*probes` at 0.
 uint32_t index_next(const struct index *index, uint32_t tag, size_t *probes);
+
+// Starts to load the place of `tag`, which in a large index is never in the cache.
+void index_prefetch(const struct index *index, uint32_t tag);
 void index_insert(struct index *index, uint32_t tag, uint32_t id);
 
 // Does nothing if the entry is absent.

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { SLAB_ITEMS = 1 << 15, NODE_BYTES = FANOUT * sizeof(store_id) };
+enum { SLAB_ITEMS = 1 << 15, NODE_BYTES = FANOUT * sizeof(store_id), MAX_UNFILED = 32 };
 
 struct label {
     struct hash hash; // zero in a node that has not been hashed yet
@@ -35,6 +35,9 @@ struct pool {
     } unused;
     store_id highest;
     struct index index;
+    // New items wait here while their places in the index load. File them before using the index.
+    struct index_entry unfiled[MAX_UNFILED];
+    size_t unfiled_count;
 };
 
 struct store {
@@ -94,7 +97,14 @@ static store_id pool_take_id(struct pool *pool) {
     return pool->highest;
 }
 
-static store_id pool_find(const struct pool *pool, const void *bytes, const struct label *label) {
+static void pool_file(struct pool *pool) {
+    for (size_t i = 0; i < pool->unfiled_count; i++)
+        index_insert(&pool->index, pool->unfiled[i].tag, pool->unfiled[i].id);
+    pool->unfiled_count = 0;
+}
+
+static store_id pool_find(struct pool *pool, const void *bytes, const struct label *label) {
+    pool_file(pool);
     size_t probes = 0;
     for (store_id id; (id = index_next(&pool->index, label->tag, &probes));)
         if (label_of(pool, id)->level == label->level &&
@@ -109,8 +119,12 @@ static store_id pool_add(struct pool *pool, const void *bytes, const struct labe
     memcpy(item_of(pool, id), bytes, pool->item_bytes);
     *label_of(pool, id) = *label;
     *references_of(pool, id) = 1;
-    if (indexed)
-        index_insert(&pool->index, label->tag, id);
+    if (pool->unfiled_count == MAX_UNFILED)
+        pool_file(pool);
+    if (indexed) {
+        index_prefetch(&pool->index, label->tag);
+        pool->unfiled[pool->unfiled_count++] = (struct index_entry){label->tag, id};
+    }
     return id;
 }
 
@@ -154,16 +168,27 @@ store_id store_add_page(struct store *store, const uint8_t *bytes, store_id like
               : pool_add(&store->pages, bytes, &label, store->deduplicate);
 }
 
+// If the caller's reference to a child is the only one, no node has that child yet.
+static bool has_unshared_child(const struct pool *below, const store_id children[FANOUT]) {
+    for (unsigned i = 0; i < FANOUT; i++)
+        if (children[i] && *references_of(below, children[i]) == 1)
+            return true;
+    return false;
+}
+
 store_id store_add_node(struct store *store, unsigned level, const store_id children[FANOUT]) {
     if (bytes_are_zero(children, NODE_BYTES))
         return 0;
     struct label label = {.tag = (uint32_t)hash_bytes(children, NODE_BYTES).low + level,
                           .level = level};
-    store_id id = store->deduplicate ? pool_find(&store->nodes, children, &label) : 0;
+    bool may_exist =
+        store->deduplicate && !has_unshared_child(pool_for(store, level - 1), children);
+    store_id id = may_exist ? pool_find(&store->nodes, children, &label) : 0;
     if (!id)
         return pool_add(&store->nodes, children, &label, store->deduplicate);
-    for (unsigned i = 0; i < FANOUT; i++)
-        store_release(store, level - 1, children[i]);
+    for (unsigned i = 0; i < FANOUT; i++) // the node found holds them too, so none is freed
+        if (children[i])
+            --*references_of(pool_for(store, level - 1), children[i]);
     return store_retain(store, level, id);
 }
 
@@ -173,6 +198,13 @@ store_id store_retain(struct store *store, unsigned level, store_id id) {
     return id;
 }
 
+void store_retain_children(struct store *store, unsigned level, const store_id children[FANOUT]) {
+    const struct pool *below = pool_for(store, level - 1);
+    for (unsigned i = 0; i < FANOUT; i++)
+        if (children[i])
+            ++*references_of(below, children[i]);
+}
+
 void store_release(struct store *store, unsigned level, store_id id) {
     if (!id)
         return;
@@ -180,8 +212,10 @@ void store_release(struct store *store, unsigned level, store_id id) {
     assert(*references_of(pool, id) > 0);
     if (--*references_of(pool, id))
         return;
+    index_prefetch(&pool->index, label_of(pool, id)->tag);
     for (unsigned i = 0; level && i < FANOUT; i++)
         store_release(store, level - 1, store_children(store, id)[i]);
+    pool_file(pool);
     index_remove(&pool->index, label_of(pool, id)->tag, id);
     APPEND(pool->unused, id);
     if (pool->slabs.count > 1 && pool_count(pool) == 0)

@@ -33,6 +33,7 @@ store_id store_add_page(struct store *store, const uint8_t *bytes, store_id like
 store_id store_add_node(struct store *store, unsigned level, const store_id children[FANOUT]);
 
 store_id store_retain(struct store *store, unsigned level, store_id id);
+void store_retain_children(struct store *store, unsigned level, const store_id children[FANOUT]);
 void store_release(struct store *store, unsigned level, store_id id);
 
 // Both stay valid as long as the id is held.

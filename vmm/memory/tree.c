@@ -10,26 +10,31 @@ static unsigned child_index(uint64_t page, unsigned level) {
 
 static store_id update(struct store *store, unsigned level, store_id id,
                        const struct page_change *changes, size_t count) {
-    if (count == 0)
-        return store_retain(store, level, id);
     if (level == 0)
         return store_add_page(store, changes->bytes, id);
-    const store_id *old = store_children(store, id);
     store_id children[FANOUT];
-    for (unsigned i = 0; i < FANOUT; i++) {
-        size_t below = 0;
-        while (below < count && child_index(changes[below].page, level) == i)
-            below++;
-        children[i] = update(store, level - 1, old[i], changes, below);
-        changes += below;
-        count -= below;
+    memcpy(children, store_children(store, id), sizeof children);
+    store_retain_children(store, level, children);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        unsigned i = child_index(changes[first].page, level);
+        while (end < count && child_index(changes[end].page, level) == i)
+            end++;
+        if (end < count) { // load the next branch while this one is worked on
+            __builtin_prefetch(changes[end].bytes);
+            if (level > 1)
+                __builtin_prefetch(
+                    store_children(store, children[child_index(changes[end].page, level)]));
+        }
+        store_id old = children[i];
+        children[i] = update(store, level - 1, old, changes + first, end - first);
+        store_release(store, level - 1, old);
     }
     return store_add_node(store, level, children);
 }
 
 store_id tree_update(struct store *store, store_id root, const struct page_change *changes,
                      size_t count) {
-    return update(store, TREE_LEVELS, root, changes, count);
+    return count ? update(store, TREE_LEVELS, root, changes, count) : tree_retain(store, root);
 }
 
 static store_id clear(struct store *store, unsigned level, store_id id, uint64_t base,
@@ -74,7 +79,8 @@ static void compare(const struct diff *diff, unsigned level, store_id from, stor
     }
     const store_id *old = store_children(diff->store, from), *new = store_children(diff->store, to);
     for (unsigned i = 0; i < FANOUT; i++)
-        compare(diff, level - 1, old[i], new[i], base + i * pages_under(level - 1));
+        if (old[i] != new[i])
+            compare(diff, level - 1, old[i], new[i], base + i * pages_under(level - 1));
 }
 
 void tree_diff(const struct store *store, store_id from, store_id to, uint64_t first, uint64_t end,
