@@ -10,7 +10,7 @@ local guest, input, timings = "build/experiments/cpu-speed/guest", "build/experi
 local function write_input()
   local file <close> = assert(io.open(input, "wb"))
   local letters = {}
-  for _ = 1, scale do
+  for _ = 1, scale * 5 do
     for i = 1, 1024 do
       letters[i] = string.byte "a" + math.random(0, 3)
     end
@@ -28,17 +28,17 @@ local function checksum_command(times)
   return words
 end
 
-local awk = ("BEGIN { for (i = 0; i < %d; i++) sum += i * i %% 7; print sum }"):format(scale * 2500)
+local awk = ("BEGIN { for (i = 0; i < %d; i++) sum += i * i %% 7; print sum }"):format(scale * 2200)
 local workloads = {
-  { kind = "compute", name = "integer (Collatz)", command = { guest, "collatz", scale } },
+  { kind = "compute", name = "integer (Collatz)", command = { guest, "collatz", scale * 3 // 2 } },
   { kind = "compute", name = "floating point (Mandelbrot)", command = { guest, "mandelbrot", scale } },
   { kind = "compute", name = "memory stream (64 MiB)", command = { guest, "stream", scale } },
   { kind = "compute", name = "pointer chase (64 MiB)", command = { guest, "chase", scale } },
   { kind = "compute", name = "busybox awk", command = { "busybox", "awk", awk } },
   { kind = "compute", name = "busybox gzip -9", command = { "busybox", "gzip", "-9c", input } },
-  { kind = "system", name = "busybox sha256sum (4 KiB reads)", command = checksum_command(150) },
+  { kind = "system", name = "busybox sha256sum (4 KiB reads)", command = checksum_command(40) },
   { kind = "system", name = "first touch of fresh memory", command = { guest, "touch", scale } },
-  { kind = "system", name = "getppid in a loop", command = { guest, "calls", scale } },
+  { kind = "system", name = "getppid in a loop", command = { guest, "calls", scale // 2 } },
   { kind = "system", name = "start and exit (busybox true)", command = { "busybox", "true" } },
 }
 
@@ -66,10 +66,10 @@ write_input()
 local rows = {}
 for i, workload in ipairs(workloads) do
   local row = compare(workload.command)
-  rows[i], row.workload, row.kind = row, workload.name, workload.kind
+  rows[i], row.number, row.workload, row.kind = row, i, workload.name, workload.kind
   experiment.target(("%s, %.3f s against %.3f s"):format(workload.name, row.dejavm_s.median, row.native_s.median),
     row.ratio.median, workload.kind == "compute" and not lab.quick and { at_most = 1.1 } or nil)
 end
 os.remove(timings)
-lab:save("cpu-speed", rows, { "workload", "kind", "rounds", "native_s", "dejavm_s", "ratio" })
+lab:save("cpu-speed", rows, { "number", "workload", "kind", "rounds", "native_s", "dejavm_s", "ratio" })
 lab:plot "cpu-speed"

@@ -13,6 +13,23 @@ local seconds = lab.quick and 0.02 or 0.1 -- for each case
 local patterns = { "clustered", "scattered" }
 local rows, stamp = {}, 0
 
+---Forking and copying everything are slow, so they get only the cases that the figure and the targets use.
+---@param guest snapshot_cost.Guest
+---@param method string
+---@param pattern string
+---@param pages integer
+---@return boolean
+local function is_wanted(guest, method, pattern, pages)
+  local swept = guest.name == largest and pattern == "scattered"
+  if method == "fork" then
+    return swept or pages == 16
+  elseif method == "copy" then
+    local is_end = pages == 1 or pages == counts[#counts]
+    return guest.stride == 1 and (pattern == "scattered" and pages == 16 or swept and is_end)
+  end
+  return true
+end
+
 ---@param guest snapshot_cost.Guest
 ---@param method string
 ---@return table[]
@@ -20,10 +37,7 @@ local function cases(guest, method)
   local list = {}
   for _, pattern in ipairs(patterns) do
     for _, pages in ipairs(counts) do
-      -- Copying everything takes seconds, and forking nearly so: they get fewer cases.
-      local wanted = method ~= "copy" and method ~= "fork" or guest.name == largest and method == "fork"
-        or pattern == "scattered" and (pages == 16 or guest.name == largest and pages == counts[#counts])
-      if wanted and pages <= guest.pages and (method ~= "copy" or guest.stride == 1) then
+      if pages <= guest.pages and is_wanted(guest, method, pattern, pages) then
         list[#list + 1] = {
           guest = guest.name, guest_bytes = guest.pages * 4096, pattern = pattern, pages = pages, method = method,
         }

@@ -22,7 +22,7 @@ local function measure(rows, siblings, own, deduplicate)
       workload.dirty(vm, own, "scattered", 1 + i)
     end
     held[i] = vm:snapshot()
-    if i == 1 or i % 20 == 0 then
+    if i < 20 or i % 20 == 0 then
       local after = dejavm.store_stats()
       rows[#rows + 1] = {
         deduplicate = deduplicate, own_pages = own, siblings = i, pages = after.pages - before.pages,

@@ -1,5 +1,5 @@
 set terminal pngcairo size 1560,1040 font "sans,11" noenhanced
-set multiplot layout 2,3 margins 0.06, 0.98, 0.13, 0.95 spacing 0.07, 0.12
+set multiplot layout 2,3 margins 0.06, 0.97, 0.13, 0.95 spacing 0.07, 0.12
 
 # One colour and one point shape for each method, in all panels.
 methods = "dejavm counts copy fork floor"
@@ -18,7 +18,7 @@ set ytics @times
 set yrange [1e-7:3]
 
 set title "(a) Snapshot, guest of ".largest
-set key at screen 0.5, 0.035 center horizontal maxrows 1 width 1
+set key at screen 0.52, 0.035 center vertical maxrows 1 Left reverse width -3
 y = "snapshot_s"; last = 5
 plot @curves, for [m=1:5] keyentry with linespoints lt m title names[m], \
     keyentry with linespoints lt 1 dt 2 pt 6 title "DejaVM, clustered"
@@ -53,7 +53,7 @@ set title "(f) DejaVM's snapshot against the floor, all guests"
 set xlabel "changed pages"
 set xrange [0.7:90000]
 set xtics (1, 16, 256, 4096, 65536)
-set yrange [1:150]
+set yrange [0.7:150]
 set ytics ("1x" 1, "2x" 2, "3x" 3, "5x" 5, "10x" 10, "30x" 30, "100x" 100)
 set key inside top right vertical maxrows auto width 0
 ratio(pattern) = chosen(1, pattern) ? column("floor_ratio") : NaN

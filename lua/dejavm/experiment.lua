@@ -62,6 +62,7 @@ end
 ---@param samples table<string, number>[]
 ---@return table<string, any> row a summary under each name, and the number of `rounds`
 function experiment.summarise_each(samples)
+  ---@type table<string, any>
   local row = { rounds = #samples }
   for name in pairs(samples[1]) do
     local values = {}
@@ -159,7 +160,8 @@ local Lab = {}
 ---@param arguments string[] the script's `arg`
 ---@return dejavm.Lab
 function experiment.start(arguments)
-  local lab = { quick = false, out = "results", directory = arguments[0]:match "^(.*)/" or ".", engine = settings.engine }
+  local lab = { quick = false, out = "results", engine = settings.engine }
+  lab.directory = arguments[0]:match "^(.*)/" or "."
   local i = 1
   while arguments[i] do
     if arguments[i] == "--quick" then
@@ -242,7 +244,8 @@ end
 ---@param variables? table<string, string|number>
 ---@return string stdout
 local function gnuplot(lab, name, script, terminal, variables)
-  local commands = { (PREAMBLE:gsub("\n", "; ")), terminal, "data = " .. gnuplot_string(lab.out .. "/" .. name .. ".csv") }
+  local data = gnuplot_string(("%s/%s.csv"):format(lab.out, name))
+  local commands = { (PREAMBLE:gsub("\n", "; ")), terminal, "data = " .. data }
   for key, value in pairs(variables or {}) do
     commands[#commands + 1] = ("%s = %s"):format(key, type(value) == "string" and gnuplot_string(value) or value)
   end
