@@ -10,18 +10,16 @@ lint_files = $(sort $(patsubst ./%,%,$(shell \
 LINT_C = $(call lint_files,*.c)
 # Libraries' headers are not ours to lint.
 LINT_FLAGS = $(patsubst -I/%,-isystem /%,$(LANGUAGE)) -Iguest -It $(WARNINGS)
-# A test is in whatever language its first line names.
-lint_tests = $(shell grep -lE '^.!.*($(1))' $(call lint_files,*.t) /dev/null)
 for_each_c = printf '%s\n' $(LINT_C) | xargs -P $(LINT_JOBS) -I FILE
 
-LINTERS := lint-format lint-compiler lint-lua lint-lua-types lint-shell lint-tidy
+LINTERS := lint-format lint-compiler lint-lua lint-lua-types lint-shell lint-perl lint-tidy
 .PHONY: lint $(LINTERS)
 
 lint: $(LINTERS)
 
 lint-format:
 	@echo clang-format
-	@clang-format --dry-run -Werror $(call lint_files,*.[ch])
+	@clang-format --dry-run -Werror $(call lint_files,*.[ch]) $(call lint_files,*.cc)
 
 # With the optimiser on, since several warnings come from it.
 lint-compiler: $(BUILD)/syscall_names.inc
@@ -34,7 +32,7 @@ lint-tidy: $(BUILD)/syscall_names.inc
 
 lint-lua:
 	@echo luacheck
-	@luacheck --quiet $(call lint_files,*.lua) $(call lint_tests,dejavm|lua)
+	@luacheck --quiet $(call lint_files,*.lua)
 
 lint-lua-types:
 	@echo lua-language-server
@@ -44,4 +42,10 @@ lint-lua-types:
 
 lint-shell:
 	@echo shellcheck
-	@shellcheck --external-sources $(call lint_files,*.sh) $(wildcard .ci/run) $(call lint_tests,sh$$)
+	@shellcheck --external-sources $(call lint_files,*.sh) .ci/run
+
+# Perl exits with 0 after a warning, so any other line than its "syntax OK" fails.
+lint-perl:
+	@echo perl -wc
+	@! for file in $(call lint_files,*.t) $(call lint_files,*.pm) $(wildcard t/run); do \
+		perl -It/lib -wc $$file 2>&1; done | grep -v ' syntax OK$$'
