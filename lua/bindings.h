@@ -68,5 +68,6 @@ int object_number(lua_State *lua);
 
 // timeout.c
 void ticks_start(lua_State *lua);
+void ticks_stop(void); // before Lua is closed
 int set_timeout(lua_State *lua);
 _Noreturn void time_out(lua_State *lua);

@@ -77,6 +77,7 @@ int main(int count, char **arguments) {
         status = (int)lua_tointeger(lua, -1);
     else
         fprintf(stderr, "dejavm: %s\n", lua_tostring(lua, -1));
+    ticks_stop();
     lua_close(lua);
     host_finish(&host);
     return status;

@@ -45,6 +45,10 @@ void ticks_start(lua_State *lua) {
     setitimer(ITIMER_REAL, &(struct itimerval){interval, interval}, NULL);
 }
 
+void ticks_stop(void) {
+    signal(SIGALRM, SIG_IGN);
+}
+
 int set_timeout(lua_State *lua) {
     deadline_ns = 0;
     if (lua_isnoneornil(lua, 1))

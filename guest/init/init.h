@@ -21,7 +21,6 @@ void system_enter_root(void);
 // job.c
 struct job {
     bool lists_symbols; // prints the kernel's symbols instead of running a command
-    bool input_is_ready;
     const char *directory, *path;
     char **arguments, **environment;
 };
@@ -33,8 +32,7 @@ pid_t job_start(const struct job *job, const int streams[3]);
 
 // input.c: feeds the pipe that is the command's standard input.
 struct input {
-    int pipe; // -1 once closed
-    bool is_ready;
+    int pipe;        // -1 once closed
     bool is_drained; // the pipe was empty when last seen
     pid_t command;
     long long fed_ms, search_ms; // when it was last fed, and when to look for waiters next
@@ -42,7 +40,7 @@ struct input {
     char bytes[INIT_TRANSFER_BYTES];
 };
 
-void input_open(struct input *input, int pipe, bool is_ready, pid_t command);
+void input_open(struct input *input, int pipe, pid_t command);
 
 // What to give poll(), and what to call after it. `was_read` says that SIGIO came.
 short input_events(const struct input *input);

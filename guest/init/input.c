@@ -1,5 +1,5 @@
 // Asking the VMM for input stops the whole machine until the input comes, which may be never. So
-// unless it is known to be ready, init asks only when a process finds the pipe empty.
+// init asks only when a process finds the pipe empty.
 //
 // Every read() of the pipe sends SIGIO to its writer. Waiting in poll() sends nothing, so init also
 // searches for such waiters: ever more rarely, to keep an idle guest cheap.
@@ -33,12 +33,11 @@ static void note_drained(struct input *input) {
     plan_search(input);
 }
 
-void input_open(struct input *input, int pipe, bool is_ready, pid_t command) {
+void input_open(struct input *input, int pipe, pid_t command) {
     input->pipe = pipe;
-    input->is_ready = is_ready;
     input->command = command;
     must(fcntl(pipe, F_SETOWN, getpid()), "watch", "standard input");
-    must(fcntl(pipe, F_SETFL, O_NONBLOCK | (is_ready ? 0 : O_ASYNC)), "watch", "standard input");
+    must(fcntl(pipe, F_SETFL, O_NONBLOCK | O_ASYNC), "watch", "standard input");
     note_drained(input);
 }
 
@@ -67,7 +66,7 @@ static bool is_empty(int pipe) {
 }
 
 short input_events(const struct input *input) {
-    return input->is_ready || input->start < input->end ? POLLOUT : 0;
+    return input->start < input->end ? POLLOUT : 0;
 }
 
 int input_timeout_ms(const struct input *input) {

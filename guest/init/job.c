@@ -1,4 +1,4 @@
-// A job is a row of strings that each end with NUL: the mode, the kind of input, the directory, the
+// A job is a row of strings that each end with NUL: the mode, the directory, the
 // executable, the number of arguments, the arguments, and the environment.
 // lua/dejavm/linux/init.lua writes it.
 #include "init.h"
@@ -45,7 +45,6 @@ struct job job_fetch(size_t size) {
     hypercall(INIT_JOB, (long)next, size, 0);
     struct job job;
     job.lists_symbols = strcmp(take(&next), "symbols") == 0;
-    job.input_is_ready = strcmp(take(&next), "ready") == 0;
     job.directory = take(&next);
     job.path = take(&next);
     size_t argument_count = atol(take(&next));

@@ -89,7 +89,7 @@ int main(void) {
     pid_t command = job_start(&job, streams);
     for (int descriptor = 0; descriptor < 3; descriptor++)
         close(streams[descriptor]);
-    input_open(&input, watches[STDIN_FILENO].fd, job.input_is_ready, command);
+    input_open(&input, watches[STDIN_FILENO].fd, command);
     int status = relay(watches, &input, command);
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         while (carry_output(&watches[descriptor], descriptor))

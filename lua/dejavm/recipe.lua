@@ -109,7 +109,7 @@ local function add_linux(made, given)
   local kernel = given.kernel or settings.kernel
   made.linux = require("dejavm.linux").prepare {
     program = given.program, args = given.args or {}, env = made.environment, with = made.with,
-    root = given.root or settings.root, kernel = kernel, stdin_is_ready = not made.inherits_input,
+    root = given.root or settings.root, kernel = kernel,
   }
   made.notes = require("dejavm.places").notes(kernel, made.linux.files)
 end

@@ -185,10 +185,6 @@ static void forgive_kind_of_fault(const struct judgement *judgement) {
         FORGIVE(judgement, fault_address);
         FORGIVE(judgement, fault_access);
     }
-    // The model raises #GP for every address that is not canonical, even one on the stack.
-    if (judgement->native->vector == VECTOR_STACK &&
-        judgement->interpreted->vector == VECTOR_PROTECTION)
-        FORGIVE(judgement, vector);
 }
 
 static bool stores_mmx_register(const struct decoded *decoded) {

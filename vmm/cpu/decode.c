@@ -8,11 +8,28 @@ static ZydisDecoder long_mode_decoder(void) {
     return decoder;
 }
 
+// A SIB byte may have a displacement in place of its base. With an address-size prefix and REX.B,
+// Zydis 4.0 reports R13D and no displacement instead.
+static void correct_missing_base(struct decoded *decoded) {
+    const ZydisDecodedInstruction *info = &decoded->info;
+    if (!(info->attributes & ZYDIS_ATTRIB_HAS_SIB) || info->raw.modrm.mod != 0 ||
+        info->raw.sib.base != RBP)
+        return;
+    for (size_t i = 0; i < info->operand_count_visible; i++)
+        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY) {
+            decoded->operands[i].mem.base = ZYDIS_REGISTER_NONE;
+            decoded->operands[i].mem.disp.value = info->raw.disp.value;
+        }
+}
+
 bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size) {
     ZydisDecoder decoder = long_mode_decoder();
     decoded->address = address;
-    return ZYAN_SUCCESS(
-        ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->info, decoded->operands));
+    if (!ZYAN_SUCCESS(
+            ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->info, decoded->operands)))
+        return false;
+    correct_missing_base(decoded);
+    return true;
 }
 
 bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size) {

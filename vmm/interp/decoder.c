@@ -75,17 +75,6 @@ static void describe_operand(struct instruction *instruction, struct operand *op
     }
 }
 
-// A SIB byte that has a displacement in place of its base. With an address-size prefix and REX.B,
-// Zydis 4.0 reports R13D and no displacement instead.
-static void correct_missing_base(struct instruction *instruction,
-                                 const ZydisDecodedInstruction *info) {
-    if (info->attributes & ZYDIS_ATTRIB_HAS_SIB && info->raw.modrm.mod == 0 &&
-        info->raw.sib.base == RBP) {
-        instruction->base = ZERO;
-        instruction->displacement = info->raw.disp.value;
-    }
-}
-
 static void describe(struct instruction *instruction, const struct decoded *decoded) {
     const ZydisDecodedInstruction *info = &decoded->info;
     *instruction = (struct instruction){
@@ -104,7 +93,6 @@ static void describe(struct instruction *instruction, const struct decoded *deco
     };
     for (size_t i = 0; i < info->operand_count_visible && i < COUNT_OF(instruction->operands); i++)
         describe_operand(instruction, &instruction->operands[i], &decoded->operands[i]);
-    correct_missing_base(instruction, info);
 }
 
 static void do_nothing(struct interp *cpu, const struct instruction *instruction) {

@@ -89,10 +89,40 @@ static _Noreturn void page_fault(struct interp *cpu, uint64_t address, unsigned 
                         (reports_fetch ? FAULT_FETCH : 0));
 }
 
+// Whether the current instruction goes to this address through the stack segment.
+static bool is_on_stack(const struct interp *cpu, uint64_t address) {
+    const struct instruction *instruction = cpu->current;
+    if (!instruction)
+        return true; // an interrupt's frame
+    switch (instruction->mnemonic) {
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_POP:
+    case ZYDIS_MNEMONIC_CALL:
+        if (address != address_of(cpu, instruction) ||
+            instruction->operands[0].kind != OPERAND_MEMORY)
+            return true;
+        break;
+    case ZYDIS_MNEMONIC_RET:
+    case ZYDIS_MNEMONIC_ENTER:
+    case ZYDIS_MNEMONIC_LEAVE:
+    case ZYDIS_MNEMONIC_PUSHF:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+    case ZYDIS_MNEMONIC_POPF:
+    case ZYDIS_MNEMONIC_POPFQ:
+        return true;
+    default:
+        break;
+    }
+    return (instruction->base == RSP || instruction->base == RBP) && instruction->segment == ES;
+}
+
 struct translation paging_translate(struct interp *cpu, uint64_t address, unsigned right,
                                     bool is_user) {
     if (!is_canonical(address))
-        raise_exception(cpu, VECTOR_PROTECTION, 0);
+        raise_exception(cpu,
+                        right != RIGHT_EXECUTE && is_on_stack(cpu, address) ? VECTOR_STACK
+                                                                            : VECTOR_PROTECTION,
+                        0);
     unsigned who = is_user ? FAULT_USER : 0;
     if (!cpu->engine.board) {
         unsigned rights = engine_rights(&cpu->engine, address / PAGE_BYTES,

@@ -52,7 +52,7 @@ function verdict.text(result)
   local lines = { ("divergent: runs 1 and %d part%s%s.\n"):format(result.differing_run, when,
     found.thread and ", in thread " .. found.thread or "") }
   if found.rip then
-    lines[#lines + 1] = ("  %s  %s %s%s\n"):format(found.rip, found.text or "(no instruction)", report.place(found),
+    lines[#lines + 1] = ("  %s  %s%s%s\n"):format(found.rip, found.text or "(no instruction)", report.place(found),
       found.object and " [" .. found.object .. "]" or "")
   elseif found.file then
     lines[#lines + 1] = ("  %s:%d\n"):format(found.file, found.line)

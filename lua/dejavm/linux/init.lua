@@ -23,7 +23,6 @@ local SYMBOLS_MEMORY_BYTES = 256 << 20
 ---@field with string[]
 ---@field root? string a directory or a tar archive
 ---@field kernel? string a bzImage or vmlinux
----@field stdin_is_ready? boolean reading it never waits, so init may read ahead
 
 ---@class dejavm.linux.Image
 ---@field kernel string the vmlinux
@@ -37,7 +36,6 @@ local SYMBOLS_MEMORY_BYTES = 256 << 20
 
 ---@class dejavm.linux.Job
 ---@field mode "run"|"symbols"
----@field input "ready"|"waits"
 ---@field directory string
 ---@field program string
 ---@field arguments string[]
@@ -47,7 +45,7 @@ local SYMBOLS_MEMORY_BYTES = 256 << 20
 ---@param job dejavm.linux.Job
 ---@return string
 local function encode(job)
-  local strings = { job.mode, job.input, job.directory, job.program, #job.arguments }
+  local strings = { job.mode, job.directory, job.program, #job.arguments }
   table.move(job.arguments, 1, #job.arguments, #strings + 1, strings)
   for _, name in ipairs(validate.sorted_keys(job.variables)) do
     strings[#strings + 1] = name .. "=" .. job.variables[name]
@@ -89,7 +87,7 @@ function linux.prepare(request)
   variables.PATH, variables.HOME = variables.PATH or made.search_path, variables.HOME or "/root"
   local directory = made.tree:find(host.working_directory())
   return assemble(request.kernel, made.tree, {
-    mode = "run", input = request.stdin_is_ready and "ready" or "waits",
+    mode = "run",
     directory = directory and directory.children and host.working_directory() or "/", program = made.program,
     arguments = table.move(request.args, 1, #request.args, 2, { request.program }), variables = variables,
   })
@@ -99,7 +97,7 @@ end
 ---@return string
 local function list_symbols(kernel_path)
   local image = assemble(kernel_path, root.bare(),
-    { mode = "symbols", input = "ready", directory = "/", program = "", arguments = {}, variables = {} })
+    { mode = "symbols", directory = "/", program = "", arguments = {}, variables = {} })
   local handle = core.machine {
     linux = image, path = "init", arguments = { "init" }, environment = {}, with = {}, memory = SYMBOLS_MEMORY_BYTES,
   }
