@@ -1,6 +1,6 @@
 // Random code runs on the translator and on the interpreter, which must agree wherever they stop.
-// It includes bytes that are no instructions, wild pointers and system calls: none may reach the host.
-// TEST_PROGRAMS=N and TEST_SEED=N run more, or others.
+// It includes bytes that are no instructions, wild pointers and system calls: none may reach the
+// host. TEST_PROGRAMS=N and TEST_SEED=N run more, or others.
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/interp/instruction.h"
@@ -12,7 +12,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CODE = 0x10000, CODE_BYTES = 0x2000, DATA = 0x20000, DATA_BYTES = 0x3000, MOST_INSTRUCTIONS = 14, RUNS = 6 };
+enum {
+    CODE = 0x10000,
+    CODE_BYTES = 0x2000,
+    DATA = 0x20000,
+    DATA_BYTES = 0x3000,
+    MOST_INSTRUCTIONS = 14,
+    RUNS = 6
+};
 
 struct rig {
     struct store *store;
@@ -34,8 +41,10 @@ static void count(void *total, uint64_t instructions) {
 // Half are from the opcodes that set and use flags, and addresses mostly stay near a register.
 static void draw_bytes(struct rig *rig, uint8_t bytes[32]) {
     static const uint8_t prefixes[] = {0x66, 0x66, 0xf2, 0xf3, 0x64, 0x65, 0xf0, 0x67, 0x2e};
-    static const uint8_t favourites[] = {0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b, 0x50, 0x53, 0x5b, 0x69, 0x70, 0x72, 0x74,
-        0x78, 0x7a, 0x7c, 0x83, 0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b, 0x8b, 0x8d, 0x9c, 0xc1, 0xc1, 0xd3, 0xf7, 0xff};
+    static const uint8_t favourites[] = {0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b,
+                                         0x50, 0x53, 0x5b, 0x69, 0x70, 0x72, 0x74, 0x78, 0x7a,
+                                         0x7c, 0x83, 0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b,
+                                         0x8b, 0x8d, 0x9c, 0xc1, 0xc1, 0xd3, 0xf7, 0xff};
     random_fill(&rig->stream, bytes, 32);
     size_t at = 0;
     while (at < 3 && below(rig, 4) == 0)
@@ -67,7 +76,8 @@ static size_t draw_instruction(struct rig *rig, uint8_t *code) {
             continue;
         size_t size = is_valid ? decoded.info.length : 4;
         if (is_valid && decoded.info.raw.imm[0].is_relative) // to the next instruction, or nearby
-            memcpy(bytes + decoded.info.raw.imm[0].offset, &(int64_t){below(rig, 2) ? 0 : (int64_t)below(rig, 24) - 16}, 4);
+            memcpy(bytes + decoded.info.raw.imm[0].offset,
+                   &(int64_t){below(rig, 2) ? 0 : (int64_t)below(rig, 24) - 16}, 4);
         memcpy(code, bytes, size);
         return size;
     }
@@ -105,15 +115,19 @@ static void draw_cpu(struct rig *rig, struct cpu *cpu, uint64_t rip) {
 static void write_both(struct rig *rig, uint64_t address, const uint8_t *bytes, size_t size) {
     for (size_t i = 0; i < 2; i++)
         for (size_t at = 0; at < size; at += PAGE_BYTES)
-            memcpy(rig->engines[i]->operations->write_page(rig->engines[i], (address + at) / PAGE_BYTES, true), bytes + at, PAGE_BYTES);
+            memcpy(rig->engines[i]->operations->write_page(rig->engines[i],
+                                                           (address + at) / PAGE_BYTES, true),
+                   bytes + at, PAGE_BYTES);
 }
 
 // By a checkout, after which a page is translated as soon as any other.
 static void check_out_code(struct rig *rig, const uint8_t *code) {
-    const struct page_change pages[] = {{CODE / PAGE_BYTES, code}, {CODE / PAGE_BYTES + 1, code + PAGE_BYTES}};
+    const struct page_change pages[] = {{CODE / PAGE_BYTES, code},
+                                        {CODE / PAGE_BYTES + 1, code + PAGE_BYTES}};
     for (size_t i = 0; i < 2; i++) {
         struct engine *engine = rig->engines[i];
-        store_id root = tree_update(rig->store, engine->operations->commit(engine), pages, COUNT_OF(pages));
+        store_id root =
+            tree_update(rig->store, engine->operations->commit(engine), pages, COUNT_OF(pages));
         engine->operations->checkout(engine, root);
         tree_release(rig->store, root);
     }
@@ -121,7 +135,8 @@ static void check_out_code(struct rig *rig, const uint8_t *code) {
 
 static bool pages_agree(struct rig *rig, uint64_t address, size_t size) {
     for (uint64_t page = address / PAGE_BYTES; page < (address + size) / PAGE_BYTES; page++)
-        if (memcmp(rig->engines[0]->operations->read_page(rig->engines[0], page), rig->engines[1]->operations->read_page(rig->engines[1], page), PAGE_BYTES) != 0)
+        if (memcmp(rig->engines[0]->operations->read_page(rig->engines[0], page),
+                   rig->engines[1]->operations->read_page(rig->engines[1], page), PAGE_BYTES) != 0)
             return false;
     return true;
 }
@@ -129,22 +144,27 @@ static bool pages_agree(struct rig *rig, uint64_t address, size_t size) {
 static bool runs_agree(struct rig *rig, struct cpu cpus[2], uint64_t limit) {
     struct engine_exit exits[2];
     for (size_t i = 0; i < 2; i++)
-        assert_true(rig->engines[i]->operations->run(rig->engines[i], &cpus[i], limit, &exits[i], &(struct error){0}));
-    return exits[0].kind == exits[1].kind && exits[0].vector == exits[1].vector && exits[0].address == exits[1].address &&
-           rig->counts[0] == rig->counts[1] && memcmp(&cpus[0], &cpus[1], sizeof *cpus) == 0 &&
-           pages_agree(rig, DATA, DATA_BYTES) && pages_agree(rig, CODE, CODE_BYTES);
+        assert_true(rig->engines[i]->operations->run(rig->engines[i], &cpus[i], limit, &exits[i],
+                                                     &(struct error){0}));
+    return exits[0].kind == exits[1].kind && exits[0].vector == exits[1].vector &&
+           exits[0].address == exits[1].address && rig->counts[0] == rig->counts[1] &&
+           memcmp(&cpus[0], &cpus[1], sizeof *cpus) == 0 && pages_agree(rig, DATA, DATA_BYTES) &&
+           pages_agree(rig, CODE, CODE_BYTES);
 }
 
 static void show(const uint8_t *code, size_t start, size_t end, const struct cpu cpus[2]) {
     struct decoded decoded;
     char text[128];
-    for (; start < end && decode(&decoded, CODE + start, code + start, end - start); start += decoded.info.length) {
+    for (; start < end && decode(&decoded, CODE + start, code + start, end - start);
+         start += decoded.info.length) {
         decoded_text(&decoded, text, sizeof text);
-        printf("# %zx: %016" PRIx64 " %s\n", CODE + start, __builtin_bswap64(load64(code + start)), text);
+        printf("# %zx: %016" PRIx64 " %s\n", CODE + start, __builtin_bswap64(load64(code + start)),
+               text);
     }
     for (size_t at = 0; at < sizeof *cpus; at += 8)
         if (load64((uint8_t *)&cpus[0] + at) != load64((uint8_t *)&cpus[1] + at))
-            printf("# word %zu of struct cpu: soft %" PRIx64 ", interp %" PRIx64 "\n", at / 8, load64((uint8_t *)&cpus[0] + at), load64((uint8_t *)&cpus[1] + at));
+            printf("# word %zu of struct cpu: soft %" PRIx64 ", interp %" PRIx64 "\n", at / 8,
+                   load64((uint8_t *)&cpus[0] + at), load64((uint8_t *)&cpus[1] + at));
 }
 
 // The code is a loop, and is run from new registers often enough to be translated.
@@ -163,7 +183,8 @@ static void try_program(struct rig *rig, uint64_t number) {
         cpus[1] = cpus[0];
         if (!runs_agree(rig, cpus, 1 + below(rig, 60))) {
             show(code, start, end, cpus);
-            fail_msg("program %" PRIu64 ", run %u", number, run);
+            printf("# program %" PRIu64 ", run %u\n", number, run);
+            assert_true(false);
         }
     }
 }
@@ -188,13 +209,16 @@ static void random_code_agrees(void **unused) {
         rig->engines[i]->regions = &rig->regions;
         rig->engines[i]->hooks = (struct engine_hooks){.context = &rig->counts[i], .count = count};
     }
-    for (uint64_t number = 0, programs = setting("TEST_PROGRAMS", 4000); number < programs; number++) {
+    for (uint64_t number = 0, programs = setting("TEST_PROGRAMS", 4000); number < programs;
+         number++) {
         if (number % 64 == 0) { // now and then the code can write to itself
             uint64_t data[DATA_BYTES / 8];
             for (size_t i = 0; i < COUNT_OF(data); i++)
                 data[i] = draw_value(rig);
             write_both(rig, DATA, (uint8_t *)data, sizeof data);
-            regions_set(&rig->regions, CODE, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE | (below(rig, 4) ? 0 : RIGHT_WRITE));
+            regions_set(&rig->regions, CODE, CODE + CODE_BYTES,
+                        REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE |
+                            (below(rig, 4) ? 0 : RIGHT_WRITE));
             for (size_t i = 0; i < 2; i++)
                 rig->engines[i]->operations->remap(rig->engines[i], 0, TREE_PAGES);
         }

@@ -94,10 +94,11 @@ static void replace_content(void *frames, uint64_t page, const uint8_t *bytes) {
     struct page_frame *frame = frames_find(frames, page);
     if (!frame)
         return;
-    if ((frame->code || frame->translated || frame->changes) && memcmp(frame->bytes, bytes, PAGE_BYTES) != 0) {
+    if ((frame->code || frame->translated || frame->changes) &&
+        memcmp(frame->bytes, bytes, PAGE_BYTES) != 0) {
         frame->code = NULL;
         frame->translated = NULL;
- frame->changes = frame->rest = 0;
+        frame->changes = frame->rest = 0;
     }
     make_clean(frames, frame, bytes);
 }

@@ -12,8 +12,8 @@ struct page_frame {
     bool is_dirty;                      // private, and to be committed
     struct code_page *code;             // blocks decoded from it
     struct translated_page *translated; // the translator's, for its present content
-    unsigned changes; // how often a write has taken that away
- unsigned rest;                      // blocks to interpret before it gets that again
+    unsigned changes;                   // how often a write has taken that away
+    unsigned rest;                      // blocks to interpret before it gets that again
 
     // The last TLB generations in which it was mapped, mapped for writing, and used as a page
     // table.

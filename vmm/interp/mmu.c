@@ -65,8 +65,8 @@ void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
 
 void mmu_forget_code(struct interp *cpu, struct page_frame *frame, size_t offset, size_t size) {
     if (frame->translated) {
- frame->translated = NULL;
- frame->rest = 1 << min64(frame->changes++, LONGEST_REST_BITS);
+        frame->translated = NULL;
+        frame->rest = 1 << min64(frame->changes++, LONGEST_REST_BITS);
         mmu_flush(cpu);
     }
     if (frame->code && code_page_overlaps(frame->code, offset, size)) {

@@ -11,7 +11,7 @@ enum {
     DATA_BYTES = 256 << 20,
     MARGIN_BYTES = 64 << 10, // more than any one translation takes of each
     UNIT_BYTES = 8,
-    
+
 };
 
 // Two results that the model defines, that the architecture does not, and that are copied as they
@@ -42,14 +42,14 @@ struct translations *translations_create(void) {
         return NULL;
     madvise(code, 2 * (size_t)HALF_BYTES, MADV_HUGEPAGE);
     struct translations *translations = allocate(sizeof *translations);
-    *translations = (struct translations){
-        .code = code,
-        .hot = {code},
-        .cold = {code + HALF_BYTES},
-        .data = reserve(DATA_BYTES),
-        .data_used = UNIT_BYTES,
-        
-        .has_zero_counts = __builtin_cpu_supports("bmi") && extended_features() & bit_LZCNT};
+    *translations = (struct translations){.code = code,
+                                          .hot = {code},
+                                          .cold = {code + HALF_BYTES},
+                                          .data = reserve(DATA_BYTES),
+                                          .data_used = UNIT_BYTES,
+
+                                          .has_zero_counts = __builtin_cpu_supports("bmi") &&
+                                                             extended_features() & bit_LZCNT};
     madvise(translations->data, DATA_BYTES, MADV_HUGEPAGE);
     gates_emit(&translations->gates, &translations->hot);
     translations->first_translation = translations->hot.at;
@@ -64,7 +64,7 @@ void translations_destroy(struct translations *translations) {
 }
 
 uint64_t translations_made(const struct translations *translations) {
- return translations->made;
+    return translations->made;
 }
 
 void translations_make_room(struct translations *translations) {

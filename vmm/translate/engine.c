@@ -52,7 +52,7 @@ static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
         return (struct translated_page *)jump->entries;
     struct page_frame *frame = mmu_fetch(cpu, rip);
     if (frame->rest && frame->rest--)
- return NULL;
+        return NULL;
     if (frame->translated && frame->translated->privilege != privilege(cpu))
         return NULL;
     if (!frame->translated) {

@@ -133,7 +133,7 @@ void translate(struct translations *translations, struct translated_page *page, 
     translator.way_out = NULL;
     translations->hot.at += -(uintptr_t)translations->hot.at % ALIGNMENT;
     translations->made++;
- translations_publish(page, offset, translations->hot.at);
+    translations_publish(page, offset, translations->hot.at);
     if (plan->count) {
         emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET), (int32_t)plan->count);
         leave_if(&translator, IF_BELOW);
