@@ -233,6 +233,12 @@ function Machine:engine()
   return machine_handle(self):identity().engine
 end
 
+---The hash of the guest's files: the program and `with`, or Linux's kernel, disk and command.
+---@return string
+function Machine:image()
+  return machine_handle(self):identity().image
+end
+
 ---The end of what the kernel has printed; nil for a program guest.
 ---@return string?
 function Machine:console()
