@@ -3,8 +3,8 @@
 set -eu
 
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
-    libdw-dev lua-dkjson busybox-static gnuplot-nox"
-TEST_PACKAGES="libcmocka-dev musl-tools perl"
+    libdw-dev libzstd-dev libarchive-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
+TEST_PACKAGES="libcmocka-dev perl"
 EXPERIMENT_PACKAGES="hyperfine"
 
 caller=$PWD
