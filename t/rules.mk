@@ -49,3 +49,5 @@ $(eval $(call test_guest,))
 build/t/exceptions: t/guests/exceptions.cc
 	@mkdir -p $(@D)
 	$(CXX) -O2 -static -pthread -o $@ $<
+
+include t/fixed/rules.mk
