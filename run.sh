@@ -4,7 +4,7 @@ set -eu
 
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
     libdw-dev libzstd-dev libarchive-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
-TEST_PACKAGES="libcmocka-dev perl"
+TEST_PACKAGES="libcmocka-dev perl sqlite3 xz-utils python3 openssl stress-ng golang-go"
 EXPERIMENT_PACKAGES="hyperfine"
 
 caller=$PWD

@@ -20,13 +20,7 @@ show() {
 }
 
 if ! findings=$(build/dejavm doctor); then
-    cat >&2 <<END
-$findings
-
-The tour stops here: DejaVM is built, but it runs guests on KVM. It needs a working /dev/kvm that
-you may read and write. In a virtual machine turn on nested virtualisation; in a container pass the
-device in.
-END
+    printf '%s\n\nThe tour stops here: DejaVM is built, but an engine misbehaves.\n' "$findings" >&2
     exit 1
 fi
 
@@ -40,10 +34,17 @@ show 0 build/dejavm run examples/faults.lua
 step "3. The checker passes a clean program, and names the instruction of a planted leak"
 show 0 build/dejavm check -- build/guest/sources
 show 1 build/dejavm check --leak tsc -- build/guest/sources
-printf '\nThe next guest generates an RDRAND at run time, after a billion instructions.\n'
-show 1 build/dejavm check -- build/guest/jit
+printf '\nIt also compares engines: here the translator with the interpreter.\n'
+show 0 build/dejavm check --engines soft,interp --clock instructions -- build/guest/bank
+case $findings in
+*"The kvm engine works"*)
+    printf '\nOn KVM, generated code can leak. This guest runs an RDRAND after a billion instructions.\n'
+    show 1 build/dejavm check -- build/guest/jit
+    ;;
+esac
 
 step "4. A snapshot costs what changed, not what the guest holds"
 show 0 build/dejavm run experiments/snapshot-cost/main.lua --quick --out build/tour
 
-printf '\nNext: change a script in examples/, or read docs/lua.md.\n'
+printf '\nNext: change a script in examples/, or read docs/lua.md. To boot Linux, which fetches a\n'
+printf 'kernel the first time: build/dejavm run -- sh -c "uname -a; date"\n'

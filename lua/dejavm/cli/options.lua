@@ -67,7 +67,8 @@ local all = {
   { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto, kvm, soft or interp" },
   { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits or instructions" },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
-  { name = "kernel", value = "FILE", check = validate.text, help = "a bzImage or vmlinux (default: Debian's cloud kernel)" },
+  { name = "kernel", value = "FILE", check = validate.text,
+    help = "a bzImage or vmlinux (default: Debian's cloud kernel)" },
   { name = "root", value = "DIR|TAR", check = validate.text, help = "the root file system of the Linux guest" },
   { name = "console", check = validate.boolean, help = "show the kernel's console on standard error" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
@@ -105,7 +106,7 @@ Options of check:
 Exit status:
   run      the guest's (128 + signal; 137 for a deadlock), 124 time-out, 125 our own error
   check    0 identical, 1 divergent, 2 trouble
-  doctor   0 usable, 1 not
+  doctor   0 usable, 1 an engine misbehaves
 ]]
 
 ---@return string

@@ -41,9 +41,9 @@ end
 ---@param title string
 ---@return string release as `uname -r` prints it
 local function release_of(vmlinux, title)
-  local _, last = 0, 0
+  local last = 0 ---@type integer?
   repeat
-    _, last = vmlinux:find("Linux version ", last + 1, true)
+    last = select(2, vmlinux:find("Linux version ", last + 1, true))
   until not last or vmlinux:find("^%d[%w.+~_-]* ", last + 1)
   if not last then
     validate.fail("%s is an ELF file, but not a Linux kernel", title)
@@ -58,13 +58,25 @@ local function entry(release, part)
   return ("kernels/%s/%s"):format(release, part)
 end
 
+---@return string? release
+---@return string? vmlinux
+---@return string? modules
+local function read_default()
+  local release = cache.read "kernels/default"
+  return release, release and cache.read(entry(release, "vmlinux")), release and cache.read(entry(release, "modules"))
+end
+
+---@return string? release of the default kernel, if it need not be fetched
+function kernel.cached_release()
+  local release, vmlinux, modules = read_default()
+  return vmlinux and modules and release
+end
+
 ---@return string vmlinux
 ---@return string path
 ---@return string modules
 local function load_default()
-  local release = cache.read "kernels/default"
-  local vmlinux = release and cache.read(entry(release, "vmlinux"))
-  local modules = release and cache.read(entry(release, "modules"))
+  local release, vmlinux, modules = read_default()
   if not (release and vmlinux and modules) then
     local image, files = debian.fetch_kernel()
     vmlinux = decompress(image, "Debian's kernel")
@@ -137,7 +149,7 @@ local loaded = {}
 function kernel.load(path)
   local key = path and host.absolute(path) or "default"
   if not loaded[key] then
-    local vmlinux, vmlinux_path, modules = (path and load_given or load_default)(path)
+    local vmlinux, vmlinux_path, modules = (path and load_given or load_default)(path --[[@as string]])
     loaded[key] = { vmlinux = vmlinux, path = vmlinux_path, initramfs = initramfs.make(modules) }
   end
   return loaded[key]
