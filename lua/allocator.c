@@ -1,6 +1,7 @@
 // Tables that are keyed by objects need an order that is the same in every process. Each block
 // that Lua allocates gets a header with its number, and a seal by which the header is recognised.
 #include "lua/bindings.h"
+#include "vmm/base/allocate.h"
 
 #include <stdlib.h>
 
@@ -24,6 +25,7 @@ void *numbering_allocator(void *counter, void *block, size_t old_size, size_t ne
     header = realloc(header, sizeof *header + new_size);
     if (!header)
         return NULL;
+    prefer_huge_pages(header, new_size);
     *header = (struct header){++*(uint64_t *)counter, seal_for(header)};
     return header + 1;
 }

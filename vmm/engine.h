@@ -35,6 +35,8 @@ struct engine_hooks {
     bool (*interrupted)(void *context, const struct cpu *sample);
     // So many more instructions have run. Only an engine that counts calls this.
     void (*count)(void *context, uint64_t instructions);
+    // The guest's code at `address` has become this host code. May be NULL.
+    void (*translated)(void *context, uint64_t address, const void *code, size_t size);
 };
 
 struct engine {

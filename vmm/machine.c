@@ -68,7 +68,7 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
         engine->system = &machine->state.pc.system;
     else
         engine->regions = &machine->state.program.regions;
-    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count};
+    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count, NULL};
     if (options->folds)
         machine_start_folding(machine);
     return machine;

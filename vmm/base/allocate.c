@@ -25,11 +25,19 @@ char *duplicate_text(const char *text) {
     return duplicate(text, strlen(text) + 1);
 }
 
+void prefer_huge_pages(void *block, size_t size) {
+    const size_t page = 4096, lead = (uintptr_t)block % page;
+    if (size >= 4 << 20)
+        madvise((uint8_t *)block - lead, lead + size, MADV_HUGEPAGE);
+}
+
 void *grow(void *items, size_t *capacity, size_t needed, size_t item_size) {
     if (items && needed <= *capacity)
         return items;
     *capacity = needed > *capacity * 2 + 8 ? needed : *capacity * 2 + 8;
-    return checked(reallocarray(items, *capacity, item_size));
+    items = checked(reallocarray(items, *capacity, item_size));
+    prefer_huge_pages(items, *capacity * item_size);
+    return items;
 }
 
 void *reserve(size_t size) {

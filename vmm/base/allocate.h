@@ -26,3 +26,6 @@ __attribute__((returns_nonnull)) void *grow(void *items, size_t *capacity, size_
 
 // Zeroed, 2 MiB-aligned address space that costs nothing until it is touched; for munmap().
 __attribute__((returns_nonnull)) void *reserve(size_t size);
+
+// Filling a large block is several times faster after this.
+void prefer_huge_pages(void *block, size_t size);

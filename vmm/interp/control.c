@@ -31,8 +31,10 @@ static void set_control(struct interp *cpu, unsigned number, uint64_t value) {
     if ((number == 0 && (value & paged) != paged) || (number == 3 && value >> 40) ||
         (number == 4 && (value & ~CR4_KNOWN || !(value & CR4_PAE))) || (number == 8 && value > 15))
         raise_exception(cpu, VECTOR_PROTECTION, 0);
+    if (number == 3)
+        mmu_switch(cpu, value);
     *control_register(cpu, number) = number == 0 ? (value & (CR0_KNOWN | CR0_PG)) | CR0_ET : value;
-    if (number == 0 || number == 3)
+    if (number == 0)
         mmu_flush(cpu);
 }
 

@@ -32,7 +32,7 @@ struct page_frame *frames_find(const struct frames *frames, uint64_t page) {
     return NULL;
 }
 
-struct page_frame *frames_get(struct frames *frames, uint64_t page) {
+struct page_frame *frames_get_slowly(struct frames *frames, uint64_t page) {
     struct page_frame *frame = frames_find(frames, page);
     if (frame)
         return frame;

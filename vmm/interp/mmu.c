@@ -17,18 +17,50 @@ void mmu_start(struct mmu *mmu, struct store *store) {
     mmu->tlb = mmu->entries;
     for (size_t i = 0; i < 2 * (size_t)TLB_ENTRIES; i++)
         clear_entry(mmu, i);
-    mmu->generation = 1;
+    mmu->halves[LOWER_HALF].generation = mmu->halves[UPPER_HALF].generation = 1;
     mmu->frames.store = store;
     code_cache_start(&mmu->code);
 }
 
 // The block in progress ends too, as the mapping of its own page may have changed.
-void mmu_flush(struct interp *cpu) {
-    struct mmu *mmu = &cpu->mmu;
-    while (mmu->filled_count)
-        clear_entry(mmu, mmu->filled[--mmu->filled_count]);
-    mmu->generation++;
+static void flush_half(struct interp *cpu, unsigned number) {
+    struct tlb_half *half = &cpu->mmu.halves[number];
+    while (half->count) {
+        size_t slot = half->slots[--half->count];
+        half->is_listed[slot] = false;
+        if (half_of(cpu->mmu.entries[slot].read_tag) == number)
+            clear_entry(&cpu->mmu, slot);
+    }
+    half->generation++;
     end_block(cpu);
+}
+
+void mmu_flush(struct interp *cpu) {
+    flush_half(cpu, LOWER_HALF);
+    flush_half(cpu, UPPER_HALF);
+}
+
+void mmu_use_as_table(struct mmu *mmu, struct page_frame *table, unsigned half) {
+    if (table->uses[half].table_in == mmu->halves[half].generation)
+        return;
+    mmu_protect(mmu, table);
+    table->uses[half].table_in = mmu->halves[half].generation;
+}
+
+// Equal entries at the top lead to the same pages, and have the same accessed bits.
+void mmu_switch(struct interp *cpu, uint64_t cr3) {
+    const size_t upper = PAGE_BYTES / 2;
+    struct page_frame *old = frames_get(&cpu->mmu.frames, cpu->system->cr3 / PAGE_BYTES),
+                      *new = frames_get(&cpu->mmu.frames, cr3 / PAGE_BYTES);
+    cpu->system->cr3 = cr3;
+    flush_half(cpu, LOWER_HALF);
+    if (memcmp(old->bytes + upper, new->bytes + upper, upper) != 0) {
+        flush_half(cpu, UPPER_HALF);
+        return;
+    }
+    mmu_use_as_table(&cpu->mmu, new, UPPER_HALF);
+    if (old != new && !old->is_inner_table)
+        old->uses[UPPER_HALF].table_in = 0;
 }
 
 void mmu_select(struct interp *cpu) {
@@ -41,25 +73,37 @@ static void evict_from(struct mmu *mmu, size_t slot, const struct page_frame *fr
         entry->read_tag = entry->write_tag = no_tag(slot);
 }
 
-static void evict(struct mmu *mmu, struct page_frame *frame) {
-    if (frame->mapped_in != mmu->generation)
+static void evict(struct mmu *mmu, struct page_frame *frame, unsigned number) {
+    const struct tlb_half *half = &mmu->halves[number];
+    struct frame_use *use = &frame->uses[number];
+    if (use->mapped_in != half->generation)
         return;
-    if (frame->tlb_slot >= 0)
-        evict_from(mmu, frame->tlb_slot, frame);
-    for (size_t i = 0; frame->tlb_slot < 0 && i < mmu->filled_count; i++)
-        evict_from(mmu, mmu->filled[i], frame);
-    frame->mapped_in = frame->writable_in = 0;
+    if (use->tlb_slot >= 0)
+        evict_from(mmu, use->tlb_slot, frame);
+    for (size_t i = 0; use->tlb_slot < 0 && i < half->count; i++)
+        evict_from(mmu, half->slots[i], frame);
+    use->mapped_in = use->writable_in = 0;
 }
 
 void mmu_protect(struct mmu *mmu, struct page_frame *frame) {
-    if (frame->writable_in == mmu->generation)
-        evict(mmu, frame);
+    for (unsigned half = 0; half < HALVES; half++)
+        if (frame->uses[half].writable_in == mmu->halves[half].generation)
+            evict(mmu, frame, half);
+}
+
+static bool is_table(const struct mmu *mmu, const struct page_frame *frame, unsigned half) {
+    return frame->uses[half].table_in == mmu->halves[half].generation;
+}
+
+static uint64_t flushes(const struct mmu *mmu) {
+    return mmu->halves[LOWER_HALF].generation + mmu->halves[UPPER_HALF].generation;
 }
 
 void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
     if (frame->is_dirty)
         return;
-    evict(mmu, frame); // or an alias would stay on the old bytes
+    for (unsigned half = 0; half < HALVES; half++)
+        evict(mmu, frame, half); // or an alias would stay on the old bytes
     frames_unshare(&mmu->frames, frame, true);
 }
 
@@ -87,8 +131,11 @@ uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t 
                            size_t size) {
     mmu_unshare(&cpu->mmu, frame);
     mmu_forget_code(cpu, frame, offset, size);
-    if (frame->table_in == cpu->mmu.generation && overlaps_present_entry(frame, offset, size))
-        mmu_flush(cpu);
+    // A top table serves the upper half of the addresses only with the upper half of its entries.
+    for (unsigned half = 0; half < HALVES; half++)
+        if (is_table(&cpu->mmu, frame, half) && overlaps_present_entry(frame, offset, size) &&
+            !(half == UPPER_HALF && !frame->is_inner_table && offset + size <= PAGE_BYTES / 2))
+            flush_half(cpu, half);
     return frame->bytes;
 }
 
@@ -99,16 +146,20 @@ static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame,
         return;
     int slot = (int)(address / PAGE_BYTES % TLB_ENTRIES) + (is_user ? TLB_ENTRIES : 0);
     bool is_writable = rights & RIGHT_WRITE && frame->is_dirty && !frame->code &&
-                       !frame->translated && frame->table_in != mmu->generation;
-    if (!mmu->entries[slot].bytes)
-        mmu->filled[mmu->filled_count++] = slot;
+                       !frame->translated && !is_table(mmu, frame, LOWER_HALF) &&
+                       !is_table(mmu, frame, UPPER_HALF);
+    struct tlb_half *half = &mmu->halves[half_of(address)];
+    struct frame_use *use = &frame->uses[half_of(address)];
+    if (!half->is_listed[slot])
+        half->slots[half->count++] = slot;
+    half->is_listed[slot] = true;
     mmu->entries[slot] =
         (struct tlb_entry){page_floor(address), is_writable ? page_floor(address) : no_tag(slot),
                            frame->bytes, rights & RIGHT_EXECUTE ? frame : NULL};
-    frame->tlb_slot = frame->mapped_in == mmu->generation && frame->tlb_slot != slot ? -1 : slot;
-    frame->mapped_in = mmu->generation;
+    use->tlb_slot = use->mapped_in == half->generation && use->tlb_slot != slot ? -1 : slot;
+    use->mapped_in = half->generation;
     if (is_writable)
-        frame->writable_in = mmu->generation;
+        use->writable_in = half->generation;
 }
 
 struct page_frame *mmu_fetch(struct interp *cpu, uint64_t address) {
@@ -162,13 +213,13 @@ static void access_page(struct interp *cpu, const struct access *access,
                access->size);
     else if (access->bytes)
         memcpy(access->bytes, frame->bytes + offset, access->size);
-    if (cpu->mmu.generation == walked_in)
+    if (flushes(&cpu->mmu) == walked_in)
         fill(cpu, access->address, frame, translation.rights, access->is_user);
 }
 
 static void access_slowly(struct interp *cpu, struct access first) {
     struct access second = first;
-    uint64_t generation = cpu->mmu.generation;
+    uint64_t generation = flushes(&cpu->mmu);
     first.size = min64(first.size, page_remainder(first.address));
     second.size -= first.size;
     second.address += first.size;

@@ -19,12 +19,22 @@ struct tlb_entry {
     struct page_frame *executable; // if the page of `read_tag` may be executed
 };
 
+// The entries that have held an address of one half since it was last flushed.
+struct tlb_half {
+    uint64_t generation; // grows at each flush
+    size_t count;
+    uint16_t slots[2 * TLB_ENTRIES];
+    bool is_listed[2 * TLB_ENTRIES];
+};
+
+static inline unsigned half_of(uint64_t address) {
+    return address >> 63;
+}
+
 struct mmu {
     struct tlb_entry *tlb;                     // the half of `entries` for the present privilege
     struct tlb_entry entries[2 * TLB_ENTRIES]; // the kernel's, then the user's
-    uint16_t filled[2 * TLB_ENTRIES];
-    size_t filled_count;
-    uint64_t generation; // grows at each flush
+    struct tlb_half halves[HALVES];
     struct frames frames;
     struct code_cache code;
 };
@@ -33,6 +43,12 @@ struct interp;
 
 void mmu_start(struct mmu *mmu, struct store *store);
 void mmu_flush(struct interp *cpu);
+
+// Loads CR3.
+void mmu_switch(struct interp *cpu, uint64_t cr3);
+
+// Entries for this half of the addresses now depend on the frame.
+void mmu_use_as_table(struct mmu *mmu, struct page_frame *table, unsigned half);
 
 // After a change of privilege level.
 void mmu_select(struct interp *cpu);

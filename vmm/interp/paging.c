@@ -66,7 +66,7 @@ static bool walk_tables(struct interp *cpu, uint64_t address, struct walk *walk)
 }
 
 // Setting these bits makes no TLB entry wrong, so it needs no flush.
-static void mark_used(struct interp *cpu, const struct walk *walk, bool writes) {
+static void mark_used(struct interp *cpu, const struct walk *walk, unsigned half, bool writes) {
     for (unsigned i = 0; i < walk->depth; i++) {
         struct page_frame *table = walk->steps[i].table;
         uint8_t bits = ACCESSED | (writes && i == walk->depth - 1 ? DIRTY : 0);
@@ -75,8 +75,8 @@ static void mark_used(struct interp *cpu, const struct walk *walk, bool writes) 
             mmu_forget_code(cpu, table, walk->steps[i].offset, 1);
             table->bytes[walk->steps[i].offset] |= bits;
         }
-        mmu_protect(&cpu->mmu, table);
-        table->table_in = cpu->mmu.generation;
+        mmu_use_as_table(&cpu->mmu, table, half);
+        table->is_inner_table |= i > 0 && half == UPPER_HALF;
     }
 }
 
@@ -139,7 +139,7 @@ struct translation paging_translate(struct interp *cpu, uint64_t address, unsign
                       (walk.forbidden & NO_EXECUTE ? 0 : RIGHT_EXECUTE);
     if (!(rights & right) || (is_user && !(walk.allowed & USER)))
         page_fault(cpu, address, right, FAULT_PRESENT | who);
-    mark_used(cpu, &walk, right == RIGHT_WRITE);
+    mark_used(cpu, &walk, half_of(address), right == RIGHT_WRITE);
     return (struct translation){
         walk.page, right == RIGHT_WRITE || walk.leaf & DIRTY ? rights : rights & ~RIGHT_WRITE};
 }

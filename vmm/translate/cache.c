@@ -48,8 +48,9 @@ struct translations *translations_create(void) {
                                           .data = reserve(DATA_BYTES),
                                           .data_used = UNIT_BYTES,
 
-                                          .has_zero_counts = __builtin_cpu_supports("bmi") &&
-                                                             extended_features() & bit_LZCNT};
+                                          .has_bmi = __builtin_cpu_supports("bmi") &&
+                                                     __builtin_cpu_supports("bmi2") &&
+                                                     extended_features() & bit_LZCNT};
     madvise(translations->data, DATA_BYTES, MADV_HUGEPAGE);
     gates_emit(&translations->gates, &translations->hot);
     translations->first_translation = translations->hot.at;

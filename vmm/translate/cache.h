@@ -30,7 +30,7 @@ struct translations {
     struct index pages;
     uint64_t epoch; // grows when it is emptied
     uint64_t made;
-    bool has_zero_counts; // the host has TZCNT and LZCNT
+    bool has_bmi; // the host has TZCNT, LZCNT and RORX
 };
 
 // Empties the cache unless there is room for a page and a translation.

@@ -60,7 +60,7 @@ static bool allow_shift(struct step *step, bool rotates) {
            (decoded->operands[1].imm.value.u > 0 && decoded->operands[1].imm.value.u < bits);
 }
 
-static bool allow_integer(struct step *step, bool has_zero_counts) {
+static bool allow_integer(struct step *step, bool has_bmi) {
     const struct decoded *decoded = &step->decoded;
     bool is_full_width = decoded->info.operand_width >= 32;
     switch (decoded->info.mnemonic) {
@@ -110,7 +110,7 @@ static bool allow_integer(struct step *step, bool has_zero_counts) {
     case ZYDIS_MNEMONIC_LZCNT:
         step->effect = FLAGS_SET;
         step->junk = FLAGS_STATUS & ~(FLAG_ZF | FLAG_CF);
-        return has_zero_counts;
+        return has_bmi;
     case ZYDIS_MNEMONIC_BT:
     case ZYDIS_MNEMONIC_BTS:
     case ZYDIS_MNEMONIC_BTR:
@@ -242,7 +242,7 @@ static bool allow_stack(struct step *step, enum action action) {
     return is_plain && decoded->info.operand_width == 64;
 }
 
-bool step_classify(struct step *step, unsigned privilege, bool has_zero_counts) {
+bool step_classify(struct step *step, unsigned privilege, bool has_bmi) {
     const struct decoded *decoded = &step->decoded;
     if (!model_has(decoded) || decoded->info.address_width != 64)
         return false;
@@ -264,7 +264,8 @@ bool step_classify(struct step *step, unsigned privilege, bool has_zero_counts) 
         step->action = ACTION_ADDRESS;
         step->reference.size = 0;
         step->reference.segment = ES;
-        step->needs_pointer_register = true;
+        step->needs_pointer_register =
+            step->reference.index != ZERO && host_register_of[step->reference.index] == IN_MEMORY;
         return decoded->info.operand_width >= 32;
     case ZYDIS_MNEMONIC_PUSH:
         return allow_stack(step, ACTION_PUSH);
@@ -295,6 +296,5 @@ bool step_classify(struct step *step, unsigned privilege, bool has_zero_counts) 
     step->action = ACTION_COPY;
     bool is_vector = is_vector_set(decoded->info.meta.isa_set) &&
                      has_register_class(decoded, ZYDIS_REGCLASS_XMM);
-    return (is_vector ? allow_vector(step) : allow_integer(step, has_zero_counts)) &&
-           fits_registers(step);
+    return (is_vector ? allow_vector(step) : allow_integer(step, has_bmi)) && fits_registers(step);
 }

@@ -19,6 +19,12 @@ static const uint8_t host_register_of[GPR_COUNT] = {
     [R12] = R12, [R13] = R13, [R14] = R14, [R15] = IN_MEMORY,
 };
 
+enum { MAX_STEPS = 48 };
+
+// Ranges of stack up to 16, 64 and 256 bytes wide each have a limit on their offset in the page.
+enum { STACK_WIDTHS = 3 };
+#define STACK_WIDTH(class) (16 << 2 * (class))
+
 enum vector_state { VECTORS_FORBIDDEN, VECTORS_IN_MEMORY, VECTORS_LOADED };
 
 // From a page of code, as it is mapped now, to the translations that begin in it.
@@ -26,6 +32,19 @@ enum { JUMP_ENTRIES = 1024 };
 struct jump_entry {
     uint64_t tag;
     const uint32_t *entries;
+};
+
+// In front of that, by the target's low bits, straight to its translation.
+enum { TARGET_ENTRIES = 4096 };
+
+// Ring 0 has one of these for the upper half of the addresses, and ring 3 one for the lower.
+struct jump_tables {
+    uint64_t target_tags[TARGET_ENTRIES];
+    const uint8_t *target_code[TARGET_ENTRIES];
+    struct jump_entry pages[JUMP_ENTRIES];
+    uint64_t target_count, page_count; // of the slots that are in use:
+    uint16_t filled_targets[TARGET_ENTRIES], filled_pages[JUMP_ENTRIES];
+    uint64_t generation; // of the TLB, of which these are a part
 };
 
 // What translated code returns: why it stopped, and where, as an offset from `page_address`.
@@ -37,11 +56,22 @@ struct context {
     uint32_t guest_mxcsr, host_mxcsr;
     uint64_t page_address; // of the code that runs
     uint64_t target;       // of a jump that leaves its page
+    // The stack's page was writable when last used. The limits are zero until then.
+    uint64_t stack_tag, stack_limits[STACK_WIDTHS];
+    uint8_t *stack_bytes;
+
     uint64_t spare, budget, fs_base, gs_base;
+    uint8_t *pointers[MAX_STEPS]; // of groups, by their first step
     void *vectors, *host_stack;
     struct interp cpu;
-    struct jump_entry jumps[2 * JUMP_ENTRIES]; // the kernel's, then the user's
+    struct jump_tables jumps[HALVES];
 };
+
+// An element of an array in the jump tables of a half.
+#define JUMPS(half, member, index, scale) \
+    ((struct place){true, RSP, (index), (scale), \
+                    (int32_t)(offsetof(struct context, jumps[0].member) + \
+                              (half) * sizeof(struct jump_tables))})
 
 #define CONTEXT(member) at_offset(RSP, offsetof(struct context, member))
 
@@ -55,7 +85,13 @@ static inline struct place guest_register(unsigned number) {
 // offset.
 struct gates {
     int32_t (*enter)(struct context *context, const uint8_t *code);
-    const uint8_t *leave, *leave_to_target, *load_vectors;
+    const uint8_t *leave, *load_vectors;
+    const uint8_t
+        *look_up[HALVES]; // jumps to the address in the pointer register, which is canonical
 };
 
 void gates_emit(struct gates *gates, struct emitter *out);
+
+// Jumps to the address in the pointer register, whose slot in the targets is in the scratch
+// register.
+void emit_enter_target(struct emitter *out, unsigned half);

@@ -42,6 +42,7 @@ enum {
     OP_STORE = 0x89,
     OP_LOAD = 0x8b,
     OP_LEA = 0x8d,
+    OP_STORE_IMMEDIATE = 0xc7,
     OP_LOAD_WORD = 0x0fb7,
     OP_SET_IF = 0x0f90,
 };

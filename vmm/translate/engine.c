@@ -19,63 +19,90 @@ struct soft {
     struct context context;
     struct engine_operations operations;
     struct translations *translations;
-    uint64_t epoch, generation; // of the cache and the TLB, as the jump table knows them
-    uint16_t filled[2 * JUMP_ENTRIES];
-    size_t filled_count;
+    uint64_t epoch; // of the cache, as the frames know it
 };
 
 static struct soft *soft_of(struct interp *cpu) {
     return (struct soft *)((uint8_t *)cpu - offsetof(struct soft, context.cpu));
 }
 
-static void clear_jump(struct soft *soft, size_t slot) {
-    soft->context.jumps[slot] = (struct jump_entry){.tag = no_tag(slot)};
+static void clear_target(struct jump_tables *jumps, size_t slot) {
+    jumps->target_tags[slot] = slot + 1; // which belongs in another slot
+    jumps->target_code[slot] = NULL;
 }
 
-// The jump table is a part of the TLB, and goes with it.
-static void drop_stale(struct soft *soft) {
+static void clear_page(struct jump_tables *jumps, size_t slot) {
+    jumps->pages[slot] = (struct jump_entry){.tag = no_tag(slot)};
+}
+
+static void clear_jumps(struct jump_tables *jumps) {
+    while (jumps->target_count)
+        clear_target(jumps, jumps->filled_targets[--jumps->target_count]);
+    while (jumps->page_count)
+        clear_page(jumps, jumps->filled_pages[--jumps->page_count]);
+}
+
+// Any machine may have emptied the cache.
+static void follow_epoch(struct soft *soft) {
     struct mmu *mmu = &soft->context.cpu.mmu;
-    for (size_t i = 0; soft->epoch != soft->translations->epoch && i < mmu->frames.all.count; i++)
+    if (soft->epoch == soft->translations->epoch)
+        return;
+    for (size_t i = 0; i < mmu->frames.all.count; i++)
         mmu->frames.all.items[i]->translated = NULL;
-    while (soft->filled_count)
-        clear_jump(soft, soft->filled[--soft->filled_count]);
+    for (size_t half = 0; half < HALVES; half++)
+        clear_jumps(&soft->context.jumps[half]);
     soft->epoch = soft->translations->epoch;
-    soft->generation = mmu->generation;
 }
 
-// NULL while a page that keeps changing is left to the interpreter.
-static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
+// NULL for a page that is left to the interpreter.
+static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     struct interp *cpu = &soft->context.cpu;
-    size_t slot = rip / PAGE_BYTES % JUMP_ENTRIES + (privilege(cpu) == 3 ? JUMP_ENTRIES : 0);
-    struct jump_entry *jump = &soft->context.jumps[slot];
-    if (jump->tag == page_floor(rip))
-        return (struct translated_page *)jump->entries;
     struct page_frame *frame = mmu_fetch(cpu, rip);
     if (frame->rest && frame->rest--)
         return NULL;
-    if (frame->translated && frame->translated->privilege != privilege(cpu))
-        return NULL;
     if (!frame->translated) {
+        translations_make_room(soft->translations);
+        follow_epoch(soft);
         frame->translated = translations_page(soft->translations, frame->bytes, privilege(cpu));
         mmu_protect(&cpu->mmu, frame);
     }
-    if (!jump->entries)
-        soft->filled[soft->filled_count++] = slot;
-    *jump = (struct jump_entry){page_floor(rip), frame->translated->entries};
-    return frame->translated;
+    return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
+}
+
+static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
+    struct interp *cpu = &soft->context.cpu;
+    if (privilege(cpu) != (half_of(rip) == LOWER_HALF ? 3 : 0))
+        return NULL;
+    struct jump_tables *jumps = &soft->context.jumps[half_of(rip)];
+    if (jumps->generation != cpu->mmu.halves[half_of(rip)].generation)
+        clear_jumps(jumps);
+    jumps->generation = cpu->mmu.halves[half_of(rip)].generation;
+    size_t slot = rip / PAGE_BYTES % JUMP_ENTRIES;
+    if (jumps->pages[slot].tag == page_floor(rip))
+        return (struct translated_page *)jumps->pages[slot].entries;
+    struct translated_page *page = attach_page(soft, rip);
+    if (page && !jumps->pages[slot].entries)
+        jumps->filled_pages[jumps->page_count++] = slot;
+    if (page)
+        jumps->pages[slot] = (struct jump_entry){page_floor(rip), page->entries};
+    return page;
 }
 
 static const uint8_t *find_code(struct soft *soft, uint64_t rip) {
-    translations_make_room(soft->translations);
-    if (soft->epoch != soft->translations->epoch ||
-        soft->generation != soft->context.cpu.mmu.generation)
-        drop_stale(soft);
+    follow_epoch(soft);
     struct translated_page *page = find_page(soft, rip);
     unsigned offset = rip % PAGE_BYTES;
-    if (page && !translation_at(page, offset) &&
-        ++page->visits[offset] >= VISITS_BEFORE_TRANSLATING)
-        translate(soft->translations, page, offset);
-    return page ? translation_at(page, offset) : NULL;
+    if (!page || translation_at(page, offset) || ++page->visits[offset] < VISITS_BEFORE_TRANSLATING)
+        return page ? translation_at(page, offset) : NULL;
+    translations_make_room(soft->translations);
+    if (soft->epoch != soft->translations->epoch)
+        return NULL;
+    translate(soft->translations, page, offset);
+    const struct engine_hooks *hooks = &soft->context.cpu.engine.hooks;
+    if (hooks->translated)
+        hooks->translated(hooks->context, rip, translation_at(page, offset),
+                          soft->translations->hot.at - translation_at(page, offset));
+    return translation_at(page, offset);
 }
 
 // With an exception unmasked, an instruction could fault.
@@ -97,6 +124,7 @@ static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t li
     context->gs_base = cpu->registers->gs_base;
     context->page_address = page_floor(cpu->gpr[RIP]);
     context->budget = limit;
+    memset(context->stack_limits, 0, sizeof context->stack_limits);
 
     int32_t result = soft->translations->gates.enter(context, code);
 
@@ -131,7 +159,12 @@ struct engine *soft_engine_create(struct translations *translations, struct stor
     cpu->engine.operations = &soft->operations;
     cpu->accelerate = translations ? accelerate : NULL;
     soft->translations = translations;
-    for (size_t slot = 0; slot < COUNT_OF(soft->context.jumps); slot++)
-        clear_jump(soft, slot);
+    for (struct jump_tables *jumps = soft->context.jumps; jumps < soft->context.jumps + HALVES;
+         jumps++) {
+        for (size_t slot = 0; slot < TARGET_ENTRIES; slot++)
+            clear_target(jumps, slot);
+        for (size_t slot = 0; slot < JUMP_ENTRIES; slot++)
+            clear_page(jumps, slot);
+    }
     return &cpu->engine;
 }

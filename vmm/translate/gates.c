@@ -10,7 +10,7 @@ enum {
     OP_STORE_VECTOR = 0x0f11,
     OP_MXCSR = 0x0fae
 };
-enum { LOAD_MXCSR = 2, STORE_MXCSR = 3 };
+enum { OP_INDIRECT = 0xff, INDIRECT_JUMP = 4, LOAD_MXCSR = 2, STORE_MXCSR = 3 };
 
 static const uint8_t kept_for_c[] = {RBX, RBP, R12, R13, R14, R15};
 
@@ -36,7 +36,7 @@ static void emit_enter(struct emitter *out) {
     emit_move(out, RSP, in_register(RDI));
     emit_move(out, SCRATCH, in_register(RSI));
     move_general_registers(out, OP_LOAD);
-    emit(out, 0xff, 4, in_register(SCRATCH)); // jmp
+    emit(out, OP_INDIRECT, INDIRECT_JUMP, in_register(SCRATCH));
 }
 
 static void emit_leave(struct emitter *out) {
@@ -64,13 +64,57 @@ static void emit_load_vectors(struct emitter *out) {
     emit_short(out, OP_RETURN, 0);
 }
 
+// Leaves the translation for `target` in the context's spare word, or goes to `miss`.
+static void emit_find_by_page(struct emitter *out, unsigned half, const uint8_t *miss) {
+    _Static_assert(sizeof(struct jump_entry) == 16, "the index is made by shifting");
+    emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
+    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 8);
+    emit_arithmetic(out, 0, ALU_AND, in_register(SCRATCH), (JUMP_ENTRIES - 1) << 4);
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, JUMPS(half, pages[0].tag, SCRATCH, 0));
+    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), PAGE_BYTES);
+    emit_jump(out, IF_NOT_BELOW, miss);
+    emit_move(out, SCRATCH, JUMPS(half, pages[0].entries, SCRATCH, 0));
+    emit(out, OP_LOAD, SCRATCH, (struct place){true, SCRATCH, POINTER, 2, 0});
+    emit(out, OP_TEST, SCRATCH, in_register(SCRATCH));
+    emit_jump(out, IF_EQUAL, miss);
+    emit(out, WIDE | OP_STORE, SCRATCH, CONTEXT(spare));
+}
+
+static void emit_look_up(struct emitter *out, unsigned half, const uint8_t *miss) {
+    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(target));
+    emit_find_by_page(out, half, miss);
+    emit_move(out, SCRATCH, CONTEXT(target));
+    emit_arithmetic(out, 0, ALU_AND, in_register(SCRATCH), TARGET_ENTRIES - 1);
+    emit_arithmetic(out, WIDE, ALU_CMP, JUMPS(half, target_code, SCRATCH, 3), 0);
+    uint8_t *if_listed = emit_jump(out, IF_UNEQUAL, NULL);
+    emit_move(out, POINTER, JUMPS(half, target_count, NO_INDEX, 0));
+    emit(out, PREFIX_66 | OP_STORE, SCRATCH, JUMPS(half, filled_targets, POINTER, 1));
+    emit_arithmetic(out, WIDE, ALU_ADD, JUMPS(half, target_count, NO_INDEX, 0), 1);
+    aim(if_listed, out->at);
+    emit_move(out, POINTER, CONTEXT(spare));
+    emit(out, WIDE | OP_STORE, POINTER, JUMPS(half, target_code, SCRATCH, 3));
+    emit_move(out, POINTER, CONTEXT(target));
+    emit(out, WIDE | OP_STORE, POINTER, JUMPS(half, target_tags, SCRATCH, 3));
+    emit_enter_target(out, half);
+}
+
+void emit_enter_target(struct emitter *out, unsigned half) {
+    emit_arithmetic(out, WIDE, ALU_AND, in_register(POINTER), -(int32_t)PAGE_BYTES);
+    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    emit(out, OP_INDIRECT, INDIRECT_JUMP, JUMPS(half, target_code, SCRATCH, 3));
+}
+
 void gates_emit(struct gates *gates, struct emitter *out) {
     memcpy(&gates->enter, &out->at, sizeof gates->enter);
     emit_enter(out);
-    gates->leave_to_target = out->at;
+    const uint8_t *miss = out->at;
     emit_constant(out, SCRATCH, LEAVE_TO_TARGET);
     gates->leave = out->at;
     emit_leave(out);
     gates->load_vectors = out->at;
     emit_load_vectors(out);
+    for (unsigned half = 0; half < HALVES; half++) {
+        gates->look_up[half] = out->at;
+        emit_look_up(out, half, miss);
+    }
 }

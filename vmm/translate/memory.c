@@ -32,36 +32,92 @@ void emit_address(struct translator *translator, unsigned number, const struct r
 }
 
 // The distance from the tag is the offset in the page if it is the right page, and huge otherwise.
-void emit_check(struct translator *translator, const struct reference *reference,
-                struct group group) {
+// Leaves that in the pointer register, and returns where the entry has the page's bytes.
+static struct place emit_tlb_check(struct translator *translator, const struct reference *reference,
+                                   struct group group) {
     struct emitter *out = translator->out;
     size_t tlb = offsetof(struct context, cpu.mmu.entries) +
                  (translator->page->privilege == 3 ? TLB_ENTRIES << ENTRY_SHIFT : 0);
-    struct place tag = {true, RSP, SCRATCH, 0,
-                        (int32_t)(tlb + (group.writes ? offsetof(struct tlb_entry, write_tag)
-                                                      : offsetof(struct tlb_entry, read_tag)))};
-    struct place bytes = {true, RSP, SCRATCH, 0,
-                          (int32_t)(tlb + offsetof(struct tlb_entry, bytes))};
-    flags_before_check(translator);
+    size_t tag =
+        group.writes ? offsetof(struct tlb_entry, write_tag) : offsetof(struct tlb_entry, read_tag);
     emit_address(translator, POINTER, reference, group.low - reference->displacement);
-    emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
-    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 12 - ENTRY_SHIFT);
+    if (translator->translations->has_bmi) { // rorx eax, r11d
+        emit_bytes(out, (uint8_t[]){0xc4, 0xc3, 0x7b, 0xf0, 0xc3, 12 - ENTRY_SHIFT}, 6);
+    } else {
+        emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
+        emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 12 - ENTRY_SHIFT);
+    }
     emit_short(out, ALU_AND << 3 | 5, 0); // and eax
     emit_number(out, (TLB_ENTRIES - 1) << ENTRY_SHIFT, 4);
-    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag);
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER,
+         (struct place){true, RSP, SCRATCH, 0, (int32_t)(tlb + tag)});
     emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER),
                     (int32_t)(PAGE_BYTES - (group.high - group.low)));
     leave_if(translator, IF_ABOVE);
-    emit(out, WIDE | OP_ADD_TO_REGISTER, POINTER, bytes);
+    return (struct place){true, RSP, SCRATCH, 0,
+                          (int32_t)(tlb + offsetof(struct tlb_entry, bytes))};
+}
+
+static struct place stack_limit(unsigned width) {
+    return at_offset(RSP,
+                     (int32_t)(offsetof(struct context, stack_limits) + width * sizeof(uint64_t)));
+}
+
+// Takes the stack's page from the TLB.
+static void emit_stack_miss(struct translator *translator, const struct reference *reference,
+                            struct group group, const uint8_t *resume) {
+    struct emitter *out = translator->out;
+    emit_move(out, SCRATCH, emit_tlb_check(translator, reference, group));
+    emit(out, WIDE | OP_STORE, SCRATCH, CONTEXT(stack_bytes));
+    emit_offset(out, SCRATCH, host_register_of[RSP], (int32_t)group.low);
+    emit_arithmetic(out, WIDE, ALU_AND, in_register(SCRATCH), -(int32_t)PAGE_BYTES);
+    emit(out, WIDE | OP_STORE, SCRATCH, CONTEXT(stack_tag));
+    for (unsigned width = 0; width < STACK_WIDTHS; width++) {
+        emit(out, WIDE | OP_STORE_IMMEDIATE, 0, stack_limit(width));
+        emit_number(out, PAGE_BYTES - STACK_WIDTH(width) + 1, 4);
+    }
+    emit_jump(out, ALWAYS, resume);
+}
+
+static void emit_stack_check(struct translator *translator, const struct reference *reference,
+                             struct group group) {
+    struct emitter *out = translator->out;
+    unsigned width = 0;
+    while (STACK_WIDTH(width) < group.high - group.low)
+        width++;
+    prepare_way_out(translator);
+    emit_offset(out, POINTER, host_register_of[RSP], (int32_t)group.low);
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, CONTEXT(stack_tag));
+    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, stack_limit(width));
+    emit_jump(out, IF_NOT_BELOW, translator->translations->cold.at);
+    translator->out = &translator->translations->cold;
+    emit_stack_miss(translator, reference, group, out->at);
+    translator->out = out;
+}
+
+void emit_check(struct translator *translator, const struct reference *reference,
+                struct group group) {
+    flags_before_check(translator);
+    struct place bytes = CONTEXT(stack_bytes);
+    if (is_on_stack(reference))
+        emit_stack_check(translator, reference, group);
+    else
+        bytes = emit_tlb_check(translator, reference, group);
+    emit(translator->out, WIDE | OP_ADD_TO_REGISTER, POINTER, bytes);
 }
 
 struct place emit_reference(struct translator *translator) {
-    const struct step *step = translator->step;
-    if (step->leads_group) {
+    const struct step *step = translator->step, *leader = step->leader;
+    struct place saved =
+        at_offset(RSP, (int32_t)(offsetof(struct context, pointers) +
+                                 (leader - translator->plan.steps) * sizeof(void *)));
+    if (leads_group(step))
         emit_check(translator, &step->reference, step->group);
-        translator->leader_offset = (int32_t)(step->reference.displacement - step->group.low);
-    }
-    struct place place = at_offset(POINTER, translator->leader_offset + step->offset_in_group);
+    if (step->saves_pointer || step->loads_pointer)
+        emit(translator->out, WIDE | (step->saves_pointer ? OP_STORE : OP_LOAD), POINTER, saved);
+    struct place place =
+        at_offset(POINTER, (int32_t)(leader->reference.displacement - leader->group.low) +
+                               step->offset_in_group);
     if (step->reference.must_be_aligned) { // host pages are aligned as the guest's are
         flags_before_check(translator);
         emit(translator->out, OP_LEA, SCRATCH, place);

@@ -1,7 +1,7 @@
 #include "vmm/translate/plan.h"
 
 // A wider group would cross a page boundary, and so fail its check, too often.
-enum { MAX_GROUP_BYTES = 256 };
+enum { MAX_GROUP_BYTES = 96, MAX_STACK_GROUP_BYTES = STACK_WIDTH(STACK_WIDTHS - 1) };
 
 static bool is_sti(const struct step *step) {
     return step->decoded.info.mnemonic == ZYDIS_MNEMONIC_STI;
@@ -9,7 +9,7 @@ static bool is_sti(const struct step *step) {
 
 // Where the interpreter may take over, or a jump leaves, the flags must be known exactly.
 static bool looks_at_flags(const struct step *step) {
-    return step->leads_group || step->reference.must_be_aligned || step->loads_vectors ||
+    return leads_group(step) || step->reference.must_be_aligned || step->loads_vectors ||
            step->divides || step->flags_read || step->action >= ACTION_PUSH_FLAGS;
 }
 
@@ -48,46 +48,80 @@ static bool moves_stack_by(const struct step *step, int64_t *distance) {
     return true;
 }
 
-static bool try_to_join(struct step *leader, const struct step *step, int64_t moved) {
-    const struct reference *first = &leader->reference, *next = &step->reference;
-    int64_t low = next->displacement + moved, high = low + next->size;
-    struct group wider = {low < leader->group.low ? low : leader->group.low,
-                          high > leader->group.high ? high : leader->group.high,
-                          leader->group.writes || next->writes};
+// A group whose address registers have not changed, but for known moves of RSP.
+struct open_group {
+    struct step *leader;
+    int64_t moved;
+    bool is_past_branch;
+};
+
+// A write beyond a branch may be to a page that is never writable when the branch is taken.
+static bool try_to_join(const struct open_group *open, struct step *step) {
+    const struct reference *first = &open->leader->reference, *next = &step->reference;
+    struct group *group = &open->leader->group;
+    int64_t low = next->displacement + open->moved, high = low + next->size;
+    struct group wider = {low < group->low ? low : group->low,
+                          high > group->high ? high : group->high, group->writes || next->writes};
     if (first->base != next->base || first->index != next->index || first->scale != next->scale ||
-        first->segment != next->segment || wider.high - wider.low > MAX_GROUP_BYTES)
+        first->segment != next->segment ||
+        wider.high - wider.low > (is_on_stack(first) ? MAX_STACK_GROUP_BYTES : MAX_GROUP_BYTES) ||
+        (open->is_past_branch && wider.writes != group->writes) ||
+        (first->base == RIP && page_floor(wider.low) != page_floor(wider.high - 1)))
         return false;
-    leader->group = wider;
+    *group = wider;
+    step->leader = open->leader;
+    step->offset_in_group = (int32_t)(low - first->displacement);
     return true;
 }
 
-// A group lasts while its address stays in the pointer register. It ends at a branch, since a write
-// beyond one may be to a page that is never writable when the branch is taken.
+// Returns whether the group stays open.
+static bool pass_step(struct open_group *open, const struct step *step) {
+    unsigned spoiled = step->registers_written &
+                       (1 << open->leader->reference.base | 1 << open->leader->reference.index);
+    int64_t distance;
+    open->is_past_branch |= step->action == ACTION_BRANCH_IF;
+    if (spoiled != 1 << RSP || !moves_stack_by(step, &distance))
+        return !spoiled;
+    open->moved += distance;
+    return true;
+}
+
 static void find_groups(struct plan *plan) {
-    struct step *leader = NULL;
-    int64_t moved = 0, distance;
+    struct open_group open[MAX_STEPS];
+    size_t open_count = 0;
+    for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        const struct reference *reference = &step->reference;
+        step->leader = NULL;
+        for (size_t i = open_count; reference->size && i-- > 0 && !try_to_join(&open[i], step);)
+            continue;
+        if (reference->size && !step->leader) {
+            step->leader = step;
+            step->offset_in_group = 0;
+            step->group =
+                (struct group){reference->displacement, reference->displacement + reference->size,
+                               reference->writes || is_on_stack(reference)};
+            open[open_count++] = (struct open_group){.leader = step};
+        }
+        for (size_t i = open_count; i-- > 0;)
+            if (!pass_step(&open[i], step))
+                open[i] = open[--open_count];
+    }
+}
+
+static void follow_pointer_register(struct plan *plan) {
+    const struct step *holder = NULL;
     bool has_vectors = false;
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
         step->loads_vectors = step->needs_vectors && !has_vectors;
         has_vectors |= step->needs_vectors;
-        if (step->loads_vectors || step->needs_pointer_register || step->action == ACTION_BRANCH_IF)
-            leader = NULL;
-        step->leads_group = step->reference.size && !(leader && try_to_join(leader, step, moved));
-        if (step->leads_group) {
-            leader = step;
-            moved = 0;
-            step->group = (struct group){step->reference.displacement,
-                                         step->reference.displacement + step->reference.size,
-                                         step->reference.writes};
-        }
-        if (leader && step->reference.size)
-            step->offset_in_group =
-                (int32_t)(step->reference.displacement + moved - leader->reference.displacement);
-        unsigned used = leader ? 1 << leader->reference.base | 1 << leader->reference.index : 0;
-        if ((step->registers_written & used) == 1 << RSP && moves_stack_by(step, &distance))
-            moved += distance;
-        else if (step->registers_written & used)
-            leader = NULL;
+        if (step->loads_vectors || step->needs_pointer_register)
+            holder = NULL;
+        step->saves_pointer = false;
+        step->loads_pointer = step->leader && !leads_group(step) && step->leader != holder;
+        if (step->loads_pointer)
+            step->leader->saves_pointer = true;
+        if (step->leader)
+            holder = step->leader;
     }
 }
 
@@ -98,7 +132,7 @@ static void read_steps(struct plan *plan, const struct translations *translation
         struct step *step = &plan->steps[plan->count];
         memset(&step->action, 0, sizeof *step - offsetof(struct step, action));
         if (!decode(&step->decoded, offset, page->bytes + offset, PAGE_BYTES - offset) ||
-            !step_classify(step, page->privilege, translations->has_zero_counts)) {
+            !step_classify(step, page->privilege, translations->has_bmi)) {
             plan->ends_at_refusal = true;
             break;
         }
@@ -115,6 +149,7 @@ void plan_make(struct plan *plan, const struct translations *translations,
     read_steps(plan, translations, page, offset);
     for (;;) {
         find_groups(plan);
+        follow_pointer_register(plan);
         size_t kept = find_seen_flags(plan);
         // STI's shadow is not kept, so the next instruction has to be paid for with it.
         if (kept && is_sti(&plan->steps[kept - 1]))

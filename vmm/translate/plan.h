@@ -5,8 +5,6 @@
 
 #include "vmm/translate/cache.h"
 
-enum { MAX_STEPS = 48 };
-
 enum action {
     ACTION_NOTHING,
     ACTION_COPY,
@@ -43,6 +41,10 @@ struct reference {
     int64_t displacement; // with RIP, from the start of the page
 };
 
+static inline bool is_on_stack(const struct reference *reference) {
+    return reference->base == RSP && reference->index == ZERO && reference->segment == ES;
+}
+
 // One TLB check serves a group of references that differ only in their displacement.
 struct group {
     int64_t low, high; // as displacements of its first reference
@@ -59,8 +61,11 @@ struct step {
     bool needs_pointer_register; // to hold a guest register
 
     struct reference reference; // its size is 0 if there is none
-    bool leads_group;
-    struct group group;
+    struct step *leader;        // of its group
+    struct group group;         // in a leader
+    bool saves_pointer; // in a leader: another member finds the pointer register used for something
+                        // else
+    bool loads_pointer; // in such a member
     int32_t offset_in_group;
 
     bool flags_are_seen; // after it, by an instruction or by a way out
@@ -73,8 +78,12 @@ struct plan {
     bool ends_at_refusal; // the instruction there is the interpreter's
 };
 
+static inline bool leads_group(const struct step *step) {
+    return step->leader == step;
+}
+
 // False if the instruction must be interpreted.
-bool step_classify(struct step *step, unsigned privilege, bool has_zero_counts);
+bool step_classify(struct step *step, unsigned privilege, bool has_bmi);
 
 void plan_make(struct plan *plan, const struct translations *translations,
                const struct translated_page *page, unsigned offset);

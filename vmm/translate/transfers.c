@@ -2,9 +2,6 @@
 // through the jump table, which holds what the TLB would say of that page.
 #include "vmm/translate/translator.h"
 
-enum { JUMP_SHIFT = 4, OP_INDIRECT = 0xff, INDIRECT_JUMP = 4 };
-_Static_assert(sizeof(struct jump_entry) == 1 << JUMP_SHIFT, "the index is made by shifting");
-
 // Code that is written between these two goes out of line, and does not affect the flags' state.
 struct detour {
     struct emitter *out;
@@ -33,40 +30,38 @@ void emit_leaving(struct translator *translator, enum leaving why, int64_t offse
     emit_jump(translator->out, ALWAYS, translator->translations->gates.leave);
 }
 
+void prepare_way_out(struct translator *translator) {
+    if (translator->way_out)
+        return;
+    struct detour detour = begin_detour(translator, &translator->translations->cold);
+    flags_to_context(translator);
+    emit_offset(translator->out, BUDGET, BUDGET, (int32_t)steps_from_here(translator));
+    emit_leaving(translator, LEAVE_FOR_BLOCK, (int64_t)translator->step->decoded.address);
+    translator->way_out = end_detour(translator, &detour);
+}
+
 void leave_if(struct translator *translator, unsigned condition) {
-    if (!translator->way_out) {
-        struct detour detour = begin_detour(translator, &translator->translations->cold);
-        flags_to_context(translator);
-        emit_offset(translator->out, BUDGET, BUDGET, (int32_t)steps_from_here(translator));
-        emit_leaving(translator, LEAVE_FOR_BLOCK, (int64_t)translator->step->decoded.address);
-        translator->way_out = end_detour(translator, &detour);
-    }
+    prepare_way_out(translator);
     emit_jump(translator->out, condition, translator->way_out);
 }
 
-// Jumps to the address in the pointer register. An offset with no translation has entry 0.
-static void emit_look_up(struct translator *translator) {
+static unsigned own_half(const struct translator *translator) {
+    return translator->page->privilege == 3 ? LOWER_HALF : UPPER_HALF;
+}
+
+// Jumps to `miss` unless the address in the pointer register is a known target.
+static void emit_find_target(struct translator *translator, const uint8_t *miss) {
     struct emitter *out = translator->out;
-    const uint8_t *miss = translator->translations->gates.leave_to_target;
-    int32_t table = (int32_t)(offsetof(struct context, jumps) +
-                              (translator->page->privilege == 3 ? JUMP_ENTRIES << JUMP_SHIFT : 0));
-    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(target));
     emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
-    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 12 - JUMP_SHIFT);
-    emit_arithmetic(out, 0, ALU_AND, in_register(SCRATCH), (JUMP_ENTRIES - 1) << JUMP_SHIFT);
-    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, (struct place){true, RSP, SCRATCH, 0, table});
-    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), PAGE_BYTES);
-    emit_jump(out, IF_NOT_BELOW, miss);
-    emit_move(out, SCRATCH,
-              (struct place){true, RSP, SCRATCH, 0,
-                             table + (int32_t)offsetof(struct jump_entry, entries)});
-    emit(out, OP_LOAD, SCRATCH, (struct place){true, SCRATCH, POINTER, 2, 0});
-    emit_move(out, POINTER, CONTEXT(target));
-    emit_arithmetic(out, WIDE, ALU_AND, in_register(POINTER), -(int32_t)PAGE_BYTES);
-    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
-    emit(out, OP_TEST, SCRATCH, in_register(SCRATCH));
-    emit_jump(out, IF_EQUAL, miss);
-    emit(out, OP_INDIRECT, INDIRECT_JUMP, in_register(SCRATCH));
+    emit_arithmetic(out, 0, ALU_AND, in_register(SCRATCH), TARGET_ENTRIES - 1);
+    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER,
+         JUMPS(own_half(translator), target_tags, SCRATCH, 3));
+    emit_jump(out, IF_UNEQUAL, miss);
+}
+
+static void emit_look_up(struct translator *translator) {
+    emit_find_target(translator, translator->translations->gates.look_up[own_half(translator)]);
+    emit_enter_target(translator->out, own_half(translator));
 }
 
 static void emit_code_address(struct translator *translator, unsigned number, int64_t offset) {
@@ -118,15 +113,27 @@ void emit_branch_if(struct translator *translator) {
     aim(jump, is_likely ? translator->out->at : taken);
 }
 
-// Reads a target into the context. It is the branch that faults if it is not canonical.
-static void emit_target(struct translator *translator, struct place source) {
+// It is the branch that faults if its target is not canonical.
+static void emit_canonical_check(struct translator *translator) {
     struct emitter *out = translator->out;
-    emit_move(out, SCRATCH, source);
-    emit(out, WIDE | OP_STORE, SCRATCH, CONTEXT(target));
+    emit_move(out, SCRATCH, in_register(POINTER));
     emit_shift(out, WIDE, SHIFT_SIGNED, SCRATCH, 47);
     emit_arithmetic(out, 0, ALU_ADD, in_register(SCRATCH), 1);
     emit_arithmetic(out, 0, ALU_CMP, in_register(SCRATCH), 1);
     leave_if(translator, IF_ABOVE);
+}
+
+// Jumps to the address in the pointer register, popping so many bytes. A known target is canonical.
+static void emit_indirect_jump(struct translator *translator, int32_t popped) {
+    prepare_way_out(translator);
+    struct detour detour = begin_detour(translator, &translator->translations->cold);
+    emit_canonical_check(translator);
+    emit_move_stack(translator, popped);
+    emit_jump(translator->out, ALWAYS,
+              translator->translations->gates.look_up[own_half(translator)]);
+    emit_find_target(translator, end_detour(translator, &detour));
+    emit_move_stack(translator, popped);
+    emit_enter_target(translator->out, own_half(translator));
 }
 
 static void emit_push_return(struct translator *translator, struct place top) {
@@ -150,22 +157,24 @@ void emit_jump_or_call(struct translator *translator) {
         emit_go_to(translator, (int64_t)decoded_branch_target(&step->decoded), 0);
         return;
     }
-    emit_target(translator, step->reference.size ? emit_reference(translator)
-                                                 : guest_register(gpr_index(operand->reg.value)));
-    if (step->action == ACTION_CALL) {
-        emit_check(translator, &(struct reference){.base = RSP, .index = ZERO},
-                   (struct group){-8, 0, true});
-        emit_push_return(translator, at_offset(POINTER, 0));
+    emit_move(translator->out, POINTER,
+              step->reference.size ? emit_reference(translator)
+                                   : guest_register(gpr_index(operand->reg.value)));
+    if (step->action == ACTION_JUMP) {
+        emit_indirect_jump(translator, 0);
+        return;
     }
+    emit(translator->out, WIDE | OP_STORE, POINTER, CONTEXT(target));
+    emit_canonical_check(translator);
+    emit_check(translator, &(struct reference){.base = RSP, .index = ZERO},
+               (struct group){-8, 0, true});
+    emit_push_return(translator, at_offset(POINTER, 0));
     emit_move(translator->out, POINTER, CONTEXT(target));
     emit_look_up(translator);
 }
 
 void emit_return(struct translator *translator) {
     settle_flags(translator);
-    struct place top = emit_reference(translator);
-    emit_target(translator, top);
-    emit_move_stack(translator, 8);
-    emit_move(translator->out, POINTER, top);
-    emit_look_up(translator);
+    emit_move(translator->out, POINTER, emit_reference(translator));
+    emit_indirect_jump(translator, 8);
 }

@@ -5,7 +5,7 @@
 enum {
     ALIGNMENT = 16,
     OP_CALL = 0xe8,
-    OP_STORE_IMMEDIATE = 0xc7,
+
     OP_OR_TO_REGISTER = 0x0b,
     AH = 4
 };

@@ -22,7 +22,6 @@ struct translator {
     struct emitter *out;
     struct flag_state flags;
     const uint8_t *way_out; // to the interpreter, before the present step; made when first needed
-    int32_t leader_offset;  // of the group's first reference, from the pointer register
 };
 
 // Translates from an offset, and publishes the result in the page.
@@ -53,6 +52,7 @@ void emit_copy(struct translator *translator);
 // transfers.c
 // Jumps, if the condition holds, to where the interpreter takes over before the present step.
 void leave_if(struct translator *translator, unsigned condition);
+void prepare_way_out(struct translator *translator);
 void emit_leaving(struct translator *translator, enum leaving why, int64_t offset);
 void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps);
 void emit_branch_if(struct translator *translator);
