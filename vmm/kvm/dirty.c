@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -48,6 +49,21 @@ static void mark(struct kvm_engine *kvm, size_t bank, size_t page_in_bank) {
                       page_in_bank % CHUNK_PAGES);
 }
 
+// A signal ends a reset early, and KVM may then count pages as reset that it has not protected
+// again. Those would change unseen, so signals wait.
+static void reset_ring(struct kvm_engine *kvm, int64_t entries) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    while (entries > 0) {
+        int reset = ioctl(kvm->vm, KVM_RESET_DIRTY_RINGS, 0);
+        if (reset < 0 && errno != EINTR)
+            fatal_errno("KVM cannot reset its dirty ring");
+        entries -= reset > 0 ? reset : 0;
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
 static void drain_ring(struct kvm_engine *kvm) {
     uint32_t start = kvm->ring_next;
     for (;; kvm->ring_next++) {
@@ -58,13 +74,8 @@ static void drain_ring(struct kvm_engine *kvm) {
         kvm->banks.items[entry->slot - TABLE_SLOTS].entries++;
         __atomic_store_n(&entry->flags, RING_ENTRY_COLLECTED, __ATOMIC_RELEASE);
     }
-    // A signal can end a reset early, and a page left unprotected would change unseen.
-    for (int64_t left = kvm->ring_next - start; left > 0;) {
-        int reset = ioctl(kvm->vm, KVM_RESET_DIRTY_RINGS, 0);
-        if (reset < 0 && errno != EINTR)
-            fatal_errno("KVM cannot reset its dirty ring");
-        left -= reset > 0 ? reset : 0;
-    }
+    if (kvm->ring_next != start)
+        reset_ring(kvm, kvm->ring_next - start);
 }
 
 void kvm_drain_full_ring(struct kvm_engine *kvm) {
