@@ -3,6 +3,7 @@ use v5.36;
 use lib 't/lib';
 use DejaVM;
 use Test::More;
+use Time::HiRes ();
 
 $DejaVM::engine = 'kvm';
 need_engine();
@@ -28,6 +29,30 @@ is dejavm(qw(check -- build/t/generated clean))->{status}, 0, 'clean generated c
 
 my $doctor = capture($DejaVM::executable, 'doctor');
 is $doctor->{status}, 0, 'the doctor is content' or diag $doctor->{out};
+
+subtest 'a storm of host signals changes no hash' => sub {
+    my $script = script(<<~'LUA');
+        print "ready"
+        for _ = 1, 25 do
+          local vm <close>, hashes = dejavm.machine{ program = "build/guest/bank", args = { "1" } }, {}
+          repeat hashes[#hashes + 1] = vm:hash().state until vm:run{ exits = 1 }.reason ~= "exits"
+          print(table.concat(hashes))
+        end
+        LUA
+    my $child = open my $output, '-|', command('run', $script) or die "cannot start dejavm: $!";
+    is scalar <$output>, "ready\n", 'the script starts';
+    my $parent = $$;
+    my $storm = fork // die "cannot fork: $!";
+    if (!$storm) {
+        Time::HiRes::usleep(50) while getppid == $parent && kill 'ALRM', $child;
+        POSIX::_exit(0);
+    }
+    my %histories;
+    $histories{$_}++ while <$output>;
+    kill 'KILL', $storm;
+    waitpid $storm, 0;
+    is_deeply [values %histories], [25], 'all runs agree at every exit';
+};
 
 my $script = script(<<~'LUA');
     local vm = dejavm.machine{ program = "build/guest/bank" }

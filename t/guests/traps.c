@@ -7,12 +7,14 @@
 #include <string.h>
 #include <x86intrin.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): assembly must be a bare literal
 #define SHOW(name, code) \
     do { \
         uint64_t value = 0; \
         __asm__ volatile(code : "+a"(value) : : "rbx", "rcx", "rdx", "cc"); \
         printf(name " %lu\n", value); \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 #define WHOLE_COUNT "; shl $32, %%rdx; or %%rdx, %%rax"
 
 // traps.S
