@@ -4,13 +4,14 @@ set style textbox opaque noborder
 set yrange [*:*] reverse
 set offsets 0, 0, 0.6, 0.6
 unset ytics
+set x2range [0:1] # only to place the names
 row(kind) = is("kind", kind) ? column("number") : NaN
 dots = 'data using "ratio":(row(kind)):"ratio_q1":"ratio_q3" with xerrorbars lt 1, \
-    data using (0.8):(row(kind)):"workload" with labels right offset -1, 0, \
+    data using (0):(row(kind)):"workload" axes x2y1 with labels right offset -1, 0, \
     data using "ratio_q3":(row(kind)):(sprintf("%.2fx", column("ratio"))) with labels left boxed offset 1, 0'
 
 set title "Compute (dashed: the target of 1.1x)"
-set xrange [0.8:1.3<*]
+set xrange [*<0.8:1.3<*]
 set arrow 1 from 1.1, graph 0 to 1.1, graph 1 nohead dt 2
 kind = "compute"
 plot @dots
