@@ -147,6 +147,11 @@ static bool is_site_of(const struct decoded *decoded, uint64_t site) {
     return instruction_leaks(decoded) && trap_opcode_address(decoded) == site;
 }
 
+static bool begins_site(const struct scan *scan, uint64_t address, uint64_t site) {
+    struct decoded decoded;
+    return decode_at(scan, address, &decoded) && is_site_of(&decoded, site);
+}
+
 static enum verdict judge_reached(const struct scan *scan, uint64_t site) {
     struct decoded decoded;
     for (uint64_t address = site; site - address < MAX_INSTRUCTION_BYTES; address--)
@@ -252,7 +257,7 @@ static struct sweep sweep_to(const struct scan *scan, uint64_t anchor, uint64_t 
         }
         sweep.lands_on_site = is_site_of(&decoded, site);
         uint64_t target = decoded_branch_target(&decoded);
-        sweep.site_is_target |= site - target <= 2;
+        sweep.site_is_target |= site - target <= 2 && begins_site(scan, target, site);
         sweep.is_called_over |=
             is_call(&decoded) && target > site && target - address < SWEEP_BYTES;
         sweep.is_run_into &= !decoded_ends_flow(&decoded);
