@@ -57,6 +57,10 @@ static uint64_t stretch_limit(struct machine *machine, const struct run *run) {
 static void serve(struct machine *machine, const struct engine_exit *exit) {
     struct clock *clock = &machine->state.clock;
     machine->image->guest->serve(machine, exit);
+    if (machine->engine->fold) { // the next instruction may overwrite the answer
+        const struct cpu *cpu = machine_cpu(machine);
+        fold_in(machine->engine->fold, hash_bytes(cpu->gpr, sizeof cpu->gpr).low ^ cpu->rflags);
+    }
     machine_count(machine, 1);
     clock->exits++;
     if (!clock->counts_instructions) {
