@@ -90,8 +90,9 @@ static void step_with_care(struct interp *cpu) {
     run_block(cpu, 1);
     if (cpu->engine.fold)
         fold_registers(cpu, cpu->first);
-    // An instruction that enters the kernel clears TF before its trap.
-    bool traps = flags & FLAG_TF && (cpu->flags & FLAG_TF || system->cs == code);
+    // An instruction that enters the kernel clears TF before its trap, and MOV SS has none.
+    bool traps = flags & FLAG_TF && (cpu->flags & FLAG_TF || system->cs == code) &&
+                 !(system->interrupt_shadow && cpu->first->mnemonic == ZYDIS_MNEMONIC_MOV);
     if (traps || cpu->debug_hits) {
         cpu->budget++; // the trap is part of the same step
         debug_trap(cpu, cpu->debug_hits | (traps ? DR6_SINGLE_STEP : 0));
