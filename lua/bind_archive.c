@@ -23,7 +23,7 @@ static int open_archive(lua_State *lua) {
     size_t size;
     const char *source = luaL_checklstring(lua, 1, &size);
     int origin = luaL_checkoption(lua, 2, "file", origins);
-    struct archive **handle = lua_newuserdatauv(lua, sizeof *handle, 1);
+    struct archive **handle = lua_newuserdatauv(lua, sizeof(void *), 1);
     struct archive *archive = *handle = archive_read_new();
     luaL_setmetatable(lua, ARCHIVE_CLASS);
     lua_pushvalue(lua, 1);

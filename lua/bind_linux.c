@@ -54,7 +54,8 @@ static int find_on_disk(lua_State *lua) {
                   compare_page, &search);
     if (search.found == NO_ADDRESS)
         return 0;
-    lua_pushinteger(lua, (lua_Integer)(search.found + address % PAGE_BYTES));
+    uint64_t position = search.found + address % PAGE_BYTES;
+    lua_pushinteger(lua, (lua_Integer)position);
     return 1;
 }
 

@@ -47,12 +47,15 @@ function boot.skip(handle, limits)
   local is_loaded = handle:load_boot(path)
   if start then
     if is_loaded and not is_within(handle, limits) then
-      is_loaded = handle:restore(start)
+      handle:restore(start)
+      is_loaded = false
     end
     start:close()
   end
   if not is_loaded then
-    local stop = handle:run { boot = true, deadline_ns = limits.deadline_ns, instruction_limit = limits.instruction_limit }
+    local stop = handle:run {
+      boot = true, deadline_ns = limits.deadline_ns, instruction_limit = limits.instruction_limit,
+    }
     if stop.reason ~= "boot" then
       return stop
     end

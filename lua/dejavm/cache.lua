@@ -31,7 +31,7 @@ end
 function cache.prepare(name)
   local path = cache.path(name)
   for slash in path:gmatch "()/" do
-    core.make_directory(path:sub(1, slash))
+    core.make_directory(path:sub(1, slash --[[@as integer]]))
   end
   return path
 end

@@ -73,6 +73,8 @@ function Machine:symbol(name)
     end
     validate.unknown("symbol", name, known)
   end
+  ---@cast address integer
+  ---@cast size integer
   return address, size
 end
 
@@ -183,7 +185,8 @@ end
 ---@param thread? integer
 function Machine:set_register(name, value, thread)
   local threads, current = machine_handle(self):threads()
-  enter(self, { kind = "register", name = name, value = value, thread = thread or current and threads[current].number or 1 })
+  thread = thread or current and threads[current].number or 1
+  enter(self, { kind = "register", name = name, value = value, thread = thread })
 end
 
 ---Draws all randomness from here on, the scheduler's included, from another seed.
@@ -385,7 +388,9 @@ end
 ---@return dejavm.Snapshot
 local function load(path)
   local handle = core.load_snapshot(validate.text(path, "the path"))
-  return wrap_snapshot(handle, { engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact })
+  return wrap_snapshot(handle, {
+    engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact,
+  })
 end
 
 return { create = create, load = load }

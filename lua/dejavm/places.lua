@@ -32,7 +32,7 @@ local function in_kernel(handle, address)
   local found = { object = "kernel" }
   for digits, name in kernel_symbols(handle) do
     local start = tonumber(digits, 16)
-    if start < 0 and start <= address and address - start < (found.offset or 1 << 20) then
+    if start < 0 and start <= address and address - start < (found.offset or (1 << 20)) then
       found.symbol, found.offset = name, address - start
     end
   end
@@ -44,8 +44,8 @@ end
 ---@return table<string, any>
 local function in_process(handle, address)
   local position = handle:find_on_disk(address)
-  for start, size, path in (position and handle:notes() or ""):gmatch "\n(%d+) (%d+) ([^\n]*)" do
-    start, size = math.tointeger(tonumber(start)), math.tointeger(tonumber(size))
+  for start_digits, size_digits, path in (position and handle:notes() or ""):gmatch "\n(%d+) (%d+) ([^\n]*)" do
+    local start, size = tonumber(start_digits, 10), tonumber(size_digits, 10)
     if position >= start and position < start + size then
       local found = handle:locate_in_file(start, size, position - start)
       found.object = path

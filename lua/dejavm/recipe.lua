@@ -101,8 +101,8 @@ end
 ---@param given table<string, any>
 local function add_linux(made, given)
   if made.engine == "kvm" then
-    validate.fail("%s runs in a Linux guest, which the kvm engine cannot run; leave the engine on auto, or link it with -static",
-      given.program)
+    validate.fail("%s runs in a Linux guest, which the kvm engine cannot run; "
+      .. "leave the engine on auto, or link it with -static", given.program)
   elseif (given.clock or settings.clock) == "exits" then
     validate.fail "a Linux guest runs on clock instructions, not exits"
   end
@@ -141,7 +141,8 @@ function recipe.make(options)
   if not path and not has_root then
     fail_not_found(given.program)
   end
-  if has_root or given.linux or settings.linux or given.kernel or settings.kernel or require("dejavm.linux").needs_linux(path) then
+  local asks_for_linux = has_root or given.linux or settings.linux or given.kernel or settings.kernel
+  if asks_for_linux or path and require("dejavm.linux").needs_linux(path) then
     add_linux(made, given)
   end
   return made, given

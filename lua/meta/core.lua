@@ -19,10 +19,13 @@ local Snapshot = {}
 ---@field text? string the disassembly
 ---@field mnemonic? string
 ---@field generated? boolean the loader never saw this code
+---@field object? string "kernel", or the file of a Linux guest that holds the code
 
 ---@class dejavm.core.Attachment
 ---@field engine? string
 ---@field echo? boolean copy the guest's output to ours
+---@field console? boolean show the kernel's console
+---@field folds? boolean fold the effect of every instruction into Machine:fold()
 ---@field forgetful? boolean keep no record of the output
 
 ---@class dejavm.core.Recipe: dejavm.core.Attachment
@@ -31,14 +34,19 @@ local Snapshot = {}
 ---@field environment string[]
 ---@field with string[]
 ---@field memory integer bytes
----@field leaks integer one bit for each of core.names "leak"
----@field seed integer
+---@field leaks? integer one bit for each of core.names "leak"
+---@field seed? integer
+---@field counts_instructions? boolean clock `instructions`
+---@field linux? dejavm.linux.Image
+---@field notes? string kept with the image, for Machine:notes()
 ---@field input? string
 ---@field inherits_input? boolean
 
 ---@class dejavm.core.Limits
 ---@field deadline_ns? integer
 ---@field exit_limit? integer
+---@field instruction_limit? integer
+---@field boot? boolean stop at the end of Linux's boot
 ---@field mark? string "" for any
 ---@field output? string
 
@@ -70,7 +78,7 @@ function core.machine(recipe) end
 function Machine:close() end
 
 ---@param limits dejavm.core.Limits
----@param checkpoint? fun(): integer called before each piece; gives the exit at which to call it again
+---@param checkpoint? fun(): integer, integer? called before each piece; gives the exit and instruction for the next
 ---@return dejavm.Stop
 function Machine:run(limits, checkpoint) end
 
@@ -85,15 +93,30 @@ function Machine:enter(kind, argument, data) end
 ---@return "moved"|"at exit"|"ended"|"gave up"
 function Machine:probe(stride, patience_ns) end
 
+function Machine:start_folding() end
+
 -- bind_inspection.c
 
 ---@return integer time_ns
 ---@return integer exits
+---@return integer? instructions if they have been counted
 function Machine:clock() end
 
----@return string engine
----@return string digest of the image
+---@class dejavm.core.Identity
+---@field engine string
+---@field clock "exits"|"instructions"
+---@field leaks integer as in the recipe
+---@field image string a hash
+---@field boot? string for Linux, a hash of all that decides the boot
+
+---@return dejavm.core.Identity
 function Machine:identity() end
+
+---@return string
+function Machine:notes() end
+
+---@return integer
+function Machine:fold() end
 
 ---@return string state
 ---@return string memory
@@ -110,7 +133,7 @@ function Machine:read(address, size) end
 function Machine:registers(thread) end
 
 ---@return { number: integer, name: string, status: string }[]
----@return integer current an index into that list
+---@return integer? current an index into that list, which is empty for Linux
 function Machine:threads() end
 
 ---@param name "journal"|"stdout"|"stderr"
@@ -129,6 +152,29 @@ function Machine:symbol_names() end
 ---@return dejavm.core.Place
 function Machine:locate(address) end
 
+-- bind_linux.c
+
+---@param path string
+---@return boolean is_saved
+function Machine:save_boot(path) end
+
+---@param path string
+---@return boolean is_loaded
+function Machine:load_boot(path) end
+
+---@return string? tail nil for a program guest
+function Machine:console() end
+
+---@param address integer
+---@return integer? position on the disk of a page with the same content
+function Machine:find_on_disk(address) end
+
+---@param start integer of the file on the disk
+---@param size integer
+---@param offset integer in the file
+---@return dejavm.core.Place
+function Machine:locate_in_file(start, size, offset) end
+
 -- bind_snapshot.c
 
 ---@return dejavm.core.Snapshot
@@ -138,6 +184,13 @@ function Machine:snapshot() end
 function Machine:restore(snapshot) end
 
 function Snapshot:close() end
+
+---@param path string
+function Snapshot:save(path) end
+
+---@param path string
+---@return dejavm.core.Snapshot
+function core.load_snapshot(path) end
 
 ---@param attachment dejavm.core.Attachment
 ---@return dejavm.core.Machine

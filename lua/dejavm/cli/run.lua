@@ -64,8 +64,8 @@ return function(request)
     if last then
       local null, known = report.or_null, reason == "timeout" and {} or last
       write_report {
-        engine = null(last.engine), seed = settings.seed, status = status, reason = reason, instructions = null(known.instructions),
-        time_ns = null(known.time_ns), crash = null(describe_crash(stop)),
+        engine = null(last.engine), seed = settings.seed, status = status, reason = reason,
+        instructions = null(known.instructions), time_ns = null(known.time_ns), crash = null(describe_crash(stop)),
         hash = { state = null(known.state), memory = null(known.memory), registers = null(known.registers) },
       }
     end

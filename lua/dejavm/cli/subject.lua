@@ -5,9 +5,11 @@ local validate = require "dejavm.validate"
 
 local subject = {}
 
+local SETTINGS = { "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact" }
+
 ---@param request dejavm.Request
 function subject.configure(request)
-  for _, key in ipairs { "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact" } do
+  for _, key in ipairs(SETTINGS) do
     settings[key] = request[key] or settings[key]
   end
   settings.leaks = request.leak

@@ -78,6 +78,7 @@ function debian.fetch_kernel()
   if not directory then
     validate.fail("cannot make a directory to fetch Debian's kernel into: %s", message)
   end
+  ---@cast directory string
   local _ <close> = setmetatable({}, { __close = function() host.remove_all(directory) end })
   io.stderr:write(("dejavm: fetching Debian's %s into the cache\n"):format(PACKAGE))
   local path, complaint = download(directory, "")

@@ -103,7 +103,7 @@ local function write_content(disk, offset, inode)
   if node.first_page then
     disk:write(offset, node.first_page)
   end
-  return content and #content or node.size
+  return content and #content or node.size --[[@as integer]]
 end
 
 ---@param inode dejavm.linux.Inode

@@ -115,7 +115,7 @@ function gather:add_command(name, directories)
   if path and not name:find "/" then
     table.insert(self.directories, host.parent(path))
   end
-  return path and self:add(path) and path
+  return path and self:add(path) and path or nil
 end
 
 ---@param path string

@@ -9,7 +9,8 @@ local SHIM_BYTES = 1024
 ---@param root string of pyenv
 ---@return string versions separated by colons or spaces
 local function chosen_versions(root)
-  local versions, directory = os.getenv "PYENV_VERSION", host.working_directory()
+  local versions = os.getenv "PYENV_VERSION"
+  local directory = host.working_directory() ---@type string?
   while (versions or "") == "" and directory do
     versions = host.read(host.join(directory, ".python-version"))
     directory = directory ~= "/" and host.parent(directory) or nil

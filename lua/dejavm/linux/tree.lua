@@ -64,6 +64,7 @@ function tree.host_node(path)
   if not status then
     validate.fail("cannot put a file into the guest: %s", message)
   end
+  ---@cast status -nil
   local node = tree.node_like(status)
   if node and node.kind == "file" then
     node.source, node.size = path, status.size
@@ -183,7 +184,7 @@ function tree.list_host(path)
   if not names then
     validate.fail("cannot put a directory into the guest: %s", message)
   end
-  return names
+  return names --[[@as string[] ]]
 end
 
 return tree
