@@ -1,6 +1,6 @@
 // What only a Linux guest has: a boot to cache, a console, and a disk that its code came from.
 #include "lua/bindings.h"
-#include "vmm/access.h"
+
 #include "vmm/storage/snapshot_file.h"
 
 #include <gelf.h>
@@ -32,37 +32,34 @@ static int console(lua_State *lua) {
     return 1;
 }
 
-struct search {
-    uint8_t wanted[PAGE_BYTES];
-    uint64_t found;
-};
-
-static void compare_page(void *context, uint64_t page, const uint8_t *bytes) {
-    struct search *search = context;
-    if (search->found == NO_ADDRESS && memcmp(bytes, search->wanted, PAGE_BYTES) == 0)
-        search->found = page * PAGE_BYTES;
+static void list_page(void *lua, uint64_t page, const uint8_t *bytes) {
+    push_hash(lua, hash_bytes(bytes, PAGE_BYTES));
+    lua_pushinteger(lua, (lua_Integer)(page * PAGE_BYTES));
+    lua_rawset(lua, -3);
 }
 
 // Files lie page-aligned on the disk, so a page of code can be traced to its file by its content,
 // with no knowledge of the kernel's structures.
-static int find_on_disk(lua_State *lua) {
-    struct machine *machine = check_linux(lua);
-    uint64_t address = luaL_checkinteger(lua, 2);
-    struct search search = {.found = NO_ADDRESS};
-    if (guest_read(machine, page_floor(address), search.wanted, PAGE_BYTES, 0))
-        tree_diff(machine->host->store, 0, machine->image->linux_image.disk, 0, TREE_PAGES,
-                  compare_page, &search);
-    if (search.found == NO_ADDRESS)
-        return 0;
-    uint64_t position = search.found + address % PAGE_BYTES;
-    lua_pushinteger(lua, (lua_Integer)position);
+static int disk_pages(lua_State *lua) {
+    const struct machine *machine = check_linux(lua);
+    lua_newtable(lua);
+    tree_diff(machine->host->store, 0, machine->image->linux_image.disk, 0, TREE_PAGES, list_page,
+              lua);
     return 1;
+}
+
+static void push_place_at(lua_State *lua, struct symbols *symbols, uint64_t offset) {
+    GElf_Phdr segment;
+    lua_newtable(lua);
+    for (int i = 0; gelf_getphdr(symbols->elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+            set_place(lua, symbols, segment.p_vaddr + (offset - segment.p_offset));
 }
 
 static int locate_in_file(lua_State *lua) {
     const struct machine *machine = check_linux(lua);
-    uint64_t start = luaL_checkinteger(lua, 2), size = luaL_checkinteger(lua, 3),
-             offset = luaL_checkinteger(lua, 4);
+    uint64_t start = luaL_checkinteger(lua, 2), size = luaL_checkinteger(lua, 3);
+    luaL_checktype(lua, 4, LUA_TTABLE);
     luaL_argcheck(lua, size <= machine->image->linux_image.disk_bytes, 3, "larger than the disk");
     struct buffer file = {0};
     for (uint64_t done = 0; done < size; done += PAGE_BYTES)
@@ -71,11 +68,14 @@ static int locate_in_file(lua_State *lua) {
                                 (start + done) / PAGE_BYTES),
                       min64(size - done, PAGE_BYTES));
     struct symbols *symbols = symbols_open(&file, 0);
-    GElf_Phdr segment;
     lua_newtable(lua);
-    for (int i = 0; gelf_getphdr(symbols->elf, i, &segment); i++)
-        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
-            set_place(lua, symbols, segment.p_vaddr + (offset - segment.p_offset));
+    for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(lua, 4); i++) {
+        lua_rawgeti(lua, 4, i);
+        uint64_t offset = lua_tointeger(lua, -1);
+        lua_pop(lua, 1);
+        push_place_at(lua, symbols, offset);
+        lua_rawseti(lua, -2, i);
+    }
     symbols_close(symbols);
     buffer_free(&file);
     return 1;
@@ -83,8 +83,8 @@ static int locate_in_file(lua_State *lua) {
 
 void bind_linux(lua_State *lua) {
     static const luaL_Reg methods[] = {
-        {"save_boot", save_boot},       {"load_boot", load_boot},           {"console", console},
-        {"find_on_disk", find_on_disk}, {"locate_in_file", locate_in_file}, {0},
+        {"save_boot", save_boot},   {"load_boot", load_boot},           {"console", console},
+        {"disk_pages", disk_pages}, {"locate_in_file", locate_in_file}, {0},
     };
     define_class(lua, MACHINE_CLASS, methods);
 }

@@ -126,6 +126,7 @@ int open_core(lua_State *lua) {
     bind_machine(lua);
     bind_inspection(lua);
     bind_linux(lua);
+    bind_profile(lua);
     bind_snapshot(lua);
     bind_system(lua);
     bind_process(lua);

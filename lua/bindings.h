@@ -53,6 +53,7 @@ struct machine_options check_machine_options(lua_State *lua, int table);
 void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
 void bind_linux(lua_State *lua);
+void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);

@@ -14,6 +14,10 @@ struct host {
     struct kvm_device *kvm;            // opened when first needed
     struct translations *translations; // likewise
     volatile sig_atomic_t ticks, out_of_time;
+    // If set, is told of each translation, in the middle of a run. It may look but not change.
+    void (*on_translation)(void *context, struct machine *machine, uint64_t address,
+                           const void *code, size_t size);
+    void *translation_context;
     bool clock_was_read; // by any guest; the checker then spaces its runs out
 };
 

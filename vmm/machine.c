@@ -45,6 +45,13 @@ static void count(void *machine, uint64_t instructions) {
     machine_count(machine, instructions);
 }
 
+static void translated(void *context, uint64_t address, const void *code, size_t size) {
+    struct machine *machine = context;
+    if (machine->host->on_translation)
+        machine->host->on_translation(machine->host->translation_context, machine, address, code,
+                                      size);
+}
+
 void machine_start_folding(struct machine *machine) {
     machine->progress.fold = 0;
     machine->engine->fold = &machine->progress.fold;
@@ -68,7 +75,7 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
         engine->system = &machine->state.pc.system;
     else
         engine->regions = &machine->state.program.regions;
-    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count, NULL};
+    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count, translated};
     if (options->folds)
         machine_start_folding(machine);
     return machine;

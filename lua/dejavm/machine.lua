@@ -10,6 +10,8 @@ local settings = require "dejavm.settings"
 local units = require "dejavm.units"
 local validate = require "dejavm.validate"
 
+local perf_map = os.getenv "DEJAVM_PERF_MAP" and require "dejavm.perf_map"
+
 ---@class dejavm.Machine
 local Machine = {}
 
@@ -157,6 +159,9 @@ function Machine:run(conditions)
     return observer.next_checkpoint(handle)
   end)
   checkpoint(handle)
+  if perf_map then
+    perf_map.extend(handle)
+  end
   if stop.reason == "deadlock" or (stop.reason == "crash" and is_kernel_failure(stop.message)) then
     stop.console = handle:console()
   end

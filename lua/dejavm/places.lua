@@ -1,8 +1,13 @@
 -- Between addresses and names, for both kinds of guest. In Linux the kernel's symbols come from its
 -- own list, and a process's from the file that its code was read from.
+local core = require "dejavm.core"
 local settings = require "dejavm.settings"
 
 local places = {}
+
+local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
+
+---@alias dejavm.CodeAddress { address: integer, page?: string } with the hash of the page that holds it
 
 ---What a Linux machine's image must remember for this module.
 ---@param kernel? string as the user gave it
@@ -26,33 +31,68 @@ local function kernel_symbols(handle)
 end
 
 ---@param handle dejavm.core.Machine
----@param address integer
----@return table<string, any>
-local function in_kernel(handle, address)
-  local found = { object = "kernel" }
-  for digits, name in kernel_symbols(handle) do
-    local start = tonumber(digits, 16)
-    if start < 0 and start <= address and address - start < (found.offset or (1 << 20)) then
-      found.symbol, found.offset = name, address - start
-    end
+---@param wanted dejavm.CodeAddress[]
+---@param found table<string, any>[]
+local function name_in_kernel(handle, wanted, found)
+  local order = {}
+  for i, code in ipairs(wanted) do
+    order[#order + 1] = code.address < 0 and i or nil
   end
-  return found
+  if #order == 0 then
+    return
+  end
+  local starts, names = {}, {}
+  for digits, name in kernel_symbols(handle) do
+    starts[#starts + 1], names[tonumber(digits, 16)] = tonumber(digits, 16), name
+  end
+  table.sort(starts)
+  table.sort(order, function(a, b) return wanted[a].address < wanted[b].address end)
+  local at = 1
+  for _, i in ipairs(order) do
+    while starts[at + 1] and starts[at + 1] <= wanted[i].address do
+      at = at + 1
+    end
+    local offset = wanted[i].address - starts[at]
+    found[i] = math.ult(offset, LONGEST_FUNCTION) and { symbol = names[starts[at]], offset = offset } or {}
+    found[i].object = "kernel"
+  end
 end
 
 ---@param handle dejavm.core.Machine
----@param address integer
----@return table<string, any>
-local function in_process(handle, address)
-  local position = handle:find_on_disk(address)
-  for start_digits, size_digits, path in (position and handle:notes() or ""):gmatch "\n(%d+) (%d+) ([^\n]*)" do
-    local start, size = tonumber(start_digits, 10), tonumber(size_digits, 10)
-    if position >= start and position < start + size then
-      local found = handle:locate_in_file(start, size, position - start)
-      found.object = path
-      return found
+---@param wanted dejavm.CodeAddress[]
+---@param found table<string, any>[]
+local function name_in_files(handle, wanted, found)
+  local pages, positions = handle:disk_pages(), {}
+  for i, code in ipairs(wanted) do
+    local page = code.address >= 0 and pages[code.page]
+    positions[#positions + 1] = page and { index = i, position = page + code.address % PAGE_BYTES } or nil
+  end
+  for start_digits, size_digits, path in handle:notes():gmatch "\n(%d+) (%d+) ([^\n]*)" do
+    local start, size, indices, offsets = tonumber(start_digits, 10), tonumber(size_digits, 10), {}, {}
+    for _, code in ipairs(positions) do
+      if math.ult(code.position - start, size) then
+        indices[#indices + 1], offsets[#offsets + 1] = code.index, code.position - start
+      end
+    end
+    for i, place in ipairs(#offsets > 0 and handle:locate_in_file(start, size, offsets) or {}) do
+      found[indices[i]], place.object = place, path
     end
   end
-  return {}
+end
+
+---@param handle dejavm.core.Machine
+---@param wanted dejavm.CodeAddress[]
+---@return dejavm.core.Place[]
+function places.name_all(handle, wanted)
+  local found, is_linux = {}, handle:identity().boot
+  for i, code in ipairs(wanted) do
+    found[i] = is_linux and {} or handle:locate(code.address)
+  end
+  if is_linux then
+    name_in_kernel(handle, wanted, found)
+    name_in_files(handle, wanted, found)
+  end
+  return found
 end
 
 ---@param handle dejavm.core.Machine
@@ -60,10 +100,10 @@ end
 ---@return dejavm.core.Place
 function places.locate(handle, address)
   local place = handle:locate(address)
-  if handle:identity().boot then
-    for key, value in pairs((address < 0 and in_kernel or in_process)(handle, address)) do
-      place[key] = value
-    end
+  local is_mapped, page = pcall(handle.read, handle, address & -PAGE_BYTES, PAGE_BYTES)
+  local code = { address = address, page = is_mapped and core.hash(page) or nil }
+  for key, value in pairs(places.name_all(handle, { code })[1]) do
+    place[key] = value
   end
   return place
 end

@@ -38,6 +38,10 @@ uint64_t decoded_relative_operand(const struct decoded *decoded);
 // Whether the next instruction in memory never runs next.
 bool decoded_ends_flow(const struct decoded *decoded);
 
+static inline bool is_high_byte(ZydisRegister name) {
+    return name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
+}
+
 // The index in `gpr` of a general register of any width.
 unsigned gpr_index(ZydisRegister name);
 

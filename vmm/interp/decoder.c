@@ -43,8 +43,7 @@ static void describe_register(struct operand *operand, ZydisRegister name) {
     };
     unsigned index = gpr_index(name);
     if (index < GPR_COUNT) {
-        operand->kind = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? OPERAND_HIGH_BYTE
-                                                                               : OPERAND_GPR;
+        operand->kind = is_high_byte(name) ? OPERAND_HIGH_BYTE : OPERAND_GPR;
         operand->index = index;
     } else {
         operand->kind = kinds[ZydisRegisterGetClass(name)];

@@ -8,8 +8,8 @@
 
 enum {
     HALF_BYTES = 64 << 20, // of hot code, and of cold
-    DATA_BYTES = 256 << 20,
-    MARGIN_BYTES = 64 << 10, // more than any one translation takes of each
+    DATA_BYTES = 512 << 20,
+    MARGIN_BYTES = 128 << 10, // more than any one translation takes of each
     UNIT_BYTES = 8,
 
 };

@@ -13,10 +13,14 @@ struct loose_end {
     uint32_t offset;
 };
 
+// A group of references that lies across two pages always fails its check. Where that keeps
+// happening, a second translation checks them one by one. It is filed this much further on.
+enum { UNGROUPED = PAGE_BYTES };
+
 struct translated_page {
-    uint32_t entries[PAGE_BYTES]; // host addresses, which lie below 2 GiB; 0 for none
+    uint32_t entries[2 * PAGE_BYTES]; // host addresses, which lie below 2 GiB; 0 for none
     uint8_t bytes[PAGE_BYTES];
-    uint8_t visits[PAGE_BYTES]; // by the interpreter
+    uint8_t visits[2 * PAGE_BYTES]; // by the interpreter
     struct loose_end *loose_ends;
     unsigned privilege;
 };

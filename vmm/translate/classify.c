@@ -168,10 +168,6 @@ static bool describe_reference(struct step *step, const ZydisDecodedOperand *ope
            llabs(step->reference.displacement) < reach;
 }
 
-static bool is_high_byte(ZydisRegister name) {
-    return name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
-}
-
 static bool is_implied(const ZydisDecodedOperand *operand) {
     return operand->encoding == ZYDIS_OPERAND_ENCODING_NONE;
 }
@@ -196,7 +192,8 @@ static bool fits_registers(struct step *step) {
                 operand->reg.value != ZYDIS_REGISTER_MXCSR)
                 return false;
         } else if (is_high_byte(operand->reg.value)) {
-            if (is_implied(operand) || operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+            if (is_implied(operand) || (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+                                        !changes_high_byte_alone(decoded)))
                 return false;
             high_bytes++;
         } else if (is_implied(operand)) {
@@ -268,16 +265,20 @@ bool step_classify(struct step *step, unsigned privilege, bool has_bmi) {
             step->reference.index != ZERO && host_register_of[step->reference.index] == IN_MEMORY;
         return decoded->info.operand_width >= 32;
     case ZYDIS_MNEMONIC_PUSH:
-        return allow_stack(step, ACTION_PUSH);
+        if (!step->reference.size)
+            return allow_stack(step, ACTION_PUSH);
+        step->action = ACTION_PUSH_MEMORY;
+        return decoded->info.operand_width == 64;
     case ZYDIS_MNEMONIC_POP:
         return allow_stack(step, ACTION_POP);
     case ZYDIS_MNEMONIC_LEAVE:
         return allow_stack(step, ACTION_LEAVE);
     case ZYDIS_MNEMONIC_PUSHFQ:
         return allow_stack(step, ACTION_PUSH_FLAGS);
+    case ZYDIS_MNEMONIC_CLD:
     case ZYDIS_MNEMONIC_CLI:
     case ZYDIS_MNEMONIC_STI:
-        step->action = ACTION_INTERRUPT_FLAG;
+        step->action = ACTION_CONTROL_FLAG;
         return privilege == 0;
     case ZYDIS_MNEMONIC_JMP:
         return allow_transfer(step, ACTION_JUMP);

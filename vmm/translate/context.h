@@ -48,7 +48,14 @@ struct jump_tables {
 };
 
 // What translated code returns: why it stopped, and where, as an offset from `page_address`.
-enum leaving { LEAVE_TO_JUMP, LEAVE_FOR_INSTRUCTION, LEAVE_FOR_BLOCK, LEAVE_TO_TARGET };
+enum leaving {
+    LEAVE_TO_JUMP,
+    LEAVE_TO_TARGET,
+    LEAVE_FOR_INSTRUCTION,
+    LEAVE_FOR_BLOCK,
+    LEAVE_FOR_GROUP, // the same, where a check for several references failed
+    LEAVINGS = 8,
+};
 
 struct context {
     uint8_t overflow, status; // the guest's status flags, as SETO and LAHF give them
@@ -81,8 +88,8 @@ static inline struct place guest_register(unsigned number) {
     return at_offset(RSP, (int32_t)(offsetof(struct context, cpu.gpr) + number * sizeof(uint64_t)));
 }
 
-// The fixed code between C and translations. `enter` returns an enum leaving, plus 4 times the
-// offset.
+// The fixed code between C and translations. `enter` returns an enum leaving, plus LEAVINGS times
+// the offset.
 struct gates {
     int32_t (*enter)(struct context *context, const uint8_t *code);
     const uint8_t *leave, *load_vectors;

@@ -35,27 +35,23 @@ static bool is_general(const ZydisDecodedOperand *operand) {
            gpr_index(operand->reg.value) < GPR_COUNT;
 }
 
-static bool is_high_byte(const ZydisDecodedOperand *operand) {
-    return operand->reg.value >= ZYDIS_REGISTER_AH && operand->reg.value <= ZYDIS_REGISTER_BH;
-}
-
 static bool needs_scratch(const ZydisDecodedOperand *operand) {
     return is_general(operand) &&
-           (is_high_byte(operand) || (operand->encoding == ZYDIS_OPERAND_ENCODING_NONE &&
-                                      gpr_index(operand->reg.value) == RAX));
+           (is_high_byte(operand->reg.value) || (operand->encoding == ZYDIS_OPERAND_ENCODING_NONE &&
+                                                 gpr_index(operand->reg.value) == RAX));
 }
 
 // The register is always loaded, as an instruction may write only a part of it, or none.
 static unsigned borrow(struct translator *translator, struct copy *copy,
                        const ZydisDecodedOperand *operand) {
-    unsigned guest = is_high_byte(operand) ? GPR_COUNT : gpr_index(operand->reg.value);
+    unsigned guest = is_high_byte(operand->reg.value) ? GPR_COUNT : gpr_index(operand->reg.value);
     struct loan *loan = copy->loans;
     while (loan < copy->loans + copy->loan_count && loan->guest != guest)
         loan++;
     if (loan == copy->loans + copy->loan_count) {
         *loan = (struct loan){guest, copy->loan_count++ ? POINTER : SCRATCH, false};
         emit_move(translator->out, loan->host, guest_register(gpr_index(operand->reg.value)));
-        if (is_high_byte(operand))
+        if (is_high_byte(operand->reg.value))
             emit(translator->out, OP_LOAD_BYTE, SCRATCH, in_register(AH));
     }
     loan->is_written |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
@@ -78,6 +74,13 @@ static unsigned host_operand(struct translator *translator, struct copy *copy,
 static void assign_registers(struct translator *translator, struct copy *copy) {
     const struct decoded *decoded = &translator->step->decoded;
     const ZydisDecodedOperand *end = decoded->operands + decoded->info.operand_count;
+    if (changes_high_byte_alone(decoded)) {
+        unsigned guest = gpr_index(decoded->operands[0].reg.value);
+        emit_move(translator->out, SCRATCH, guest_register(guest));
+        *copy = (struct copy){
+            decoded->info.opcode, copy->field, in_register(AH), {{guest, SCRATCH, true}}, 1};
+        return;
+    }
     for (const ZydisDecodedOperand *operand = decoded->operands; operand < end; operand++)
         if (needs_scratch(operand))
             borrow(translator, copy, operand);

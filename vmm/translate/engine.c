@@ -9,6 +9,7 @@
 
 enum {
 
+    FAILURES_BEFORE_UNGROUPING = 250, // most are plain misses in the TLB
     SIGNAL_STACK_BYTES = 128 << 10,
     MXCSR_MASKS = 0x1f80,
 };
@@ -88,11 +89,13 @@ static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
     return page;
 }
 
-static const uint8_t *find_code(struct soft *soft, uint64_t rip) {
+// Counts a visit to RIP, or with UNGROUPED to its second translation.
+static const uint8_t *find_code(struct soft *soft, uint64_t rip, unsigned bias) {
     follow_epoch(soft);
     struct translated_page *page = find_page(soft, rip);
-    unsigned offset = rip % PAGE_BYTES;
-    if (!page || translation_at(page, offset) || ++page->visits[offset] < VISITS_BEFORE_TRANSLATING)
+    unsigned offset = rip % PAGE_BYTES + bias;
+    if (!page || translation_at(page, offset) ||
+        ++page->visits[offset] < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
         return page ? translation_at(page, offset) : NULL;
     translations_make_room(soft->translations);
     if (soft->epoch != soft->translations->epoch)
@@ -132,14 +135,16 @@ static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t li
     cpu->registers->fpu.mxcsr = context->guest_mxcsr;
     cpu->flags |= (context->status & FLAGS_STATUS) | (context->overflow ? FLAG_OF : 0);
     cpu->gpr[RIP] =
-        result == LEAVE_TO_TARGET ? context->target : context->page_address + result / 4;
-    return result % 4;
+        result == LEAVE_TO_TARGET ? context->target : context->page_address + result / LEAVINGS;
+    return result % LEAVINGS;
 }
 
 static uint64_t accelerate(struct interp *cpu, uint64_t limit) {
-    const uint8_t *code = find_code(soft_of(cpu), cpu->gpr[RIP]);
+    const uint8_t *code = find_code(soft_of(cpu), cpu->gpr[RIP], 0);
     enum leaving why = code ? run_code(soft_of(cpu), code, limit) : LEAVE_FOR_BLOCK;
-    return why == LEAVE_FOR_BLOCK ? NO_LIMIT : why == LEAVE_FOR_INSTRUCTION ? 1 : 0;
+    if (why == LEAVE_FOR_GROUP && cpu->budget)
+        find_code(soft_of(cpu), cpu->gpr[RIP], UNGROUPED);
+    return why >= LEAVE_FOR_BLOCK ? NO_LIMIT : why == LEAVE_FOR_INSTRUCTION ? 1 : 0;
 }
 
 static void destroy(struct engine *engine) {

@@ -29,6 +29,11 @@ void flags_to_context(struct translator *translator) {
     store_scratch(translator);
 }
 
+void flags_settle(struct translator *translator) {
+    flags_to_context(translator);
+    translator->flags = (struct flag_state){.in_context = true};
+}
+
 void flags_to_host(struct translator *translator, unsigned needed) {
     struct flag_state *flags = &translator->flags;
     if (flags->in_host && !(flags->junk & needed))
@@ -84,7 +89,7 @@ static unsigned host_ingredients(const struct decoded *decoded) {
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
             operand->encoding == ZYDIS_OPERAND_ENCODING_NONE ||
             guest_register(gpr_index(operand->reg.value)).is_memory ||
-            (operand->reg.value >= ZYDIS_REGISTER_AH && operand->reg.value <= ZYDIS_REGISTER_BH))
+            is_high_byte(operand->reg.value))
             return 0;
         ingredients |= 1 << gpr_index(operand->reg.value);
     }

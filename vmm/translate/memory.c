@@ -95,8 +95,9 @@ static void emit_stack_check(struct translator *translator, const struct referen
     translator->out = out;
 }
 
-void emit_check(struct translator *translator, const struct reference *reference,
-                struct group group) {
+// Points the pointer register at the host's bytes for a range of displacements, or leaves.
+static void emit_check(struct translator *translator, const struct reference *reference,
+                       struct group group) {
     flags_before_check(translator);
     struct place bytes = CONTEXT(stack_bytes);
     if (is_on_stack(reference))
@@ -104,6 +105,12 @@ void emit_check(struct translator *translator, const struct reference *reference
     else
         bytes = emit_tlb_check(translator, reference, group);
     emit(translator->out, WIDE | OP_ADD_TO_REGISTER, POINTER, bytes);
+}
+
+struct place emit_push_check(struct translator *translator) {
+    emit_check(translator, &(struct reference){.base = RSP, .index = ZERO},
+               (struct group){-8, 0, true});
+    return at_offset(POINTER, 0);
 }
 
 struct place emit_reference(struct translator *translator) {

@@ -37,7 +37,8 @@ static bool moves_stack_by(const struct step *step, int64_t *distance) {
     const struct decoded *decoded = &step->decoded;
     ZydisMnemonic mnemonic = decoded->info.mnemonic;
     *distance = step->action == ACTION_POP ? 8 : -8;
-    if (step->action == ACTION_PUSH || step->action == ACTION_POP)
+    if (step->action == ACTION_PUSH || step->action == ACTION_PUSH_MEMORY ||
+        step->action == ACTION_POP)
         return true;
     if ((mnemonic != ZYDIS_MNEMONIC_ADD && mnemonic != ZYDIS_MNEMONIC_SUB) ||
         decoded->info.operand_width != 64 ||
@@ -86,13 +87,14 @@ static bool pass_step(struct open_group *open, const struct step *step) {
     return true;
 }
 
-static void find_groups(struct plan *plan) {
+static void find_groups(struct plan *plan, bool may_join) {
     struct open_group open[MAX_STEPS];
     size_t open_count = 0;
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
         const struct reference *reference = &step->reference;
         step->leader = NULL;
-        for (size_t i = open_count; reference->size && i-- > 0 && !try_to_join(&open[i], step);)
+        for (size_t i = open_count;
+             may_join && reference->size && i-- > 0 && !try_to_join(&open[i], step);)
             continue;
         if (reference->size && !step->leader) {
             step->leader = step;
@@ -121,7 +123,7 @@ static void follow_pointer_register(struct plan *plan) {
         if (step->loads_pointer)
             step->leader->saves_pointer = true;
         if (step->leader)
-            holder = step->leader;
+            holder = step->action == ACTION_PUSH_MEMORY ? NULL : step->leader;
     }
 }
 
@@ -146,9 +148,9 @@ static void read_steps(struct plan *plan, const struct translations *translation
 
 void plan_make(struct plan *plan, const struct translations *translations,
                const struct translated_page *page, unsigned offset) {
-    read_steps(plan, translations, page, offset);
+    read_steps(plan, translations, page, offset % PAGE_BYTES);
     for (;;) {
-        find_groups(plan);
+        find_groups(plan, offset < UNGROUPED);
         follow_pointer_register(plan);
         size_t kept = find_seen_flags(plan);
         // STI's shadow is not kept, so the next instruction has to be paid for with it.

@@ -12,8 +12,9 @@ enum action {
     ACTION_PUSH,
     ACTION_POP,
     ACTION_LEAVE,
-    ACTION_PUSH_FLAGS,
-    ACTION_INTERRUPT_FLAG,
+    ACTION_PUSH_FLAGS, // this and the rest look at the status flags
+    ACTION_PUSH_MEMORY,
+    ACTION_CONTROL_FLAG,
     ACTION_BRANCH_IF,
     ACTION_JUMP, // this and the rest end a plan
     ACTION_CALL,
@@ -77,6 +78,13 @@ struct plan {
     unsigned end;         // the offset after the last step
     bool ends_at_refusal; // the instruction there is the interpreter's
 };
+
+// As in `and ah, 1`, which needs no REX prefix.
+static inline bool changes_high_byte_alone(const struct decoded *decoded) {
+    return decoded->info.opcode == 0x80 && decoded->info.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
+           decoded->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           is_high_byte(decoded->operands[0].reg.value);
+}
 
 static inline bool leads_group(const struct step *step) {
     return step->leader == step;

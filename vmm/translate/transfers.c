@@ -26,7 +26,7 @@ static size_t steps_from_here(const struct translator *translator) {
 }
 
 void emit_leaving(struct translator *translator, enum leaving why, int64_t offset) {
-    emit_constant(translator->out, SCRATCH, (uint32_t)(offset * 4 + why));
+    emit_constant(translator->out, SCRATCH, (uint32_t)(offset * LEAVINGS + why));
     emit_jump(translator->out, ALWAYS, translator->translations->gates.leave);
 }
 
@@ -36,7 +36,16 @@ void prepare_way_out(struct translator *translator) {
     struct detour detour = begin_detour(translator, &translator->translations->cold);
     flags_to_context(translator);
     emit_offset(translator->out, BUDGET, BUDGET, (int32_t)steps_from_here(translator));
-    emit_leaving(translator, LEAVE_FOR_BLOCK, (int64_t)translator->step->decoded.address);
+    const struct step *step = translator->step;
+    int64_t offset = (int64_t)step->decoded.address;
+    if (leads_group(step) && step->group.high - step->group.low > step->reference.size) {
+        uint8_t *jump = emit_jump(translator->out, ALWAYS, NULL);
+        aim(jump, jump);
+        translations_link(translator->translations, translator->page, jump, UNGROUPED + offset);
+        emit_leaving(translator, LEAVE_FOR_GROUP, offset);
+    } else {
+        emit_leaving(translator, LEAVE_FOR_BLOCK, offset);
+    }
     translator->way_out = end_detour(translator, &detour);
 }
 
@@ -142,15 +151,10 @@ static void emit_push_return(struct translator *translator, struct place top) {
     emit_move_stack(translator, -8);
 }
 
-static void settle_flags(struct translator *translator) {
-    flags_to_context(translator);
-    translator->flags = (struct flag_state){.in_context = true};
-}
-
 void emit_jump_or_call(struct translator *translator) {
     const struct step *step = translator->step;
     const ZydisDecodedOperand *operand = &step->decoded.operands[0];
-    settle_flags(translator);
+    flags_settle(translator);
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
         if (step->action == ACTION_CALL)
             emit_push_return(translator, emit_reference(translator));
@@ -166,15 +170,13 @@ void emit_jump_or_call(struct translator *translator) {
     }
     emit(translator->out, WIDE | OP_STORE, POINTER, CONTEXT(target));
     emit_canonical_check(translator);
-    emit_check(translator, &(struct reference){.base = RSP, .index = ZERO},
-               (struct group){-8, 0, true});
-    emit_push_return(translator, at_offset(POINTER, 0));
+    emit_push_return(translator, emit_push_check(translator));
     emit_move(translator->out, POINTER, CONTEXT(target));
     emit_look_up(translator);
 }
 
 void emit_return(struct translator *translator) {
-    settle_flags(translator);
+    flags_settle(translator);
     emit_move(translator->out, POINTER, emit_reference(translator));
     emit_indirect_jump(translator, 8);
 }

@@ -42,6 +42,16 @@ static void emit_push(struct translator *translator) {
     emit_move_stack(translator, -8);
 }
 
+static void emit_push_memory(struct translator *translator) {
+    flags_settle(translator);
+    emit_move(translator->out, SCRATCH, emit_reference(translator));
+    emit(translator->out, WIDE | OP_STORE, SCRATCH, CONTEXT(spare));
+    struct place top = emit_push_check(translator);
+    emit_move(translator->out, SCRATCH, CONTEXT(spare));
+    emit(translator->out, WIDE | OP_STORE, SCRATCH, top);
+    emit_move_stack(translator, -8);
+}
+
 // POP and LEAVE.
 static void emit_pop(struct translator *translator) {
     bool leaves = translator->step->action == ACTION_LEAVE;
@@ -56,8 +66,7 @@ static void emit_pop(struct translator *translator) {
 // While translated code runs, the interpreter's flags have no status bits.
 static void emit_push_flags(struct translator *translator) {
     struct emitter *out = translator->out;
-    flags_to_context(translator);
-    translator->flags = (struct flag_state){.in_context = true};
+    flags_settle(translator);
     struct place top = emit_reference(translator);
     emit(out, OP_LOAD_WORD, SCRATCH, CONTEXT(overflow));
     emit(out, 0xc0, SHIFT_LEFT, in_register(SCRATCH)); // of AL, to where OF belongs
@@ -68,11 +77,13 @@ static void emit_push_flags(struct translator *translator) {
     emit_move_stack(translator, -8);
 }
 
-// With no interrupt waiting, and none can come during a run, the flag is just a bit.
-static void emit_interrupt_flag(struct translator *translator) {
+// CLD, CLI and STI. With no interrupt waiting, and none can come during a run, IF is just a bit.
+static void emit_control_flag(struct translator *translator) {
+    ZydisMnemonic mnemonic = translator->step->decoded.info.mnemonic;
     flags_before_check(translator);
-    if (translator->step->decoded.info.mnemonic == ZYDIS_MNEMONIC_CLI) {
-        emit_arithmetic(translator->out, WIDE, ALU_AND, CONTEXT(cpu.flags), ~FLAG_IF);
+    if (mnemonic != ZYDIS_MNEMONIC_STI) {
+        emit_arithmetic(translator->out, WIDE, ALU_AND, CONTEXT(cpu.flags),
+                        mnemonic == ZYDIS_MNEMONIC_CLI ? ~FLAG_IF : ~FLAG_DF);
         return;
     }
     emit_byte_arithmetic(translator->out, ALU_CMP, CONTEXT(cpu.wants_interrupt), false);
@@ -105,7 +116,8 @@ static void emit_steps(struct translator *translator) {
         [ACTION_POP] = emit_pop,
         [ACTION_LEAVE] = emit_pop,
         [ACTION_PUSH_FLAGS] = emit_push_flags,
-        [ACTION_INTERRUPT_FLAG] = emit_interrupt_flag,
+        [ACTION_PUSH_MEMORY] = emit_push_memory,
+        [ACTION_CONTROL_FLAG] = emit_control_flag,
         [ACTION_BRANCH_IF] = emit_branch_if,
         [ACTION_JUMP] = emit_jump_or_call,
         [ACTION_CALL] = emit_jump_or_call,

@@ -29,6 +29,7 @@ void translate(struct translations *translations, struct translated_page *page, 
 
 // flags.c. These may use the scratch register.
 void flags_to_context(struct translator *translator);
+void flags_settle(struct translator *translator); // into the context, and nowhere else
 void flags_to_host(struct translator *translator, unsigned needed);
 void flags_before_check(struct translator *translator);
 void flags_before_step(struct translator *translator);
@@ -40,9 +41,8 @@ void flags_after_step(struct translator *translator, const uint8_t *code);
 // ones.
 void emit_address(struct translator *translator, unsigned number, const struct reference *reference,
                   int64_t extra);
-// Points the pointer register at the host's bytes for a range of displacements, or leaves.
-void emit_check(struct translator *translator, const struct reference *reference,
-                struct group group);
+// The word below the stack, checked, for a step whose own reference is another.
+struct place emit_push_check(struct translator *translator);
 // The step's memory operand, checked.
 struct place emit_reference(struct translator *translator);
 
