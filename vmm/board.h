@@ -40,4 +40,7 @@ struct board {
     // A SYSCALL with DEJAVM_SYSCALL in RAX, which the guest's kernel never sees. `arguments` are
     // RDI, RSI, RDX and R10, and the result goes to RAX.
     int64_t (*hypercall)(struct machine *machine, const uint64_t arguments[4]);
+
+    // A process is about to take #UD. This may be NULL, must change nothing, and ends no run.
+    void (*saw_invalid_opcode)(struct machine *machine, uint64_t address);
 };

@@ -82,6 +82,9 @@ bool deliver_exception(struct interp *cpu) {
     struct exception exception = cpu->exception;
     if (exception.vector == VECTOR_PAGE_FAULT)
         cpu->system->cr2 = exception.address;
+    if (exception.vector == VECTOR_INVALID_OPCODE && privilege(cpu) == 3 &&
+        cpu->engine.board->saw_invalid_opcode)
+        cpu->engine.board->saw_invalid_opcode(cpu->engine.hooks.context, cpu->gpr[RIP]);
     if (cpu->delivering == VECTOR_DOUBLE_FAULT)
         return false;
     if (is_double_fault(cpu->delivering, exception.vector))

@@ -1,10 +1,14 @@
 #include "vmm/linux/board.h"
 
+#include "vmm/access.h"
 #include "vmm/base/allocate.h"
 #include "vmm/devices/power.h"
+#include "vmm/interp/instruction.h"
 #include "vmm/leaks.h"
 #include "vmm/linux/hypercalls.h"
 #include "vmm/machine.h"
+
+#include <inttypes.h>
 
 enum { INTERVAL_TIMER_PORT = 0x40, INTERVAL_TIMER_PORTS = 4 };
 
@@ -131,6 +135,21 @@ static int64_t hypercall(struct machine *machine, const uint64_t arguments[4]) {
     return result;
 }
 
+// The kernel will say no more than SIGILL.
+static void saw_invalid_opcode(struct machine *machine, uint64_t address) {
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    struct decoded decoded;
+    char text[128];
+    if (!decode(&decoded, address, bytes, guest_fetch(machine, address, bytes)) ||
+        model_has(&decoded))
+        return;
+    decoded_text(&decoded, text, sizeof text);
+    machine_warn(machine,
+                 "a process gets SIGILL at 0x%" PRIx64
+                 ": %s is not in this CPU, which is x86-64-v2",
+                 address, text);
+}
+
 static uint64_t ram_end(const struct machine *machine) {
     return pc_ram_end(&machine->state.pc);
 }
@@ -147,4 +166,5 @@ const struct board pc_board = {
     .has_interrupt = apic_has_interrupt,
     .take_interrupt = apic_take_interrupt,
     .hypercall = hypercall,
+    .saw_invalid_opcode = saw_invalid_opcode,
 };
