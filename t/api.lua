@@ -47,7 +47,8 @@ tap.test("a run stops at each kind of condition, and stopping changes nothing", 
   tap.is(vm:run { exits = 3 }.reason, "exits")
   tap.is(vm:run { mark = true }.mark, "open")
   local began = vm:time()
-  tap.is(vm:run { time = "1ms" }, { reason = "time", time_ns = began + 1000000 })
+  local stop = vm:run { time = "1ms" }
+  tap.is({ stop.reason, stop.time_ns }, { "time", began + 1000000 })
   tap.is(vm:run { mark = "closed" }.reason, "mark")
   tap.is(vm:run { output = "ready" }, straight:run(), "old output does not count")
   tap.is(vm:run().reason, "exit")

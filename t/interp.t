@@ -1,0 +1,21 @@
+# The tests that hold for any engine, once more on the interpreter and with no KVM to fall back on.
+use v5.36;
+use lib 't/lib';
+use DejaVM;
+use Test::More;
+
+local $ENV{DEJAVM_KVM_DEVICE} = scratch('no-kvm');
+local $ENV{TEST_ENGINE} = 'interp';
+
+for my $test (map { "t/$_" } qw(api.lua busybox.t check.t errors.t faults.lua loader.t programs.t snapshots.lua threads.t)) {
+    my $result = capture('t/run', $test);
+    ok $result->{status} == 0 && $result->{out} =~ /^1\.\.[1-9]/m, $test
+        or diag $result->{out} =~ s/^ *ok.*\n//mgr, $result->{err};
+}
+
+$DejaVM::engine = 'auto';
+my $bank = dejavm(qw(run -- build/guest/bank 1));
+is_deeply [$bank->{status}, $bank->{err}], [0, ''], 'the default engine does without KVM, and without a word';
+is dejavm(qw(check -- build/guest/bank))->{status}, 0, 'and so does the checker';
+
+done_testing;
