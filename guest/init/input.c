@@ -73,6 +73,7 @@ int input_timeout_ms(const struct input *input) {
     if (input->pipe < 0 || !input->is_drained)
         return -1;
     long long left = input->search_ms - now_ms();
+    // NOLINTNEXTLINE(bugprone-narrowing-conversions): it is clamped
     return left < 0 ? 0 : left > INT_MAX ? INT_MAX : left;
 }
 
@@ -90,7 +91,7 @@ void input_serve(struct input *input, short events, bool was_read) {
     if (events & POLLERR) // no reader is left
         finish(input);
     else if (events & POLLOUT)
-        feed(input);
+        feed(input); // NOLINT(bugprone-branch-clone): there are two reasons to feed
     else if (input->is_drained && (was_read || search_finds_waiter(input)))
         feed(input);
     else if (!input->is_drained && !input_events(input) && is_empty(input->pipe))

@@ -22,6 +22,7 @@ static void *allocate(size_t count, size_t size) {
 
 static char *take(char **next) {
     char *text = *next;
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): must() has ended a failed allocation
     *next += strlen(text) + 1;
     return text;
 }
@@ -42,7 +43,7 @@ static size_t count_strings(char *next, const char *end) {
 
 struct job job_fetch(size_t size) {
     char *next = allocate(size, 1), *end = next + size;
-    hypercall(INIT_JOB, (long)next, size, 0);
+    hypercall(INIT_JOB, (long)next, (long)size, 0);
     struct job job;
     job.lists_symbols = strcmp(take(&next), "symbols") == 0;
     job.directory = take(&next);
@@ -55,7 +56,7 @@ struct job job_fetch(size_t size) {
 
 static _Noreturn void list_symbols(void) {
     static char bytes[INIT_TRANSFER_BYTES];
-    int file = must(open("/proc/kallsyms", O_RDONLY), "open", "/proc/kallsyms");
+    int file = (int)must(open("/proc/kallsyms", O_RDONLY), "open", "/proc/kallsyms");
     for (long size; (size = must(read(file, bytes, sizeof bytes), "read", "/proc/kallsyms"));)
         hypercall(INIT_WRITE, (long)bytes, size, STDOUT_FILENO);
     _exit(EXIT_SUCCESS);
@@ -72,7 +73,7 @@ static _Noreturn void execute(const struct job *job) {
 }
 
 pid_t job_start(const struct job *job, const int streams[3]) {
-    pid_t command = must(fork(), "start", "the command");
+    pid_t command = (pid_t)must(fork(), "start", "the command");
     if (command)
         return command;
     sigset_t none;

@@ -18,7 +18,7 @@ static int open_signals(void) {
     sigaddset(&set, SIGCHLD);
     sigaddset(&set, SIGIO);
     sigprocmask(SIG_BLOCK, &set, NULL);
-    return must(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "watch", "signals");
+    return (int)must(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "watch", "signals");
 }
 
 static void open_pipes(struct pollfd watches[WATCHES], int streams[3]) {
@@ -52,7 +52,8 @@ static bool reap(pid_t command, int *status) {
 
 static int take_signal(const struct pollfd *watch) {
     struct signalfd_siginfo signal;
-    return watch->revents && read(watch->fd, &signal, sizeof signal) > 0 ? signal.ssi_signo : 0;
+    return watch->revents && read(watch->fd, &signal, sizeof signal) > 0 ? (int)signal.ssi_signo
+                                                                         : 0;
 }
 
 static int relay(struct pollfd watches[WATCHES], struct input *input, pid_t command) {
@@ -81,7 +82,7 @@ int main(void) {
 
     unsigned char seed[INIT_SEED_BYTES];
     long job_size = hypercall(INIT_ATTACH, (long)seed, 0, 0);
-    errno = -job_size;
+    errno = (int)-job_size;
     struct job job = job_fetch(must(job_size, "reach", "DejaVM"));
     system_reseed(seed);
     system_enter_root();

@@ -32,7 +32,7 @@ static void mount_new(const char *source, const char *path, const char *type, lo
 }
 
 static void write_text(const char *path, const char *text) {
-    int file = must(open(path, O_WRONLY), "open", path);
+    int file = (int)must(open(path, O_WRONLY), "open", path);
     must(write(file, text, strlen(text)), "write to", path);
     close(file);
 }
@@ -54,7 +54,7 @@ static void mount_kernel_file_systems(void) {
 // Without a console the kernel opens none, and pipes would get their numbers.
 static void occupy_standard_descriptors(void) {
     int null;
-    while ((null = must(open("/dev/null", O_RDWR), "open", "/dev/null")) <= STDERR_FILENO)
+    while ((null = (int)must(open("/dev/null", O_RDWR), "open", "/dev/null")) <= STDERR_FILENO)
         continue;
     close(null);
 }
@@ -63,12 +63,12 @@ static void occupy_standard_descriptors(void) {
 static void load_modules(void) {
     struct dirent **entries;
     must(chdir("/modules"), "enter", "/modules");
-    int count = must(scandir(".", &entries, NULL, alphasort), "list", "/modules");
+    int count = (int)must(scandir(".", &entries, NULL, alphasort), "list", "/modules");
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (name[0] == '.')
             continue;
-        int file = must(open(name, O_RDONLY), "open", name);
+        int file = (int)must(open(name, O_RDONLY), "open", name);
         must(syscall(SYS_finit_module, file, "", 0), "load the kernel module", name);
         close(file);
         unlink(name);
@@ -81,10 +81,11 @@ static void release_disk(void) {
     DIR *driver = opendir(DISK_DRIVER);
     for (struct dirent *entry; driver && (entry = readdir(driver));)
         if (strncmp(entry->d_name, "virtio", strlen("virtio")) == 0)
+            // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.strcpy): the two have one size
             strcpy(disk_device, entry->d_name);
     errno = ENODEV;
     must(disk_device[0] ? 0 : -1, "find", "the virtio disk");
-    closedir(driver);
+    closedir(driver); // NOLINT(clang-analyzer-core.NonNullParamChecker): it held the disk
     write_text(DISK_DRIVER "/unbind", disk_device);
 }
 
@@ -125,7 +126,7 @@ void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
         unsigned char bytes[INIT_SEED_BYTES];
     } entropy = {8 * INIT_SEED_BYTES, INIT_SEED_BYTES, {0}};
     memcpy(entropy.bytes, seed, INIT_SEED_BYTES);
-    int random = must(open("/dev/urandom", O_WRONLY), "open", "/dev/urandom");
+    int random = (int)must(open("/dev/urandom", O_WRONLY), "open", "/dev/urandom");
     must(ioctl(random, RNDADDENTROPY, &entropy), "add the seed to", "/dev/urandom");
     must(ioctl(random, RNDRESEEDCRNG, 0), "reseed", "/dev/urandom");
     close(random);

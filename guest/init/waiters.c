@@ -28,6 +28,7 @@ static bool is_the_pipe(const struct search *search, int descriptor) {
 }
 
 static bool peek(const struct search *search, unsigned long address, void *bytes, size_t size) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it is an address in another process
     struct iovec here = {bytes, size}, there = {(void *)address, size};
     return process_vm_readv(search->thread, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
@@ -49,7 +50,7 @@ static bool is_in_select(const struct search *search, unsigned long address, uns
     if (!peek(search, address, bits, (count + 7) / 8))
         return false;
     for (unsigned i = 0; i < count; i++)
-        if (bits[i / 8] >> i % 8 & 1 && is_the_pipe(search, i))
+        if (bits[i / 8] >> i % 8 & 1 && is_the_pipe(search, (int)i))
             return true;
     return false;
 }
@@ -64,7 +65,7 @@ static bool is_in_epoll(const struct search *search, int epoll) {
     unsigned descriptor, events;
     while (!is_found && fgets(line, sizeof line, file))
         is_found = sscanf(line, "tfd: %u events: %x", &descriptor, &events) == 2 &&
-                   events & POLLIN && is_the_pipe(search, descriptor);
+                   events & POLLIN && is_the_pipe(search, (int)descriptor);
     fclose(file);
     return is_found;
 }
@@ -77,7 +78,7 @@ static bool call_waits(const struct search *search, long number, unsigned long f
     case SYS_splice:
     case SYS_tee:
     case SYS_vmsplice:
-        return is_the_pipe(search, first);
+        return is_the_pipe(search, (int)first);
     case SYS_poll:
     case SYS_ppoll:
         return is_in_poll(search, first, second);
@@ -87,7 +88,7 @@ static bool call_waits(const struct search *search, long number, unsigned long f
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case EPOLL_PWAIT2:
-        return is_in_epoll(search, first);
+        return is_in_epoll(search, (int)first);
     default:
         return false;
     }

@@ -218,6 +218,7 @@ static void write_plain_register(struct apic *apic, unsigned number, uint32_t va
     uint32_t *plain = plain_register(apic, number);
     if (plain)
         *plain = value;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `plain` may be null, but never `apic`
     if (!(apic->spurious & SPURIOUS_ENABLED))
         mask_local_vectors(apic);
     if (!is_in_deadline_mode(apic))

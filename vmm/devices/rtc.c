@@ -13,7 +13,7 @@ enum { A_RUNNING = 0x26, B_24_HOURS = 1 << 1, D_VALID = 1 << 7 };
 const struct field rtc_fields[] = {FIELD(struct rtc, selected), FIELD(struct rtc, memory), {0}};
 
 static struct tm today(struct machine *machine) {
-    time_t seconds = source_clock(machine, CLOCK_KIND_WALL) / SECOND_NS;
+    time_t seconds = (time_t)(source_clock(machine, CLOCK_KIND_WALL) / SECOND_NS);
     struct tm date;
     gmtime_r(&seconds, &date);
     return date;

@@ -12,7 +12,7 @@ INLINE uint64_t resize(struct calculation *calculation, unsigned from, unsigned 
 
 INLINE uint64_t from_integer(struct calculation *calculation, unsigned from, unsigned to,
                              uint64_t x) {
-    int64_t value = sign_extend(x, from), exact_limit = 2 * smallest_normal(to);
+    int64_t value = sign_extend(x, from), exact_limit = 2 * (int64_t)smallest_normal(to);
     if ((-exact_limit <= value && value <= exact_limit) || ignores_inexact(calculation))
         return calculate_in_c(FROM_INTEGER, to, 0, value);
     return calculate_slowly(calculation, FROM_INTEGER, to, 0, value);
@@ -23,7 +23,7 @@ INLINE uint64_t to_integer_as(struct calculation *calculation, unsigned from, un
                               uint64_t x, enum rounding rounding) {
     x = flush_operand(calculation, from, x);
     uint64_t whole = is_nan(from, x) ? x : number_round(from, x, rounding);
-    uint64_t limit = power_of_two(from, 8 * to - 1);
+    uint64_t limit = power_of_two(from, 8 * (int)to - 1);
     if (magnitude(from, whole) >= limit && whole != (limit | sign_bit(from))) {
         calculation->raised |= MXCSR_INVALID;
         return sign_bit(to);

@@ -51,7 +51,7 @@ enum strictness { SIGNALLING_NAN, ANY_NAN };
 
 // An integer that is ordered as the number is, and is the same for both zeros.
 INLINE int64_t rank(unsigned size, uint64_t x) {
-    int64_t absolute = magnitude(size, x);
+    int64_t absolute = (int64_t)magnitude(size, x);
     return x & sign_bit(size) ? -absolute : absolute;
 }
 
@@ -161,7 +161,7 @@ INLINE void dot_product(struct interp *cpu, const struct instruction *instructio
             terms[i] = multiply(&calculation, size, lane(&a, size, i), lane(&b, size, i));
     report_exceptions(cpu, instruction, &calculation);
     for (unsigned sums = XMM_BYTES / size / 2; sums > 0; sums /= 2) {
-        for (unsigned i = 0; i < sums; i++)
+        for (size_t i = 0; i < sums; i++)
             terms[i] = add(&calculation, size, terms[2 * i], terms[2 * i + 1]);
         report_exceptions(cpu, instruction, &calculation);
     }

@@ -7,7 +7,7 @@
 INLINE union vector shift_left(const struct inputs *inputs) {
     union vector result = {0};
     uint64_t count = inputs->second.bits[0];
-    if (count < 8 * inputs->size)
+    if (count / 8 < inputs->size)
         for (unsigned i = 0; i < XMM_BYTES / inputs->size; i++)
             set_lane(&result, inputs->size, i, lane(&inputs->first, inputs->size, i) << count);
     return result;
@@ -16,7 +16,7 @@ INLINE union vector shift_left(const struct inputs *inputs) {
 INLINE union vector shift_right(const struct inputs *inputs) {
     union vector result = {0};
     uint64_t count = inputs->second.bits[0];
-    if (count < 8 * inputs->size)
+    if (count / 8 < inputs->size)
         for (unsigned i = 0; i < XMM_BYTES / inputs->size; i++)
             set_lane(&result, inputs->size, i, lane(&inputs->first, inputs->size, i) >> count);
     return result;
@@ -25,7 +25,7 @@ INLINE union vector shift_right(const struct inputs *inputs) {
 INLINE union vector shift_right_signed(const struct inputs *inputs) {
     union vector result;
     unsigned size = inputs->size;
-    uint64_t count = inputs->second.bits[0] < 8 * size ? inputs->second.bits[0] : 8 * size - 1;
+    uint64_t count = min64(inputs->second.bits[0], 8 * size - 1);
     for (unsigned i = 0; i < XMM_BYTES / size; i++)
         set_lane(&result, size, i, signed_lane(&inputs->first, size, i) >> count);
     return result;
@@ -63,8 +63,8 @@ INLINE union vector subtract_pairs_saturating(const struct inputs *inputs) {
 INLINE union vector multiply_add_words(const struct inputs *inputs) {
     const int16_t *a = inputs->first.s16, *b = inputs->second.s16;
     union vector result;
-    for (unsigned i = 0; i < 4; i++)
-        result.u32[i] = (int64_t)a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
+    for (size_t i = 0; i < 4; i++)
+        result.u32[i] = (int64_t)a[2 * i] * b[2 * i] + (int64_t)a[2 * i + 1] * b[2 * i + 1];
     return result;
 }
 
@@ -72,9 +72,9 @@ INLINE union vector multiply_add_bytes(const struct inputs *inputs) {
     const uint8_t *a = inputs->first.u8;
     const int8_t *b = inputs->second.s8;
     union vector result;
-    for (unsigned i = 0; i < 8; i++) {
+    for (size_t i = 0; i < 8; i++) {
         int sum = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
-        result.s16[i] = clamp(sum, INT16_MIN, INT16_MAX);
+        result.s16[i] = (int16_t)clamp(sum, INT16_MIN, INT16_MAX);
     }
     return result;
 }
@@ -94,7 +94,7 @@ INLINE union vector distance_of_halves(const struct inputs *inputs) {
 // Slides four bytes of the source along the destination.
 INLINE union vector sliding_distances(const struct inputs *inputs) {
     const uint8_t *window = inputs->first.u8 + (inputs->immediate & 4);
-    const uint8_t *pattern = inputs->second.u8 + 4 * (inputs->immediate & 3);
+    const uint8_t *pattern = inputs->second.u8 + sizeof(uint32_t) * (inputs->immediate & 3);
     union vector result;
     for (unsigned i = 0; i < 8; i++)
         result.u16[i] = distance(window + i, pattern, 4);

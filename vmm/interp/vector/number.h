@@ -174,9 +174,9 @@ INLINE uint64_t calculate_in_c(enum operation operation, unsigned size, uint64_t
         return size == 4 ? float_bits(_mm_sqrt_ss(_mm_set_ss(y))[0])
                          : double_bits(_mm_sqrt_pd(_mm_set_sd(v))[0]);
     case RESIZE:
-        return size == 4 ? double_bits(y) : float_bits(v);
+        return size == 4 ? double_bits(y) : float_bits((float)v);
     default:
-        return size == 4 ? float_bits((int64_t)b) : double_bits((int64_t)b);
+        return size == 4 ? float_bits((float)(int64_t)b) : double_bits((double)(int64_t)b);
     }
 }
 

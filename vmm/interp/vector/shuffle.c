@@ -30,12 +30,12 @@ INLINE union vector pack(const struct inputs *inputs, int64_t lowest, int64_t hi
 }
 
 INLINE union vector pack_signed(const struct inputs *inputs) {
-    int64_t limit = sign_bit(inputs->size / 2);
+    int64_t limit = (int64_t)sign_bit(inputs->size / 2);
     return pack(inputs, -limit, limit - 1);
 }
 
 INLINE union vector pack_unsigned(const struct inputs *inputs) {
-    return pack(inputs, 0, size_mask(inputs->size / 2));
+    return pack(inputs, 0, (int64_t)size_mask(inputs->size / 2));
 }
 
 enum extension { ZERO_EXTEND, SIGN_EXTEND };

@@ -25,7 +25,8 @@ struct text {
 INLINE struct text text_of(const union vector *vector, unsigned size, bool is_signed) {
     struct text text = {.capacity = XMM_BYTES / size};
     for (unsigned i = 0; i < text.capacity; i++)
-        text.characters[i] = is_signed ? signed_lane(vector, size, i) : (int)lane(vector, size, i);
+        text.characters[i] =
+            is_signed ? (int)signed_lane(vector, size, i) : (int)lane(vector, size, i);
     while (text.length < text.capacity && text.characters[text.length])
         text.length++;
     return text;
@@ -131,7 +132,7 @@ static void compare_texts(struct interp *cpu, const struct instruction *instruct
 // Castagnoli's polynomial, least significant bit first, and its remainders for four bits at a time.
 #define CRC_BIT(crc) ((crc) >> 1 ^ ((crc) % 2 ? 0x82f63b78 : 0))
 #define CRC_NIBBLE(n) CRC_BIT(CRC_BIT(CRC_BIT(CRC_BIT(n))))
-#define CRC_ROW(n) CRC_NIBBLE(n), CRC_NIBBLE(n + 1), CRC_NIBBLE(n + 2), CRC_NIBBLE(n + 3)
+#define CRC_ROW(n) CRC_NIBBLE(n), CRC_NIBBLE((n) + 1), CRC_NIBBLE((n) + 2), CRC_NIBBLE((n) + 3)
 
 // An integer instruction, which works with the vector unit off.
 static void crc32(struct interp *cpu, const struct instruction *instruction) {

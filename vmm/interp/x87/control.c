@@ -90,7 +90,7 @@ static void store_environment(struct interp *cpu, const struct instruction *inst
     if (field_bytes(instruction) == 2) {
         for (size_t i = 1; i < ENVIRONMENT_FIELDS; i++)
             memcpy(image + 2 * i, image + 4 * i, 2);
-        memcpy(image + 2 * ENVIRONMENT_FIELDS, fpu->st, REGISTER_BYTES);
+        memcpy(image + sizeof(uint16_t) * ENVIRONMENT_FIELDS, fpu->st, REGISTER_BYTES);
     }
     store_bytes(cpu, address_of(cpu, instruction), image, instruction->operands[0].size);
     if (instruction->variant & WITH_REGISTERS)

@@ -110,7 +110,7 @@ static struct angle reduce(struct real x) {
     unsigned __int128 units = (unsigned __int128)x.significand
                               << (exponent_of(x) - 63 - UNIT_EXPONENT);
     uint64_t quadrants = units / half_pi + (units % half_pi > half_pi / 2);
-    quad rest = (__int128)(units - quadrants * half_pi);
+    quad rest = (quad)(__int128)(units - quadrants * half_pi);
     return is_negative(x) ? (struct angle){-quadrants, -rest, UNIT_EXPONENT}
                           : (struct angle){quadrants, rest, UNIT_EXPONENT};
 }

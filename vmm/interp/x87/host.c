@@ -105,6 +105,6 @@ CONVERSION(real_to_bcd, "fbstp")
 struct real real_from_bcd(const uint8_t bytes[REAL_BYTES]) {
     int64_t magnitude = 0;
     for (int i = REAL_BYTES - 2; i >= 0; i--)
-        magnitude = magnitude * 100 + (bytes[i] >> 4) * 10 + (bytes[i] & 15);
+        magnitude = magnitude * 100 + (bytes[i] >> 4) * INT64_C(10) + (bytes[i] & 15);
     return with_sign(real_from_host(magnitude), bytes[REAL_BYTES - 1] & 0x80);
 }

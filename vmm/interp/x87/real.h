@@ -109,7 +109,7 @@ static inline bool is_ordinary(struct real x) {
 
 // The floor of log2 |x|, for an ordinary x.
 static inline int exponent_of(struct real x) {
-    int biased = biased_exponent(x) ? biased_exponent(x) : 1;
+    int biased = biased_exponent(x) ? (int)biased_exponent(x) : 1;
     return biased - REAL_BIAS - __builtin_clzll(x.significand);
 }
 

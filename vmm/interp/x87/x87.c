@@ -66,7 +66,7 @@ static const struct x87_form *find_form(ZydisMnemonic mnemonic) {
     static const struct x87_form *const tables[] = {x87_transfer_forms, x87_arithmetic_forms,
                                                     x87_compare_forms, x87_function_forms,
                                                     x87_control_forms};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+    for (size_t i = 0; i < sizeof tables / sizeof(void *); i++)
         for (const struct x87_form *form = tables[i]; form->execute; form++)
             if (form->mnemonic == mnemonic)
                 return form;

@@ -8,7 +8,7 @@
 #include "vmm/interp/x87/real.h"
 
 // A handler finds the memory operand or the ST(i) of its encoding in `operands[0]`.
-struct x87_form {
+struct x87_form { // NOLINT(clang-analyzer-optin.performance.Padding): in the order of a table row
     ZydisMnemonic mnemonic;
     handler *execute;
     uint16_t variant;
