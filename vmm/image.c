@@ -22,20 +22,21 @@ static bool gather_program(struct image *image, const struct image_recipe *recip
     return true;
 }
 
-static void copy_part(struct image *image, struct buffer *to, const struct buffer *from) {
-    buffer_append(to, from->bytes, from->size);
-    image->digest = hash_extend(image->digest, from->bytes, from->size);
+static void digest_part(struct image *image, const struct buffer *part) {
+    image->digest = hash_extend(image->digest, part->bytes, part->size);
 }
 
+// What the boot needs goes from the recipe straight into the guest's memory, and is not kept.
 static void gather_linux(struct image *image, const struct linux_image *given) {
     struct linux_image *own = &image->linux_image;
     own->disk = tree_retain(image->store, given->disk);
     own->disk_bytes = given->disk_bytes;
-    copy_part(image, &own->kernel, &given->kernel);
-    copy_part(image, &own->initramfs, &given->initramfs);
-    copy_part(image, &own->command_line, &given->command_line);
+    buffer_append(&own->job, given->job.bytes, given->job.size);
+    digest_part(image, &given->kernel);
+    digest_part(image, &given->initramfs);
+    digest_part(image, &given->command_line);
     own->boot_digest = image->digest;
-    copy_part(image, &own->job, &given->job);
+    digest_part(image, &given->job);
     struct hash disk = tree_hash(image->store, own->disk);
     image->digest = hash_extend(image->digest, &disk, sizeof disk);
 }
@@ -69,12 +70,7 @@ void image_release(struct image *image) {
         executable_close(image->executable);
     files_free(&image->files);
     tree_release(image->store, image->linux_image.disk);
-    struct buffer *buffers[] = {&image->linux_image.kernel,
-                                &image->linux_image.initramfs,
-                                &image->linux_image.command_line,
-                                &image->linux_image.job,
-                                &image->notes,
-                                &image->arguments,
+    struct buffer *buffers[] = {&image->linux_image.job, &image->notes, &image->arguments,
                                 &image->tape.held};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);

@@ -1,9 +1,12 @@
 -- The boot cache. It is used only where it cannot show: for a machine that has not run, that nothing
 -- has been done to, and whose run would go through the whole boot anyway.
+local cache = require "dejavm.cache"
 local core = require "dejavm.core"
 local journal = require "dejavm.journal"
 
 local boot = {}
+
+local MOST_ENTRIES = 8
 
 ---Any other build of DejaVM might boot differently.
 ---@param identity table<string, any>
@@ -11,6 +14,19 @@ local boot = {}
 local function entry_name(identity)
   local executable <close> = assert(io.open("/proc/self/exe", "rb"))
   return "boot-" .. core.hash(identity.boot .. executable:read "a")
+end
+
+---Each kernel, size of memory and build of DejaVM has its own boot, so the oldest are dropped.
+local function drop_old_entries()
+  local entries = {}
+  for _, name in ipairs(core.list_directory(cache.directory()) or {}) do
+    local status = name:match "^boot%-" and core.file_status(cache.path(name))
+    entries[#entries + 1] = status and { path = cache.path(name), time = status.time } or nil
+  end
+  table.sort(entries, function(a, b) return a.time > b.time end)
+  for i = MOST_ENTRIES + 1, #entries do
+    os.remove(entries[i].path)
+  end
 end
 
 ---@param handle dejavm.core.Machine
@@ -41,7 +57,7 @@ function boot.skip(handle, limits)
   if not identity.boot or identity.leaks ~= 0 or limits.exit_limit or not is_untouched(handle) then
     return nil
   end
-  local path = require("dejavm.cache").prepare(entry_name(identity))
+  local path = cache.prepare(entry_name(identity))
   local has_limits = limits.instruction_limit or limits.deadline_ns < math.maxinteger
   local start = has_limits and handle:snapshot()
   local is_loaded = handle:load_boot(path)
@@ -60,6 +76,7 @@ function boot.skip(handle, limits)
       return stop
     end
     handle:save_boot(path) -- a cache that cannot be written only costs time
+    drop_old_entries()
   end
   if limits.boot then
     local time_ns, _, instructions = handle:clock()

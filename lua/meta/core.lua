@@ -165,15 +165,23 @@ function Machine:load_boot(path) end
 ---@return string? tail nil for a program guest
 function Machine:console() end
 
----@param address integer
----@return integer? position on the disk of a page with the same content
-function Machine:find_on_disk(address) end
+---@return table<string, integer> positions on the disk, by the hash of the page there
+function Machine:disk_pages() end
 
 ---@param start integer of the file on the disk
 ---@param size integer
----@param offset integer in the file
----@return dejavm.core.Place
-function Machine:locate_in_file(start, size, offset) end
+---@param offsets integer[] in the file
+---@return dejavm.core.Place[]
+function Machine:locate_in_file(start, size, offsets) end
+
+-- bind_profile.c
+
+---@return integer process our own id
+function core.note_translations() end
+
+---Those made since the last call.
+---@return { code: integer, size: integer, address: integer, page: string }[]
+function core.take_translations() end
 
 -- bind_snapshot.c
 

@@ -190,7 +190,8 @@ static void try_program(struct rig *rig, uint64_t number) {
 }
 
 static uint64_t setting(const char *name, uint64_t fallback) {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : fallback;
 }
 
 static void random_code_agrees(void **unused) {
@@ -199,6 +200,7 @@ static void random_code_agrees(void **unused) {
     if (!(rig->translations = translations_create())) {
         free(rig);
         skip(); // this host cannot run translated code
+        return;
     }
     rig->stream = setting("TEST_SEED", 1);
     rig->store = store_create();

@@ -208,7 +208,7 @@ static void access_page(struct interp *cpu, const struct access *access,
         return;
     }
     struct page_frame *frame = frames_get(&cpu->mmu.frames, translation.page);
-    if (access->is_store)
+    if (access->bytes && access->is_store)
         memcpy(mmu_prepare_write(cpu, frame, offset, access->size) + offset, access->bytes,
                access->size);
     else if (access->bytes)

@@ -151,8 +151,8 @@ static void add_range(struct boot_params *parameters, uint64_t start, uint64_t e
             (struct boot_e820_entry){start, end - start, type};
 }
 
-static void place_parameters(struct machine *machine, const struct kernel *kernel) {
-    const struct linux_image *image = &machine->image->linux_image;
+static void place_parameters(struct machine *machine, const struct linux_image *image,
+                             const struct kernel *kernel) {
     struct boot_params parameters = {
         .acpi_rsdp_addr = ACPI_ADDRESS,
         .hdr = {.boot_flag = 0xaa55,
@@ -211,14 +211,14 @@ static void place_acpi_tables(struct machine *machine) {
 }
 
 bool linux_load(struct machine *machine, const struct image_recipe *recipe, struct error *error) {
-    const struct linux_image *image = &machine->image->linux_image;
+    const struct linux_image *image = recipe->linux_image;
     struct kernel kernel = {.file = &image->kernel};
     uint64_t memory_bytes = recipe->memory_bytes / PAGE_BYTES * PAGE_BYTES;
     if (!examine_kernel(&kernel, error) || !check_sizes(image, &kernel, memory_bytes, error))
         return false;
     pc_reset(&machine->state.pc, memory_bytes);
     place_kernel(machine, &kernel);
-    place_parameters(machine, &kernel);
+    place_parameters(machine, image, &kernel);
     place_acpi_tables(machine);
     prepare_cpu(machine, kernel.header.e_entry);
     return true;

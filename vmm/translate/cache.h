@@ -49,5 +49,6 @@ void translations_link(struct translations *translations, struct translated_page
 void translations_publish(struct translated_page *page, unsigned offset, const uint8_t *code);
 
 static inline const uint8_t *translation_at(const struct translated_page *page, unsigned offset) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): half-size pointers keep the table in the cache
     return (const uint8_t *)(uintptr_t)page->entries[offset];
 }

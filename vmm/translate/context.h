@@ -21,6 +21,8 @@ static const uint8_t host_register_of[GPR_COUNT] = {
 
 enum { MAX_STEPS = 48 };
 
+enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80 }; // the second is every exception's mask
+
 // Ranges of stack up to 16, 64 and 256 bytes wide each have a limit on their offset in the page.
 enum { STACK_WIDTHS = 3 };
 #define STACK_WIDTH(class) (16 << 2 * (class))

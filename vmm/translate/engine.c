@@ -11,7 +11,7 @@ enum {
 
     FAILURES_BEFORE_UNGROUPING = 250, // most are plain misses in the TLB
     SIGNAL_STACK_BYTES = 128 << 10,
-    MXCSR_MASKS = 0x1f80,
+
 };
 
 struct soft {
@@ -111,7 +111,7 @@ static const uint8_t *find_code(struct soft *soft, uint64_t rip, unsigned bias) 
 // With an exception unmasked, an instruction could fault.
 static bool may_run_vectors(const struct interp *cpu) {
     return !(cpu->system->cr0 & (CR0_EM | CR0_TS)) && cpu->system->cr4 & CR4_OSFXSR &&
-           (cpu->registers->fpu.mxcsr & ~0xe07f) == MXCSR_MASKS;
+           (cpu->registers->fpu.mxcsr & MXCSR_DEFAULT) == MXCSR_DEFAULT;
 }
 
 static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t limit) {

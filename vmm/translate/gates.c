@@ -45,7 +45,13 @@ static void emit_leave(struct emitter *out) {
     uint8_t *skip = emit_jump(out, IF_UNEQUAL, NULL);
     move_vectors(out, OP_STORE_VECTOR, CONTEXT(vectors));
     emit(out, OP_MXCSR, STORE_MXCSR, CONTEXT(guest_mxcsr));
+    // Loading MXCSR is slow, and C code does not care about its exception flags.
+    emit(out, OP_LOAD, POINTER, CONTEXT(guest_mxcsr));
+    emit_arithmetic(out, 0, ALU_AND, in_register(POINTER), ~MXCSR_FLAGS);
+    emit_arithmetic(out, 0, ALU_CMP, in_register(POINTER), MXCSR_DEFAULT);
+    uint8_t *if_default = emit_jump(out, IF_EQUAL, NULL);
     emit(out, OP_MXCSR, LOAD_MXCSR, CONTEXT(host_mxcsr));
+    aim(if_default, out->at);
     aim(skip, out->at);
     emit_move(out, RSP, CONTEXT(host_stack));
     for (size_t i = COUNT_OF(kept_for_c); i-- > 0;)
@@ -59,7 +65,13 @@ static void emit_leave(struct emitter *out) {
 static void emit_load_vectors(struct emitter *out) {
     move_vectors(out, OP_LOAD_VECTOR, CALLERS(vectors));
     emit(out, OP_MXCSR, STORE_MXCSR, CALLERS(host_mxcsr));
+    emit(out, OP_LOAD, POINTER, CALLERS(host_mxcsr));
+    emit(out, OP_COMPARE_REGISTER, POINTER, CALLERS(guest_mxcsr));
+    uint8_t *if_same = emit_jump(out, IF_EQUAL, NULL);
     emit(out, OP_MXCSR, LOAD_MXCSR, CALLERS(guest_mxcsr));
+    aim(if_same, out->at);
+    emit(out, OP_STORE_IMMEDIATE, 0, CALLERS(host_mxcsr));
+    emit_number(out, MXCSR_DEFAULT, 4);
     emit_byte_arithmetic(out, ALU_ADD, CALLERS(vector_state), VECTORS_LOADED - VECTORS_IN_MEMORY);
     emit_short(out, OP_RETURN, 0);
 }

@@ -107,19 +107,36 @@ void emit_go_to(struct translator *translator, int64_t offset, size_t unused_ste
     emit_look_up(translator);
 }
 
+static void emit_taken_path(struct translator *translator) {
+    emit_go_to(translator, (int64_t)decoded_branch_target(&translator->step->decoded),
+               steps_from_here(translator) - 1);
+}
+
 // A branch backwards is likely to be taken, so its path is kept in line.
 void emit_branch_if(struct translator *translator) {
     const struct decoded *decoded = &translator->step->decoded;
-    unsigned condition = decoded->info.opcode & 15;
-    int64_t target = (int64_t)decoded_branch_target(decoded);
+    bool is_likely = (int64_t)decoded_branch_target(decoded) <= (int64_t)decoded->address;
     flags_before_step(translator);
-    bool is_likely = target <= (int64_t)decoded->address;
-    uint8_t *jump = emit_jump(translator->out, condition ^ is_likely, NULL);
-    struct detour detour =
-        begin_detour(translator, is_likely ? translator->out : &translator->translations->cold);
-    emit_go_to(translator, target, steps_from_here(translator) - 1);
-    const uint8_t *taken = end_detour(translator, &detour);
-    aim(jump, is_likely ? translator->out->at : taken);
+    uint8_t *jump = emit_jump(translator->out, (decoded->info.opcode & 15) ^ is_likely, NULL);
+    struct flag_state flags = translator->flags;
+    if (!is_likely) {
+        translator->side_exits[translator->side_exit_count++] =
+            (struct side_exit){translator->step, flags, jump};
+        return;
+    }
+    emit_taken_path(translator);
+    translator->flags = flags;
+    aim(jump, translator->out->at);
+}
+
+void emit_side_exits(struct translator *translator) {
+    for (size_t i = 0; i < translator->side_exit_count; i++) {
+        const struct side_exit *exit = &translator->side_exits[i];
+        translator->step = exit->step;
+        translator->flags = exit->flags;
+        aim(exit->jump_end, translator->out->at);
+        emit_taken_path(translator);
+    }
 }
 
 // It is the branch that faults if its target is not canonical.

@@ -143,6 +143,7 @@ void translate(struct translations *translations, struct translated_page *page, 
     translator.flags = (struct flag_state){.in_context = true};
     translator.step = plan->steps;
     translator.way_out = NULL;
+    translator.side_exit_count = 0;
     translations->hot.at += -(uintptr_t)translations->hot.at % ALIGNMENT;
     translations->made++;
     translations_publish(page, offset, translations->hot.at);
@@ -157,4 +158,5 @@ void translate(struct translations *translations, struct translated_page *page, 
     } else if (plan->steps[plan->count - 1].action < ACTION_JUMP) {
         emit_go_to(&translator, plan->end, 0);
     }
+    emit_side_exits(&translator);
 }

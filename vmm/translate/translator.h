@@ -21,6 +21,14 @@ struct translator {
     const struct step *step;
     struct emitter *out;
     struct flag_state flags;
+    // Branches that are not likely to be taken. Their paths follow the translation.
+    struct side_exit {
+        const struct step *step;
+        struct flag_state flags;
+        uint8_t *jump_end;
+    } side_exits[MAX_STEPS];
+    size_t side_exit_count;
+
     const uint8_t *way_out; // to the interpreter, before the present step; made when first needed
 };
 
@@ -56,6 +64,7 @@ void prepare_way_out(struct translator *translator);
 void emit_leaving(struct translator *translator, enum leaving why, int64_t offset);
 void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps);
 void emit_branch_if(struct translator *translator);
+void emit_side_exits(struct translator *translator);
 void emit_jump_or_call(struct translator *translator);
 void emit_return(struct translator *translator);
 

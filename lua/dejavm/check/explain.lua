@@ -52,7 +52,8 @@ local SCHEDULER = "The scheduler chose another thread or time slice at this inst
 -- By the start of a field's name.
 local field_causes = {
   { "^current$", SCHEDULER }, { "^slice_end_ns$", SCHEDULER },
-  { "^apic%.", "The timer's interrupt is due at a different instruction in each run: it follows the host, not virtual time." },
+  { "^apic%.", "The timer's interrupt is due at a different instruction in each run: it follows the host, "
+    .. "not virtual time." },
 }
 
 ---@param place table

@@ -40,7 +40,7 @@ local function move(stride, index, patience_ns)
     local stop = handle:run { instruction_limit = select(3, handle:clock()) + stride }
     return stop.reason == "instructions" and "moved" or "ended"
   elseif stride ~= "exit" then
-    return handle:probe(stride, patience_ns)
+    return handle:probe(stride --[[@as string]], patience_ns)
   elseif index % 2 == 1 then -- an exit is two moves: reaching it, and serving it
     local outcome = handle:probe("exit", patience_ns)
     return outcome == "at exit" and "moved" or outcome

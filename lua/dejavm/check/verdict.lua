@@ -14,6 +14,7 @@ local verdict = {}
 
 local LIMITS = "A difference that heals between two checkpoints, or that these runs happened to share, is not seen.\n"
 
+local EARLIER = "An earlier difference that healed before a checkpoint would not be seen.\n"
 local EXACT_LIMITS = "Every instruction was compared. A difference that these runs happened to share is not seen.\n"
 
 ---@param log string[]
@@ -71,7 +72,7 @@ function verdict.text(result)
       .. (row.b or "-") .. (i == #rows and "\n" or "")
   end
   return table.concat(lines, "\n") .. "\n" .. found.cause .. "\n"
-    .. (found.rip and not result.exact and "An earlier difference that healed before a checkpoint would not be seen.\n" or "")
+    .. (found.rip and not result.exact and EARLIER or "")
 end
 
 ---@param result dejavm.CheckResult
@@ -82,7 +83,8 @@ function verdict.report(result)
     deterministic = not found, runs = result.runs,
     divergence = null(found and {
       kind = found.kind, instruction = null(found.instruction), rip = null(found.rip), text = null(found.text),
-      object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object), line = null(found.line), cause = found.cause,
+      object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object),
+      line = null(found.line), cause = found.cause,
       thread = null(found.thread), time_ns = null(found.time_ns), registers = found.registers or {},
       memory = found.memory or {}, fields = found.fields or {},
     }),
