@@ -6,6 +6,8 @@ BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-
     libdw-dev libzstd-dev libarchive-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl sqlite3 xz-utils python3 openssl stress-ng golang-go"
 EXPERIMENT_PACKAGES="hyperfine"
+PEER_PACKAGES="qemu-system-x86 qemu-utils"
+WORKLOAD_PACKAGES="xz-utils gdb lua5.4 sqlite3 python3 perl vorbis-tools"
 
 caller=$PWD
 CDPATH='' cd -- "$(dirname -- "$(readlink -f -- "$0")")"
@@ -70,7 +72,11 @@ test)
     ;;
 *)
     [ -f "experiments/$name/main.lua" ] || refuse "there is no command or experiment '$name'"
-    build "$EXPERIMENT_PACKAGES" experiments
+    case $name in
+    cpu-speed) build "$EXPERIMENT_PACKAGES $PEER_PACKAGES $WORKLOAD_PACKAGES" experiments ;;
+    snapshot-cost) build "$PEER_PACKAGES" experiments ;;
+    *) build "$EXPERIMENT_PACKAGES" experiments ;;
+    esac
     # A relative --out is relative to where the user stands, not to the checkout.
     previous=
     for word; do

@@ -80,15 +80,27 @@ static uint64_t calls(uint64_t work) {
     return work;
 }
 
+// For the checker to find: with --leak rdrand, a difference after all the work.
+static uint64_t leak(uint64_t work) {
+    for (uint64_t i = 0; i < work; i++) {
+        volatile uint64_t unit = 1;
+        unit = collatz(unit);
+    }
+    uint64_t number;
+    __asm__ volatile("rdrand %0" : "=r"(number) : : "cc");
+    return number;
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         uint64_t (*run)(uint64_t work);
     } kinds[] = {{"collatz", collatz}, {"mandelbrot", mandelbrot}, {"stream", stream},
-                 {"chase", chase},     {"touch", touch},           {"calls", calls}};
+                 {"chase", chase},     {"touch", touch},           {"calls", calls},
+                 {"leak", leak}};
     for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof *kinds; i++)
         if (strcmp(argv[1], kinds[i].name) == 0)
             return printf("%" PRIu64 "\n", kinds[i].run(strtoull(argv[2], NULL, 10))) < 0;
-    fputs("usage: guest collatz|mandelbrot|stream|chase|touch|calls WORK\n", stderr);
+    fputs("usage: guest collatz|mandelbrot|stream|chase|touch|calls|leak WORK\n", stderr);
     return 2;
 }

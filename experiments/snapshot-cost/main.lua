@@ -1,4 +1,5 @@
 -- What does a snapshot cost, in time and in memory? docs/experiments.md has the method.
+local core = require "dejavm.core"
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local workload = require "workload"
@@ -11,6 +12,8 @@ local counts = lab.quick and { 1, 16, 256, 4096 } or { 1, 4, 16, 64, 256, 1024, 
 local largest = lab.quick and "256M" or "4G"
 local seconds = lab.quick and 0.02 or 0.1 -- for each case
 local patterns = { "clustered", "scattered" }
+local engines = lab.engine ~= "auto" and { lab.engine } or core.kvm_tracking() and { "soft", "kvm" } or { "soft" }
+local cheaper_than_fork = { kvm = 300, soft = 2000 }
 local rows, stamp = {}, 0
 
 ---Forking and copying everything are slow, so they get only the cases that the figure and the targets use.
@@ -58,11 +61,12 @@ local function record(case, measured)
 end
 
 ---@param guest snapshot_cost.Guest
-local function measure_dejavm(guest)
-  local vm <close> = workload.start(guest)
+---@param engine string
+local function measure_dejavm(guest, engine)
+  local vm <close> = workload.start(guest, engine)
   local base <close> = vm:snapshot()
   local base_bytes = dejavm.store_stats().bytes
-  for _, case in ipairs(cases(guest, "dejavm")) do
+  for _, case in ipairs(cases(guest, engine)) do
     record(case, experiment.sample(function()
       stamp = stamp + 1
       local began = now()
@@ -110,19 +114,22 @@ local function find(method, guest, pattern, pages)
   return experiment.select(rows, { method = method, guest = guest, pattern = pattern, pages = pages })[1]
 end
 
-local function report_cycles()
+---@param engine string
+local function report_cycles(engine)
   local function cycle(method, guest, pattern) return find(method, guest, pattern, 16).cycle_s.median end
   for _, pattern in ipairs(patterns) do
-    local ours = cycle("dejavm", largest, pattern)
-    experiment.target(("cycle of 16 %s pages, %s against 64M"):format(pattern, largest),
-      ours / cycle("dejavm", "64M", pattern), { at_most = 1.5 })
+    local ours = cycle(engine, largest, pattern)
+    experiment.target(("%s, cycle of 16 %s pages, %s against 64M"):format(engine, pattern, largest),
+      ours / cycle(engine, "64M", pattern), { at_most = 1.5 })
+    local least = not lab.quick and cheaper_than_fork[engine]
     experiment.target(("fork() against that cycle (%.0f µs), at %s"):format(ours * 1e6, largest),
-      cycle("fork", largest, pattern) / ours, not lab.quick and { at_least = 300 } or nil)
+      cycle("fork", largest, pattern) / ours, least and { at_least = least } or nil)
   end
 end
 
-local function report_floor()
-  print("\nA snapshot against copying and hashing its pages (target: at most 3x; * misses it)")
+---@param engine string
+local function report_floor(engine)
+  print(("\nA snapshot on %s against copying and hashing its pages (target: at most 3x; * misses it)"):format(engine))
   local line = ("%-22s"):format "changed pages"
   for _, pages in ipairs(counts) do
     line = line .. ("%6d "):format(pages)
@@ -131,7 +138,7 @@ local function report_floor()
   for _, guest in ipairs(guests) do
     for _, pattern in ipairs(patterns) do
       line = ("%-22s"):format(guest.name .. " " .. pattern)
-      for _, row in ipairs(experiment.select(rows, { method = "dejavm", guest = guest.name, pattern = pattern })) do
+      for _, row in ipairs(experiment.select(rows, { method = engine, guest = guest.name, pattern = pattern })) do
         row.floor_ratio = row.snapshot_s.median / find("floor", guest.name, pattern, row.pages).snapshot_s.median
         line = line .. ("%6.1f%s"):format(row.floor_ratio, row.floor_ratio > 3 and "*" or " ")
       end
@@ -142,15 +149,24 @@ end
 
 for _, guest in ipairs(guests) do
   io.stderr:write("measuring a guest of ", guest.name, "\n")
-  measure_dejavm(guest)
+  for _, engine in ipairs(engines) do
+    measure_dejavm(guest, engine)
+  end
   measure_baselines(guest)
 end
-report_cycles()
+for _, engine in ipairs(engines) do
+  report_cycles(engine)
+end
 require "siblings" (lab)
-report_floor()
+if not lab.quick then -- which the tour uses, and which must not need a kernel
+  require "linux" (lab)
+end
+for _, engine in ipairs(engines) do
+  report_floor(engine)
+end
 lab:save("snapshot-cost", rows, {
   "guest", "guest_bytes", "pattern", "pages", "method", "rounds", "snapshot_s", "restore_s", "cycle_s", "bytes",
   "floor_ratio",
 })
-lab:plot("snapshot-cost", { largest = largest })
-lab:sketch("snapshot-cost", "sketch", { largest = largest })
+lab:plot("snapshot-cost", { largest = largest, engines = table.concat(engines, " ") })
+lab:sketch("snapshot-cost", "sketch", { largest = largest, engine = engines[1] })

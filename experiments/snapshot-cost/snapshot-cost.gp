@@ -2,13 +2,17 @@ set terminal pngcairo size 1560,1040 font "sans,11" noenhanced
 set multiplot layout 2,3 margins 0.06, 0.97, 0.13, 0.95 spacing 0.07, 0.12
 
 # One colour and one point shape for each method, in all panels.
-methods = "dejavm counts copy fork floor"
-array names[5] = ["DejaVM", "per-page reference counts", "full copy", "fork()", "copy and hash (the floor)"]
+methods = word(engines, 1)." counts copy fork floor ".word(engines, 2)
+array names[6] = ["DejaVM ".word(engines, 1), "per-page counts", "full copy", "fork()", \
+    "floor: copy, hash", "DejaVM ".word(engines, 2)]
+set linetype 6 lc rgb "#cc79a7" lw 2 pt 11
+ours = words(engines) > 1 ? "1 6" : "1"
 chosen(m, pattern) = is("method", word(methods, m)) && is("pattern", pattern)
 by_pages(m, pattern) = chosen(m, pattern) && is("guest", largest) ? column("pages") : NaN
 times = '("1 µs" 1e-6, "10 µs" 1e-5, "100 µs" 1e-4, "1 ms" 1e-3, "10 ms" 1e-2, "100 ms" 0.1, "1 s" 1, "10 s" 10)'
-curves = 'for [m=1:last] data using (by_pages(m, "scattered")):y:y."_q1":y."_q3" with yerrorlines lt m notitle, \
-    data using (by_pages(1, "clustered")):y with linespoints lt 1 dt 2 pt 6 notitle'
+curves = 'for [m in ours.others] data using (by_pages(m + 0, "scattered")):y:y."_q1":y."_q3" \
+    with yerrorlines lt m + 0 notitle, \
+    for [m in ours] data using (by_pages(m + 0, "clustered")):y with linespoints lt m + 0 dt 2 pt 6 notitle'
 
 set logscale xy
 set xlabel "changed pages"
@@ -18,14 +22,14 @@ set ytics @times
 set yrange [1e-7:3]
 
 set title "(a) Snapshot, guest of ".largest
-set key at screen 0.52, 0.035 center vertical maxrows 1 Left reverse width -3
-y = "snapshot_s"; last = 5
-plot @curves, for [m=1:5] keyentry with linespoints lt m title names[m], \
-    keyentry with linespoints lt 1 dt 2 pt 6 title "DejaVM, clustered"
+set key at screen 0.52, 0.035 center vertical maxrows 1 Left reverse width 0
+y = "snapshot_s"; others = " 2 3 4 5"
+plot @curves, for [m in ours.others] keyentry with linespoints lt m + 0 title names[m + 0], \
+    keyentry with linespoints lc "black" dt 2 pt 6 title "clustered"
 unset key
 
 set title "(b) Restore, guest of ".largest
-y = "restore_s"; last = 4
+y = "restore_s"; others = " 2 3 4"
 plot @curves
 
 set title "(c) Held by one snapshot, guest of ".largest
@@ -36,8 +40,8 @@ plot for [m in "1 2 3 5"] data using (by_pages(m + 0, "scattered")):"bytes" with
 
 set title "(d) Run, snapshot, restore and delete, guest of ".largest
 set ytics @times
-set yrange [1e-5:10]
-y = "cycle_s"; last = 4
+set yrange [1e-6:10]
+y = "cycle_s"; others = " 2 3 4"
 plot @curves
 
 set title "(e) The same cycle with 16 pages, by guest size"
@@ -46,7 +50,7 @@ set xrange [2.**25.5:2.**35.8]
 set xtics ("64M" 2.**26, "256M" 2.**28, "1G" 2.**30, "4G" 2.**32, "32G sparse" 2.**35)
 by_size(m, sparse) = chosen(m, "scattered") && column("pages") == 16 \
     && (strstrt(strcol("guest"), "sparse") > 0) == sparse ? column("guest_bytes") : NaN
-plot for [sparse=0:(largest eq "4G")] for [m in sparse ? "1 2 4" : "1 2 3 4"] \
+plot for [sparse=0:(largest eq "4G")] for [m in ours.(sparse ? " 2 4" : " 2 3 4")] \
     data using (by_size(m + 0, sparse)):y:y."_q1":y."_q3" with yerrorlines lt m + 0
 
 set title "(f) DejaVM's snapshot against the floor, all guests"
@@ -56,8 +60,9 @@ set xtics (1, 16, 256, 4096, 65536)
 set yrange [0.7:150]
 set ytics ("1x" 1, "2x" 2, "3x" 3, "5x" 5, "10x" 10, "30x" 30, "100x" 100)
 set key inside top right vertical maxrows auto width 0
-ratio(pattern) = chosen(1, pattern) ? column("floor_ratio") : NaN
-plot data using (column("pages") * 1.12):(ratio("scattered")) with points lt 1 title "scattered", \
-    data using (column("pages") / 1.12):(ratio("clustered")) with points lt 1 pt 6 title "clustered", \
+ratio(m, pattern) = chosen(m, pattern) ? column("floor_ratio") : NaN
+beside(m) = column("pages") * (m == 1 ? 0.85 : 1.15)
+plot for [m in ours] data using (beside(m + 0)):(ratio(m + 0, "scattered")) with points lt m + 0 notitle, \
+    for [m in ours] data using (beside(m + 0)):(ratio(m + 0, "clustered")) with points lt m + 0 pt 6 notitle, \
     3 with lines lc "black" lw 1 title "target"
 unset multiplot

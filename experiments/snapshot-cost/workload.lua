@@ -17,11 +17,12 @@ end
 
 ---A machine that has filled its memory.
 ---@param guest snapshot_cost.Guest
+---@param engine? string
 ---@return dejavm.Machine
-function workload.start(guest)
+function workload.start(guest, engine)
   local vm = dejavm.machine {
     program = "build/experiments/snapshot-cost/guest", memory = guest.pages * 4096 + dejavm.size "16M",
-    args = { tostring(guest.pages), tostring(guest.stride) },
+    args = { tostring(guest.pages), tostring(guest.stride) }, engine = engine,
   }
   assert(vm:run { mark = "idle" }.reason == "mark", "the guest cannot fill its memory")
   return vm

@@ -1,0 +1,21 @@
+set title "Programs inside Linux, boot excluded (dashed: the target of 3x for the mean)"
+set ylabel "time / native time"
+set logscale y
+set yrange [0.7:*]
+set ytics ("1x" 1, "2x" 2, "3x" 3, "5x" 5, "10x" 10, "20x" 20, "50x" 50, "100x" 100, "200x" 200)
+set offsets 0.3, 0.3, 0, 0
+set xtics scale 0
+set grid noxtics
+set key below
+set boxwidth 0.2
+set style fill solid noborder
+set arrow from graph 0, first 3 to graph 1, first 3 nohead dt 2 back
+systems = "soft qemu qemu-icount interp"
+array names[4] = ["DejaVM soft", "QEMU", "QEMU icount", "DejaVM interp"]
+array colours[4] = [1, 3, 2, 5]
+place(s) = is("system", word(systems, s)) ? column("number") + (s - 2.5) * 0.21 : NaN
+label(ratio) = sprintf(ratio < 9.95 ? "%.1f" : "%.0f", ratio)
+plot for [s=1:4] data using (place(s)):"ratio" with boxes lt colours[s] title names[s], \
+    data using (place(1)):"ratio":"ratio_q1":"ratio_q3" with yerrorbars lc "black" lw 1 pt 0 notitle, \
+    for [s=1:4] data using (place(s)):"ratio_q3":(label(column("ratio"))) with labels font ",9" offset 0, 0.6 notitle, \
+    data using "number":(1):xtic(strcol("workload")) with dots lc "white" notitle

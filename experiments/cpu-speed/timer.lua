@@ -1,0 +1,58 @@
+-- Times one whole command with hyperfine.
+local experiment = require "dejavm.experiment"
+local json = require "dkjson"
+
+local timer = {}
+
+timer.WORK = "build/experiments/cpu-speed"
+
+local TIMINGS, OUTPUT, REPORT = timer.WORK .. "/timings.json", timer.WORK .. "/output", timer.WORK .. "/report.json"
+
+---@param path string
+---@return table
+local function read_json(path)
+  local file <close> = assert(io.open(path))
+  return (json.decode(file:read "a"))
+end
+
+---@class cpu_speed.Timing
+---@field seconds number
+---@field cpu_s number user and system time, with the children's
+---@field digest string the MD5 of the output
+
+---@param words (string|number)[]
+---@param status? integer that it must end with; 0 by default
+---@return cpu_speed.Timing
+function timer.run(words, status)
+  experiment.command {
+    "hyperfine", "--shell=none", "--style=none", "--runs=1",
+    "--ignore-failure", "--output", OUTPUT, "--export-json", TIMINGS, experiment.quote(words),
+  }
+  local result = read_json(TIMINGS).results[1]
+  assert(result.exit_codes[1] == (status or 0),
+    ("%s ended with status %s"):format(experiment.quote(words), result.exit_codes[1]))
+  local digest = experiment.command { "md5sum", OUTPUT }:match "%x+"
+  return { seconds = result.median, cpu_s = result.user + result.system, digest = digest }
+end
+
+---@param ... (string|number)[]
+---@return (string|number)[] words `build/dejavm` and then those of each list
+function timer.dejavm(...)
+  local words = { "build/dejavm" }
+  for _, list in ipairs { ... } do
+    table.move(list, 1, #list, #words + 1, words)
+  end
+  return words
+end
+
+---Runs `dejavm` with --report. That hashes the last state, so it is not for the runs whose time counts.
+---@param words (string|number)[] from timer.dejavm
+---@param status? integer
+---@return table report
+---@return cpu_speed.Timing
+function timer.report(words, status)
+  local timing = timer.run(table.move(words, 3, #words, 5, { words[1], words[2], "--report", REPORT }), status)
+  return read_json(REPORT), timing
+end
+
+return timer

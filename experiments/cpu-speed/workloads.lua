@@ -1,0 +1,92 @@
+-- The programs that run inside Linux: Debian's own, each as one line for BusyBox's shell.
+local experiment = require "dejavm.experiment"
+local timer = require "timer"
+
+local workloads = {}
+
+local SHARED, GDB, GDB_BYTES = "../shared/workloads", "/usr/bin/gdb", 6000000
+
+---@class cpu_speed.Workload
+---@field name string
+---@field script string
+---@field with string[] its programs and files
+---@field memory? string
+---@field shared? boolean one of the four standard workloads
+---@field forks? boolean mostly the kernel's work, so left out of the user-mode means
+
+---@param name string
+---@param bytes integer
+---@return string path of a copy of the start of gdb
+local function excerpt(name, bytes)
+  local path = timer.WORK .. "/" .. name
+  local source <close> = assert(io.open(GDB, "rb"))
+  local copy <close> = assert(io.open(path, "wb"))
+  assert(copy:write(source:read(bytes)))
+  return path
+end
+
+---@param list cpu_speed.Workload[]
+---@param scale number
+local function add_standard(list, scale)
+  local input = excerpt("xz-input", math.floor(GDB_BYTES * scale))
+  list[#list + 1] = { name = "xz", script = "/usr/bin/xz -3 -T1 -c " .. input, with = { "/usr/bin/xz", input } }
+  if not io.open(SHARED .. "/README.md") then
+    print(("skipped lua and sqlite: their scripts are not part of DejaVM, and %s is not there"):format(SHARED))
+  elseif scale < 1 then
+    print "skipped lua and sqlite: they have no quick size"
+  else
+    local directory = experiment.command { "realpath", SHARED }:match "[^\n]+"
+    local lua, sql = directory .. "/sort-fib.lua", directory .. "/index.sql"
+    list[#list + 1] = {
+      name = "lua", script = experiment.quote { "/usr/bin/lua5.4", lua }, with = { "/usr/bin/lua5.4", lua },
+    }
+    list[#list + 1] = {
+      name = "sqlite", script = "/usr/bin/sqlite3 :memory: <" .. experiment.quote { sql },
+      with = { "/usr/bin/sqlite3", sql },
+    }
+  end
+  list[#list + 1] = {
+    name = "fork", forks = true, with = {},
+    script = ("i=0; while [ $i -lt %.0f ]; do /bin/busybox true; i=$((i + 1)); done; echo $i"):format(1000 * scale),
+  }
+  for _, workload in ipairs(list) do
+    workload.shared = true
+  end
+end
+
+---@param quick boolean
+---@return cpu_speed.Workload[]
+function workloads.list(quick)
+  local list, scale = {}, quick and 0.05 or 1
+  add_standard(list, scale)
+  local source, sound = "experiments/cpu-speed/guest.c", excerpt("sound", math.floor(2400000 * scale))
+  local words, probe = "experiments/cpu-speed/words.py", "experiments/cpu-speed/probe.pl"
+  return table.move({
+    {
+      name = "gcc", with = { "/usr/bin/gcc", source },
+      script = ("/usr/bin/gcc %s -S -o - %s"):format(quick and "-O0" or "-O3 -funroll-loops", source),
+    },
+    {
+      name = "python", with = { "/usr/bin/python3", words },
+      script = ("/usr/bin/python3 -S %s %.0f"):format(words, 250000 * scale),
+    },
+    { name = "oggenc", with = { "/usr/bin/oggenc", sound }, script = "/usr/bin/oggenc -Qr -s 1 -o - " .. sound },
+    {
+      name = "perl-1.1G", with = { "/usr/bin/perl", probe }, memory = "2G",
+      script = ("/usr/bin/perl %s %.0f %.0f"):format(probe, 1126 * scale, 400000 * scale),
+    },
+  }, 1, 4, #list + 1, list)
+end
+
+---@param workload cpu_speed.Workload
+---@param script? string in place of the workload's, on the same files
+---@return string[] words for `dejavm run` or `dejavm check`
+function workloads.arguments(workload, script)
+  local words = { "--linux", "--memory", workload.memory or "512M" }
+  for _, path in ipairs(workload.with) do
+    table.move({ "--with", path }, 1, 2, #words + 1, words)
+  end
+  return table.move({ "--", "busybox", "sh", "-c", script or workload.script }, 1, 5, #words + 1, words)
+end
+
+return workloads
