@@ -22,9 +22,13 @@ for (@guests) {
     my ($name, $options, $source) = @$_;
     my $result = dejavm('run', script(<<~"LUA"));
         local vm = dejavm.machine{ $options }
-        print(vm:run().reason, vm:image(), vm:hash().state)
+        local reference = dejavm.machine{ $options, engine = "interp", cold = true }
+        reference:run()
+        print(vm:run().reason, vm:image(), vm:hash().state, reference:hash().state)
         LUA
-    my ($image, $state) = $result->{out} =~ /^exit\t(\w+)\t(\w+)$/ or die "$name: $result->{out}$result->{err}";
+    my ($image, $state, $reference) = $result->{out} =~ /^exit\t(\w+)\t(\w+)\t(\w+)$/
+        or die "$name: $result->{out}$result->{err}";
+    is $state, $reference, "$name: the default engine agrees with the interpreter";
     $text .= "$name $image $state\n";
 SKIP: {
         skip 'regenerating', 1 if $ENV{TEST_REGENERATE};
