@@ -213,12 +213,18 @@ static int start_folding(lua_State *lua) {
     return 0;
 }
 
+static int translate_all(lua_State *lua) {
+    check_machine(lua, 1)->engine->translates_all = true;
+    return 0;
+}
+
 void bind_machine(lua_State *lua) {
     static const luaL_Reg methods[] = {{"close", close_machine},
                                        {"run", run_machine},
                                        {"enter", enter},
                                        {"probe", probe},
                                        {"start_folding", start_folding},
+                                       {"translate_all", translate_all},
                                        {0}};
     define_class(lua, MACHINE_CLASS, methods);
     lua_pushcfunction(lua, create);

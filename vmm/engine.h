@@ -47,6 +47,7 @@ struct engine {
     struct engine_hooks hooks;
     uint64_t
         *fold; // if set, an engine that counts mixes the registers into it after each instruction
+    bool translates_all; // an engine that translates does so even for cold code and short runs
     bool has_untracked_writes; // set by whoever makes them
 };
 

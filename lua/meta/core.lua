@@ -95,6 +95,9 @@ function Machine:probe(stride, patience_ns) end
 
 function Machine:start_folding() end
 
+---Has the soft engine translate even cold code and the last instructions of a run.
+function Machine:translate_all() end
+
 -- bind_inspection.c
 
 ---@return integer time_ns

@@ -2,12 +2,14 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/interp/interp.h"
+#include "vmm/translate/soft.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 struct interpreter {
     struct store *store;
+    struct translations *translations;
     struct engine *engine;
     struct regions regions;
     struct cpu cpu;
@@ -28,14 +30,19 @@ static void ignore_count(void *context, uint64_t instructions) {
     (void)context, (void)instructions;
 }
 
-struct interpreter *interpreter_create(void) {
+struct interpreter *interpreter_create(bool translates) {
     struct interpreter *interpreter = allocate(sizeof *interpreter);
     struct regions *regions = &interpreter->regions;
     regions_set(regions, CODE_START, CODE_START + PAGE_BYTES, REGION_MAPPED | RIGHTS_ALL);
     regions_set(regions, DATA_START, READ_ONLY_START, REGION_MAPPED | RIGHT_READ | RIGHT_WRITE);
     regions_set(regions, READ_ONLY_START, DATA_END, REGION_MAPPED | RIGHT_READ);
     interpreter->store = store_create();
-    interpreter->engine = interp_engine_create(interpreter->store, &interpreter->ticks);
+    interpreter->translations = translates ? translations_create() : NULL;
+    interpreter->engine =
+        translates
+            ? soft_engine_create(interpreter->translations, interpreter->store, &interpreter->ticks)
+            : interp_engine_create(interpreter->store, &interpreter->ticks);
+    interpreter->engine->translates_all = true;
     interpreter->engine->regions = regions;
     interpreter->engine->hooks = (struct engine_hooks){
         .narrow_rights = keep_rights, .interrupted = carry_on, .count = ignore_count};
@@ -44,6 +51,8 @@ struct interpreter *interpreter_create(void) {
 
 void interpreter_destroy(struct interpreter *interpreter) {
     interpreter->engine->operations->destroy(interpreter->engine);
+    if (interpreter->translations)
+        translations_destroy(interpreter->translations);
     store_destroy(interpreter->store);
     free(interpreter);
 }
@@ -55,6 +64,8 @@ static void load_memory(struct engine *engine, const struct trial *trial) {
     for (uint64_t at = 0; at < DATA_BYTES; at += PAGE_BYTES)
         memcpy(engine->operations->write_page(engine, (DATA_START + at) / PAGE_BYTES, true),
                trial->before.data + at, PAGE_BYTES);
+    // Translated code leaves what is not in the TLB to the interpreter.
+    engine->operations->demand(engine, DATA_START, DATA_BYTES, RIGHT_READ);
 }
 
 static void load_registers(struct cpu *cpu, const struct trial *trial) {

@@ -1,9 +1,9 @@
-// Runs a trial on the `interp` engine, as a program guest.
+// Runs a trial on the `interp` engine or the `soft` engine, as a program guest.
 #pragma once
 
 #include "t/differential/trial.h"
 
-struct interpreter *interpreter_create(void);
+struct interpreter *interpreter_create(bool translates);
 void interpreter_destroy(struct interpreter *interpreter);
 void interpreter_run(struct interpreter *interpreter, const struct trial *trial,
                      struct snapshot *after);

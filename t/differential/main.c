@@ -1,5 +1,5 @@
 // The differential test: every user-mode instruction form of the model, on the host's CPU and on
-// the interpreter. It prints TAP, a line for each mnemonic.
+// the interpreter and the translator. It prints TAP, a line for each mnemonic.
 //
 // Each form runs the same number of rounds, and a trial depends only on the seed, the form and the
 // round, so one mismatch can be repeated alone.
@@ -24,10 +24,10 @@ struct test {
     uint64_t cases, seed, first_round, rounds, shown;
     unsigned points, failed_points;
     uint64_t trials, faults;
-    struct interpreter *interpreter;
+    struct interpreter *interpreter, *translator;
     uint8_t background[DATA_BYTES];
     struct trial trial;
-    struct snapshot native, interpreted;
+    struct snapshot native, interpreted, translated;
 };
 
 static _Noreturn void usage(const char *program) {
@@ -103,6 +103,13 @@ static bool run_trial(struct test *test, const struct form *form, uint64_t round
     }
     native_run(&test->trial, &test->native);
     interpreter_run(test->interpreter, &test->trial, &test->interpreted);
+    interpreter_run(test->translator, &test->trial, &test->translated);
+    if (!snapshots_equal(&test->translated,
+                         &test->interpreted)) { // nothing is undefined between these
+        printf("# the translator, shown as native below, differs from the interpreter\n");
+        test->native = test->translated;
+        return false;
+    }
     forgive_undefined(&test->trial, &test->native, &test->interpreted);
     test->trials++;
     test->faults += test->native.vector != NO_EXCEPTION;
@@ -187,7 +194,8 @@ int main(int count, char **arguments) {
     uint64_t stream = random_stream(test.seed, "background");
     random_fill(&stream, test.background, sizeof test.background);
     test.trial.fs_base = native_prepare();
-    test.interpreter = interpreter_create();
+    test.interpreter = interpreter_create(false);
+    test.translator = interpreter_create(true);
     struct forms forms = forms_enumerate();
     if (!test.only) {
         print_point(&test, every_mnemonic_is_known(&forms), "every mnemonic is accounted for");
@@ -199,5 +207,6 @@ int main(int count, char **arguments) {
     printf("1..%u\n", test.points);
     forms_free(&forms);
     interpreter_destroy(test.interpreter);
+    interpreter_destroy(test.translator);
     return test.failed_points ? EXIT_FAILURE : EXIT_SUCCESS;
 }

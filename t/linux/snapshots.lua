@@ -26,7 +26,7 @@ end
 
 local uninterrupted = start { cold = true }
 local expected = finish(uninterrupted)
-local boot, total = start {}:run { boot = true }.instructions, expected.stop.instructions
+local boot, total = assert(start {}:run { boot = true }.instructions), expected.stop.instructions
 print(("# %d instructions, %d of them the boot; hash %s"):format(total, boot, expected.hash.state))
 
 -- Each stretch is run by a fresh machine from the snapshot before it, and must reach the state of one

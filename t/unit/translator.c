@@ -217,6 +217,7 @@ static void random_code_agrees(void **unused) {
             uint64_t data[DATA_BYTES / 8];
             for (size_t i = 0; i < COUNT_OF(data); i++)
                 data[i] = draw_value(rig);
+            rig->engines[0]->translates_all = below(rig, 4) == 0;
             write_both(rig, DATA, (uint8_t *)data, sizeof data);
             regions_set(&rig->regions, CODE, CODE + CODE_BYTES,
                         REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE |

@@ -59,7 +59,7 @@ static void follow_epoch(struct soft *soft) {
 static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     struct interp *cpu = &soft->context.cpu;
     struct page_frame *frame = mmu_fetch(cpu, rip);
-    if (frame->rest && frame->rest--)
+    if (!cpu->engine.translates_all && frame->rest && frame->rest--)
         return NULL;
     if (!frame->translated) {
         translations_make_room(soft->translations);
@@ -89,23 +89,34 @@ static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
     return page;
 }
 
-// Counts a visit to RIP, or with UNGROUPED to its second translation.
-static const uint8_t *find_code(struct soft *soft, uint64_t rip, unsigned bias) {
-    follow_epoch(soft);
-    struct translated_page *page = find_page(soft, rip);
-    unsigned offset = rip % PAGE_BYTES + bias;
-    if (!page || translation_at(page, offset) ||
-        ++page->visits[offset] < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
-        return page ? translation_at(page, offset) : NULL;
+// NULL if the cache had to be emptied first, and the page with it.
+static const uint8_t *make_code(struct soft *soft, struct translated_page *page, unsigned offset,
+                                size_t most_steps) {
     translations_make_room(soft->translations);
     if (soft->epoch != soft->translations->epoch)
         return NULL;
-    translate(soft->translations, page, offset);
+    const uint8_t *code = translate(soft->translations, page, offset, most_steps);
     const struct engine_hooks *hooks = &soft->context.cpu.engine.hooks;
     if (hooks->translated)
-        hooks->translated(hooks->context, rip, translation_at(page, offset),
-                          soft->translations->hot.at - translation_at(page, offset));
-    return translation_at(page, offset);
+        hooks->translated(hooks->context, soft->context.cpu.gpr[RIP], code,
+                          soft->translations->hot.at - code);
+    return code;
+}
+
+// Counts a visit to RIP, or with UNGROUPED to its second translation.
+static const uint8_t *find_code(struct soft *soft, unsigned bias, uint64_t limit) {
+    const struct interp *cpu = &soft->context.cpu;
+    follow_epoch(soft);
+    struct translated_page *page = find_page(soft, cpu->gpr[RIP]);
+    unsigned offset = cpu->gpr[RIP] % PAGE_BYTES + bias;
+    if (!page)
+        return NULL;
+    if (cpu->engine.translates_all && (limit < MAX_STEPS || !translation_at(page, offset)))
+        return make_code(soft, page, offset, min64(limit, MAX_STEPS));
+    if (translation_at(page, offset) ||
+        ++page->visits[offset] < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
+        return translation_at(page, offset);
+    return make_code(soft, page, offset, MAX_STEPS);
 }
 
 // With an exception unmasked, an instruction could fault.
@@ -140,10 +151,13 @@ static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t li
 }
 
 static uint64_t accelerate(struct interp *cpu, uint64_t limit) {
-    const uint8_t *code = find_code(soft_of(cpu), cpu->gpr[RIP], 0);
+    const uint8_t *code = find_code(soft_of(cpu), 0, limit);
+    uint64_t budget = cpu->budget;
     enum leaving why = code ? run_code(soft_of(cpu), code, limit) : LEAVE_FOR_BLOCK;
+    if (cpu->engine.translates_all && cpu->budget < budget)
+        return 0; // it may only have run short
     if (why == LEAVE_FOR_GROUP && cpu->budget)
-        find_code(soft_of(cpu), cpu->gpr[RIP], UNGROUPED);
+        find_code(soft_of(cpu), UNGROUPED, NO_LIMIT);
     return why >= LEAVE_FOR_BLOCK ? NO_LIMIT : why == LEAVE_FOR_INSTRUCTION ? 1 : 0;
 }
 

@@ -128,9 +128,9 @@ static void follow_pointer_register(struct plan *plan) {
 }
 
 static void read_steps(struct plan *plan, const struct translations *translations,
-                       const struct translated_page *page, unsigned offset) {
+                       const struct translated_page *page, unsigned offset, size_t most_steps) {
     plan->ends_at_refusal = false;
-    for (plan->count = 0; plan->count < MAX_STEPS && offset < PAGE_BYTES;) {
+    for (plan->count = 0; plan->count < most_steps && offset < PAGE_BYTES;) {
         struct step *step = &plan->steps[plan->count];
         memset(&step->action, 0, sizeof *step - offsetof(struct step, action));
         if (!decode(&step->decoded, offset, page->bytes + offset, PAGE_BYTES - offset) ||
@@ -147,8 +147,8 @@ static void read_steps(struct plan *plan, const struct translations *translation
 }
 
 void plan_make(struct plan *plan, const struct translations *translations,
-               const struct translated_page *page, unsigned offset) {
-    read_steps(plan, translations, page, offset % PAGE_BYTES);
+               const struct translated_page *page, unsigned offset, size_t most_steps) {
+    read_steps(plan, translations, page, offset % PAGE_BYTES, most_steps);
     for (;;) {
         find_groups(plan, offset < UNGROUPED);
         follow_pointer_register(plan);

@@ -94,4 +94,4 @@ static inline bool leads_group(const struct step *step) {
 bool step_classify(struct step *step, unsigned privilege, bool has_bmi);
 
 void plan_make(struct plan *plan, const struct translations *translations,
-               const struct translated_page *page, unsigned offset);
+               const struct translated_page *page, unsigned offset, size_t most_steps);

@@ -133,10 +133,11 @@ static void emit_steps(struct translator *translator) {
     }
 }
 
-void translate(struct translations *translations, struct translated_page *page, unsigned offset) {
+const uint8_t *translate(struct translations *translations, struct translated_page *page,
+                         unsigned offset, size_t most_steps) {
     struct translator translator;
     const struct plan *plan = &translator.plan;
-    plan_make(&translator.plan, translations, page, offset);
+    plan_make(&translator.plan, translations, page, offset, most_steps);
     translator.translations = translations;
     translator.page = page;
     translator.out = &translations->hot;
@@ -146,7 +147,9 @@ void translate(struct translations *translations, struct translated_page *page, 
     translator.side_exit_count = 0;
     translations->hot.at += -(uintptr_t)translations->hot.at % ALIGNMENT;
     translations->made++;
-    translations_publish(page, offset, translations->hot.at);
+    const uint8_t *code = translations->hot.at;
+    if (most_steps == MAX_STEPS)
+        translations_publish(page, offset, code);
     if (plan->count) {
         emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET), (int32_t)plan->count);
         leave_if(&translator, IF_BELOW);
@@ -159,4 +162,5 @@ void translate(struct translations *translations, struct translated_page *page, 
         emit_go_to(&translator, plan->end, 0);
     }
     emit_side_exits(&translator);
+    return code;
 }

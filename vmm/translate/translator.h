@@ -32,8 +32,9 @@ struct translator {
     const uint8_t *way_out; // to the interpreter, before the present step; made when first needed
 };
 
-// Translates from an offset, and publishes the result in the page.
-void translate(struct translations *translations, struct translated_page *page, unsigned offset);
+// Translates from an offset. Unless it is cut below MAX_STEPS, the result is published in the page.
+const uint8_t *translate(struct translations *translations, struct translated_page *page,
+                         unsigned offset, size_t most_steps);
 
 // flags.c. These may use the scratch register.
 void flags_to_context(struct translator *translator);

@@ -71,6 +71,9 @@ local function cause_of(place, is_exit)
     return ("The result of the system call %s differs between runs%s."):format(place.syscall or "(unknown)",
       syscall_causes[place.syscall] or "")
   end
+  if place.tests_translator and not instruction_causes[place.mnemonic] then
+    return "The translator and the interpreter disagree on this instruction: that is a bug in DejaVM."
+  end
   local cause = instruction_causes[place.mnemonic] or "gave different results from equal registers and memory"
   local why = is_exit and "" or place.generated and "; it is in code made at run time, where the loader cannot trap it"
     or "; the loader did not turn it into a trap"
@@ -130,7 +133,7 @@ function explain.instruction(pair, index, is_exit)
   local their_fields, their_pages = pair.b:ask("describe_move", index)
   pair.a:ask("rewind", index - 1)
   local found = pair.a:ask "describe_next"
-  found.registers, found.fields, found.memory = {}, {}, {}
+  found.registers, found.fields, found.memory, found.tests_translator = {}, {}, {}, pair.tests_translator
   for _, name in ipairs(differing_keys(our_fields, their_fields)) do
     local register = name:match(found.thread_index and ("^threads%%[%d%%]%%.([%%w_]+)$"):format(found.thread_index)
       or "^[%w_]+$")

@@ -14,6 +14,7 @@ local FEW_STEPS, STEPPING_SECONDS = 2000, 5
 ---@field a dejavm.Remote
 ---@field b dejavm.Remote
 ---@field patience_ns integer how long one move may take
+---@field tests_translator boolean
 ---@field lag number seconds that b waits for, so that it sees another wall clock
 
 ---@param pair dejavm.Pair
@@ -31,7 +32,8 @@ end
 ---@param seconds? number at most
 ---@return integer?
 local function first_difference(pair, stride, moves, seconds)
-  local batch, deadline = FIRST_BATCH, core.host_time() + (seconds or math.huge)
+  local batch = stride == "prefix" and LARGEST_BATCH or FIRST_BATCH
+  local deadline = core.host_time() + (seconds or math.huge)
   while moves > 0 and core.host_time() < deadline do
     local order = { "advance", stride, math.min(batch, moves), pair.patience_ns }
     pair.a:send(order)
@@ -96,8 +98,12 @@ end
 ---@param instructions integer how far the difference can be
 ---@return dejavm.Divergence?
 local function locate_by_count(pair, instructions)
-  order_both(pair, "start_folding")
+  order_both(pair, pair.tests_translator and "translate_all" or "start_folding")
   while true do
+    if pair.tests_translator and instructions <= LARGEST_BATCH then
+      local index = first_difference(pair, "prefix", instructions)
+      return index and explain.instruction(pair, index, true)
+    end
     local stride = (instructions + FIRST_BATCH - 1) // FIRST_BATCH
     local index = first_difference(pair, stride, FIRST_BATCH)
     if not index or stride == 1 then
@@ -162,7 +168,10 @@ return function(session, log, mismatch, seconds)
         return explain.script { run = mismatch.run, index = index, a = log[index], b = line, remark = remark }
       end
     else
-      local pair = { a = a, b = b, patience_ns = math.floor((5 + 10 * seconds) * 1e9), lag = attempt > 1 and 1.05 or 0 }
+      local pair = {
+        a = a, b = b, patience_ns = math.floor((5 + 10 * seconds) * 1e9), lag = attempt > 1 and 1.05 or 0,
+        tests_translator = Remote.compares_translator(session.request),
+      }
       local distance = math.max(assert(position_of(log[index])), assert(position_of(line))) - position_of(log[start])
       best = (counts and locate_by_count or locate_by_exits)(pair, math.max(distance, 1)) or best
       if best and (best.rip or attempt > 1) then

@@ -36,6 +36,10 @@ end
 ---@param patience_ns integer
 ---@return string outcome
 local function move(stride, index, patience_ns)
+  if stride == "prefix" then -- one instruction further each time, but in one go from the start
+    handle:restore(states[0])
+    stride = index
+  end
   if type(stride) == "number" then
     local stop = handle:run { instruction_limit = select(3, handle:clock()) + stride }
     return stop.reason == "instructions" and "moved" or "ended"
@@ -78,6 +82,11 @@ end
 ---From here on no difference can heal, so the first can be found by halving.
 function orders.start_folding()
   handle:start_folding()
+end
+
+---Otherwise short moves would be interpreted, and a fault of the translator would not show.
+function orders.translate_all()
+  handle:translate_all()
 end
 
 function orders.go_back()

@@ -19,6 +19,14 @@ local TIMEOUT = 124
 local Remote = {}
 Remote.__index = Remote
 
+---Both of these engines count, so their runs can be compared anywhere, whatever the clock.
+---@param request dejavm.Request
+---@return boolean
+function Remote.compares_translator(request)
+  local engines = table.concat(request.engines or {}, ",")
+  return engines == "soft,interp" or engines == "interp,soft"
+end
+
 ---@param session dejavm.Session
 ---@param run integer decides the core and the engine
 ---@param stop_at? integer the event from which it takes orders
@@ -30,6 +38,7 @@ function Remote.start(session, run, stop_at)
   local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet)
   local remote = setmetatable({ process = process, input = input, output = output }, Remote)
   remote:send {
+    by_count = Remote.compares_translator(request),
     stop_at = stop_at, engine = request.engines and request.engines[(run - 1) % 2 + 1],
     timeout_ns = session.deadline and math.max(1, math.floor((session.deadline - core.host_time()) * 1e9)),
   }

@@ -60,13 +60,14 @@ local function watch_host_reads()
 end
 
 ---@param handle dejavm.core.Machine
+---@param clock string
 ---@param interval? integer
 ---@return integer exits
 ---@return integer? instructions
-local function next_checkpoint(handle, interval)
+local function next_checkpoint(handle, clock, interval)
   local _, exits, instructions = handle:clock()
   local next_exit = exits + math.max(1, exits // CHECKPOINTS_PER_DOUBLING)
-  if handle:identity().clock == "exits" then
+  if clock == "exits" then
     return interval and exits + interval or next_exit
   elseif interval then
     return math.maxinteger, instructions + interval
@@ -88,7 +89,12 @@ return function(request)
     send(line)
   end
 
+  local function clock_of(handle)
+    return plan.by_count and "instructions" or handle:identity().clock
+  end
+
   subject.configure(request)
+  settings.cold = settings.cold or plan.by_count -- or one engine's boot would serve both
   settings.engine = plan.engine or settings.engine
   settings.forgetful = request.program and not plan.stop_at
   settings.observer = {
@@ -98,14 +104,14 @@ return function(request)
       event(("call %s\t%s"):format(json.encode(call), json.encode { host_read.name, host_read.line }))
     end,
     checkpoint = function(handle)
-      local clock, time_ns, exits, instructions = handle:identity().clock, handle:clock()
+      local clock, time_ns, exits, instructions = clock_of(handle), handle:clock()
       local hash = handle:hashes() .. (settings.exact and ("%016x"):format(handle:fold()) or "")
       event(("state %d %d %s %s"):format(clock == "exits" and exits or instructions, time_ns, hash, clock))
       if events == plan.stop_at then
         require "dejavm.check.orders"(handle, from_checker, send)
       end
     end,
-    next_checkpoint = function(handle) return next_checkpoint(handle, request.interval) end,
+    next_checkpoint = function(handle) return next_checkpoint(handle, clock_of(handle), request.interval) end,
   }
   local function finish(status)
     local remark = { host_read.name or false, host_read.line or false, host_read.is_clock or core.clock_was_read() }
