@@ -4,7 +4,7 @@ local timer = require "timer"
 local workloads = require "workloads"
 
 local RUNS, DIVERGENT = 2, 1
-local HASHED = { xz = true, sqlite = true, python = true }
+local HASHED = { sqlite = true, python = true }
 
 ---In CPU time, as the checker may sleep between its runs. The time of `true` is subtracted on both sides.
 ---@param workload cpu_speed.Workload

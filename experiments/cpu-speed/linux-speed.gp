@@ -7,6 +7,7 @@ set offsets 0.3, 0.3, 0, 0
 set xtics scale 0
 set grid noxtics
 set key below
+unset pointintervalbox
 set boxwidth 0.2
 set style fill solid noborder
 set arrow from graph 0, first 3 to graph 1, first 3 nohead dt 2 back
@@ -16,6 +17,6 @@ array colours[4] = [1, 3, 2, 5]
 place(s) = is("system", word(systems, s)) ? column("number") + (s - 2.5) * 0.21 : NaN
 label(ratio) = sprintf(ratio < 9.95 ? "%.1f" : "%.0f", ratio)
 plot for [s=1:4] data using (place(s)):"ratio" with boxes lt colours[s] title names[s], \
-    data using (place(1)):"ratio":"ratio_q1":"ratio_q3" with yerrorbars lc "black" lw 1 pt 0 notitle, \
+    data using (place(1)):"ratio":"ratio_q1":"ratio_q3" with yerrorbars lc "black" lw 1 ps 0 notitle, \
     for [s=1:4] data using (place(s)):"ratio_q3":(label(column("ratio"))) with labels font ",9" offset 0, 0.6 notitle, \
     data using "number":(1):xtic(strcol("workload")) with dots lc "white" notitle

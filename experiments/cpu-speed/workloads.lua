@@ -59,12 +59,13 @@ end
 function workloads.list(quick)
   local list, scale = {}, quick and 0.05 or 1
   add_standard(list, scale)
-  local source, sound = "experiments/cpu-speed/guest.c", excerpt("sound", math.floor(2400000 * scale))
+  local sound = excerpt("sound", math.floor(2400000 * scale))
   local words, probe = "experiments/cpu-speed/words.py", "experiments/cpu-speed/probe.pl"
   return table.move({
     {
-      name = "gcc", with = { "/usr/bin/gcc", source },
-      script = ("/usr/bin/gcc %s -S -o - %s"):format(quick and "-O0" or "-O3 -funroll-loops", source),
+      name = "gcc", with = { "/usr/bin/gcc", "guest/init", "guest/dejavm.h" },
+      script = ("for file in guest/init/%s.c; do /usr/bin/gcc -O2 -D_GNU_SOURCE -Iguest -S -o - $file || exit; done")
+        :format(quick and "host" or "*"),
     },
     {
       name = "python", with = { "/usr/bin/python3", words },
