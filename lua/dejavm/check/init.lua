@@ -8,16 +8,23 @@ local verdict = require "dejavm.check.verdict"
 
 local DEFAULT_RUNS = 3
 
+---Makes the first run, and with `twin` the second beside it, which stops both where they part.
 ---@param session dejavm.Session
+---@param twin boolean
 ---@return string[] log
 ---@return boolean reads_clock
-local function record(session)
-  local remote <close>, log = Remote.start(session, 1), {}
+---@return dejavm.Mismatch?
+local function record(session, twin)
+  local first <close>, log = Remote.start(session, 1), {}
+  local second <close> = twin and Remote.start(session, 2) or nil
   while true do
-    local line, remark = remote:receive()
+    local line, remark = first:receive()
     log[#log + 1] = line
-    if line:match "^end " then
-      remote:wait()
+    local other = second and second:receive() or line
+    if other ~= line then
+      return log, false, { run = 2, index = #log, a = line, b = other, remark = {} }
+    elseif line:match "^end " then
+      first:wait()
       return log, remark[3]
     end
   end
@@ -52,19 +59,23 @@ return function(request)
     request = request, spool = core.create_spool(), cores = core.cores(),
     deadline = request.timeout and began + request.timeout / 1e9,
   }
-  local log, reads_clock = record(session)
+  local runs = request.runs or DEFAULT_RUNS
+  -- A script may not expect to run twice at once, and the last run may have to start later.
+  local twin = request.program ~= nil and runs > 2
+  local log, reads_clock, mismatch = record(session, twin)
   local seconds, second = core.host_time() - began, os.time()
-  local result = { runs = request.runs or DEFAULT_RUNS, log = log, cores = #session.cores, exact = request.exact }
-  for run = 2, result.runs do
-    if reads_clock and run == result.runs then
+  for run = twin and 3 or 2, runs do
+    if mismatch then
+      break
+    elseif reads_clock and run == runs then
       wait_until_after(second)
     end
-    local mismatch = compare(session, run, log)
-    if mismatch then
-      result.differing_run, result.divergence = run, narrow(session, log, mismatch, seconds)
-      break
-    end
+    mismatch = compare(session, run, log)
   end
+  local result = {
+    runs = runs, log = log, cores = #session.cores, exact = request.exact, differing_run = mismatch and mismatch.run,
+    divergence = mismatch and narrow(session, log, mismatch, seconds),
+  }
   io.write(verdict.text(result))
   write_report(verdict.report(result))
   return result.divergence and 1 or 0

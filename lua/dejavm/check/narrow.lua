@@ -7,7 +7,7 @@ local Remote = require "dejavm.check.remote"
 
 local ATTEMPTS = 3
 local FIRST_BATCH, LARGEST_BATCH = 16, 256
-local LOOK_BACK_INSTRUCTIONS = 50000000 -- for an earlier difference that healed
+local EARLY_INSTRUCTIONS = 50000000 -- so few that all are searched, for an earlier difference that healed
 local FEW_STEPS, STEPPING_SECONDS = 2000, 5
 
 ---@class dejavm.Pair
@@ -127,8 +127,7 @@ end
 ---@return integer
 local function starting_point(log, index, counts)
   local start = index - 1
-  while counts and position_of(log[start - 1])
-    and position_of(log[index - 1]) - position_of(log[start - 1]) < LOOK_BACK_INSTRUCTIONS do
+  while counts and position_of(log[start - 1]) and position_of(log[index - 1]) < EARLY_INSTRUCTIONS do
     start = start - 1
   end
   return start
@@ -155,12 +154,14 @@ return function(session, log, mismatch, seconds)
   for attempt = 1, ATTEMPTS do
     local counts = line:match " instructions$" ~= nil
     local start = starting_point(log, index, counts)
-    -- One after the other, as a script may not expect to run twice at once.
     local a <close> = Remote.start(session, 1, start)
-    local earlier, other, remark = a:follow(log, start)
+    local earlier, other, remark
+    if session.request.script then -- which may not expect to run twice at once
+      earlier, other, remark = a:follow(log, start)
+    end
     local b <close> = not earlier and Remote.start(session, mismatch.run, start) or nil
     if b then
-      earlier, other, remark = b:follow(log, start)
+      earlier, other, remark = b:follow(log, start, session.request.program and a)
     end
     if earlier then -- the first two runs agreed there by chance
       index, line = earlier, other

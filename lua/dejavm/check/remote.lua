@@ -71,14 +71,17 @@ end
 ---Reads `count` events, up to the first that is not the log's.
 ---@param log string[]
 ---@param count integer
+---@param twin? dejavm.Remote is read in step, so that neither waits for its turn
 ---@return integer? index
 ---@return string line
 ---@return any[] remark
-function Remote:follow(log, count)
+function Remote:follow(log, count, twin)
   for index = 1, count do
-    local line, remark = self:receive()
-    if line ~= log[index] then
-      return index, line, remark
+    for _, remote in ipairs { self, twin } do
+      local line, remark = remote:receive()
+      if line ~= log[index] then
+        return index, line, remark
+      end
     end
   end
   return nil, "", {}
