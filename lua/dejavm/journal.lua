@@ -18,7 +18,8 @@ for i, name in ipairs(registers) do
 end
 
 ---@class dejavm.EntryKind
----@field keys table<string, dejavm.Checker> all required but `instructions`
+---@field keys table<string, dejavm.Checker>
+---@field required? string[]
 ---@field pack fun(entry: dejavm.Entry): integer, string the target and the data
 ---@field unpack fun(target: integer, data: string): dejavm.Entry
 
@@ -55,6 +56,8 @@ local kinds = {
 }
 
 for _, kind in pairs(kinds) do
+  kind.required = validate.sorted_keys(kind.keys)
+  table.insert(kind.required, "time_ns")
   kind.keys.kind, kind.keys.time_ns, kind.keys.instructions = validate.text, units.duration, validate.integer(0)
 end
 
@@ -62,8 +65,8 @@ end
 function journal.check(entry, name)
   local kind = kinds[names.entry.check(validate.table(entry, name).kind, name)]
   local checked = validate.options(entry, kind.keys, name)
-  for key in pairs(kind.keys) do
-    if checked[key] == nil and key ~= "instructions" then
+  for _, key in ipairs(kind.required) do
+    if checked[key] == nil then
       validate.fail("%s needs '%s'", name, key)
     end
   end

@@ -241,3 +241,5 @@ for library, replacements in raw_next, {
     library[name] = replacement
   end
 end
+
+return { raw_next = raw_next }

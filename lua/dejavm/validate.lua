@@ -1,6 +1,7 @@
 -- Checks what a user passes in. A checker takes a value and the name to call it by, and returns the
 -- value in the form that the code wants, or raises an error that names the cause.
 local core = require "dejavm.core"
+local raw_next = require("dejavm.reproducible").raw_next
 
 local validate = {}
 
@@ -162,6 +163,15 @@ function validate.list(check)
   end
 end
 
+---@param options table
+---@param checkers table<string, dejavm.Checker>
+---@param checked table gets the values
+local function check_known(options, checkers, checked)
+  for key, value in raw_next, options do
+    checked[key] = checkers[key](value, key)
+  end
+end
+
 ---Checks a table of options, which may be nil, and returns a copy.
 ---@param options any
 ---@param checkers table<string, dejavm.Checker>
@@ -169,13 +179,15 @@ end
 ---@return table<string, any>
 function validate.options(options, checkers, name)
   local checked = {}
-  if options ~= nil then
-    for key, value in pairs(validate.table(options, "the argument of " .. name)) do
-      if not checkers[key] then
-        validate.unknown(("key in %s:"):format(name), key, validate.sorted_keys(checkers))
-      end
-      checked[key] = checkers[key](value, key)
+  if options == nil or (type(options) == "table" and pcall(check_known, options, checkers, checked)) then
+    return checked
+  end
+  -- Sorting the keys is slow, and needed only so that the same mistake is always the one reported.
+  for key, value in pairs(validate.table(options, "the argument of " .. name)) do
+    if not checkers[key] then
+      validate.unknown(("key in %s:"):format(name), key, validate.sorted_keys(checkers))
     end
+    checked[key] = checkers[key](value, key)
   end
   return checked
 end

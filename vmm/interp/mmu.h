@@ -5,7 +5,7 @@
 #include "vmm/interp/blocks.h"
 #include "vmm/interp/frames.h"
 
-enum { TLB_ENTRIES = 4096 };
+enum { TLB_ENTRIES = 16384 };
 
 // A tag that is not near any address that belongs in this slot.
 static inline uint64_t no_tag(size_t slot) {

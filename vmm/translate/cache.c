@@ -109,13 +109,13 @@ void translations_link(struct translations *translations, struct translated_page
         return;
     }
     struct loose_end *end = take_data(translations, sizeof *end);
-    *end = (struct loose_end){page->loose_ends, jump_end, offset};
-    page->loose_ends = end;
+    *end = (struct loose_end){page->loose_ends[offset % LOOSE_LISTS], jump_end, offset};
+    page->loose_ends[offset % LOOSE_LISTS] = end;
 }
 
 void translations_publish(struct translated_page *page, unsigned offset, const uint8_t *code) {
     page->entries[offset] = (uint32_t)(uintptr_t)code;
-    for (struct loose_end **link = &page->loose_ends; *link;)
+    for (struct loose_end **link = &page->loose_ends[offset % LOOSE_LISTS]; *link;)
         if ((*link)->offset == offset) {
             aim((*link)->jump_end, code);
             *link = (*link)->next;

@@ -17,11 +17,13 @@ struct loose_end {
 // happening, a second translation checks them one by one. It is filed this much further on.
 enum { UNGROUPED = PAGE_BYTES };
 
+enum { LOOSE_LISTS = 128 };
+
 struct translated_page {
     uint32_t entries[2 * PAGE_BYTES]; // host addresses, which lie below 2 GiB; 0 for none
     uint8_t bytes[PAGE_BYTES];
-    uint8_t visits[2 * PAGE_BYTES]; // by the interpreter
-    struct loose_end *loose_ends;
+    uint8_t visits[2 * PAGE_BYTES];            // by the interpreter
+    struct loose_end *loose_ends[LOOSE_LISTS]; // by the low bits of the offset
     unsigned privilege;
 };
 

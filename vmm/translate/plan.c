@@ -129,6 +129,7 @@ static void follow_pointer_register(struct plan *plan) {
 
 static void read_steps(struct plan *plan, const struct translations *translations,
                        const struct translated_page *page, unsigned offset, size_t most_steps) {
+    bool has_profile = page->visits[offset] > 0;
     plan->ends_at_refusal = false;
     for (plan->count = 0; plan->count < most_steps && offset < PAGE_BYTES;) {
         struct step *step = &plan->steps[plan->count];
@@ -140,7 +141,10 @@ static void read_steps(struct plan *plan, const struct translations *translation
         }
         plan->count++;
         offset = decoded_end(&step->decoded);
-        if (step->action >= ACTION_JUMP)
+        // What lies behind a branch that has always been taken can wait until it runs.
+        bool is_unvisited =
+            has_profile && step->action == ACTION_BRANCH_IF && !page->visits[offset];
+        if (step->action >= ACTION_JUMP || is_unvisited)
             break;
     }
     plan->end = offset;

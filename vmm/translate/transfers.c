@@ -112,10 +112,12 @@ static void emit_taken_path(struct translator *translator) {
                steps_from_here(translator) - 1);
 }
 
-// A branch backwards is likely to be taken, so its path is kept in line.
+// A branch backwards, or one that ends its plan, is likely to be taken, so its path is kept in
+// line.
 void emit_branch_if(struct translator *translator) {
     const struct decoded *decoded = &translator->step->decoded;
-    bool is_likely = (int64_t)decoded_branch_target(decoded) <= (int64_t)decoded->address;
+    bool is_likely = (int64_t)decoded_branch_target(decoded) <= (int64_t)decoded->address ||
+                     steps_from_here(translator) == 1;
     flags_before_step(translator);
     uint8_t *jump = emit_jump(translator->out, (decoded->info.opcode & 15) ^ is_likely, NULL);
     struct flag_state flags = translator->flags;
