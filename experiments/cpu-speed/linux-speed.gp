@@ -6,13 +6,13 @@ set ytics ("1x" 1, "2x" 2, "3x" 3, "5x" 5, "10x" 10, "20x" 20, "50x" 50, "100x" 
 set offsets 0.3, 0.3, 0, 0
 set xtics scale 0
 set grid noxtics
-set key below
+set key below width -4
 unset pointintervalbox
 set boxwidth 0.2
 set style fill solid noborder
 set arrow from graph 0, first 3 to graph 1, first 3 nohead dt 2 back
 systems = "soft qemu qemu-icount interp"
-array names[4] = ["DejaVM soft", "QEMU", "QEMU icount", "DejaVM interp"]
+array names[4] = ["DejaVM soft", "QEMU", "QEMU icount", "DejaVM interp (from slices)"]
 array colours[4] = [1, 3, 2, 5]
 place(s) = is("system", word(systems, s)) ? column("number") + (s - 2.5) * 0.21 : NaN
 label(ratio) = sprintf(ratio < 9.95 ? "%.1f" : "%.0f", ratio)

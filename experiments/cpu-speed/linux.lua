@@ -1,4 +1,5 @@
 -- Real programs inside Linux: natively, on DejaVM's two software engines, and on QEMU.
+local estimate_interp = require "interp"
 local experiment = require "dejavm.experiment"
 local qemu = require "experiments.qemu"
 local timer = require "timer"
@@ -30,27 +31,17 @@ local function run_natively(workload)
 end
 
 ---@param trial cpu_speed.Trial
----@param engine string
 ---@param script? string
 ---@return (string|number)[]
-local function command(trial, engine, script)
-  return timer.dejavm({ "run", "--engine", engine }, workloads.arguments(trial.workload, script))
+local function command(trial, script)
+  return timer.dejavm({ "run", "--engine", "soft" }, workloads.arguments(trial.workload, script))
 end
 
 ---Making the image and loading the cached boot are timed with `true` on the same files, and subtracted.
 ---@param trial cpu_speed.Trial
 local function time_soft(trial)
-  local start, whole = timer.run(command(trial, "soft", "true")), timer.run(command(trial, "soft"))
+  local start, whole = timer.run(command(trial, "true")), timer.run(command(trial))
   record(trial, "soft", whole.seconds - start.seconds, whole.digest)
-end
-
----The cost of the report is lost in so slow a run.
----@param trial cpu_speed.Trial
-local function time_interp(trial)
-  local before, start = timer.report(command(trial, "interp", "true"))
-  local after, whole = timer.report(command(trial, "interp"))
-  record(trial, "interp", whole.seconds - start.seconds, whole.digest)
-  trial.instructions = after.instructions - before.instructions
 end
 
 ---@param trials cpu_speed.Trial[]
@@ -73,7 +64,7 @@ local function measure(lab)
   local trials = {}
   for i, workload in ipairs(workloads.list(lab.quick)) do
     trials[i] = { workload = workload, digest = run_natively(workload).digest, seconds = {} }
-    timer.run(command(trials[i], "soft", "true")) -- caches the boot
+    timer.run(command(trials[i], "true")) -- caches the boot
   end
   for round = 1, 3 do
     for _, trial in ipairs((round == 1 or not lab.quick) and trials or {}) do
@@ -89,9 +80,8 @@ local function measure(lab)
   end
   io.stderr:write "measuring interp\n"
   for _, trial in ipairs(trials) do
-    if trial.workload.shared then
-      time_interp(trial)
-    end
+    local seconds, instructions = estimate_interp(trial.workload, lab.quick and 500000 or 10000000)
+    trial.seconds.interp, trial.instructions = { seconds }, instructions
   end
   return trials
 end
@@ -110,7 +100,7 @@ local function tabulate(trials)
         local ratio = { median = seconds.median / native, q1 = seconds.q1 / native, q3 = seconds.q3 / native }
         rows[#rows + 1] = {
           number = number, workload = trial.workload.name, user_mode = not trial.workload.forks, system = system,
-          rounds = #times, seconds = seconds, ratio = ratio,
+          standard = trial.workload.standard, rounds = #times, seconds = seconds, ratio = ratio,
           instructions = system == "interp" and trial.instructions or nil,
         }
         text = ("%.2f s %5.1fx"):format(seconds.median, ratio.median)
@@ -154,9 +144,9 @@ end
 local function report_interp(rows)
   for _, row in ipairs(experiment.select(rows, { system = "interp" })) do
     local millions = row.instructions / row.seconds.median / 1e6
-    print(("%-7sinterp, %s: %.0f M instructions/s, %.0fx native (target: at least 100, or at most 60x)")
-      :format((millions >= 100 or row.ratio.median <= 60) and "met" or "MISSED", row.workload, millions,
-        row.ratio.median))
+    local verdict = (millions >= 100 or row.ratio.median <= 60) and "met" or "MISSED"
+    print(("%-7sinterp, %s: %.0f M instructions/s, so %.0fx native%s"):format(row.standard and verdict or "",
+      row.workload, millions, row.ratio.median, row.standard and " (target: at least 100, or at most 60x)" or ""))
   end
 end
 

@@ -11,7 +11,7 @@ local SHARED, GDB, GDB_BYTES = "../shared/workloads", "/usr/bin/gdb", 6000000
 ---@field script string
 ---@field with string[] its programs and files
 ---@field memory? string
----@field shared? boolean one of the four standard workloads
+---@field standard? boolean one of the four that the interpreter's target is for
 ---@field forks? boolean mostly the kernel's work, so left out of the user-mode means
 
 ---@param name string
@@ -50,7 +50,7 @@ local function add_standard(list, scale)
     script = ("i=0; while [ $i -lt %.0f ]; do /bin/busybox true; i=$((i + 1)); done; echo $i"):format(1000 * scale),
   }
   for _, workload in ipairs(list) do
-    workload.shared = true
+    workload.standard = true
   end
 end
 
@@ -59,7 +59,7 @@ end
 function workloads.list(quick)
   local list, scale = {}, quick and 0.05 or 1
   add_standard(list, scale)
-  local sound = excerpt("sound", math.floor(2400000 * scale))
+  local sound = excerpt("sound", math.floor(3600000 * scale))
   local words, probe = "experiments/cpu-speed/words.py", "experiments/cpu-speed/probe.pl"
   return table.move({
     {
@@ -80,10 +80,16 @@ function workloads.list(quick)
 end
 
 ---@param workload cpu_speed.Workload
+---@return string size of the guest
+function workloads.memory(workload)
+  return workload.memory or "512M"
+end
+
+---@param workload cpu_speed.Workload
 ---@param script? string in place of the workload's, on the same files
 ---@return string[] words for `dejavm run` or `dejavm check`
 function workloads.arguments(workload, script)
-  local words = { "--linux", "--memory", workload.memory or "512M" }
+  local words = { "--linux", "--memory", workloads.memory(workload) }
   for _, path in ipairs(workload.with) do
     table.move({ "--with", path }, 1, 2, #words + 1, words)
   end
