@@ -7,7 +7,9 @@ local Remote = require "dejavm.check.remote"
 
 local ATTEMPTS = 3
 local FIRST_BATCH, LARGEST_BATCH = 16, 256
-local EARLY_INSTRUCTIONS = 50000000 -- so few that all are searched, for an earlier difference that healed
+-- Folding catches a difference that heals, but is slow. So it is for the last stretch of a search,
+-- which near the start of a run is all of it.
+local FOLDED_INSTRUCTIONS, EARLY_INSTRUCTIONS = 1 << 22, 1 << 25
 local FEW_STEPS, STEPPING_SECONDS = 2000, 5
 
 ---@class dejavm.Pair
@@ -15,6 +17,7 @@ local FEW_STEPS, STEPPING_SECONDS = 2000, 5
 ---@field b dejavm.Remote
 ---@field patience_ns integer how long one move may take
 ---@field tests_translator boolean
+---@field is_early boolean
 ---@field lag number seconds that b waits for, so that it sees another wall clock
 
 ---@param pair dejavm.Pair
@@ -98,8 +101,10 @@ end
 ---@param instructions integer how far the difference can be
 ---@return dejavm.Divergence?
 local function locate_by_count(pair, instructions)
-  order_both(pair, pair.tests_translator and "translate_all" or "start_folding")
   while true do
+    if pair.tests_translator or pair.is_early or instructions <= FOLDED_INSTRUCTIONS then
+      order_both(pair, pair.tests_translator and "translate_all" or "start_folding")
+    end
     if pair.tests_translator and instructions <= LARGEST_BATCH then
       local index = first_difference(pair, "prefix", instructions)
       return index and explain.instruction(pair, index, true)
@@ -172,6 +177,7 @@ return function(session, log, mismatch, seconds)
       local pair = {
         a = a, b = b, patience_ns = math.floor((5 + 10 * seconds) * 1e9), lag = attempt > 1 and 1.05 or 0,
         tests_translator = Remote.compares_translator(session.request),
+        is_early = position_of(log[index - 1]) < EARLY_INSTRUCTIONS,
       }
       local distance = math.max(assert(position_of(log[index])), assert(position_of(line))) - position_of(log[start])
       best = (counts and locate_by_count or locate_by_exits)(pair, math.max(distance, 1)) or best

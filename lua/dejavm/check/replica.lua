@@ -14,8 +14,9 @@ local subject = require "dejavm.cli.subject"
 
 -- A checkpoint at every exit up to twice this many, and then this many for each doubling.
 local CHECKPOINTS_PER_DOUBLING = 4096
--- On clock instructions they start close together, and settle where hashing costs little.
-local FEWEST_INSTRUCTIONS, USUAL_INSTRUCTIONS = 1 << 16, 1 << 23
+-- On clock instructions they start close together, and settle where hashing costs little: the more
+-- pages changed before one, the further away is the next.
+local FEWEST_INSTRUCTIONS, USUAL_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 16, 1 << 25, 100000
 
 local LONGEST_SHOWN = 60
 
@@ -59,6 +60,21 @@ local function watch_host_reads()
   return last
 end
 
+local last_states = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.core.Machine, dejavm.core.Snapshot>
+
+---This depends on the states alone, so that all replicas get the same answer.
+---@param handle dejavm.core.Machine
+---@return integer
+local function pages_changed_lately(handle)
+  local last, now = last_states[handle], handle:snapshot()
+  last_states[handle] = now
+  local count = last and #last:changed_pages(now) or 0
+  if last then
+    last:close()
+  end
+  return count
+end
+
 ---@param handle dejavm.core.Machine
 ---@param clock string
 ---@param interval? integer
@@ -72,8 +88,8 @@ local function next_checkpoint(handle, clock, interval)
   elseif interval then
     return math.maxinteger, instructions + interval
   end
-  local early = math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 4, USUAL_INSTRUCTIONS))
-  return next_exit, instructions + math.max(early, instructions // CHECKPOINTS_PER_DOUBLING)
+  local settled = math.max(USUAL_INSTRUCTIONS, pages_changed_lately(handle) * INSTRUCTIONS_PER_PAGE)
+  return next_exit, instructions + math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 2, settled))
 end
 
 ---@param request dejavm.Request
