@@ -302,6 +302,14 @@ local function complete(vm, finish)
   return vm
 end
 
+---@param vm dejavm.Machine
+---@param schedule? dejavm.Fault[]
+local function inject_all(vm, schedule)
+  for _, fault in ipairs(schedule or {}) do
+    vm:inject(fault)
+  end
+end
+
 local branch_keys = {
   seed = validate.integer(), faults = validate.list(faults.check),
   engine = recipe.check_engine, echo = validate.boolean,
@@ -320,9 +328,7 @@ function Snapshot:branch(options)
     if given.seed then
       vm:reseed(given.seed)
     end
-    for _, fault in ipairs(given.faults or {}) do
-      vm:inject(fault)
-    end
+    inject_all(vm, given.faults)
   end)
 end
 
@@ -383,9 +389,7 @@ local function create(options)
     if given.journal then -- which holds the faults too
       return replay(vm, given.journal)
     end
-    for _, fault in ipairs(given.faults or {}) do
-      vm:inject(fault)
-    end
+    inject_all(vm, given.faults)
   end)
 end
 
