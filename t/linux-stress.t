@@ -16,8 +16,9 @@ sub passes ($stressor, $operations, @options) {
         "--$stressor-ops", $operations, @options);
     my $log = $result->{out} . $result->{err};
     my ($done) = $log =~ /\] $stressor +(\d+) /;
+    my $least = grep({ $_ eq '--timeout' } @options) ? 1 : $operations;
     local $Test::Builder::Level = $Test::Builder::Level + 1;
-    ok $result->{status} == 0 && $log =~ /\] successful run/ && $log !~ /fail:|error:/ && $done >= $operations,
+    ok $result->{status} == 0 && $log =~ /\] successful run/ && $log !~ /fail:|error:/ && $done >= $least,
         "$stressor, $operations operations @options" or diag $log;
 }
 
@@ -26,7 +27,11 @@ passes(matrix => amount(1, 10) * (() = methods_of('matrix')), qw(--matrix-method
 passes(vm => amount(2000, 20000), qw(--vm-bytes 256K --vm-method all));
 if (amount(0, 1)) {
     passes(cpu => 3, '--cpu-method', $_) for methods_of('cpu');
-    passes(vm => 1000, qw(--vm-bytes 256K --vm-method), $_) for methods_of('vm');
+    for my $method (methods_of('vm')) {
+        # These two do not reach a bound on operations natively either, so virtual time ends them.
+        my @bound = $method =~ /^(cache-lines|prime-incdec)$/ ? (1e6, qw(--timeout 2)) : 1000;
+        passes(vm => @bound, qw(--vm-bytes 256K --vm-method), $method);
+    }
 }
 passes(signal => amount(1000, 50000));
 passes(fork => amount(50, 2000));
