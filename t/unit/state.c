@@ -4,6 +4,7 @@
 
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
+#include "vmm/guest.h"
 #include "vmm/random.h"
 #include "vmm/state.h"
 
@@ -36,8 +37,10 @@ static size_t first_not_listed_once(const struct field *fields, size_t size) {
 
 static void every_byte_is_listed_once(void **unused) {
     (void)unused;
-    assert_int_equal(first_not_listed_once(state_fields, sizeof(struct state)),
+    const size_t linux_end = offsetof(struct state, pc) + sizeof(struct pc);
+    assert_int_equal(first_not_listed_once(program_guest.fields, sizeof(struct state)),
                      sizeof(struct state));
+    assert_int_equal(first_not_listed_once(linux_guest.fields, sizeof(struct state)), linux_end);
 }
 
 static void a_missing_field_would_be_noticed(void **unused) {
@@ -62,8 +65,9 @@ static void restore_gives_back_every_byte(void **unused) {
     struct state *state = full_random_state(),
                  *copy = memset(allocate(sizeof *copy), 0xff, sizeof *copy);
     struct buffer saved = {0};
-    fields_save(state_fields, state, &saved);
-    assert_ptr_equal(fields_restore(state_fields, copy, saved.bytes), saved.bytes + saved.size);
+    fields_save(program_guest.fields, state, &saved);
+    assert_ptr_equal(fields_restore(program_guest.fields, copy, saved.bytes),
+                     saved.bytes + saved.size);
     assert_true(memcmp((uint8_t *)state, (uint8_t *)copy, sizeof *state) == 0);
     buffer_free(&saved);
     free(state);
@@ -75,9 +79,9 @@ static void unused_elements_are_not_saved(void **unused) {
     struct state *state = full_random_state();
     struct buffer before = {0}, after = {0};
     state->program.thread_count = 1;
-    fields_save(state_fields, state, &before);
+    fields_save(program_guest.fields, state, &before);
     state->program.threads[1].cpu.rip++;
-    fields_save(state_fields, state, &after);
+    fields_save(program_guest.fields, state, &after);
     assert_true(
         hash_equal(hash_bytes(before.bytes, before.size), hash_bytes(after.bytes, after.size)));
     buffer_free(&before);

@@ -7,7 +7,7 @@
 #include "vmm/program/threads.h"
 
 static const struct field fields[] = {
-    {.name = "", .members = state_fields},
+    {.name = "", .size = sizeof(struct state), .members = state_fields},
     FIELD_INLINE(struct state, program, process_fields),
     {0},
 };
