@@ -34,7 +34,8 @@ static int console(lua_State *lua) {
 
 static void list_page(void *lua, uint64_t page, const uint8_t *bytes) {
     push_hash(lua, hash_bytes(bytes, PAGE_BYTES));
-    lua_pushinteger(lua, (lua_Integer)(page * PAGE_BYTES));
+    uint64_t position = page * PAGE_BYTES;
+    lua_pushinteger(lua, (lua_Integer)position);
     lua_rawset(lua, -3);
 }
 
