@@ -3,6 +3,7 @@
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/host.h"
+#include "vmm/translate/cache.h"
 
 // Physical and linear addresses are equal until a test changes the page table.
 #define TOP_TABLE 0x1000
@@ -19,6 +20,7 @@
 #define STACK 0x31000
 #define KERNEL_STACK 0x41000
 #define SPARE_STACK 0x51000
+#define UPPER 0xffff800000000000
 #define ENTRY(address) (PAGE_TABLE + (address) / 0x1000 * 8)
 
 #define QUOTE(text) #text
@@ -230,14 +232,56 @@ static void resume(void) {
     }
 }
 
-static void start_in_ring(unsigned ring) {
+static void prepare(unsigned ring, uint64_t rip) {
     rig.state.system.cs = ring ? USER_CODE : KERNEL_CODE;
     rig.state.system.ss = ring ? USER_DATA : KERNEL_DATA;
-    rig.state.cpu.rip = START;
+    rig.state.system.is_halted = false;
+    rig.state.cpu.rip = rip;
     rig.state.cpu.gpr[RSP] = STACK;
     rig.state.cpu.rflags = FLAG_FIXED;
     rig.state.steps = 0;
+}
+
+static void start_in_ring(unsigned ring) {
+    prepare(ring, START);
     resume();
+}
+
+// The interpreter and two soft engines, which share translations, must agree at every stop.
+static void run_side_by_side(uint64_t stride, bool fills_cache) {
+    struct rig rigs[3];
+    for (size_t i = 0; i < COUNT_OF(rigs); i++)
+        copy_rig(&rigs[i], &rig, i ? "soft" : "interp");
+    rigs[2].engine->translates_all = true;
+    for (unsigned stops = 1; !has_ended(&rigs[0]); stops++) {
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            struct engine_exit exit;
+            assert_true(rigs[i].engine->operations->run(rigs[i].engine, &rigs[i].state.cpu, stride,
+                                                        &exit, &(struct error){0}));
+            assert_int_not_equal(exit.kind, EXIT_SHUTDOWN);
+            assert_memory_equal(&rigs[i].state, &rigs[0].state, sizeof rig.state);
+        }
+        assert_in_range(rigs[0].state.steps, 1, MOST_STEPS);
+        if (fills_cache && host.translations && stops % 16 == 0)
+            host.translations->hot.at = host.translations->cold.at; // past the end of its half
+    }
+    for (size_t i = COUNT_OF(rigs); i-- > 0;) {
+        assert_int_equal(commit(&rigs[i]), commit(&rigs[0]));
+        rigs[i].engine->operations->destroy(rigs[i].engine);
+    }
+}
+
+// Ring 0 is translated only in the upper half of the addresses, which here mirrors the lower.
+static void run_in_upper_half(struct code code) {
+    put(TOP_TABLE + PAGE_BYTES / 2, (TOP_TABLE + PAGE_BYTES) | OPEN);
+    place(START, code);
+    prepare(0, UPPER + START);
+    run_side_by_side(1, false);
+    run_side_by_side(7, false);
+    run_side_by_side(53, true);
+    run_side_by_side(MOST_STEPS, false);
+    run_to_end(&rig, MOST_STEPS, NOTHING);
+    assert_true(!host.translations || translations_made(host.translations) > 0);
 }
 
 static void run_in_ring(unsigned ring, struct code code) {
@@ -246,6 +290,7 @@ static void run_in_ring(unsigned ring, struct code code) {
 }
 
 #define KERNEL(text) run_in_ring(0, CODE(text "; hlt"))
+#define UPPER_KERNEL(text) run_in_upper_half(CODE(text "; hlt"))
 #define PROCESS(text) run_in_ring(3, CODE(text "; ud2"))
 #define GPR(name) rig.state.cpu.gpr[name]
 
@@ -611,6 +656,43 @@ TEST(code_and_mappings_follow_a_checkout) {
     tree_release(host.store, first);
     tree_release(host.store, second);
 }
+
+TEST(translated_code_masks_interrupts) {
+    place(handler_of(DEVICE_VECTOR), CODE("add rbp, [rsp]; add rbp, [rsp + 16]; inc edi; iretq"));
+    UPPER_KERNEL("mov ecx, 100; 2: std; cld; cli; imul eax, ecx, 77; pushfq; sti; pop rdx; add rbx, rdx;"
+                 "cli; test cl, 7; jnz 3f; out 0, al; 3: sti; sti; mov [" AT(DATA) "], ecx; pushfq;"
+                 "cli; sti; cli; popfq; dec ecx; jnz 2b; cli");
+    assert_int_equal(GPR(RDI), 12);
+}
+
+TEST(translated_code_changes_page_tables) {
+    put(DATA, 1);
+    put(OTHER, 1000);
+    place(ROUTINE, CODE("inc ebp; ret"));
+    place(ROUTINE + PAGE_BYTES, CODE("add ebp, 1000; ret"));
+    GPR(RSI) = UPPER;
+    GPR(RDI) = UPPER + ROUTINE;
+    UPPER_KERNEL("mov ecx, 100; 2: add rbx, [rsi + " AT(DATA) "]; call rdi; add rdx, [" AT(ENTRY(DATA)) "];"
+                 "mov [rsi + " AT(DATA) " + 8], ecx; add rdx, [" AT(ENTRY(DATA)) "]; test cl, 1; jz 3f;"
+                 "xor dword ptr [" AT(ENTRY(DATA)) "], 0x1060; xor dword ptr [" AT(ENTRY(ROUTINE)) "], 0x1020;"
+                 "3: dec ecx; jnz 2b");
+    assert_int_equal(GPR(RBX), 50050);
+    assert_int_equal(GPR(RBP), 50050);
+}
+
+// The second address space has the same upper half until the last lines.
+TEST(translated_code_switches_address_spaces) {
+    put(ALIAS, (TOP_TABLE + PAGE_BYTES) | OPEN);
+    put(ALIAS + PAGE_BYTES / 2, (TOP_TABLE + PAGE_BYTES) | OPEN);
+    put(ALIAS + PAGE_BYTES / 2 + 8, (TOP_TABLE + PAGE_BYTES) | OPEN);
+    put(TOP_TABLE + PAGE_BYTES / 2 + 8, (TOP_TABLE + PAGE_BYTES) | OPEN);
+    GPR(RDI) = UPPER + (UINT64_C(1) << 39) + DATA;
+    UPPER_KERNEL("mov ecx, 101; 2: mov rax, cr3; xor eax, " AT(TOP_TABLE ^ ALIAS) "; mov cr3, rax;"
+                 "inc qword ptr [rdi]; add rbx, [" AT(DATA) "]; dec ecx; jnz 2b;"
+                 "mov qword ptr [" AT(ALIAS) " + 0x808], 0; inc qword ptr [rdi]");
+    assert_int_equal(GPR(RBX), 101 * 102 / 2);
+    assert_page_fault(GPR(RDI), BY_WRITE);
+}
 // clang-format on
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -642,6 +724,9 @@ int main(void) {
         CASE(code_that_changes_itself),
         CASE(code_that_changes_across_a_page_boundary),
         CASE(code_and_mappings_follow_a_checkout),
+        CASE(translated_code_masks_interrupts),
+        CASE(translated_code_changes_page_tables),
+        CASE(translated_code_switches_address_spaces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
