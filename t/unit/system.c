@@ -693,6 +693,20 @@ TEST(translated_code_switches_address_spaces) {
     assert_int_equal(GPR(RBX), 101 * 102 / 2);
     assert_page_fault(GPR(RDI), BY_WRITE);
 }
+
+// Setting an accessed bit in a page that has translations flushes the TLB in the middle of a walk.
+TEST(a_fetch_through_a_table_that_is_code) {
+    put(TOP_TABLE + PAGE_BYTES + 8, DATA | OPEN);
+    put(DATA, ROUTINE | OPEN);
+    put(ROUTINE, OTHER | OPEN);
+    place(ROUTINE + 8, CODE("ret"));
+    place(OTHER, CODE("inc ebx; ret"));
+    GPR(RSI) = UPPER + ROUTINE + 8;
+    GPR(RDI) = UPPER + (1 << 30);
+    UPPER_KERNEL("call rsi; call rdi; mov qword ptr [" AT(DATA) "], 0; call rdi");
+    assert_int_equal(GPR(RBX), 1);
+    assert_page_fault(GPR(RDI), BY_FETCH);
+}
 // clang-format on
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -727,6 +741,7 @@ int main(void) {
         CASE(translated_code_masks_interrupts),
         CASE(translated_code_changes_page_tables),
         CASE(translated_code_switches_address_spaces),
+        CASE(a_fetch_through_a_table_that_is_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

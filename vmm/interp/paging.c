@@ -75,8 +75,11 @@ static void mark_used(struct interp *cpu, const struct walk *walk, unsigned half
             mmu_forget_code(cpu, table, walk->steps[i].offset, 1);
             table->bytes[walk->steps[i].offset] |= bits;
         }
-        mmu_use_as_table(&cpu->mmu, table, half);
-        table->is_inner_table |= i > 0 && half == UPPER_HALF;
+    }
+    // Only now: a table that is also code may have caused a flush, which forgets all tables.
+    for (unsigned i = 0; i < walk->depth; i++) {
+        mmu_use_as_table(&cpu->mmu, walk->steps[i].table, half);
+        walk->steps[i].table->is_inner_table |= i > 0 && half == UPPER_HALF;
     }
 }
 
