@@ -707,6 +707,16 @@ TEST(a_fetch_through_a_table_that_is_code) {
     assert_int_equal(GPR(RBX), 1);
     assert_page_fault(GPR(RDI), BY_FETCH);
 }
+
+TEST(an_accessed_bit_that_is_part_of_an_instruction) {
+    put(PAGE_TABLE - PAGE_BYTES + 8, ROUTINE | OPEN);
+    place(ROUTINE + 6, CODE("movabs rax, " AT(OTHER) " + 7; ret"));
+    place(OTHER, CODE("jmp rsi"));
+    GPR(RSI) = UPPER + ROUTINE + 6;
+    GPR(RDI) = UPPER + 0x201000;
+    UPPER_KERNEL("mov ecx, 50; 2: call rsi; dec ecx; jnz 2b; call rdi");
+    assert_int_equal(GPR(RAX), OTHER | OPEN | ACCESSED);
+}
 // clang-format on
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -742,6 +752,7 @@ int main(void) {
         CASE(translated_code_changes_page_tables),
         CASE(translated_code_switches_address_spaces),
         CASE(a_fetch_through_a_table_that_is_code),
+        CASE(an_accessed_bit_that_is_part_of_an_instruction),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

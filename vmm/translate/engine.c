@@ -70,18 +70,23 @@ static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
 }
 
+static void follow_tlb(struct jump_tables *jumps, const struct tlb_half *half) {
+    if (jumps->generation != half->generation)
+        clear_jumps(jumps);
+    jumps->generation = half->generation;
+}
+
 static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
     struct interp *cpu = &soft->context.cpu;
     if (privilege(cpu) != (half_of(rip) == LOWER_HALF ? 3 : 0))
         return NULL;
     struct jump_tables *jumps = &soft->context.jumps[half_of(rip)];
-    if (jumps->generation != cpu->mmu.halves[half_of(rip)].generation)
-        clear_jumps(jumps);
-    jumps->generation = cpu->mmu.halves[half_of(rip)].generation;
+    follow_tlb(jumps, &cpu->mmu.halves[half_of(rip)]);
     size_t slot = rip / PAGE_BYTES % JUMP_ENTRIES;
     if (jumps->pages[slot].tag == page_floor(rip))
         return (struct translated_page *)jumps->pages[slot].entries;
     struct translated_page *page = attach_page(soft, rip);
+    follow_tlb(jumps, &cpu->mmu.halves[half_of(rip)]); // the fetch may have set a bit in code
     if (page && !jumps->pages[slot].entries)
         jumps->filled_pages[jumps->page_count++] = slot;
     if (page)
