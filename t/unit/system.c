@@ -717,6 +717,13 @@ TEST(an_accessed_bit_that_is_part_of_an_instruction) {
     UPPER_KERNEL("mov ecx, 50; 2: call rsi; dec ecx; jnz 2b; call rdi");
     assert_int_equal(GPR(RAX), OTHER | OPEN | ACCESSED);
 }
+
+// No instruction can set one, but a state from outside may have it.
+TEST(a_reserved_bit_of_mxcsr_stays_off_the_host) {
+    rig.state.cpu.fpu.mxcsr |= 1 << 20;
+    UPPER_KERNEL("mov ecx, 50; 2: addps xmm0, xmm1; dec ecx; jnz 2b");
+    assert_int_equal(GPR(RCX), 0);
+}
 // clang-format on
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -753,6 +760,7 @@ int main(void) {
         CASE(translated_code_switches_address_spaces),
         CASE(a_fetch_through_a_table_that_is_code),
         CASE(an_accessed_bit_that_is_part_of_an_instruction),
+        CASE(a_reserved_bit_of_mxcsr_stays_off_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,10 +124,11 @@ static const uint8_t *find_code(struct soft *soft, unsigned bias, uint64_t limit
     return make_code(soft, page, offset, MAX_STEPS);
 }
 
-// With an exception unmasked, an instruction could fault.
+// With an exception unmasked an instruction could fault, and with a reserved bit so would LDMXCSR.
 static bool may_run_vectors(const struct interp *cpu) {
     return !(cpu->system->cr0 & (CR0_EM | CR0_TS)) && cpu->system->cr4 & CR4_OSFXSR &&
-           (cpu->registers->fpu.mxcsr & MXCSR_DEFAULT) == MXCSR_DEFAULT;
+           (cpu->registers->fpu.mxcsr & MXCSR_DEFAULT) == MXCSR_DEFAULT &&
+           cpu->registers->fpu.mxcsr <= UINT16_MAX;
 }
 
 static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t limit) {
