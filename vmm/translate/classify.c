@@ -26,6 +26,7 @@ static bool allow_vector(struct step *step) {
     case ZYDIS_MNEMONIC_DPPS:
     case ZYDIS_MNEMONIC_DPPD:
     case ZYDIS_MNEMONIC_MASKMOVDQU:
+    case ZYDIS_MNEMONIC_CVTPI2PS: // even from memory, this may put the host's x87 in MMX mode
         return false;
     case ZYDIS_MNEMONIC_MOVUPS:
     case ZYDIS_MNEMONIC_MOVUPD:
