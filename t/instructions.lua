@@ -130,4 +130,11 @@ tap.test("an instruction outside the model is named", function()
   tap.like(stop.message, "vmovdqu ymm9")
 end)
 
+tap.test("engine auto counts if its first run asks for that", function()
+  local vm <close> = dejavm.machine { program = "build/guest/bank", engine = "auto" }
+  local whole <close> = dejavm.machine { program = "build/guest/bank", engine = "auto" }
+  tap.is(vm:run { instructions = 1234 }.instructions, 1234)
+  tap.is({ vm:run().status, vm:hash() }, { whole:run().status, whole:hash() })
+end)
+
 tap.done()

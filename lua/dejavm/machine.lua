@@ -135,12 +135,31 @@ end
 ---@field file? string
 ---@field line? integer
 
+---Engine `auto` takes KVM before it can know that instructions will be asked for. Snapshots belong to
+---no engine, so a machine that has not run yet can simply move.
+---@param vm dejavm.Machine
+local function move_to_counting_engine(vm)
+  local old, attachment = handles[vm], attachments[vm]
+  local _, exits, instructions = old:clock()
+  if not instructions and exits == 0 and attachment.engine == "auto" then
+    local snapshot = old:snapshot()
+    attachments[vm] = setmetatable({ engine = "soft" }, { __index = attachment })
+    handles[vm] = snapshot:branch(attachments[vm])
+    snapshot:close()
+    old:close()
+  end
+end
+
 ---Runs until the first of the conditions holds, or to the end.
 ---@param conditions? table<string, any> any of time, at, exits, instructions, output, mark and boot
 ---@return dejavm.Stop
 function Machine:run(conditions)
   local handle, observer = machine_handle(self), settings.observer
   local limits = validate.options(conditions, run_keys, "vm:run")
+  if limits.instructions then
+    move_to_counting_engine(self)
+    handle = machine_handle(self)
+  end
   announce("run", limits)
   local now_ns, exits, instructions = handle:clock()
   if limits.instructions and not instructions then

@@ -69,7 +69,8 @@ const char *syscall_name(uint64_t number) {
 int64_t call_unsupported(struct call *call, const char *detail) {
     const char *name = syscall_name(call->number);
     machine_warn(call->machine,
-                 "unsupported system call %s (%" PRIu64 ")%s%s; the guest got ENOSYS",
+                 "unsupported system call %s (%" PRIu64
+                 ")%s%s; the guest got ENOSYS (--linux gives it a whole kernel)",
                  name ? name : "with no name", call->number, *detail ? " " : "", detail);
     return -ENOSYS;
 }
