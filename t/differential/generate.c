@@ -29,6 +29,18 @@ static void choose_immediates(uint64_t *stream, struct trial *trial) {
     }
 }
 
+// AMD reads REP on LOOPE and LOOPNE as the condition, and REP REX.B NOP as XCHG. Intel does
+// neither.
+static bool means_two_things(const struct decoded *decoded) {
+    const ZydisDecodedInstruction *info = &decoded->info;
+    if (IS(decoded, M(PAUSE)))
+        return info->raw.rex.B;
+    for (unsigned i = 0; IS(decoded, M(LOOPE), M(LOOPNE)) && i < info->raw.prefix_count; i++)
+        if (info->raw.prefixes[i].value == 0xf2 || info->raw.prefixes[i].value == 0xf3)
+            return true;
+    return false;
+}
+
 // A form's first encodings have no needless prefix, and are the ones that compilers use.
 static bool choose_instruction(uint64_t *stream, struct trial *trial, const struct form *form) {
     const struct encoding *encodings = form->encodings.items;
@@ -48,7 +60,8 @@ static bool choose_instruction(uint64_t *stream, struct trial *trial, const stru
     length = trial->decoded.info.length;
     memset(trial->bytes + length, OPCODE_INT3, sizeof trial->bytes - length);
     choose_immediates(stream, trial);
-    return trial_decode(trial) && form_matches(form, &trial->decoded);
+    return trial_decode(trial) && form_matches(form, &trial->decoded) &&
+           !means_two_things(&trial->decoded);
 }
 
 static enum lanes lanes_for(uint64_t *stream, const struct decoded *decoded,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum { C0 = 1 << 8, C1 = 1 << 9, C2 = 1 << 10, C3 = 1 << 14, CONDITIONS = C0 | C1 | C2 | C3 };
-enum { UNDERFLOW = 1 << 4, INEXACT = 1 << 5, TOP = 7 << 11 };
+enum { UNDERFLOW = 1 << 4, INEXACT = 1 << 5, UNMASKED = 1 << 7, TOP = 7 << 11 };
 
 #define UPPER_HALF UINT64_C(0xffffffff00000000)
 
@@ -179,7 +179,7 @@ static unsigned largest_memory_operand(const struct decoded *decoded) {
 static void forgive_kind_of_fault(const struct judgement *judgement) {
     const struct decoded *decoded = judgement->decoded;
     // These can have two reasons to fault, which may be checked in either order.
-    if (IS(decoded, M(CALL)) ||
+    if (IS(decoded, M(CALL), M(PUSH), M(POP)) ||
         (is_string(decoded) && IS(decoded, M(CMPSB), M(CMPSW), M(CMPSD), M(CMPSQ)))) {
         FORGIVE(judgement, vector);
         FORGIVE(judgement, fault_address);
@@ -210,13 +210,25 @@ static void forgive_fault(const struct judgement *judgement) {
         FORGIVE_BITS(judgement, flags, FLAGS_STATUS);
 }
 
+// An unmasked x87 exception calls a store off. AMD has checked its address by then; Intel has not.
+static bool faults_on_abandoned_store(const struct judgement *judgement) {
+    const ZydisDecodedOperand *operand = &judgement->decoded->operands[0];
+    return judgement->native->vector == VECTOR_PAGE_FAULT &&
+           judgement->interpreted->vector == NO_EXCEPTION &&
+           operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           operand->actions & ZYDIS_OPERAND_ACTION_WRITE &&
+           judgement->interpreted->fpu.status & ~judgement->trial->before.fpu.status & UNMASKED;
+}
+
 void forgive_undefined(const struct trial *trial, const struct snapshot *native,
                        struct snapshot *interpreted) {
     const struct judgement judgement = {trial, &trial->decoded, native, interpreted};
     FORGIVE_BITS(&judgement, flags, FLAG_RF); // a signal's frame shows it set after any fault
     if (is_repeated(&trial->decoded))
         forgive_string(&judgement);
-    if (native->vector != NO_EXCEPTION && interpreted->vector != NO_EXCEPTION) {
+    if (faults_on_abandoned_store(&judgement)) {
+        *interpreted = *native;
+    } else if (native->vector != NO_EXCEPTION && interpreted->vector != NO_EXCEPTION) {
         forgive_kind_of_fault(&judgement);
         forgive_fault(&judgement);
     } else if (native->vector == NO_EXCEPTION) {
