@@ -9,7 +9,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 DKJSON ?= /usr/share/lua/5.4/dkjson.lua
 
-PACKAGES := libzstd lua5.4 libarchive libdw libelf libxxhash
+PACKAGES := libzstd lua5.4 libarchive libdw libelf libxxhash nettle
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) $(shell pkg-config --cflags $(PACKAGES))
 LIBRARIES := $(shell pkg-config --libs $(PACKAGES)) -lZydis

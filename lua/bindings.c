@@ -130,6 +130,8 @@ int open_core(lua_State *lua) {
     bind_snapshot(lua);
     bind_system(lua);
     bind_process(lua);
+    bind_workers(lua);
+    bind_digest(lua);
     bind_files(lua);
     bind_archive(lua);
     bind_disk(lua);

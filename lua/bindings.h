@@ -57,6 +57,8 @@ void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);
+void bind_workers(lua_State *lua);
+void bind_digest(lua_State *lua);
 void bind_files(lua_State *lua);
 void bind_archive(lua_State *lua);
 void bind_disk(lua_State *lua);

@@ -38,8 +38,10 @@ struct image {
     struct executable *executable; // NULL for Linux
     struct files files;
     struct buffer notes;
-    struct buffer arguments; // each ends with NUL
-    struct hash digest;      // of all that the guest can read later
+    struct buffer arguments;    // each ends with NUL
+    struct hash digest;         // of all that the guest can read later
+    struct digest files_digest; // see digests.h
+    bool has_files_digest;
     uint32_t leaks;
     struct tape tape;
     struct {

@@ -1,6 +1,7 @@
 #include "vmm/snapshot.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/digests.h"
 #include "vmm/program/suspects.h"
 
 #include <stdlib.h>
@@ -54,9 +55,16 @@ static void restore_program(const struct snapshot *snapshot, struct machine *mac
     suspects_remap(machine);
 }
 
+// The quick hash tells kernels apart, but a file may state any value for it.
+static bool has_same_files(struct image *a, struct image *b) {
+    return a == b || (hash_equal(a->digest, b->digest) &&
+                      memcmp(image_files_digest(a).bytes, image_files_digest(b).bytes,
+                             sizeof(struct digest)) == 0);
+}
+
 bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
                       struct error *error) {
-    if (!hash_equal(snapshot->image->digest, machine->image->digest))
+    if (!has_same_files(snapshot->image, machine->image))
         return fail(error, "the snapshot is of another program, or of other files, than this "
                            "machine; use snapshot:branch() to get a machine for it");
     if (snapshot->counts_instructions && !machine->engine->operations->counts_instructions)

@@ -285,6 +285,42 @@ function core.end_replica(process, by_force) end
 ---@return file* to
 function core.join_checker() end
 
+-- bind_workers.c: core.end_replica ends a worker too.
+
+---@param serve fun(line: integer) is all that the forked process does
+---@return integer process
+---@return integer line
+function core.start_worker(serve) end
+
+---@param line integer
+---@param message string
+---@return boolean is_sent
+function core.send_message(line, message) end
+
+---@param line integer
+---@return string? message nil once the other end is gone
+function core.receive_message(line) end
+
+---@param lines integer[]
+---@return integer? index of one that has a message or has ended; nil if none has within a tick
+function core.await_message(lines) end
+
+---@param line integer
+function core.close_line(line) end
+
+---@return number seconds used by this process, and by the children that it has waited for
+function core.cpu_time() end
+
+-- bind_digest.c: SHA-256, in hexadecimal.
+
+---@param bytes string
+---@return string
+function core.digest(bytes) end
+
+---Of all that decides what the guest does next, apart from standard input and the journal.
+---@return string
+function Snapshot:digest() end
+
 -- bind_files.c
 
 ---@class dejavm.core.FileStatus

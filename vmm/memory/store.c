@@ -12,7 +12,8 @@ enum { SLAB_ITEMS = 1 << 15, NODE_BYTES = FANOUT * sizeof(store_id), MAX_UNFILED
 struct label {
     struct hash hash; // zero in a node that has not been hashed yet
     uint32_t tag;     // where the index files it
-    uint32_t level;
+    uint8_t level;
+    bool has_digest;
 };
 
 // Items never move. Counts have an array of their own because copying a node touches the counts of
@@ -21,6 +22,7 @@ struct slab {
     uint8_t *items;
     struct label *labels;
     uint32_t *references;
+    struct digest *digests; // NULL until one is asked for
 };
 
 struct pool {
@@ -70,7 +72,7 @@ static uint64_t pool_count(const struct pool *pool) {
 static void pool_add_slab(struct pool *pool) {
     size_t size = SLAB_ITEMS * pool->item_bytes, small = pool->slabs.count ? 0 : 2 << 20;
     struct slab slab = {reserve(size), allocate(SLAB_ITEMS * sizeof(struct label)),
-                        allocate(SLAB_ITEMS * sizeof(uint32_t))};
+                        allocate(SLAB_ITEMS * sizeof(uint32_t)), NULL};
     // Huge pages make a growing store several times faster; a small one is better off without.
     madvise(slab.items + small, size - small, MADV_HUGEPAGE);
     APPEND(pool->slabs, slab);
@@ -81,6 +83,7 @@ static void pool_empty(struct pool *pool) {
         munmap(pool->slabs.items[i].items, SLAB_ITEMS * pool->item_bytes);
         free(pool->slabs.items[i].labels);
         free(pool->slabs.items[i].references);
+        free(pool->slabs.items[i].digests);
     }
     free(pool->slabs.items);
     free(pool->unused.items);
@@ -241,4 +244,27 @@ struct hash store_hash(struct store *store, unsigned level, store_id id) {
         label->hash = hash_bytes(children, sizeof children);
     }
     return label->hash;
+}
+
+static struct digest *digest_of(struct pool *pool, store_id id) {
+    struct slab *slab = &pool->slabs.items[id / SLAB_ITEMS];
+    if (!slab->digests)
+        slab->digests = allocate(SLAB_ITEMS * sizeof *slab->digests);
+    return &slab->digests[id % SLAB_ITEMS];
+}
+
+// Every tree has the same depth, so a page cannot pass for a node.
+struct digest store_digest(struct store *store, unsigned level, store_id id) {
+    if (!id)
+        return (struct digest){0};
+    struct pool *pool = pool_for(store, level);
+    if (!label_of(pool, id)->has_digest) {
+        struct digest children[FANOUT];
+        for (unsigned i = 0; level && i < FANOUT; i++)
+            children[i] = store_digest(store, level - 1, store_children(store, id)[i]);
+        *digest_of(pool, id) = level ? digest_bytes(children, sizeof children)
+                                     : digest_bytes(store_page(store, id), PAGE_BYTES);
+        label_of(pool, id)->has_digest = true;
+    }
+    return *digest_of(pool, id);
 }

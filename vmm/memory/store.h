@@ -6,6 +6,7 @@
 #pragma once
 
 #include "vmm/base/bytes.h"
+#include "vmm/base/digest.h"
 #include "vmm/memory/page.h"
 
 enum { FANOUT_BITS = 4, FANOUT = 1 << FANOUT_BITS };
@@ -42,3 +43,6 @@ const store_id *store_children(const struct store *store, store_id id);
 
 // A Merkle hash of the content. Each node is hashed once, when first asked for.
 struct hash store_hash(struct store *store, unsigned level, store_id id);
+
+// The same with SHA-256. Each page and node is digested once, when first asked for.
+struct digest store_digest(struct store *store, unsigned level, store_id id);
