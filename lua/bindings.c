@@ -135,5 +135,6 @@ int open_core(lua_State *lua) {
     bind_files(lua);
     bind_archive(lua);
     bind_disk(lua);
+    bind_terminal(lua);
     return 1;
 }

@@ -62,12 +62,16 @@ void bind_digest(lua_State *lua);
 void bind_files(lua_State *lua);
 void bind_archive(lua_State *lua);
 void bind_disk(lua_State *lua);
+void bind_terminal(lua_State *lua);
 
 int open_core(lua_State *lua);
 
 // allocator.c: numbers Lua's objects in order of creation, since their addresses vary.
 void *numbering_allocator(void *counter, void *block, size_t old_size, size_t new_size);
 int object_number(lua_State *lua);
+
+// bind_terminal.c: gives the host's terminal its modes back. Safe in a signal handler.
+void terminal_release(void);
 
 // timeout.c
 void ticks_start(lua_State *lua);

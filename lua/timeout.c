@@ -11,7 +11,7 @@ enum { EXIT_TIMEOUT = 124, GRACE_TICKS = 5 };
 
 static const char handler_key[] = "dejavm.timeout";
 
-// A signal handler can be given nothing, so these are the program's only mutable globals.
+// A signal handler can be given nothing, so these are globals.
 static lua_State *volatile ticking_lua;
 static volatile uint64_t deadline_ns;
 static volatile sig_atomic_t late_ticks;
@@ -28,6 +28,7 @@ static void tick(int signal) {
     if (!deadline_ns || host_clock_ns(CLOCK_KIND_MONOTONIC) < deadline_ns)
         return;
     if (late_ticks++ == GRACE_TICKS) {
+        terminal_release();
         (void)!write(STDERR_FILENO, message, sizeof message - 1);
         _exit(EXIT_TIMEOUT);
     }
@@ -62,6 +63,7 @@ int set_timeout(lua_State *lua) {
 
 void time_out(lua_State *lua) {
     deadline_ns = 0;
+    terminal_release();
     lua_sethook(ticking_lua, NULL, 0, 0);
     lua_getfield(lua, LUA_REGISTRYINDEX, handler_key);
     lua_pcall(lua, 0, 0, 0);

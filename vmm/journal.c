@@ -6,7 +6,7 @@
 
 const char *const entry_names[ENTRY_KINDS] = {
     [ENTRY_WRITE] = "write", [ENTRY_REGISTER] = "register", [ENTRY_FAULT] = "fault",
-    [ENTRY_SEED] = "seed",   [ENTRY_INPUT] = "input",
+    [ENTRY_SEED] = "seed",   [ENTRY_INPUT] = "input",       [ENTRY_MESSAGE] = "message",
 };
 
 static bool set_register(struct machine *machine, uint64_t number,
@@ -49,6 +49,8 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
     case ENTRY_SEED:
         random_seed(&machine->state.random, target);
         return true;
+    case ENTRY_MESSAGE:
+        return mailbox_post(machine, target, data, size, error);
     default: // input is recorded by the read that takes it
         return true;
     }

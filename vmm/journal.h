@@ -11,6 +11,7 @@ enum entry_kind {
     ENTRY_FAULT,    // data: a struct fault
     ENTRY_SEED,     // target: the new seed
     ENTRY_INPUT,    // data: bytes that the guest read from standard input
+    ENTRY_MESSAGE,  // target: an enum init_message_type; data: its bytes
     ENTRY_KINDS,
 };
 

@@ -21,6 +21,7 @@ void system_enter_root(void);
 // job.c
 struct job {
     bool lists_symbols; // prints the kernel's symbols instead of running a command
+    bool has_terminal;
     const char *directory, *path;
     char **arguments, **environment;
 };
@@ -46,6 +47,32 @@ void input_open(struct input *input, int pipe, pid_t command);
 short input_events(const struct input *input);
 int input_timeout_ms(const struct input *input);
 void input_serve(struct input *input, short events, bool was_read);
+
+// terminal.c
+struct terminal {
+    int master, slave; // -1 if the command has pipes
+    size_t key_count;  // that the terminal has not yet taken
+    char keys[2 * INIT_MESSAGE_BYTES];
+};
+
+void terminal_open(struct terminal *terminal);
+void terminal_resize(const struct terminal *terminal, struct init_window window);
+
+// Typing needs room, which is for the keys of one message. Feeding passes on as many as fit.
+bool terminal_has_room(const struct terminal *terminal);
+void terminal_type(struct terminal *terminal, const char *keys, size_t count);
+void terminal_feed(struct terminal *terminal);
+
+// Lets init read to the end, though a process that outlives the command may go on writing.
+void terminal_stop_output(const struct terminal *terminal);
+
+// mailbox.c. The bell is readable from when a message comes until it is silenced. It is -1 if the
+// kernel has no second serial port.
+int mailbox_open(void);
+void mailbox_silence(int bell);
+
+// Carries out the messages that wait, as far as there is room.
+void mailbox_serve(struct terminal *terminal);
 
 // waiters.c: whether a process numbered `first` or above sleeps until `pipe` has data.
 bool pipe_has_waiter(int pipe, pid_t first);

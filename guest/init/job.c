@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 // As shells have them.
@@ -45,7 +46,9 @@ struct job job_fetch(size_t size) {
     char *next = allocate(size, 1), *end = next + size;
     hypercall(INIT_JOB, (long)next, (long)size, 0);
     struct job job;
-    job.lists_symbols = strcmp(take(&next), "symbols") == 0;
+    const char *mode = take(&next);
+    job.lists_symbols = strcmp(mode, "symbols") == 0;
+    job.has_terminal = strcmp(mode, "terminal") == 0;
     job.directory = take(&next);
     job.path = take(&next);
     size_t argument_count = atol(take(&next));
@@ -82,6 +85,8 @@ pid_t job_start(const struct job *job, const int streams[3]) {
     setsid();
     for (int descriptor = 0; descriptor < 3; descriptor++)
         dup2(streams[descriptor], descriptor);
+    if (job->has_terminal)
+        must(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "give the command", "its terminal");
     if (job->lists_symbols)
         list_symbols();
     execute(job);

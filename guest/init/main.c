@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// What init waits for: the command's three streams by their descriptors, and then signals.
-enum { SIGNALS = 3, WATCHES };
+// What init waits for: the command's three streams by their descriptors, signals and messages.
+enum { SIGNALS = 3, BELL, WATCHES };
 
 static int open_signals(void) {
     sigset_t set;
@@ -56,14 +56,25 @@ static int take_signal(const struct pollfd *watch) {
                                                                          : 0;
 }
 
-static int relay(struct pollfd watches[WATCHES], struct input *input, pid_t command) {
+static struct pollfd watch_input(const struct input *input, const struct terminal *terminal) {
+    if (terminal->key_count)
+        return (struct pollfd){.fd = terminal->master, .events = POLLOUT};
+    return (struct pollfd){.fd = input->pipe, .events = input_events(input)};
+}
+
+static int relay(struct pollfd watches[WATCHES], struct input *input, struct terminal *terminal,
+                 pid_t command) {
     for (int status;;) {
-        watches[STDIN_FILENO] = (struct pollfd){.fd = input->pipe, .events = input_events(input)};
+        terminal_feed(terminal);
+        mailbox_serve(terminal);
+        watches[STDIN_FILENO] = watch_input(input, terminal);
         if (poll(watches, WATCHES, input_timeout_ms(input)) < 0)
             continue;
         for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
             if (watches[descriptor].revents)
                 carry_output(&watches[descriptor], descriptor);
+        if (watches[BELL].revents)
+            mailbox_silence(watches[BELL].fd);
         int signal = take_signal(&watches[SIGNALS]);
         if (signal == SIGCHLD && reap(command, &status))
             return status;
@@ -71,13 +82,36 @@ static int relay(struct pollfd watches[WATCHES], struct input *input, pid_t comm
     }
 }
 
+static pid_t start_on_pipes(const struct job *job, struct pollfd watches[WATCHES],
+                            struct input *input) {
+    int streams[3];
+    open_pipes(watches, streams);
+    pid_t command = job_start(job, streams);
+    for (int descriptor = 0; descriptor < 3; descriptor++)
+        close(streams[descriptor]);
+    input_open(input, watches[STDIN_FILENO].fd, command);
+    return command;
+}
+
+static pid_t start_on_terminal(const struct job *job, struct pollfd watches[WATCHES],
+                               struct terminal *terminal) {
+    errno = ENODEV;
+    must(watches[BELL].fd, "find", "the second serial port, which a terminal needs");
+    terminal_open(terminal);
+    mailbox_serve(terminal); // the command starts with the window's size
+    watches[STDOUT_FILENO] = (struct pollfd){.fd = terminal->master, .events = POLLIN};
+    watches[STDERR_FILENO] = (struct pollfd){.fd = -1};
+    return job_start(job, (int[]){terminal->slave, terminal->slave, terminal->slave});
+}
+
 int main(void) {
     static struct input input;
+    static struct terminal terminal;
     struct pollfd watches[WATCHES];
-    int streams[3];
+    input.pipe = terminal.master = terminal.slave = -1;
     system_boot();
-    open_pipes(watches, streams);
     watches[SIGNALS] = (struct pollfd){.fd = open_signals(), .events = POLLIN};
+    watches[BELL] = (struct pollfd){.fd = mailbox_open(), .events = POLLIN};
     hypercall(INIT_BOOTED, 0, 0, 0);
 
     unsigned char seed[INIT_SEED_BYTES];
@@ -87,11 +121,11 @@ int main(void) {
     system_reseed(seed);
     system_enter_root();
 
-    pid_t command = job_start(&job, streams);
-    for (int descriptor = 0; descriptor < 3; descriptor++)
-        close(streams[descriptor]);
-    input_open(&input, watches[STDIN_FILENO].fd, command);
-    int status = relay(watches, &input, command);
+    pid_t command = job.has_terminal ? start_on_terminal(&job, watches, &terminal)
+                                     : start_on_pipes(&job, watches, &input);
+    int status = relay(watches, &input, &terminal, command);
+    if (job.has_terminal)
+        terminal_stop_output(&terminal);
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         while (carry_output(&watches[descriptor], descriptor))
             continue;

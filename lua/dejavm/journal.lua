@@ -17,6 +17,12 @@ for i, name in ipairs(registers) do
   register_index[name] = i - 1
 end
 
+-- As enum init_message_type has them.
+local message_numbers, message_names = { keys = 0, window = 1 }, {}
+for name, number in pairs(message_numbers) do
+  message_names[number] = name
+end
+
 ---@class dejavm.EntryKind
 ---@field keys table<string, dejavm.Checker>
 ---@field required? string[]
@@ -47,6 +53,11 @@ local kinds = {
     keys = { seed = validate.integer() },
     pack = function(entry) return entry.seed, "" end,
     unpack = function(seed) return { seed = seed } end,
+  },
+  message = {
+    keys = { type = validate.one_of("message type", validate.sorted_keys(message_numbers)), bytes = validate.bytes },
+    pack = function(entry) return message_numbers[entry.type], entry.bytes end,
+    unpack = function(number, bytes) return { type = message_names[number] or number, bytes = bytes } end,
   },
   input = {
     keys = { bytes = validate.bytes },

@@ -119,7 +119,7 @@ local function is_kernel_failure(message)
 end
 
 ---@class dejavm.Stop
----@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"
+---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
 ---@field time_ns integer
 ---@field instructions? integer
 ---@field console? string
@@ -217,6 +217,29 @@ end
 ---@param seed integer
 function Machine:reseed(seed)
   enter(self, { kind = "seed", seed = seed })
+end
+
+---@param vm dejavm.Machine
+---@param message_type string
+---@param bytes string
+local function tell_terminal(vm, message_type, bytes)
+  if not require("dejavm.linux").has_terminal(machine_handle(vm)) then
+    validate.fail "the machine has no terminal; make it with tty = true"
+  end
+  enter(vm, { kind = "message", type = message_type, bytes = bytes })
+end
+
+---Types at the guest's terminal. The guest sees the keys when it next runs.
+---@param keys string
+function Machine:type(keys)
+  tell_terminal(self, "keys", validate.bytes(keys, "the text"))
+end
+
+---@param columns integer
+---@param rows integer
+function Machine:resize(columns, rows)
+  local check = validate.integer(1, 0xffff)
+  tell_terminal(self, "window", string.pack("<I2I2", check(columns, "the columns"), check(rows, "the rows")))
 end
 
 ---@param address integer|string
@@ -421,4 +444,4 @@ local function load(path)
   })
 end
 
-return { create = create, load = load }
+return { create = create, load = load, handle_of = machine_handle }

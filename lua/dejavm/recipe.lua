@@ -51,7 +51,7 @@ local keys = {
   seed = validate.integer(), engine = recipe.check_engine, clock = recipe.check_clock,
   leaks = validate.list(names.leak.check), faults = validate.list(faults.check),
   journal = validate.list(journal.check), echo = validate.boolean, linux = validate.boolean, kernel = validate.text,
-  root = validate.text, console = validate.boolean, cold = validate.boolean,
+  root = validate.text, console = validate.boolean, cold = validate.boolean, tty = validate.boolean,
 }
 
 ---@param program string
@@ -97,6 +97,22 @@ local function environment(own)
   return list
 end
 
+---@param given table<string, any>
+---@return boolean?
+local function has_terminal(given)
+  return given.tty or given.tty == nil and settings.tty
+end
+
+---@param given table<string, any> checked options
+---@return boolean
+function recipe.is_linux(given)
+  if given.root or settings.root or given.linux or settings.linux or given.kernel or settings.kernel then
+    return true
+  end
+  local path = search_path(given.program)
+  return has_terminal(given) or path ~= nil and require("dejavm.linux").needs_linux(path)
+end
+
 ---@param made table<string, any> the recipe, to which the Linux image is added
 ---@param given table<string, any>
 local function add_linux(made, given)
@@ -105,11 +121,13 @@ local function add_linux(made, given)
       .. "leave the engine on auto, or link it with -static", given.program)
   elseif (given.clock or settings.clock) == "exits" then
     validate.fail "a Linux guest runs on clock instructions, not exits"
+  elseif has_terminal(given) and given.stdin then
+    validate.fail "a guest with a terminal has no 'stdin'; give it keys with vm:type"
   end
   local kernel = given.kernel or settings.kernel
   made.linux = require("dejavm.linux").prepare {
     program = given.program, args = given.args or {}, env = made.environment, with = made.with,
-    root = given.root or settings.root, kernel = kernel,
+    root = given.root or settings.root, kernel = kernel, tty = has_terminal(given),
   }
   made.notes = require("dejavm.places").notes(kernel, made.linux.files)
 end
@@ -137,12 +155,10 @@ function recipe.make(options)
     counts_instructions = (given.clock or settings.clock) == "instructions", folds = settings.exact,
     console = given.console or settings.console, cold = given.cold or settings.cold, forgetful = settings.forgetful,
   }
-  local has_root = given.root or settings.root
-  if not path and not has_root then
+  if not path and not (given.root or settings.root) then
     fail_not_found(given.program)
   end
-  local asks_for_linux = has_root or given.linux or settings.linux or given.kernel or settings.kernel
-  if asks_for_linux or path and require("dejavm.linux").needs_linux(path) then
+  if recipe.is_linux(given) then
     add_linux(made, given)
   end
   return made, given

@@ -19,6 +19,7 @@
 ---@field root? string
 ---@field console? boolean
 ---@field cold? boolean
+---@field tty? boolean
 ---@field exact? boolean
 ---@field observer? dejavm.Observer
 ---@field forgetful? boolean machines keep no input or output

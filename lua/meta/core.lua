@@ -177,6 +177,39 @@ function Machine:disk_pages() end
 ---@return dejavm.core.Place[]
 function Machine:locate_in_file(start, size, offsets) end
 
+-- bind_terminal.c
+
+---Makes the host's terminal raw: that of standard input, or only the output side of standard output's.
+---@param side "both"|"output"
+---@return boolean? is_terminal
+function core.take_terminal(side) end
+
+---Also done at any end of the process.
+function core.release_terminal() end
+
+---@return boolean # standard input and output are terminals, and we are in the foreground
+function core.is_interactive() end
+
+---@return integer? columns
+---@return integer rows
+function core.window() end
+
+---Waits that long at most; a signal ends the wait too.
+---@param wait_ns integer
+---@param reads boolean or else only waits
+---@return string? keys none at the end of standard input
+function core.read_keys(wait_ns, reads) end
+
+---@return integer time_ns when a Linux guest next has work, which may be now
+function Machine:wake_time() end
+
+---@param size integer
+---@return boolean # for a message of that size
+function Machine:has_room(size) end
+
+---@return string # what init is to run; empty for a program guest
+function Machine:job() end
+
 -- bind_profile.c
 
 ---@return integer process our own id

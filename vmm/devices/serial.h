@@ -1,4 +1,5 @@
-// A 16550 UART that sends to the console in no time, and never receives.
+// A 16550 UART that sends in no time, and receives nothing but zeros. There are two: the kernel's
+// console, and the mailbox's bell.
 #pragma once
 
 #include "vmm/devices/device.h"
@@ -8,10 +9,25 @@ enum { SERIAL_PORT = 0x3f8, SERIAL_PORTS = 8, SERIAL_LINE = 4 };
 struct serial {
     uint8_t divisor[2], interrupt_enable, line_control, modem_control, scratch;
     uint8_t has_fifo;
-    uint8_t has_emptied; // and the guest has not yet been told
+    uint8_t has_emptied;  // and the guest has not yet been told
+    uint8_t has_received; // a byte that the guest has not yet read
+    uint8_t reserved[7];
 };
 
 extern const struct field serial_fields[];
 
+// One UART of one machine, for the length of a call.
+struct serial_port {
+    struct machine *machine;
+    struct serial *state;
+    unsigned line;
+    void (*send)(struct machine *machine, uint8_t byte); // or NULL
+};
+
+uint64_t serial_port_read(struct serial_port port, uint64_t offset, unsigned size);
+void serial_port_write(struct serial_port port, uint64_t offset, unsigned size, uint64_t value);
+void serial_port_receive(struct serial_port port);
+
+// The console's.
 device_read serial_read;
 device_write serial_write;

@@ -99,6 +99,8 @@ static const struct description {
 } descriptions[] = {
     {"COM1", "PNP0501", .port = SERIAL_PORT, .ports = SERIAL_PORTS, .line = SERIAL_LINE,
      .is_edge_triggered = true},
+    {"COM2", "PNP0501", .port = MAILBOX_BELL_PORT, .ports = SERIAL_PORTS, .line = MAILBOX_BELL_LINE,
+     .is_edge_triggered = true},
     {"RTC0", "PNP0B00", .port = RTC_PORT, .ports = RTC_PORTS},
     {"DISK", "LNRO0005", .address = VIRTIO_BLOCK_ADDRESS, .bytes = VIRTIO_BYTES,
      .line = VIRTIO_BLOCK_LINE},

@@ -23,6 +23,7 @@ static const struct placement {
     {SPACE_MEMORY, IO_APIC_ADDRESS, IO_APIC_BYTES, io_apic_read, io_apic_write},
     {SPACE_MEMORY, VIRTIO_BLOCK_ADDRESS, VIRTIO_BYTES, virtio_block_read, virtio_block_write},
     {SPACE_PORT, SERIAL_PORT, SERIAL_PORTS, serial_read, serial_write},
+    {SPACE_PORT, MAILBOX_BELL_PORT, SERIAL_PORTS, mailbox_read, mailbox_write},
     {SPACE_PORT, RTC_PORT, RTC_PORTS, rtc_read, rtc_write},
     {SPACE_PORT, SLEEP_CONTROL_PORT, 2, NULL, power_write_sleep},
     {SPACE_PORT, RESET_PORT, 1, NULL, power_write_reset},

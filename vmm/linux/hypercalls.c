@@ -90,6 +90,18 @@ static int64_t give_input(struct machine *machine, uint64_t address, uint64_t si
                                                                             : -EFAULT;
 }
 
+static int64_t give_message(struct machine *machine, uint64_t address) {
+    struct mailbox *mailbox = &machine->state.pc.mailbox;
+    size_t size = mailbox_first_bytes(mailbox);
+    if (!size)
+        return 0;
+    demand(machine, address, size, RIGHT_WRITE);
+    if (!guest_write(machine, address, mailbox->words, size, RIGHT_WRITE))
+        return -EFAULT;
+    mailbox_drop_first(mailbox);
+    return 1;
+}
+
 static int64_t take_output(struct machine *machine, uint64_t address, uint64_t size,
                            uint64_t descriptor) {
     uint8_t bytes[INIT_TRANSFER_BYTES];
@@ -133,6 +145,8 @@ int64_t linux_hypercall(struct machine *machine, const uint64_t arguments[4]) {
         return give_input(machine, arguments[1], arguments[2]);
     case INIT_WRITE:
         return take_output(machine, arguments[1], arguments[2], arguments[3]);
+    case INIT_RECEIVE:
+        return give_message(machine, arguments[1]);
     case INIT_END:
         return end_command(machine, (int)arguments[1]);
     default:

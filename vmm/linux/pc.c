@@ -16,6 +16,7 @@ const struct field pc_fields[] = {
     FIELD_STRUCT(struct pc, serial, serial_fields),
     FIELD_STRUCT(struct pc, block, virtio_block_fields),
     FIELD_STRUCT(struct pc, console, console_fields),
+    FIELD_STRUCT(struct pc, mailbox, mailbox_fields),
     {0},
 };
 

@@ -6,6 +6,7 @@
 #include "vmm/devices/apic.h"
 #include "vmm/devices/console.h"
 #include "vmm/devices/io_apic.h"
+#include "vmm/devices/mailbox.h"
 #include "vmm/devices/rtc.h"
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_block.h"
@@ -26,6 +27,7 @@ struct pc {
     struct serial serial;
     struct virtio_block block;
     struct console console;
+    struct mailbox mailbox;
 };
 
 extern const struct field pc_fields[];

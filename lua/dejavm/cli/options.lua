@@ -22,6 +22,7 @@ local options = {}
 ---@field timeout? integer
 ---@field report? string
 ---@field exact? boolean
+---@field tty? boolean
 ---@field runs? integer
 ---@field interval? integer
 ---@field engines? string[]
@@ -72,6 +73,8 @@ local all = {
   { name = "root", value = "DIR|TAR", check = validate.text, help = "the root file system of the Linux guest" },
   { name = "console", check = validate.boolean, help = "show the kernel's console on standard error" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
+  { name = "tty", check = validate.boolean, command = "run" },
+  { name = "no-tty", check = validate.boolean, command = "run" },
   { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 256M)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,
     help = "give the guest a read-only file or directory" },

@@ -1,14 +1,22 @@
 -- Runs what the command line names, a program or a script, for `run` and for the checker alike.
+local core = require "dejavm.core"
 local dejavm = require "dejavm"
+local machine = require "dejavm.machine"
+local recipe = require "dejavm.recipe"
 local settings = require "dejavm.settings"
 local validate = require "dejavm.validate"
 
 local subject = {}
 
-local SETTINGS = { "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact" }
+local SETTINGS = {
+  "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact", "tty",
+}
 
 ---@param request dejavm.Request
 function subject.configure(request)
+  if request.tty and request["no-tty"] then
+    validate.fail "--tty and --no-tty contradict each other"
+  end
   for _, key in ipairs(SETTINGS) do
     settings[key] = request[key] or settings[key]
   end
@@ -22,9 +30,20 @@ function subject.configure(request)
 end
 
 ---@param request dejavm.Request
----@param echo boolean
+---@return boolean
+local function wants_terminal(request)
+  return request.tty
+    or not request["no-tty"] and core.is_interactive() and recipe.is_linux { program = request.program }
+end
+
+---@param request dejavm.Request
+---@param echo boolean whether the user sees the run, and so may type at it
 ---@return dejavm.Stop
 function subject.run_program(request, echo)
+  if echo and wants_terminal(request) then
+    local vm = dejavm.machine { program = request.program, args = request.args, tty = true, echo = true }
+    return require("dejavm.terminal").attend(vm, machine.handle_of(vm))
+  end
   return dejavm.machine { program = request.program, args = request.args, stdin = true, echo = echo }:run()
 end
 

@@ -11,8 +11,8 @@ local skipped_initcalls = {
 }
 
 local options = {
-  -- The console shows only trouble, from the start. The order matters.
-  "quiet earlycon=uart8250,io,0x3f8 console=ttyS0 8250.nr_uarts=1",
+  -- The console shows only trouble, from the start. The order matters. The second UART is the mailbox's.
+  "quiet earlycon=uart8250,io,0x3f8 console=ttyS0 8250.nr_uarts=2",
   -- A panic resets the machine at once, which ends the run.
   "panic=-1 oops=panic reboot=acpi",
   -- The TSC's rate is known, and there is no other clock to measure it against.

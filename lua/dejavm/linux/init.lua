@@ -16,6 +16,9 @@ local linux = {}
 -- The default size, whose boot is the likeliest to be cached.
 local SYMBOLS_MEMORY_BYTES = 256 << 20
 
+-- Nearly every terminal understands it. The host's own TERM would make the run depend on the host.
+local TERMINAL_TYPE = "xterm-256color"
+
 ---@class dejavm.linux.Request
 ---@field program string as typed
 ---@field args string[]
@@ -23,6 +26,7 @@ local SYMBOLS_MEMORY_BYTES = 256 << 20
 ---@field with string[]
 ---@field root? string a directory or a tar archive
 ---@field kernel? string a bzImage or vmlinux
+---@field tty? boolean
 
 ---@class dejavm.linux.Image
 ---@field kernel string the vmlinux
@@ -35,7 +39,7 @@ local SYMBOLS_MEMORY_BYTES = 256 << 20
 ---@field files dejavm.linux.PackedFile[]
 
 ---@class dejavm.linux.Job
----@field mode "run"|"symbols"
+---@field mode "run"|"terminal"|"symbols"
 ---@field directory string
 ---@field program string
 ---@field arguments string[]
@@ -75,6 +79,12 @@ function linux.needs_linux(path)
   return needs and needs.interpreter ~= nil or false
 end
 
+---@param handle dejavm.core.Machine
+---@return boolean
+function linux.has_terminal(handle)
+  return handle:job():match "^[^\0]*" == "terminal"
+end
+
 ---@param request dejavm.linux.Request
 ---@return dejavm.linux.Image
 function linux.prepare(request)
@@ -83,11 +93,12 @@ function linux.prepare(request)
     local name, value = variable:match "^([^=]*)=(.*)$"
     variables[name] = value
   end
+  variables.TERM = variables.TERM or request.tty and TERMINAL_TYPE or nil
   local made = root.make(request, variables)
   variables.PATH, variables.HOME = variables.PATH or made.search_path, variables.HOME or "/root"
   local directory = made.tree:find(host.working_directory())
   return assemble(request.kernel, made.tree, {
-    mode = "run",
+    mode = request.tty and "terminal" or "run",
     directory = directory and directory.children and host.working_directory() or "/", program = made.program,
     arguments = table.move(request.args, 1, #request.args, 2, { request.program }), variables = variables,
   })

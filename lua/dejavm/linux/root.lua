@@ -43,6 +43,17 @@ local function add_skeleton(files)
   end
 end
 
+---@param files dejavm.linux.Tree
+---@param name string a value of TERM
+local function add_terminal_description(files, name)
+  local entry = ("/terminfo/%s/%s"):format(name:sub(1, 1), name)
+  local content = name:find "^%w[^/]*$"
+    and (host.read("/etc" .. entry) or host.read("/lib" .. entry) or host.read("/usr/share" .. entry))
+  if content then
+    files:offer("/usr/share" .. entry, tree.file(content))
+  end
+end
+
 ---@param path string given to --with
 ---@return string path with no links in it
 local function check_with(path)
@@ -234,6 +245,9 @@ end
 function root.make(request, variables)
   local made = (request.root and from_given_root or from_host)(request, variables)
   add_skeleton(made.tree)
+  if request.tty then
+    add_terminal_description(made.tree, variables.TERM)
+  end
   return made
 end
 
