@@ -9,8 +9,7 @@ static int clock_of(lua_State *lua) {
     const struct machine *machine = check_machine_handle(lua, 1)->machine;
     lua_pushinteger(lua, (lua_Integer)machine->state.clock.now_ns);
     lua_pushinteger(lua, (lua_Integer)machine->state.clock.exits);
-    if (machine->progress.instructions == UNCOUNTED ||
-        !machine->engine->operations->counts_instructions)
+    if (!machine_counts(machine))
         return 2;
     lua_pushinteger(lua, (lua_Integer)machine->progress.instructions);
     return 3;

@@ -34,7 +34,8 @@ struct machine_options check_machine_options(lua_State *lua, int table) {
     struct machine_options options = {.echo = get_boolean(lua, table, "echo"),
                                       .shows_console = get_boolean(lua, table, "console"),
                                       .folds = get_boolean(lua, table, "folds"),
-                                      .forgetful = get_boolean(lua, table, "forgetful")};
+                                      .forgets_output = get_boolean(lua, table, "forgetful"),
+                                      .forgets_input = get_boolean(lua, table, "forgetful")};
     const char *engine = get_string(lua, table, "engine", NULL);
     snprintf(options.engine, sizeof options.engine, "%s", engine ? engine : "auto");
     return options;
@@ -45,22 +46,15 @@ static const char **get_strings(lua_State *lua, const char *key) {
     return to_strings(lua);
 }
 
-// The bytes stay Lua's.
-static struct buffer borrow(lua_State *lua, int table, const char *key) {
-    struct buffer borrowed = {0};
-    borrowed.bytes = (uint8_t *)get_string(lua, table, key, &borrowed.size);
-    return borrowed;
-}
-
 static const struct linux_image *get_linux(lua_State *lua, struct linux_image *image) {
     if (lua_getfield(lua, 1, "linux") != LUA_TTABLE)
         return NULL;
     int table = lua_gettop(lua);
     lua_getfield(lua, table, "disk");
-    *image = (struct linux_image){.kernel = borrow(lua, table, "kernel"),
-                                  .initramfs = borrow(lua, table, "initramfs"),
-                                  .command_line = borrow(lua, table, "command_line"),
-                                  .job = borrow(lua, table, "job"),
+    *image = (struct linux_image){.kernel = borrow_bytes(lua, table, "kernel"),
+                                  .initramfs = borrow_bytes(lua, table, "initramfs"),
+                                  .command_line = borrow_bytes(lua, table, "command_line"),
+                                  .job = borrow_bytes(lua, table, "job"),
                                   .disk = *(store_id *)luaL_checkudata(lua, -1, "dejavm.core.disk"),
                                   .disk_bytes = get_integer(lua, table, "disk_bytes", 0)};
     return image;
@@ -106,8 +100,7 @@ static void push_stop(lua_State *lua, struct machine *machine, const struct run 
     lua_createtable(lua, 0, 4);
     set_string(lua, "reason", stop_names[run->reason]);
     set_integer(lua, "time_ns", machine->state.clock.now_ns);
-    if (machine->progress.instructions != UNCOUNTED &&
-        machine->engine->operations->counts_instructions)
+    if (machine_counts(machine))
         set_integer(lua, "instructions", machine->progress.instructions);
     if (result->ended)
         set_integer(lua, "status", result->status);
@@ -176,16 +169,13 @@ static int run_machine(lua_State *lua) {
 }
 
 static int enter(lua_State *lua) {
-    static const size_t sizes[ENTRY_KINDS] = {
-        [ENTRY_REGISTER] = sizeof(struct register_change), [ENTRY_FAULT] = sizeof(struct fault)};
     struct machine *machine = check_machine(lua, 1);
-    uint64_t kind = luaL_checkinteger(lua, 2);
+    uint64_t kind = luaL_checkinteger(lua, 2), target = luaL_checkinteger(lua, 3);
     size_t size;
     const char *data = luaL_checklstring(lua, 4, &size);
-    luaL_argcheck(lua, kind < ENTRY_KINDS && (!sizes[kind] || size == sizes[kind]), 2,
-                  "malformed entry");
+    luaL_argcheck(lua, entry_is_well_formed(kind, target, data, size), 2, "malformed entry");
     struct error error;
-    if (!journal_enter(machine, kind, luaL_checkinteger(lua, 3), data, size, &error))
+    if (!journal_enter(machine, kind, target, data, size, &error))
         raise_error(lua, "%s", error.message);
     return 0;
 }

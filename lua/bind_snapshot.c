@@ -4,7 +4,14 @@
 
 #define SNAPSHOT_CLASS "dejavm.core.snapshot"
 
-static struct snapshot *check_snapshot(lua_State *lua, int index) {
+struct snapshot **push_snapshot_handle(lua_State *lua) {
+    struct snapshot **handle = lua_newuserdatauv(lua, sizeof(void *), 0);
+    *handle = NULL;
+    luaL_setmetatable(lua, SNAPSHOT_CLASS);
+    return handle;
+}
+
+struct snapshot *check_snapshot(lua_State *lua, int index) {
     struct snapshot **handle = luaL_checkudata(lua, index, SNAPSHOT_CLASS);
     if (!*handle)
         raise_error(lua, "the snapshot is closed");
@@ -13,10 +20,9 @@ static struct snapshot *check_snapshot(lua_State *lua, int index) {
 
 static int take(lua_State *lua) {
     struct machine *machine = check_machine_handle(lua, 1)->machine;
-    struct snapshot **handle = lua_newuserdatauv(lua, sizeof(void *), 0);
+    struct snapshot **handle = push_snapshot_handle(lua);
     uint64_t bytes_before = store_stats(machine->host->store).bytes;
     *handle = snapshot_take(machine);
-    luaL_setmetatable(lua, SNAPSHOT_CLASS);
     // The collector cannot see the pages, and would let forgotten snapshots pile up.
     int64_t added = (int64_t)(store_stats(machine->host->store).bytes - bytes_before);
     if (added >= 1 << 20 && lua_gc(lua, LUA_GCISRUNNING) == 1)
@@ -57,17 +63,21 @@ static int save(lua_State *lua) {
 }
 
 static int load(lua_State *lua) {
-    struct snapshot **handle = lua_newuserdatauv(lua, sizeof(void *), 0);
+    struct snapshot **handle = push_snapshot_handle(lua);
     struct error error;
     *handle = snapshot_load(bound_host(lua), luaL_checkstring(lua, 1), &error);
     if (!*handle)
         raise_error(lua, "%s", error.message);
-    luaL_setmetatable(lua, SNAPSHOT_CLASS);
     return 1;
 }
 
 static int hash(lua_State *lua) {
     push_hash(lua, snapshot_hash(check_snapshot(lua, 1)));
+    return 1;
+}
+
+static int image(lua_State *lua) {
+    push_hash(lua, check_snapshot(lua, 1)->image->digest);
     return 1;
 }
 
@@ -129,6 +139,7 @@ void bind_snapshot(lua_State *lua) {
         {"close", close_snapshot},
         {"branch", branch},
         {"hash", hash},
+        {"image", image},
         {"save", save},
         {"fields", fields},
         {"changed_pages", changed_pages},

@@ -81,6 +81,12 @@ const char *get_string(lua_State *lua, int table, const char *key, size_t *size)
     return value;
 }
 
+struct buffer borrow_bytes(lua_State *lua, int table, const char *key) {
+    struct buffer borrowed = {0};
+    borrowed.bytes = (uint8_t *)get_string(lua, table, key, &borrowed.size);
+    return borrowed;
+}
+
 const char **to_strings(lua_State *lua) {
     luaL_checktype(lua, -1, LUA_TTABLE);
     size_t count = lua_rawlen(lua, -1);
@@ -115,11 +121,9 @@ void define_class(lua_State *lua, const char *name, const luaL_Reg *methods) {
 
 int open_core(lua_State *lua) {
     static const luaL_Reg functions[] = {
-        {"raise", raise_from_lua},
-        {"script_line", script_line},
-        {"object_number", object_number},
-        {"set_timeout", set_timeout},
-        {0},
+        {"raise", raise_from_lua},        {"script_line", script_line},
+        {"object_number", object_number}, {"set_timeout", set_timeout},
+        {"on_interrupt", on_interrupt},   {0},
     };
     lua_newtable(lua);
     luaL_setfuncs(lua, functions, 0);
@@ -128,6 +132,7 @@ int open_core(lua_State *lua) {
     bind_linux(lua);
     bind_profile(lua);
     bind_snapshot(lua);
+    bind_recording(lua);
     bind_system(lua);
     bind_process(lua);
     bind_workers(lua);

@@ -24,6 +24,7 @@ bool get_boolean(lua_State *lua, int table, const char *key);
 
 // NULL if it is nil. The string lives as long as the table keeps it.
 const char *get_string(lua_State *lua, int table, const char *key, size_t *size);
+struct buffer borrow_bytes(lua_State *lua, int table, const char *key);
 
 // The list on top of the stack as an array that ends with NULL, which is left on the stack too.
 const char **to_strings(lua_State *lua);
@@ -49,12 +50,17 @@ struct machine_handle *check_machine_handle(lua_State *lua, int index);
 struct machine *check_machine(lua_State *lua, int index);
 struct machine_options check_machine_options(lua_State *lua, int table);
 
+// The handle is closed until it is given a snapshot.
+struct snapshot **push_snapshot_handle(lua_State *lua);
+struct snapshot *check_snapshot(lua_State *lua, int index);
+
 // Each adds its functions to the table on top of the stack.
 void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
 void bind_linux(lua_State *lua);
 void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
+void bind_recording(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);
 void bind_workers(lua_State *lua);
@@ -77,4 +83,5 @@ void terminal_release(void);
 void ticks_start(lua_State *lua);
 void ticks_stop(void); // before Lua is closed
 int set_timeout(lua_State *lua);
+int on_interrupt(lua_State *lua);
 _Noreturn void time_out(lua_State *lua);

@@ -1,7 +1,9 @@
-// The process's tick, and `--timeout`. At the deadline a running guest is abandoned, or the script
-// interrupted, and a Lua handler ends the process. If neither happens, as in a read that blocks,
-// the signal handler ends it a little later.
+// The process's tick, `--timeout`, and signals that ask us to end. A running guest is then
+// abandoned, or the script interrupted, and a Lua handler ends the process. If neither happens, as
+// in a script's read that blocks, the signal handler ends it a little later.
 #include "lua/bindings.h"
+
+#include "vmm/base/allocate.h"
 
 #include <stdlib.h>
 #include <sys/time.h>
@@ -9,16 +11,32 @@
 
 enum { EXIT_TIMEOUT = 124, GRACE_TICKS = 5 };
 
-static const char handler_key[] = "dejavm.timeout";
+static const char handler_key[] = "dejavm.timeout", interrupt_key[] = "dejavm.interrupt";
 
 // A signal handler can be given nothing, so these are globals.
 static lua_State *volatile ticking_lua;
 static volatile uint64_t deadline_ns;
-static volatile sig_atomic_t late_ticks;
+static volatile sig_atomic_t late_ticks, ending_signal;
 
 static void interrupt_script(lua_State *lua, lua_Debug *frame) {
     (void)frame;
     time_out(lua);
+}
+
+static void tick(int signal);
+
+static void handle_ticks(int flags) {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick, .sa_flags = flags}, NULL);
+}
+
+static int exit_status(void) {
+    return ending_signal ? 128 + ending_signal : EXIT_TIMEOUT;
+}
+
+static void give_up(void) {
+    handle_ticks(0); // the next one ends a wait for input
+    bound_host(ticking_lua)->out_of_time = true;
+    lua_sethook(ticking_lua, interrupt_script, LUA_MASKCOUNT, 1); // documented as safe here
 }
 
 static void tick(int signal) {
@@ -29,20 +47,26 @@ static void tick(int signal) {
         return;
     if (late_ticks++ == GRACE_TICKS) {
         terminal_release();
-        (void)!write(STDERR_FILENO, message, sizeof message - 1);
-        _exit(EXIT_TIMEOUT);
+        (void)!write(STDERR_FILENO, message, ending_signal ? 0 : sizeof message - 1);
+        _exit(exit_status());
     }
-    bound_host(ticking_lua)->out_of_time = true;
-    lua_sethook(ticking_lua, interrupt_script, LUA_MASKCOUNT, 1); // documented as safe here
+    give_up();
+}
+
+static void end_on_signal(int signal) {
+    ending_signal = signal;
+    deadline_ns = 1;
+    give_up();
 }
 
 void ticks_start(lua_State *lua) {
     ticking_lua = lua;
-    struct sigaction action = {.sa_handler = tick, .sa_flags = SA_RESTART};
     struct timeval interval = {.tv_usec = HOST_TICK_MS * 1000L};
-    sigaction(SIGALRM, &action, NULL);
-    sigaddset(&action.sa_mask, SIGALRM);
-    sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
+    sigset_t alarm;
+    handle_ticks(SA_RESTART);
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){interval, interval}, NULL);
 }
 
@@ -61,11 +85,32 @@ int set_timeout(lua_State *lua) {
     return 0;
 }
 
+// A second signal of the same kind ends the process at once. One that is ignored stays so.
+int on_interrupt(lua_State *lua) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    bool is_wanted = lua_isfunction(lua, 1);
+    struct sigaction old,
+        action = {.sa_handler = is_wanted ? end_on_signal : SIG_DFL, .sa_flags = SA_RESETHAND};
+    lua_settop(lua, 1);
+    lua_setfield(lua, LUA_REGISTRYINDEX, interrupt_key);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(signals[i], &action, NULL);
+    return 0;
+}
+
 void time_out(lua_State *lua) {
+    int status = exit_status();
     deadline_ns = 0;
     terminal_release();
+    handle_ticks(SA_RESTART);
+    bound_host(lua)->out_of_time = false; // the handler may run machines
     lua_sethook(ticking_lua, NULL, 0, 0);
-    lua_getfield(lua, LUA_REGISTRYINDEX, handler_key);
-    lua_pcall(lua, 0, 0, 0);
-    exit(EXIT_TIMEOUT);
+    lua_getfield(lua, LUA_REGISTRYINDEX, ending_signal ? interrupt_key : handler_key);
+    lua_pushinteger(lua, status);
+    if (lua_isfunction(lua, -2) && lua_pcall(lua, 1, 0, 0) != LUA_OK) {
+        fprintf(stderr, "dejavm: %s\n", lua_tostring(lua, -1));
+        status = EXIT_OWN_ERROR;
+    }
+    exit(status);
 }

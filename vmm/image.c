@@ -3,6 +3,7 @@
 #include "vmm/base/allocate.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 struct image *image_create_empty(struct store *store, const struct guest_kind *guest) {
     struct image *image = allocate(sizeof *image);
@@ -47,6 +48,7 @@ struct image *image_create(struct store *store, const struct image_recipe *recip
         image_create_empty(store, recipe->linux_image ? &linux_guest : &program_guest);
     image->leaks = recipe->leaks;
     image->tape.source = recipe->input;
+    image->tape.is_by_lines = recipe->input && isatty(fileno(recipe->input));
     buffer_append(&image->tape.held, recipe->input_bytes, recipe->input_size);
     buffer_append(&image->notes, recipe->notes, recipe->notes ? strlen(recipe->notes) : 0);
     if (recipe->linux_image) {
@@ -58,22 +60,42 @@ struct image *image_create(struct store *store, const struct image_recipe *recip
     return image;
 }
 
+struct image *image_vary(struct image *base, const struct buffer *input, const struct buffer *job) {
+    struct image *image = duplicate(base, sizeof *base);
+    image->references = 1;
+    image->base = base;
+    image->tape = (struct tape){0};
+    image->linux_image.job = (struct buffer){0};
+    memset(&image->warnings, 0, sizeof image->warnings);
+    job = job ? job : &base->linux_image.job;
+    buffer_append(&image->linux_image.job, job->bytes, job->size);
+    buffer_append(&image->tape.held, input->bytes, input->size);
+    return image;
+}
+
 struct image *image_retain(struct image *image) {
     image->references++;
     return image;
 }
 
-void image_release(struct image *image) {
-    if (--image->references)
-        return;
+static void free_files(struct image *image) {
     if (image->executable)
         executable_close(image->executable);
     files_free(&image->files);
     tree_release(image->store, image->linux_image.disk);
-    struct buffer *buffers[] = {&image->linux_image.job, &image->notes, &image->arguments,
-                                &image->tape.held};
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        buffer_free(buffers[i]);
+    buffer_free(&image->notes);
+    buffer_free(&image->arguments);
+}
+
+void image_release(struct image *image) {
+    if (--image->references)
+        return;
+    if (image->base)
+        image_release(image->base);
+    else
+        free_files(image);
+    buffer_free(&image->linux_image.job);
+    buffer_free(&image->tape.held);
     free(image->warnings.items);
     free(image);
 }

@@ -28,10 +28,12 @@ struct tape {
     FILE *source; // NULL once it has ended
     struct buffer held;
     uint64_t dropped; // bytes before `held`
+    bool is_by_lines; // as from a terminal: a read ends with its line
 };
 
 struct image {
     size_t references;
+    struct image *base; // if set, owns all but the tape, the job and the warnings
     struct store *store;
     const struct guest_kind *guest;
     struct linux_image linux_image;
@@ -54,5 +56,9 @@ struct image {
 struct image *image_create_empty(struct store *store, const struct guest_kind *guest);
 struct image *image_create(struct store *store, const struct image_recipe *recipe,
                            struct error *error);
+
+// Exchanges a reference to `base` for one to an image with other input and, if given, another job.
+struct image *image_vary(struct image *base, const struct buffer *input, const struct buffer *job);
+
 struct image *image_retain(struct image *image);
 void image_release(struct image *image);

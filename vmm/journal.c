@@ -1,13 +1,31 @@
 #include "vmm/journal.h"
 
 #include "vmm/access.h"
+#include "vmm/leaks.h"
 
 #include <inttypes.h>
 
 const char *const entry_names[ENTRY_KINDS] = {
     [ENTRY_WRITE] = "write", [ENTRY_REGISTER] = "register", [ENTRY_FAULT] = "fault",
     [ENTRY_SEED] = "seed",   [ENTRY_INPUT] = "input",       [ENTRY_MESSAGE] = "message",
+    [ENTRY_LEAK] = "leak",
 };
+
+bool entry_is_well_formed(uint64_t kind, uint64_t target, const void *data, size_t size) {
+    switch (kind) {
+    case ENTRY_REGISTER:
+        return size == sizeof(struct register_change) && load64(data) <= GPR_COUNT;
+    case ENTRY_FAULT:
+        return size == sizeof(struct fault) &&
+               load64((const uint8_t *)data + offsetof(struct fault, kind)) < FAULT_KINDS;
+    case ENTRY_SEED:
+        return size == 0;
+    case ENTRY_LEAK:
+        return target < LEAK_COUNT;
+    default:
+        return kind < ENTRY_KINDS;
+    }
+}
 
 static bool set_register(struct machine *machine, uint64_t number,
                          const struct register_change *change, struct error *error) {
@@ -51,20 +69,31 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
         return true;
     case ENTRY_MESSAGE:
         return mailbox_post(machine, target, data, size, error);
-    default: // input is recorded by the read that takes it
+    default: // input and leaks are recorded by what takes them
         return true;
     }
 }
 
-bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
-                   size_t size, struct error *error) {
+bool journal_repeat(struct machine *machine, enum entry_kind kind, uint64_t target,
+                    const void *data, size_t size, struct error *error) {
     if (!carry_out(machine, kind, target, data, size, error))
         return false;
-    struct entry entry = {machine->state.clock.now_ns, machine->progress.instructions, kind,
-                          target};
+    struct position here = machine_position(machine);
+    struct entry entry = {here.time_ns, here.instructions, kind, target};
     uint8_t *record = history_append(&machine->histories[HISTORY_JOURNAL], sizeof entry + size);
     memcpy(record, &entry, sizeof entry);
     if (size)
         memcpy(record + sizeof entry, data, size);
+    machine->progress.entries += kind != ENTRY_INPUT;
     return true;
+}
+
+bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
+                   size_t size, struct error *error) {
+    struct position misfit = machine->progress.misfit;
+    schedule_leave(machine);
+    if (journal_repeat(machine, kind, target, data, size, error))
+        return true;
+    machine->progress.misfit = misfit;
+    return false;
 }

@@ -12,6 +12,7 @@ enum entry_kind {
     ENTRY_SEED,     // target: the new seed
     ENTRY_INPUT,    // data: bytes that the guest read from standard input
     ENTRY_MESSAGE,  // target: an enum init_message_type; data: its bytes
+    ENTRY_LEAK,     // target: an enum leak; data: what it let in
     ENTRY_KINDS,
 };
 
@@ -30,6 +31,12 @@ struct register_change {
 
 struct machine;
 
+bool entry_is_well_formed(uint64_t kind, uint64_t target, const void *data, size_t size);
+
 // Carries out an entry now and records it. A refused entry changes nothing.
 bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
                    size_t size, struct error *error);
+
+// The same, for an entry that keeps the machine on its schedule.
+bool journal_repeat(struct machine *machine, enum entry_kind kind, uint64_t target,
+                    const void *data, size_t size, struct error *error);

@@ -26,42 +26,57 @@ static uint64_t host_entropy(void) {
     return value;
 }
 
+// What comes from the host goes through the journal, so that a recording can repeat it.
+static uint64_t let_in(struct machine *machine, enum leak leak, uint64_t value) {
+    schedule_pass_leak(machine, leak, &value, sizeof value);
+    return value;
+}
+
 // The counter runs at 1 GHz.
-uint64_t source_tsc(const struct machine *machine) {
+uint64_t source_tsc(struct machine *machine) {
     return leak_is_open(machine, LEAK_TSC)
-               ? __rdtsc()
+               ? let_in(machine, LEAK_TSC, __rdtsc())
                : clock_read(&machine->state.clock, CLOCK_KIND_MONOTONIC);
 }
 
 uint64_t source_rdrand(struct machine *machine) {
-    return leak_is_open(machine, LEAK_RDRAND) ? host_entropy()
+    return leak_is_open(machine, LEAK_RDRAND) ? let_in(machine, LEAK_RDRAND, host_entropy())
                                               : random_next(&machine->state.random.rdrand);
 }
 
-struct cpuid_answer source_cpuid(const struct machine *machine, uint32_t leaf, uint32_t subleaf) {
-    return leak_is_open(machine, LEAK_CPUID) ? host_cpuid(leaf, subleaf) : model_cpuid(leaf);
+struct cpuid_answer source_cpuid(struct machine *machine, uint32_t leaf, uint32_t subleaf) {
+    if (!leak_is_open(machine, LEAK_CPUID))
+        return model_cpuid(leaf);
+    struct cpuid_answer answer = host_cpuid(leaf, subleaf);
+    schedule_pass_leak(machine, LEAK_CPUID, &answer, sizeof answer);
+    return answer;
 }
 
 uint64_t source_clock(struct machine *machine, enum clock_kind kind) {
     machine->host->clock_was_read = true;
-    return leak_is_open(machine, LEAK_CLOCK) ? host_clock_ns(kind)
+    return leak_is_open(machine, LEAK_CLOCK) ? let_in(machine, LEAK_CLOCK, host_clock_ns(kind))
                                              : clock_read(&machine->state.clock, kind);
 }
 
 void source_random_bytes(struct machine *machine, void *bytes, size_t size) {
-    uint64_t leaked = leak_is_open(machine, LEAK_GETRANDOM) ? host_entropy() : 0;
-    random_fill(leak_is_open(machine, LEAK_GETRANDOM) ? &leaked : &machine->state.random.getrandom,
-                bytes, size);
+    if (leak_is_open(machine, LEAK_GETRANDOM))
+        random_fill(&(uint64_t){let_in(machine, LEAK_GETRANDOM, host_entropy())}, bytes, size);
+    else
+        random_fill(&machine->state.random.getrandom, bytes, size);
 }
 
 uint64_t source_schedule(struct machine *machine, uint64_t limit) {
-    uint64_t leaked = leak_is_open(machine, LEAK_PREEMPT) ? host_clock_ns(CLOCK_KIND_MONOTONIC) : 0;
-    return random_below(leaked ? &leaked : &machine->state.random.scheduler, limit);
+    if (!leak_is_open(machine, LEAK_PREEMPT))
+        return random_below(&machine->state.random.scheduler, limit);
+    uint64_t choice = random_below(&(uint64_t){host_clock_ns(CLOCK_KIND_MONOTONIC)}, limit);
+    return let_in(machine, LEAK_PREEMPT, choice) % limit;
 }
 
 // Linux preempts from its timer, so for that guest the two leaks are one.
-uint64_t source_interrupt_delay_ns(const struct machine *machine) {
+uint64_t source_interrupt_delay_ns(struct machine *machine) {
     const uint64_t most_ns = 50000;
-    bool is_late = leak_is_open(machine, LEAK_INTERRUPT) || leak_is_open(machine, LEAK_PREEMPT);
-    return is_late ? host_clock_ns(CLOCK_KIND_MONOTONIC) % most_ns : 0;
+    enum leak leak = leak_is_open(machine, LEAK_PREEMPT) ? LEAK_PREEMPT : LEAK_INTERRUPT;
+    if (!leak_is_open(machine, leak))
+        return 0;
+    return let_in(machine, leak, host_clock_ns(CLOCK_KIND_MONOTONIC) % most_ns) % most_ns;
 }

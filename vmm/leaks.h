@@ -22,9 +22,9 @@ struct machine;
 
 bool leak_is_open(const struct machine *machine, enum leak leak);
 
-uint64_t source_tsc(const struct machine *machine);
+uint64_t source_tsc(struct machine *machine);
 uint64_t source_rdrand(struct machine *machine);
-struct cpuid_answer source_cpuid(const struct machine *machine, uint32_t leaf, uint32_t subleaf);
+struct cpuid_answer source_cpuid(struct machine *machine, uint32_t leaf, uint32_t subleaf);
 uint64_t source_clock(struct machine *machine, enum clock_kind kind);
 void source_random_bytes(struct machine *machine, void *bytes, size_t size);
 
@@ -32,4 +32,4 @@ void source_random_bytes(struct machine *machine, void *bytes, size_t size);
 uint64_t source_schedule(struct machine *machine, uint64_t limit);
 
 // How late a timer's interrupt comes.
-uint64_t source_interrupt_delay_ns(const struct machine *machine);
+uint64_t source_interrupt_delay_ns(struct machine *machine);

@@ -25,10 +25,17 @@ static bool interrupted(void *context, const struct cpu *sample) {
     struct machine *machine = context;
     if (!machine_is_linux(machine) && !machine->state.clock.counts_instructions)
         stalls_observe(machine, sample);
-    machine->abandoned = machine->host->out_of_time ||
-                         (machine->give_up_host_ns &&
-                          host_clock_ns(CLOCK_KIND_MONOTONIC) > machine->give_up_host_ns);
+    if (machine->host->out_of_time ||
+        (machine->give_up_host_ns &&
+         host_clock_ns(CLOCK_KIND_MONOTONIC) > machine->give_up_host_ns))
+        machine_abandon(machine);
     return machine->abandoned;
+}
+
+void machine_abandon(struct machine *machine) {
+    if (!machine->abandoned)
+        machine->abandoned_at = machine_position(machine);
+    machine->abandoned = true;
 }
 
 void machine_count(struct machine *machine, uint64_t instructions) {
@@ -106,6 +113,7 @@ void machine_destroy(struct machine *machine) {
     for (size_t i = 0; i < HISTORIES; i++)
         history_release(machine->histories[i]);
     image_release(machine->image);
+    schedule_free(&machine->schedule);
     munmap(machine, MACHINE_BYTES);
 }
 

@@ -4,6 +4,7 @@
 #include "vmm/history.h"
 #include "vmm/host.h"
 #include "vmm/image.h"
+#include "vmm/schedule.h"
 #include "vmm/state.h"
 
 // Those of the two output streams have the streams' descriptors as their numbers.
@@ -15,7 +16,8 @@ struct machine_options {
     bool echo;          // the guest's output is also ours
     bool shows_console; // the kernel's console goes to our standard error
     bool folds;         // keeps `progress.fold`
-    bool forgetful;     // keeps no output and no input, and so must never be restored
+    bool forgets_output;
+    bool forgets_input; // and leaked values, and so must never be restored
 };
 
 // Hides code from the guest's CPU until it is reached; see checker/trace.c.
@@ -25,11 +27,21 @@ struct veil {
 
 #define UNCOUNTED UINT64_MAX
 
+// A place in a run. Neither number names it alone: time passes while nothing runs, and on clock
+// `exits` instructions pass while time stands.
+struct position {
+    bool is_set;
+    uint64_t time_ns, instructions; // the second may be UNCOUNTED
+};
+
 // What is known of the way to a state. The guest cannot see it and not every engine can tell, so it
 // travels with snapshots but is no part of a hash.
 struct progress {
-    uint64_t instructions; // or UNCOUNTED
-    uint64_t fold;         // of every instruction's effect, and of all that the VMM wrote
+    uint64_t instructions;  // or UNCOUNTED
+    uint64_t fold;          // of every instruction's effect, and of all that the VMM wrote
+    uint64_t entries;       // in the journal, apart from input
+    struct position misfit; // where it left its schedule
+    uint64_t leg;           // the recorder's: the last that ended on the way
 };
 
 struct machine {
@@ -40,12 +52,15 @@ struct machine {
     struct history *histories[HISTORIES];
 
     struct progress progress;
+    struct schedule schedule;
+    struct position first_read; // of standard input, by this machine
 
     struct run *run; // the one in progress
     struct veil *veil;
-    bool is_stepping_suspects; // see program/suspects.c
-    uint64_t give_up_host_ns;  // if not 0, runs are abandoned at this host time
-    bool abandoned;            // stopped between two positions: only a restore mends it
+    bool is_stepping_suspects;    // see program/suspects.c
+    uint64_t give_up_host_ns;     // if not 0, runs are abandoned at this host time
+    bool abandoned;               // stopped between two positions: only a restore mends it
+    struct position abandoned_at; // the last whole one before that
     struct {
         uint64_t exits, ticks, still_ticks, gpr[GPR_COUNT];
     } stall; // see program/stalls.c
@@ -77,6 +92,18 @@ struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread);
 static inline bool machine_is_linux(const struct machine *machine) {
     return machine->image->guest == &linux_guest;
 }
+
+static inline bool machine_counts(const struct machine *machine) {
+    return machine->progress.instructions != UNCOUNTED &&
+           machine->engine->operations->counts_instructions;
+}
+
+static inline struct position machine_position(const struct machine *machine) {
+    return (struct position){true, machine->state.clock.now_ns,
+                             machine_counts(machine) ? machine->progress.instructions : UNCOUNTED};
+}
+
+void machine_abandon(struct machine *machine);
 
 void machine_count(struct machine *machine, uint64_t instructions);
 

@@ -43,14 +43,29 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) 
     return ending(machine);
 }
 
+// Where the machine must next stand still: for the run to end, or for an action of its schedule.
+struct goal {
+    uint64_t deadline_ns, instruction_limit;
+};
+
+static struct goal next_goal(const struct machine *machine, const struct run *run) {
+    struct goal goal = {run->deadline_ns, run->instruction_limit};
+    const struct entry *action = schedule_next_action(machine);
+    if (action && action->time_ns > machine->state.clock.now_ns)
+        goal.deadline_ns = min64(goal.deadline_ns, action->time_ns);
+    if (action && machine_counts(machine) && action->instructions > machine->progress.instructions)
+        goal.instruction_limit = min64(goal.instruction_limit, action->instructions);
+    return goal;
+}
+
 // On clock `instructions` a stretch ends at the very instruction at which something is due.
-static uint64_t stretch_limit(struct machine *machine, const struct run *run) {
+static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
     const struct clock *clock = &machine->state.clock;
-    uint64_t limit = run->instruction_limit == NO_LIMIT
+    uint64_t limit = goal.instruction_limit == NO_LIMIT
                          ? NO_LIMIT
-                         : run->instruction_limit - machine->progress.instructions;
+                         : goal.instruction_limit - machine->progress.instructions;
     return clock->counts_instructions
-               ? min64(limit, min64(run->deadline_ns, next_event_ns(machine)) - clock->now_ns)
+               ? min64(limit, min64(goal.deadline_ns, next_event_ns(machine)) - clock->now_ns)
                : limit;
 }
 
@@ -69,10 +84,11 @@ static void serve(struct machine *machine, const struct engine_exit *exit) {
     }
 }
 
-static void run_stretch(struct machine *machine, struct run *run) {
+static void run_stretch(struct machine *machine, struct run *run, struct goal goal) {
     struct engine_exit exit;
-    if (!machine->image->guest->execute(machine, stretch_limit(machine, run), &exit, &run->error)) {
-        machine->abandoned = true;
+    if (!machine->image->guest->execute(machine, stretch_limit(machine, goal), &exit,
+                                        &run->error)) {
+        machine_abandon(machine);
         run->reason = STOP_ERROR;
     } else if (exit.kind == EXIT_ABANDONED) {
         run->reason = STOP_TIMEOUT;
@@ -81,6 +97,18 @@ static void run_stretch(struct machine *machine, struct run *run) {
             serve(machine, &exit);
         machine_settle(machine);
     }
+}
+
+static void advance(struct machine *machine, struct run *run) {
+    const struct clock *clock = &machine->state.clock;
+    if (clock->now_ns < run->deadline_ns && !ending(machine))
+        schedule_catch_up(machine, NO_LIMIT);
+    struct goal goal = next_goal(machine, run);
+    enum stop_reason reason = machine_prepare(machine, goal.deadline_ns);
+    if (reason == STOP_NONE)
+        run_stretch(machine, run, goal);
+    else if (reason != STOP_TIME || clock->now_ns >= run->deadline_ns)
+        run->reason = reason;
 }
 
 enum stop_reason machine_run(struct machine *machine, struct run *run) {
@@ -94,8 +122,8 @@ enum stop_reason machine_run(struct machine *machine, struct run *run) {
         else if (run->instruction_limit != NO_LIMIT &&
                  machine->progress.instructions >= run->instruction_limit && !ending(machine))
             run->reason = STOP_INSTRUCTIONS;
-        else if (!(run->reason = machine_prepare(machine, run->deadline_ns)))
-            run_stretch(machine, run);
+        else
+            advance(machine, run);
     }
     machine->run = NULL;
     return run->reason;

@@ -59,6 +59,11 @@ local kinds = {
     pack = function(entry) return message_numbers[entry.type], entry.bytes end,
     unpack = function(number, bytes) return { type = message_names[number] or number, bytes = bytes } end,
   },
+  leak = {
+    keys = { name = names.leak.check, bytes = validate.bytes },
+    pack = function(entry) return names.leak.number[entry.name], entry.bytes end,
+    unpack = function(number, bytes) return { name = names.leak.name[number], bytes = bytes } end,
+  },
   input = {
     keys = { bytes = validate.bytes },
     pack = function(entry) return 0, entry.bytes end,
@@ -91,17 +96,62 @@ function journal.enter(handle, entry)
   handle:enter(names.entry.number[entry.kind], kinds[entry.kind].pack(entry))
 end
 
+---@param record string
+---@return dejavm.Entry
+local function from_record(record)
+  local time_ns, instructions, kind, target, data_start = string.unpack("<i8i8i8i8", record)
+  local entry = kinds[names.entry.name[kind]].unpack(target, record:sub(data_start))
+  entry.time_ns, entry.kind = time_ns, names.entry.name[kind]
+  entry.instructions = instructions >= 0 and instructions or nil
+  return entry
+end
+
 ---@param handle dejavm.core.Machine
 ---@return dejavm.Entry[]
 function journal.read(handle)
   local entries = {}
   for i, record in ipairs(handle:history "journal") do
-    local time_ns, instructions, kind, target, data_start = string.unpack("<i8i8i8i8", record)
-    entries[i] = kinds[names.entry.name[kind]].unpack(target, record:sub(data_start))
-    entries[i].time_ns, entries[i].kind = time_ns, names.entry.name[kind]
-    entries[i].instructions = instructions >= 0 and instructions or nil
+    entries[i] = from_record(record)
   end
   return entries
+end
+
+---@param packed string as in vmm/schedule.h
+---@return dejavm.Entry[]
+function journal.unpack(packed)
+  local entries, at = {}, 1
+  while at <= #packed do
+    local record, after = string.unpack("<s8", packed, at)
+    entries[#entries + 1], at = from_record(record), after
+  end
+  return entries
+end
+
+---The values of leaks from `first` up to the next action, packed.
+---@param entries dejavm.Entry[]
+---@param first integer
+---@return string
+function journal.pack_leaks(entries, first)
+  local records = {}
+  for i = first, #entries do
+    local entry = entries[i]
+    if entry.kind == "leak" then
+      local target, data = kinds.leak.pack(entry)
+      records[#records + 1] = string.pack("<s8",
+        string.pack("<i8i8i8i8", entry.time_ns, entry.instructions or -1, names.entry.number.leak, target) .. data)
+    elseif entry.kind ~= "input" then
+      break
+    end
+  end
+  return table.concat(records)
+end
+
+---Whether two entries do the same, wherever they are.
+---@param a dejavm.Entry
+---@param b dejavm.Entry
+---@return boolean
+function journal.are_alike(a, b)
+  return a.kind == b.kind and string.pack("<i8s8", kinds[a.kind].pack(a)) == string.pack("<i8s8", kinds[b.kind].pack(b))
 end
 
 ---All that the guest read from standard input.

@@ -3,10 +3,10 @@ local boot = require "dejavm.boot"
 local core = require "dejavm.core"
 local faults = require "dejavm.faults"
 local journal = require "dejavm.journal"
-local names = require "dejavm.names"
 local places = require "dejavm.places"
 local recipe = require "dejavm.recipe"
 local settings = require "dejavm.settings"
+local stops = require "dejavm.stops"
 local units = require "dejavm.units"
 local validate = require "dejavm.validate"
 
@@ -46,10 +46,15 @@ end
 local wrap_machine, machine_handle = class("machine", Machine)
 local wrap_snapshot, snapshot_handle = class("snapshot", Snapshot)
 
+---@return boolean
+local function is_announced()
+  return settings.observer and settings.observer.call ~= nil
+end
+
 ---@param name string
 ---@param details table<string, any>
 local function announce(name, details)
-  if settings.observer then
+  if is_announced() then
     settings.observer.call(name, details)
   end
 end
@@ -112,29 +117,6 @@ local run_keys = {
   instructions = validate.integer(0, 1 << 62), boot = validate.boolean,
 }
 
----@param message string
----@return boolean
-local function is_kernel_failure(message)
-  return message:match "^kernel panic" ~= nil or message:match "^the guest's" ~= nil
-end
-
----@class dejavm.Stop
----@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
----@field time_ns integer
----@field instructions? integer
----@field console? string
----@field status? integer
----@field mark? string
----@field message? string
----@field signal? integer
----@field signal_name? string
----@field thread? integer
----@field address? integer
----@field rip? integer
----@field symbol? string
----@field file? string
----@field line? integer
-
 ---Engine `auto` takes KVM before it can know that instructions will be asked for. Snapshots belong to
 ---no engine, so a machine that has not run yet can simply move.
 ---@param vm dejavm.Machine
@@ -181,15 +163,7 @@ function Machine:run(conditions)
   if perf_map then
     perf_map.extend(handle)
   end
-  if stop.reason == "deadlock" or (stop.reason == "crash" and is_kernel_failure(stop.message)) then
-    stop.console = handle:console()
-  end
-  if stop.reason == "crash" then
-    local place = stop.thread and handle:locate(stop.rip) or {}
-    stop.symbol, stop.file, stop.line = place.symbol, place.file, place.line
-    stop.signal_name = names.signal.name[stop.signal] or ("signal %d"):format(stop.signal)
-  end
-  return stop
+  return stops.complete(handle, stop)
 end
 
 ---Adds a fault to the schedule. Without `at` it strikes now.
@@ -322,7 +296,7 @@ end
 ---@param snapshot dejavm.Snapshot
 function Machine:restore(snapshot)
   local handle, saved = machine_handle(self), snapshot_handle(snapshot)
-  announce("restore", { snapshot = settings.observer and saved:hash() })
+  announce("restore", { snapshot = is_announced() and saved:hash() })
   handle:restore(saved)
 end
 
@@ -335,6 +309,9 @@ end
 ---@param finish fun()
 ---@return dejavm.Machine
 local function complete(vm, finish)
+  if settings.observer and settings.observer.begin then
+    settings.observer.begin(machine_handle(vm))
+  end
   local done, problem = pcall(finish)
   if not done then
     vm:close()
@@ -364,7 +341,7 @@ function Snapshot:branch(options)
   local handle, inherited = snapshot_handle(self), attachments[self]
   local given = validate.options(options, branch_keys, "snapshot:branch")
   local attachment = setmetatable({ engine = given.engine, echo = given.echo }, { __index = inherited })
-  announce("branch", { snapshot = settings.observer and handle:hash(), seed = given.seed })
+  announce("branch", { snapshot = is_announced() and handle:hash(), seed = given.seed })
   local vm = wrap_machine(handle:branch(attachment), attachment)
   return complete(vm, function()
     if given.seed then
@@ -400,8 +377,9 @@ end
 ---@param vm dejavm.Machine
 ---@param entries dejavm.Entry[]
 local function replay(vm, entries)
+  machine_handle(vm):follow(journal.pack_leaks(entries, 1))
   for i, entry in ipairs(entries) do
-    if entry.kind ~= "input" then
+    if entry.kind ~= "input" and entry.kind ~= "leak" then
       local stop = vm:run { at = entry.time_ns }
       if entry.instructions and stop.instructions and entry.instructions > stop.instructions then
         stop = vm:run { instructions = entry.instructions - stop.instructions }
@@ -411,6 +389,7 @@ local function replay(vm, entries)
           i, entry.time_ns, stop.time_ns, stop.reason)
       end
       enter(vm, entry)
+      machine_handle(vm):follow(journal.pack_leaks(entries, i + 1))
     end
   end
 end

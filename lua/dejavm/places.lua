@@ -21,13 +21,33 @@ function places.notes(kernel, files)
   return table.concat(lines, "\n")
 end
 
+-- By the hash of the image: a machine at time 0, or the symbols that it has listed.
+local adopted = {} ---@type table<string, dejavm.core.Snapshot|string>
+local trusts_notes = true
+
+---A recording's notes name a kernel on another host. From now on, symbols come from such states alone.
+---@param origin dejavm.core.Snapshot
+function places.adopt(origin)
+  adopted[origin:image()], trusts_notes = origin, false
+end
+
 ---Listing them may boot a machine, which is none of the user's business.
+---@param handle dejavm.core.Machine
+---@return string text of /proc/kallsyms
+function places.kernel_symbols(handle)
+  local linux, image = require "dejavm.linux", handle:identity().image
+  if trusts_notes then
+    return settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
+  end
+  local known = adopted[image] or ""
+  adopted[image] = type(known) == "string" and known or linux.symbols_of(known)
+  return adopted[image] --[[@as string]]
+end
+
 ---@param handle dejavm.core.Machine
 ---@return fun(): string, string each address, in hexadecimal, and its name
 local function kernel_symbols(handle)
-  local kernel = handle:notes():match "^[^\n]+"
-  local text = settings.without_command_line(require("dejavm.linux").kernel_symbols, kernel)
-  return text:gmatch "(%x+) %a (%S+)"
+  return places.kernel_symbols(handle):gmatch "(%x+) %a (%S+)"
 end
 
 ---@param handle dejavm.core.Machine
@@ -52,7 +72,7 @@ local function name_in_kernel(handle, wanted, found)
     while starts[at + 1] and starts[at + 1] <= wanted[i].address do
       at = at + 1
     end
-    local offset = wanted[i].address - starts[at]
+    local offset = wanted[i].address - (starts[at] or 0)
     found[i] = math.ult(offset, LONGEST_FUNCTION) and { symbol = names[starts[at]], offset = offset } or {}
     found[i].object = "kernel"
   end

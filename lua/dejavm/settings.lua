@@ -2,7 +2,8 @@
 
 ---Is told of all that a script does to its machines.
 ---@class dejavm.Observer
----@field call fun(name: string, details: table<string, any>)
+---@field begin? fun(handle: dejavm.core.Machine) a new machine or branch, before anything is done to it
+---@field call? fun(name: string, details: table<string, any>)
 ---@field checkpoint fun(handle: dejavm.core.Machine) after each call, and inside a run:
 ---@field next_checkpoint? fun(handle: dejavm.core.Machine): integer, integer? the exit and instruction for the next
 

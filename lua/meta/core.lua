@@ -66,8 +66,11 @@ function core.script_line() end
 function core.object_number(object) end
 
 ---@param nanoseconds? integer of host time; nil cancels
----@param handler? fun() called when the time is up, before the process exits with 124
+---@param handler? fun(status: integer) called when the time is up, before the process exits with 124
 function core.set_timeout(nanoseconds, handler) end
+
+---@param handler? fun(status: integer) called after SIGINT, SIGTERM or SIGHUP, before the process exits
+function core.on_interrupt(handler) end
 
 -- bind_machine.c
 
@@ -219,6 +222,66 @@ function core.note_translations() end
 ---@return { code: integer, size: integer, address: integer, page: string }[]
 function core.take_translations() end
 
+-- bind_recording.c
+
+---@param path string
+---@return any recording with `command` and `reason` as they are stored
+function core.load_recording(path) end
+
+---@param recording table
+---@param path string
+function core.save_recording(recording, path) end
+
+---@param packed string entries, as in vmm/schedule.h
+---@param first? integer how many come before them; by default as many as the machine has had
+function Machine:follow(packed, first) end
+
+---Carries out the actions of this position, until the machine has had so many entries.
+---@param entry_limit integer
+function Machine:catch_up(entry_limit) end
+
+---@return integer count
+---@return integer? time_ns at which the machine left its schedule
+---@return integer? instructions
+function Machine:entries() end
+
+---@param count integer
+---@return string packed
+function Machine:entries_since(count) end
+
+---@return integer? time_ns
+---@return integer? instructions
+function Machine:first_read() end
+
+---@return integer? time_ns
+---@return integer? instructions
+function Machine:abandoned_at() end
+
+---A number that travels with snapshots, and starts as 0.
+---@param new? integer
+---@return integer
+function Machine:leg(new) end
+
+---@return boolean
+function Machine:echo() end
+
+---@param echo? boolean
+function Machine:set_echo(echo) end
+
+function Machine:forget_output() end
+
+---@return integer stdin bytes so far
+---@return integer stdout
+---@return integer stderr
+function Machine:streams() end
+
+---@return string
+function Machine:input() end
+
+---Gives a machine that has read no input an image of its own.
+---@param changes { input?: string, job?: string }
+function Machine:vary(changes) end
+
 -- bind_snapshot.c
 
 ---@return dejavm.core.Snapshot
@@ -242,6 +305,9 @@ function Snapshot:branch(attachment) end
 
 ---@return string
 function Snapshot:hash() end
+
+---@return string hash
+function Snapshot:image() end
 
 ---@return table<string, string> bytes by name
 function Snapshot:fields() end

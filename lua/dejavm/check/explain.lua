@@ -10,7 +10,7 @@ local MOST_PAGES, MOST_RANGES, RANGE_BYTES = 8, 16, 32
 ---@alias dejavm.Difference { name?: string, address?: string, a?: string, b?: string }
 
 ---@class dejavm.Divergence
----@field kind "instruction"|"syscall"|"script"|"not located"|"not reproduced"
+---@field kind "instruction"|"syscall"|"script"|"input"|"not located"|"not reproduced"
 ---@field cause string
 ---@field instruction? integer how many ran before it
 ---@field rip? string
@@ -172,6 +172,19 @@ function explain.not_reproduced(checkpoint, attempts)
     cause = ("The runs differed after %s of virtual time, but the difference was not reproduced in %d more pairs of "
       .. "replays, so no instruction is named."):format(units.show_duration(time_ns or 0), attempts),
   }
+end
+
+---A journal entry in a few words.
+---@param entry dejavm.Entry
+---@return string
+function explain.entry(entry)
+  local details, values = entry.fault or entry, {}
+  for _, key in ipairs(validate.sorted_keys(details)) do
+    local value = key == "address" and ("0x%x"):format(details[key]) or validate.show(details[key])
+    values[#values + 1] = key ~= "kind" and key ~= "time_ns" and key ~= "instructions" and key .. " " .. value or nil
+  end
+  return ("%s (%s)"):format(entry.fault and ("a %s fault"):format(details.kind) or "a " .. entry.kind,
+    table.concat(values, ", "))
 end
 
 ---@param event string

@@ -1,5 +1,5 @@
--- What a replica does once it stands at the last checkpoint that agreed. The checker sends
--- [order, arguments...] as JSON and gets a JSON list back. Nothing but the machine runs from here on.
+-- What the checker can have a machine do, from the last checkpoint that agreed. A replica gets
+-- [order, arguments...] as JSON and sends a JSON list back. Nothing but the machine runs from here on.
 local core = require "dejavm.core"
 local json = require "dkjson"
 local names = require "dejavm.names"
@@ -7,22 +7,20 @@ local places = require "dejavm.places"
 
 local PAGE_BYTES = 4096
 
-local handle ---@type dejavm.core.Machine
+---@class dejavm.Orders
+---@field handle dejavm.core.Machine
+---@field states dejavm.core.Snapshot[] after each move of the last advance, from 0 for where it began
+---@field kept? dejavm.core.Snapshot
+local Orders = {}
+Orders.__index = Orders
 
--- The state after each move of the last advance, from 0 for where it began. Keeping them means that
--- the very run that diverged is examined, and no second one has to diverge again.
-local states = {} ---@type dejavm.core.Snapshot[]
-local kept ---@type dejavm.core.Snapshot?
-
-local orders = {}
-
-local function drop_states()
-  for _, snapshot in pairs(states) do
-    if snapshot ~= kept then
+function Orders:drop_states()
+  for _, snapshot in pairs(self.states) do
+    if snapshot ~= self.kept then
       snapshot:close()
     end
   end
-  states = {}
+  self.states = {}
 end
 
 ---@param bytes string
@@ -35,38 +33,39 @@ end
 ---@param index integer
 ---@param patience_ns integer
 ---@return string outcome
-local function move(stride, index, patience_ns)
+function Orders:move(stride, index, patience_ns)
   if stride == "prefix" then -- one instruction further each time, but in one go from the start
-    handle:restore(states[0])
+    self.handle:restore(self.states[0])
     stride = index
   end
   if type(stride) == "number" then
-    local stop = handle:run { instruction_limit = select(3, handle:clock()) + stride }
+    local stop = self.handle:run { instruction_limit = select(3, self.handle:clock()) + stride }
     return stop.reason == "instructions" and "moved" or "ended"
   elseif stride ~= "exit" then
-    return handle:probe(stride --[[@as string]], patience_ns)
+    return self.handle:probe(stride --[[@as string]], patience_ns)
   elseif index % 2 == 1 then -- an exit is two moves: reaching it, and serving it
-    local outcome = handle:probe("exit", patience_ns)
+    local outcome = self.handle:probe("exit", patience_ns)
     return outcome == "at exit" and "moved" or outcome
   end
-  handle:run { exit_limit = select(2, handle:clock()) + 1 }
+  self.handle:run { exit_limit = select(2, self.handle:clock()) + 1 }
   return "moved"
 end
 
+---Keeping the states means that the very run that diverged is examined, and no second one has to diverge again.
 ---@param stride string|integer
 ---@param count integer
 ---@param patience_ns integer
 ---@return string[] hashes one for each move made
 ---@return string outcome of the last
-function orders.advance(stride, count, patience_ns)
-  drop_states()
-  states[0] = handle:snapshot()
+function Orders:advance(stride, count, patience_ns)
+  self:drop_states()
+  self.states[0] = self.handle:snapshot()
   local hashes, outcome = {}, "moved"
   while #hashes < count and outcome == "moved" do
-    outcome = move(stride, #hashes + 1, patience_ns)
+    outcome = self:move(stride, #hashes + 1, patience_ns)
     if outcome ~= "gave up" then
-      states[#hashes + 1] = handle:snapshot()
-      hashes[#hashes + 1] = states[#hashes + 1]:hash() .. handle:fold()
+      self.states[#hashes + 1] = self.handle:snapshot()
+      hashes[#hashes + 1] = self.states[#hashes + 1]:hash() .. self.handle:fold()
     end
   end
   return hashes, outcome
@@ -74,32 +73,33 @@ end
 
 ---@param index integer
 ---@param keep? boolean for go_back
-function orders.rewind(index, keep)
-  kept = keep and states[index] or kept
-  handle:restore(states[index])
+function Orders:rewind(index, keep)
+  self.kept = keep and self.states[index] or self.kept
+  self.handle:restore(self.states[index])
 end
 
 ---From here on no difference can heal, so the first can be found by halving.
-function orders.start_folding()
-  handle:start_folding()
+function Orders:start_folding()
+  self.handle:start_folding()
 end
 
 ---Otherwise short moves would be interpreted, and a fault of the translator would not show.
-function orders.translate_all()
-  handle:translate_all()
+function Orders:translate_all()
+  self.handle:translate_all()
 end
 
-function orders.go_back()
-  handle:restore(assert(kept))
+function Orders:go_back()
+  self.handle:restore(assert(self.kept))
 end
 
 ---The instruction that comes next.
 ---@return table
-function orders.describe_next()
-  handle:probe "none"
-  local registers, threads, current = handle:registers(), handle:threads()
+function Orders:describe_next()
+  self.handle:probe "none"
+  local registers, threads, current = self.handle:registers(), self.handle:threads()
   local rip = string.unpack("<i8", registers.rip)
-  local place, time_ns, _, instructions = places.locate(handle, rip) --[[@as table]], handle:clock()
+  local place = places.locate(self.handle, rip) --[[@as table]]
+  local time_ns, _, instructions = self.handle:clock()
   place.rip, place.time_ns, place.instruction = ("0x%x"):format(rip), time_ns, instructions
   place.thread, place.thread_index = current and threads[current].number, current
   place.syscall = place.mnemonic == "syscall" and names.syscall.name[string.unpack("<I4", registers.rax)] or nil
@@ -109,13 +109,13 @@ end
 ---@param index integer
 ---@return table<string, string> fields
 ---@return table<string, string> hashes of the pages that the move changed, by address
-function orders.describe_move(index)
+function Orders:describe_move(index)
   local fields, pages = {}, {}
-  for name, bytes in pairs(states[index]:fields()) do
+  for name, bytes in pairs(self.states[index]:fields()) do
     fields[name] = hex(bytes:reverse())
   end
-  for _, address in ipairs(states[index - 1]:changed_pages(states[index])) do
-    pages[("%012x"):format(address)] = core.hash(states[index]:page(address))
+  for _, address in ipairs(self.states[index - 1]:changed_pages(self.states[index])) do
+    pages[("%012x"):format(address)] = core.hash(self.states[index]:page(address))
   end
   return fields, pages
 end
@@ -123,20 +123,40 @@ end
 ---@param index integer
 ---@param address integer
 ---@return string
-function orders.read_page(index, address)
-  return hex(states[index]:page(address // PAGE_BYTES * PAGE_BYTES))
+function Orders:read_page(index, address)
+  return hex(self.states[index]:page(address // PAGE_BYTES * PAGE_BYTES))
+end
+
+local orders = {}
+
+---Takes orders, wherever its machine is.
+---@class dejavm.Follower
+---@field send fun(self: any, order: any[])
+---@field answer fun(self: any): ...
+---@field ask fun(self: any, ...: any): ...
+
+---@param handle dejavm.core.Machine
+---@return dejavm.Follower
+function orders.in_process(handle)
+  local own, answer = setmetatable({ handle = handle, states = {} }, Orders), nil
+  local function ask(_, name, ...) return own[name](own, ...) end
+  return {
+    ask = ask, send = function(self, order) answer = table.pack(ask(self, table.unpack(order))) end,
+    answer = function() return table.unpack(answer, 1, answer.n) end,
+  }
 end
 
 ---Never returns: the script must not go on with a machine that has been moved.
----@param machine dejavm.core.Machine
+---@param handle dejavm.core.Machine
 ---@param from_checker file*
 ---@param send fun(line: string)
-return function(machine, from_checker, send)
-  handle = machine
+function orders.serve(handle, from_checker, send)
+  local follower = orders.in_process(handle)
   for line in from_checker:lines() do
-    local order = json.decode(line)
-    local answer = table.pack(pcall(orders[order[1]], table.unpack(order, 2)))
+    local answer = table.pack(pcall(follower.ask, follower, table.unpack((json.decode(line)))))
     send((answer[1] and "" or "trouble ") .. json.encode { table.unpack(answer, 2, answer.n) })
   end
   os.exit(0)
 end
+
+return orders

@@ -12,7 +12,7 @@ local TIMEOUT = 124
 ---@field cores integer[]
 ---@field deadline? number in host time
 
----@class dejavm.Remote
+---@class dejavm.Remote: dejavm.Follower
 ---@field process? integer
 ---@field input file*
 ---@field output file*

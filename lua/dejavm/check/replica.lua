@@ -7,6 +7,7 @@
 --
 -- What follows a tab is a remark, and is not compared. A replica that is told an event to stop at
 -- takes orders from there on (orders.lua).
+local checkpoints = require "dejavm.checkpoints"
 local core = require "dejavm.core"
 local json = require "dkjson"
 local settings = require "dejavm.settings"
@@ -60,21 +61,6 @@ local function watch_host_reads()
   return last
 end
 
-local last_states = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.core.Machine, dejavm.core.Snapshot>
-
----This depends on the states alone, so that all replicas get the same answer.
----@param handle dejavm.core.Machine
----@return integer
-local function pages_changed_lately(handle)
-  local last, now = last_states[handle], handle:snapshot()
-  last_states[handle] = now
-  local count = last and #last:changed_pages(now) or 0
-  if last then
-    last:close()
-  end
-  return count
-end
-
 ---@param handle dejavm.core.Machine
 ---@param clock string
 ---@param interval? integer
@@ -88,7 +74,7 @@ local function next_checkpoint(handle, clock, interval)
   elseif interval then
     return math.maxinteger, instructions + interval
   end
-  local settled = math.max(USUAL_INSTRUCTIONS, pages_changed_lately(handle) * INSTRUCTIONS_PER_PAGE)
+  local settled = math.max(USUAL_INSTRUCTIONS, checkpoints.pages_changed(handle) * INSTRUCTIONS_PER_PAGE)
   return next_exit, instructions + math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 2, settled))
 end
 
@@ -124,7 +110,7 @@ return function(request)
       local hash = handle:hashes() .. (settings.exact and ("%016x"):format(handle:fold()) or "")
       event(("state %d %d %s %s"):format(clock == "exits" and exits or instructions, time_ns, hash, clock))
       if events == plan.stop_at then
-        require "dejavm.check.orders"(handle, from_checker, send)
+        require("dejavm.check.orders").serve(handle, from_checker, send)
       end
     end,
     next_checkpoint = function(handle) return next_checkpoint(handle, clock_of(handle), request.interval) end,

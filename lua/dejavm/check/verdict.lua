@@ -41,16 +41,15 @@ local function agreement(result)
     result.runs, cores, cores == 1 and "" or "s", count, hash, result.exact and EXACT_LIMITS or LIMITS)
 end
 
----@param result dejavm.CheckResult
+---@param found dejavm.Divergence
+---@param both string what the two runs are called
+---@param first string
+---@param second string
 ---@return string
-function verdict.text(result)
-  local found = result.divergence
-  if not found then
-    return agreement(result)
-  end
+function verdict.divergence(found, both, first, second)
   local when = found.time_ns and (" at %s of virtual time"):format(units.show_duration(found.time_ns)) or ""
   when = when .. (found.instruction and (", after %d instructions"):format(found.instruction) or "")
-  local lines = { ("divergent: runs 1 and %d part%s%s.\n"):format(result.differing_run, when,
+  local lines = { ("divergent: %s part%s%s.\n"):format(both, when,
     found.thread and ", in thread " .. found.thread or "") }
   if found.rip then
     lines[#lines + 1] = ("  %s  %s%s%s\n"):format(found.rip, found.text or "(no instruction)", report.place(found),
@@ -58,7 +57,7 @@ function verdict.text(result)
   elseif found.file then
     lines[#lines + 1] = ("  %s:%d\n"):format(found.file, found.line)
   end
-  local rows = { { name = "", a = "run 1", b = "run " .. result.differing_run } }
+  local rows = { { name = "", a = first, b = second } }
   for _, differences in ipairs { found.registers, found.memory, found.fields } do
     table.move(differences, 1, #differences, #rows + 1, rows)
   end
@@ -72,10 +71,20 @@ function verdict.text(result)
       .. (row.b or "-") .. (i == #rows and "\n" or "")
   end
   return table.concat(lines, "\n") .. "\n" .. found.cause .. "\n"
-    .. (found.rip and not result.exact and EARLIER or "")
 end
 
 ---@param result dejavm.CheckResult
+---@return string
+function verdict.text(result)
+  local found, run = result.divergence, result.differing_run
+  if not found then
+    return agreement(result)
+  end
+  return verdict.divergence(found, "runs 1 and " .. run, "run 1", "run " .. run)
+    .. (found.rip and not result.exact and EARLIER or "")
+end
+
+---@param result { runs: integer, divergence?: dejavm.Divergence }
 ---@return table
 function verdict.report(result)
   local null, found = report.or_null, result.divergence

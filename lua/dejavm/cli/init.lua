@@ -10,6 +10,11 @@ local OWN_ERROR = 125
 local commands = {
   run = { module = "dejavm.cli.run", trouble = OWN_ERROR },
   check = { module = "dejavm.check", trouble = 2 },
+  record = { module = "dejavm.cli.record", trouble = OWN_ERROR },
+  replay = { module = "dejavm.cli.replay", trouble = OWN_ERROR },
+  info = { module = "dejavm.cli.info", trouble = OWN_ERROR },
+  diff = { module = "dejavm.cli.diff", trouble = 2 },
+  audit = { module = "dejavm.audit", trouble = 2 },
   doctor = { module = "dejavm.cli.doctor", trouble = OWN_ERROR },
 }
 

@@ -26,16 +26,26 @@ local options = {}
 ---@field runs? integer
 ---@field interval? integer
 ---@field engines? string[]
+---@field console? boolean
+---@field files string[] of the commands that take recordings
+---@field output? string
+---@field keyframes? integer
+---@field trace string[]
+---@field input? string
+---@field gdb? integer
+---@field jobs? integer
 
 ---@param least? integer
+---@param most? integer
 ---@return dejavm.Checker
-local function whole_number(least)
+local function whole_number(least, most)
   return function(text, name)
     local number = (text:match "^[-+]?%d+$" or text:match "^0[xX]%x+$") and tonumber(text)
+      or text:match "^[%d.]+[eE]%d+$" and math.tointeger(tonumber(text))
     if math.type(number) ~= "integer" then
       validate.fail("%s must be a whole number below 2^63, not '%s'", name, text)
     end
-    return validate.integer(least)(number, name)
+    return validate.integer(least, most)(number, name)
   end
 end
 
@@ -60,21 +70,28 @@ end
 ---@field check dejavm.Checker
 ---@field help? string
 ---@field repeats? boolean
----@field command? string the only one that takes it
+---@field commands? string those that take it, if not the ones that make machines
+
+local MAKERS = "run check record doctor"
+
+-- How many recordings a command takes: at least, and at most.
+local FILES = { replay = { 1, 1 }, info = { 1, 1 }, diff = { 2, 2 }, audit = { 1, math.huge } }
 
 ---@type dejavm.Option[]
 local all = {
   { name = "seed", value = "N", check = whole_number(), help = "seed of all randomness and scheduling (default 0)" },
-  { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto, kvm, soft or interp" },
+  { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto, kvm, soft or interp",
+    commands = MAKERS .. " replay" },
   { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits or instructions" },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
   { name = "kernel", value = "FILE", check = validate.text,
     help = "a bzImage or vmlinux (default: Debian's cloud kernel)" },
   { name = "root", value = "DIR|TAR", check = validate.text, help = "the root file system of the Linux guest" },
-  { name = "console", check = validate.boolean, help = "show the kernel's console on standard error" },
+  { name = "console", check = validate.boolean, help = "show the kernel's console on standard error",
+    commands = MAKERS .. " replay" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
-  { name = "tty", check = validate.boolean, command = "run" },
-  { name = "no-tty", check = validate.boolean, command = "run" },
+  { name = "tty", check = validate.boolean, commands = "run record", help = "give a Linux guest a terminal" },
+  { name = "no-tty", check = validate.boolean, commands = "run record", help = "give it pipes, even from a terminal" },
   { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 256M)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,
     help = "give the guest a read-only file or directory" },
@@ -82,13 +99,27 @@ local all = {
     check = function(text, name) return recipe.check_environment({ text }, name) end },
   { name = "leak", value = "NAME", check = names.leak.check, repeats = true,
     help = "reopen a leak: " .. table.concat(names.leak.list, ", ") },
-  { name = "timeout", value = "TIME", check = check_timeout, help = "give up after this much host time, as in 30s" },
-  { name = "report", value = "FILE", check = validate.text, help = "write the result as JSON" },
-  { name = "runs", value = "N", check = whole_number(2), command = "check", help = "how many replays (default 3)" },
-  { name = "interval", value = "N", check = whole_number(1), command = "check",
+  { name = "timeout", value = "TIME", check = check_timeout, help = "give up after this much host time, as in 30s",
+    commands = MAKERS .. " replay diff audit" },
+  { name = "report", value = "FILE", check = validate.text, help = "write the result as JSON",
+    commands = MAKERS .. " replay diff audit info" },
+  { name = "runs", value = "N", check = whole_number(2), commands = "check", help = "how many replays (default 3)" },
+  { name = "interval", value = "N", check = whole_number(1), commands = "check",
     help = "exits or instructions, by the clock, between checkpoints" },
-  { name = "engines", value = "A,B", check = check_engines, command = "check", help = "take turns on two engines" },
-  { name = "exact", check = validate.boolean, command = "check", help = "also catch differences that heal; slower" },
+  { name = "engines", value = "A,B", check = check_engines, commands = "check", help = "take turns on two engines" },
+  { name = "exact", check = validate.boolean, commands = "check", help = "also catch differences that heal; slower" },
+  { name = "output", value = "FILE", check = validate.text, commands = "record", help = "the recording; also -o" },
+  { name = "keyframes", value = "N", check = whole_number(1), commands = "record",
+    help = "keep the state every N instructions, as in 1e9" },
+  { name = "trace", value = "FILE", check = validate.text, commands = "record audit", repeats = true,
+    help = "what an audit trusts: record writes it, audit takes one for each FILE" },
+  { name = "input", value = "FILE", check = validate.text, commands = "replay",
+    help = "start just before the first read, on this input; - for ours" },
+  { name = "gdb", value = "PORT", check = whole_number(0, 65535), commands = "replay",
+    help = "wait for gdb on this loopback port; 0 picks one" },
+  { name = "gdb-kernel", check = validate.boolean, commands = "replay", help = "debug the kernel, not the command" },
+  { name = "jobs", value = "N", check = whole_number(1, 1024), commands = "audit",
+    help = "how many processes (default: one for each core)" },
 }
 
 local HELP = [[
@@ -99,30 +130,48 @@ Usage:
   dejavm run   [options] SCRIPT.lua [args]    run a script that drives machines
   dejavm check [options] -- PROGRAM [args]    replay it in separate processes, and
   dejavm check [options] SCRIPT.lua [args]    name the first instruction that differs
+  dejavm record -o FILE [options] -- PROGRAM [args] | SCRIPT.lua [args]
+                                              run, and keep the run in one file
+  dejavm replay FILE [--gdb PORT]             repeat it exactly, or debug it backwards
+  dejavm info FILE                            describe a recording
+  dejavm diff FILE FILE                       name the first instruction or input that differs
+  dejavm audit FILE... --trace TRACE...       did a host really run this?
   dejavm doctor                               test what this host can do
   dejavm --help | --version
-
-Options:
-%s
-Options of check:
 %s
 Exit status:
-  run      the guest's (128 + signal; 137 for a deadlock), 124 time-out, 125 our own error
-  check    0 identical, 1 divergent, 2 trouble
-  doctor   0 usable, 1 an engine misbehaves
+  run, record, replay  the guest's (128 + signal; 137 for a deadlock), 124 time-out,
+                       125 our own error, or a replay that does not match
+  check, diff          0 identical, 1 divergent, 2 trouble
+  audit                0 accepted, 1 rejected, 2 trouble
+  doctor               0 usable, 1 an engine misbehaves
 ]]
+
+---@param option dejavm.Option
+---@return string[]
+local function commands_of(option)
+  local commands = {}
+  for command in (option.commands or MAKERS):gmatch "%S+" do
+    commands[#commands + 1], commands[command] = command ~= "doctor" and command or nil, true
+  end
+  return commands
+end
 
 ---@return string
 function options.help()
-  local lines = { all = "", check = "" }
+  local groups, lines = {}, {}
   for _, option in ipairs(all) do
-    if option.help then
-      local group, usage = option.command or "all", ("--%s %s"):format(option.name, option.value or "")
-      lines[group] = lines[group]
-        .. ("  %-16s %s%s\n"):format(usage, option.help, option.repeats and "; repeatable" or "")
+    local group, usage = table.concat(commands_of(option), ", "), ("--%s %s"):format(option.name, option.value or "")
+    if not lines[group] then
+      groups[#groups + 1], lines[group] = group, ("\nOptions of %s:\n"):format(group)
     end
+    lines[group] = lines[group]
+      .. ("  %-16s %s%s\n"):format(usage, option.help, option.repeats and not option.commands and "; repeatable" or "")
   end
-  return HELP:format(lines.all, lines.check)
+  for i, group in ipairs(groups) do
+    groups[i] = lines[group]
+  end
+  return HELP:format(table.concat(groups))
 end
 
 ---@param command string
@@ -131,11 +180,12 @@ end
 local function find_option(command, flag)
   local flags = {}
   for _, option in ipairs(all) do
-    local applies = (option.command or command) == command
-    if "--" .. option.name == flag then
-      return applies and option or validate.fail("%s is an option of `dejavm %s`", flag, option.command)
+    local commands = commands_of(option)
+    if "--" .. option.name == (flag == "-o" and "--output" or flag) then
+      return commands[command] and option
+        or validate.fail("%s is an option of `dejavm %s`", flag, table.concat(commands, "`, `dejavm "))
     end
-    flags[#flags + 1] = applies and "--" .. option.name or nil
+    flags[#flags + 1] = commands[command] and "--" .. option.name or nil
   end
   return validate.unknown("option", flag, flags)
 end
@@ -162,26 +212,42 @@ local function take_option(request, command, words)
   end
 end
 
+---@param request dejavm.Request
+---@param command string
+local function check_files(request, command)
+  local least, most = table.unpack(FILES[command])
+  table.move(request.args, 2, #request.args, #request.files + 1, request.files) -- those after --
+  if #request.files < least or #request.files > most then
+    validate.fail("%s takes %s, and was given %d (see dejavm --help)", command,
+      most > least and "one recording or more" or least == 1 and "one recording" or "two recordings", #request.files)
+  end
+end
+
 ---@param command string
 ---@param arguments string[] the first is the command
 ---@return dejavm.Request
 function options.parse(command, arguments)
   local words = table.move(arguments, 2, #arguments, 1, {})
-  local request = { arguments = arguments, args = words, with = {}, env = {}, leak = {} }
-  while words[1] and words[1] ~= "--" and words[1]:match "^%-." do
+  local request = { arguments = arguments, args = words, with = {}, env = {}, leak = {}, trace = {}, files = {} }
+  while words[1] and words[1] ~= "--" and (FILES[command] or words[1]:match "^%-.") do
     if words[1] == "--help" or words[1] == "-h" then
       request.help = true
       return request
+    elseif words[1]:match "^%-." then
+      take_option(request, command, words)
+    else
+      table.insert(request.files, table.remove(words, 1))
     end
-    take_option(request, command, words)
   end
-  if words[1] == "--" then
+  if FILES[command] then
+    check_files(request, command)
+  elseif words[1] == "--" then
     table.remove(words, 1)
     request.program = table.remove(words, 1)
   else
     request.script = table.remove(words, 1)
   end
-  if command ~= "doctor" and not (request.program or request.script) then
+  if command ~= "doctor" and not (request.program or request.script or FILES[command]) then
     validate.fail("nothing to %s: give a script, or -- and a program (see dejavm --help)", command)
   end
   return request

@@ -40,23 +40,36 @@ local function as_utf8(text)
   return text
 end
 
----Makes sure now that the report can be written, so that no run is wasted, and returns what writes
----it. A file that is there stays as it is until then.
+---@param path string
+---@param what string
+---@return fun(done: any, problem?: string): any
+local function insist(path, what)
+  return function(done, problem)
+    return done or validate.fail("cannot write %s to %s: %s", what, path, tostring(problem):match "[^:]*$":sub(2))
+  end
+end
+
+---Finds out before a run is wasted. A file that is there stays as it is.
+---@param path string
+---@param what string
+function report.check_writable(path, what)
+  local existing <close>, _, errno = io.open(path, "r+b")
+  if not existing then
+    insist(path, what)(io.open(path, "ab")):close()
+    local ENOENT = 2
+    local _ = errno == ENOENT and os.remove(path)
+  end
+end
+
+---Makes sure now that the report can be written, and returns what writes it.
 ---@param path? string
 ---@return fun(content: table)
 function report.open(path)
   if not path then
     return function() end
   end
-  local function must(done, problem)
-    return done or validate.fail("cannot write the report to %s: %s", path, problem:match "[^:]*$":sub(2))
-  end
-  local existing <close>, _, errno = io.open(path, "r+b")
-  if not existing then
-    must(io.open(path, "ab")):close()
-    local ENOENT = 2
-    local _ = errno == ENOENT and os.remove(path)
-  end
+  report.check_writable(path, "the report")
+  local must = insist(path, "the report")
   return function(content)
     local text = require("dkjson").encode(content, { indent = true, keyorder = ORDER })
     local file = must(io.open(path, "wb"))

@@ -4,6 +4,7 @@ local dejavm = require "dejavm"
 local machine = require "dejavm.machine"
 local recipe = require "dejavm.recipe"
 local settings = require "dejavm.settings"
+local stops = require "dejavm.stops"
 local validate = require "dejavm.validate"
 
 local subject = {}
@@ -98,6 +99,20 @@ function subject.run_script(request, finish)
     error(problem, 0)
   end
   finish(0)
+end
+
+---@param request dejavm.Request
+---@param finish fun(status: integer, reason: string, stop?: dejavm.Stop)
+---@return integer status
+function subject.run(request, finish)
+  if request.script then
+    subject.run_script(request, function(status) finish(status, "exit") end)
+    return 0
+  end
+  local stop = subject.run_program(request, true)
+  local status = assert(stops.status(stop))
+  finish(status, stop.reason, stop)
+  return status
 end
 
 return subject

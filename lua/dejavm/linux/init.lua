@@ -104,11 +104,27 @@ function linux.prepare(request)
   })
 end
 
+local SYMBOLS_JOB = { mode = "symbols", directory = "/", program = "", arguments = {}, variables = {} }
+local SYMBOLS_PATIENCE_NS = 20000000000
+
+---Boots a copy of a machine to list its kernel's symbols. The state may be from anyone, so nothing is cached.
+---@param origin dejavm.core.Snapshot
+---@return string text empty if the machine has its job already
+function linux.symbols_of(origin)
+  local handle = origin:branch { engine = "soft" }
+  local is_listed = handle:clock() == 0 and pcall(function()
+    handle:vary { job = encode(SYMBOLS_JOB) }
+    assert(handle:run { deadline_ns = SYMBOLS_PATIENCE_NS }.status == 0)
+  end)
+  local text = is_listed and table.concat(handle:history "stdout") or ""
+  handle:close()
+  return text
+end
+
 ---@param kernel_path? string
 ---@return string
 local function list_symbols(kernel_path)
-  local image = assemble(kernel_path, root.bare(),
-    { mode = "symbols", directory = "/", program = "", arguments = {}, variables = {} })
+  local image = assemble(kernel_path, root.bare(), SYMBOLS_JOB)
   local handle = core.machine {
     linux = image, path = "init", arguments = { "init" }, environment = {}, with = {}, memory = SYMBOLS_MEMORY_BYTES,
   }

@@ -1,0 +1,232 @@
+// Recording files, and machines that follow them.
+#include "lua/bindings.h"
+
+#include "vmm/base/allocate.h"
+#include "vmm/storage/recording_file.h"
+
+#include <stdlib.h>
+
+static void set_bytes(lua_State *lua, const char *key, const struct buffer *bytes) {
+    lua_pushlstring(lua, (const char *)bytes->bytes, bytes->size);
+    lua_setfield(lua, -2, key);
+}
+
+static void set_flag(lua_State *lua, const char *key, bool is_set) {
+    if (!is_set)
+        return;
+    lua_pushboolean(lua, true);
+    lua_setfield(lua, -2, key);
+}
+
+// Lua takes over the leg's state.
+static void push_leg(lua_State *lua, struct leg *leg) {
+    lua_newtable(lua);
+    if (leg->parent)
+        set_integer(lua, "parent", leg->parent);
+    set_flag(lua, "echo", leg->flags & LEG_ECHOES);
+    set_flag(lua, "is_before_input", leg->flags & LEG_IS_BEFORE_INPUT);
+    set_integer(lua, "entry_count", leg->end.entry_count);
+    set_integer(lua, "time_ns", leg->end.time_ns);
+    set_integer(lua, "exits", leg->end.exits);
+    if (leg->end.instructions != UNCOUNTED)
+        set_integer(lua, "instructions", leg->end.instructions);
+    set_integer(lua, "rip", leg->end.rip);
+    push_hash(lua, leg->end.hash);
+    lua_setfield(lua, -2, "hash");
+    set_bytes(lua, "entries", &leg->entries);
+    set_bytes(lua, "printed", &leg->printed);
+    if (leg->state) {
+        *push_snapshot_handle(lua) = leg->state;
+        leg->state = NULL;
+        lua_setfield(lua, -2, "state");
+    }
+}
+
+static int load(lua_State *lua) {
+    struct recording recording;
+    struct error error;
+    if (!recording_load(&recording, bound_host(lua), luaL_checkstring(lua, 1), &error))
+        raise_error(lua, "%s", error.message);
+    lua_newtable(lua);
+    set_integer(lua, "status", recording.status);
+    set_integer(lua, "seed", recording.seed);
+    set_flag(lua, "is_script", recording.is_script);
+    set_bytes(lua, "engine", &recording.engine);
+    set_bytes(lua, "reason", &recording.reason);
+    set_bytes(lua, "command", &recording.command);
+    set_bytes(lua, "printed", &recording.printed);
+    lua_newtable(lua);
+    for (size_t i = 0; i < recording.legs.count; i++) {
+        push_leg(lua, &recording.legs.items[i]);
+        lua_rawseti(lua, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(lua, -2, "legs");
+    recording_free(&recording);
+    return 1;
+}
+
+static struct hash get_hash(lua_State *lua, int table) {
+    size_t size = 0;
+    const char *digits = get_string(lua, table, "hash", &size);
+    luaL_argcheck(lua, size == 32, 1, "a leg needs a hash");
+    char high[17] = {0};
+    memcpy(high, digits, 16);
+    return (struct hash){strtoull(digits + 16, NULL, 16), strtoull(high, NULL, 16)};
+}
+
+// All that it points to stays Lua's.
+static struct leg borrow_leg(lua_State *lua, int table) {
+    struct leg leg = {
+        .parent = get_integer(lua, table, "parent", 0),
+        .flags = (get_boolean(lua, table, "echo") ? LEG_ECHOES : 0) |
+                 (get_boolean(lua, table, "is_before_input") ? LEG_IS_BEFORE_INPUT : 0),
+        .end = {get_integer(lua, table, "entry_count", 0), get_integer(lua, table, "time_ns", 0),
+                get_integer(lua, table, "exits", 0),
+                get_integer(lua, table, "instructions", UNCOUNTED),
+                get_integer(lua, table, "rip", 0), get_hash(lua, table)},
+        .entries = borrow_bytes(lua, table, "entries"),
+        .printed = borrow_bytes(lua, table, "printed"),
+    };
+    if (lua_getfield(lua, table, "state") != LUA_TNIL)
+        leg.state = check_snapshot(lua, -1);
+    lua_pop(lua, 1);
+    return leg;
+}
+
+static int save(lua_State *lua) {
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    const char *path = luaL_checkstring(lua, 2);
+    struct recording recording = {.status = get_integer(lua, 1, "status", 0),
+                                  .seed = get_integer(lua, 1, "seed", 0),
+                                  .is_script = get_boolean(lua, 1, "is_script"),
+                                  .engine = borrow_bytes(lua, 1, "engine"),
+                                  .reason = borrow_bytes(lua, 1, "reason"),
+                                  .command = borrow_bytes(lua, 1, "command"),
+                                  .printed = borrow_bytes(lua, 1, "printed")};
+    luaL_argcheck(lua, lua_getfield(lua, 1, "legs") == LUA_TTABLE, 1, "needs legs");
+    recording.legs.count = lua_rawlen(lua, -1);
+    recording.legs.items = lua_newuserdatauv(lua, recording.legs.count * sizeof(struct leg), 0);
+    for (size_t i = 0; i < recording.legs.count; i++) {
+        lua_rawgeti(lua, -2, (lua_Integer)i + 1);
+        recording.legs.items[i] = borrow_leg(lua, lua_gettop(lua));
+        lua_pop(lua, 1);
+    }
+    struct error error;
+    if (!recording_save(&recording, path, &error))
+        raise_error(lua, "%s", error.message);
+    return 0;
+}
+
+static int follow(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    size_t size;
+    const char *packed = luaL_checklstring(lua, 2, &size);
+    luaL_argcheck(lua, schedule_unpack(&machine->schedule, packed, size), 2, "malformed entries");
+    machine->schedule.first = luaL_optinteger(lua, 3, (lua_Integer)machine->progress.entries);
+    machine->progress.misfit.is_set = false;
+    return 0;
+}
+
+static int catch_up(lua_State *lua) {
+    schedule_catch_up(check_machine(lua, 1), luaL_checkinteger(lua, 2));
+    return 0;
+}
+
+static int push_position(lua_State *lua, struct position position) {
+    if (!position.is_set)
+        return 0;
+    lua_pushinteger(lua, (lua_Integer)position.time_ns);
+    if (position.instructions == UNCOUNTED)
+        return 1;
+    lua_pushinteger(lua, (lua_Integer)position.instructions);
+    return 2;
+}
+
+static int entries(lua_State *lua) {
+    const struct progress *progress = &check_machine(lua, 1)->progress;
+    lua_pushinteger(lua, (lua_Integer)progress->entries);
+    return 1 + push_position(lua, progress->misfit);
+}
+
+static int entries_since(lua_State *lua) {
+    struct buffer packed = {0};
+    entries_pack(check_machine(lua, 1), luaL_checkinteger(lua, 2), &packed);
+    lua_pushlstring(lua, (const char *)packed.bytes, packed.size);
+    buffer_free(&packed);
+    return 1;
+}
+
+static int first_read(lua_State *lua) {
+    return push_position(lua, check_machine(lua, 1)->first_read);
+}
+
+static int abandoned_at(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    return machine->abandoned ? push_position(lua, machine->abandoned_at) : 0;
+}
+
+static int leg_of(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    machine->progress.leg = luaL_optinteger(lua, 2, (lua_Integer)machine->progress.leg);
+    lua_pushinteger(lua, (lua_Integer)machine->progress.leg);
+    return 1;
+}
+
+static int echo(lua_State *lua) {
+    lua_pushboolean(lua, check_machine(lua, 1)->options.echo);
+    return 1;
+}
+
+static int set_echo(lua_State *lua) {
+    check_machine(lua, 1)->options.echo = lua_toboolean(lua, 2);
+    return 0;
+}
+
+static int forget_output(lua_State *lua) {
+    check_machine(lua, 1)->options.forgets_output = true;
+    return 0;
+}
+
+static int streams(lua_State *lua) {
+    const struct state *state = &check_machine(lua, 1)->state;
+    for (size_t i = 0; i < COUNT_OF(state->streams); i++)
+        lua_pushinteger(lua, (lua_Integer)state->streams[i].bytes);
+    return COUNT_OF(state->streams);
+}
+
+static int input(lua_State *lua) {
+    const struct buffer *held = &check_machine(lua, 1)->image->tape.held;
+    lua_pushlstring(lua, (const char *)held->bytes, held->size);
+    return 1;
+}
+
+static int vary(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    luaL_checktype(lua, 2, LUA_TTABLE);
+    luaL_argcheck(lua, machine->state.streams[0].bytes == 0, 1, "has read input");
+    struct buffer new_input = borrow_bytes(lua, 2, "input"), job = borrow_bytes(lua, 2, "job");
+    machine->image = image_vary(machine->image, &new_input, job.bytes ? &job : NULL);
+    return 0;
+}
+
+void bind_recording(lua_State *lua) {
+    static const luaL_Reg methods[] = {
+        {"follow", follow},
+        {"catch_up", catch_up},
+        {"entries", entries},
+        {"entries_since", entries_since},
+        {"first_read", first_read},
+        {"abandoned_at", abandoned_at},
+        {"leg", leg_of},
+        {"echo", echo},
+        {"set_echo", set_echo},
+        {"forget_output", forget_output},
+        {"streams", streams},
+        {"input", input},
+        {"vary", vary},
+        {0},
+    };
+    static const luaL_Reg functions[] = {{"load_recording", load}, {"save_recording", save}, {0}};
+    define_class(lua, MACHINE_CLASS, methods);
+    luaL_setfuncs(lua, functions, 0);
+}

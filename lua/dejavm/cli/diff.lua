@@ -1,0 +1,23 @@
+-- `dejavm diff`.
+local compare = require "dejavm.recording.compare"
+local core = require "dejavm.core"
+local recording = require "dejavm.recording"
+local report = require "dejavm.cli.report"
+local verdict = require "dejavm.check.verdict"
+
+local TROUBLE = 2
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  local write_report, a, b = report.open(request.report), table.unpack(request.files)
+  core.set_timeout(request.timeout, function()
+    io.stderr:write "dejavm: timed out (--timeout) before the comparison was done\n"
+    os.exit(TROUBLE)
+  end)
+  local found = compare(recording.open(a), recording.open(b))
+  io.write(found and verdict.divergence(found, ("%s and %s"):format(a, b), a, b)
+    or ("identical: %s and %s have the same inputs, and the same states at their checkpoints.\n"):format(a, b))
+  write_report(verdict.report { runs = 2, divergence = found })
+  return found and 1 or 0
+end

@@ -1,0 +1,87 @@
+-- `dejavm info`: what a recording holds. It runs nothing.
+local journal = require "dejavm.journal"
+local names = require "dejavm.names"
+local recording = require "dejavm.recording"
+local report = require "dejavm.cli.report"
+local units = require "dejavm.units"
+local validate = require "dejavm.validate"
+
+---@param facts table<string, any>
+---@param origin dejavm.Leg
+local function add_machine(facts, origin)
+  local handle = origin.state:branch { engine = "interp" }
+  local identity = handle:identity()
+  facts.machines, facts.input_bytes = facts.machines + 1, facts.input_bytes + #handle:input()
+  facts.guest, facts.clock, facts.image = identity.boot and "linux" or "program", identity.clock, identity.image
+  facts.leaks = {}
+  for number, name in pairs(names.leak.name) do
+    facts.leaks[#facts.leaks + 1] = identity.leaks >> number & 1 == 1 and name or nil
+  end
+  handle:close()
+end
+
+---@param rec dejavm.Recording
+---@return table<string, any>
+local function gather(rec)
+  local file <close> = assert(io.open(rec.path, "rb"))
+  local format_version, machine_version = string.unpack("<I4I4", file:read(16) or ("\0"):rep(16), 9)
+  local last = rec.legs[#rec.legs] or {}
+  local facts = {
+    format_version = format_version, machine_version = machine_version, bytes = file:seek "end", command = rec.command,
+    script = rec.is_script or false, engine = rec.engine, seed = rec.seed, status = rec.status, reason = rec.reason,
+    instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0, checkpoints = #rec.legs,
+    keyframes = 0, input_bytes = 0, journal_bytes = 0, entries = setmetatable({}, { __jsontype = "object" }),
+  }
+  for _, leg in ipairs(rec.legs) do
+    if not leg.parent then
+      add_machine(facts, leg)
+    elseif leg.state then
+      facts.keyframes = facts.keyframes + 1
+    end
+    facts.journal_bytes = facts.journal_bytes + #leg.entries
+    for _, entry in ipairs(journal.unpack(leg.entries)) do
+      facts.entries[entry.kind] = (facts.entries[entry.kind] or 0) + 1
+    end
+  end
+  return facts
+end
+
+---@param facts table<string, any>
+---@return string
+local function describe(facts)
+  local kinds = {}
+  for i, kind in ipairs(validate.sorted_keys(facts.entries)) do
+    kinds[i] = ("%d %s"):format(facts.entries[kind], kind)
+  end
+  local rows = {
+    { "file", ("%d bytes, format version %d, machine version %d"):format(facts.bytes, facts.format_version,
+      facts.machine_version) },
+    { facts.script and "script" or "command", table.concat(facts.command, " ") },
+    { "machines", facts.script and facts.machines },
+    { "guest", facts.guest and ("%s, on clock %s"):format(facts.guest, facts.clock) },
+    { "image", facts.image }, { "engine", facts.engine }, { "seed", facts.seed },
+    { "open leaks", facts.leaks and facts.leaks[1] and table.concat(facts.leaks, ", ") },
+    { "ending", ("%s, with status %d"):format(facts.reason, facts.status) },
+    { "instructions", facts.instructions }, { "virtual time", facts.time_ns and units.show_duration(facts.time_ns) },
+    { "last state", facts.state }, { "input", ("%d bytes"):format(facts.input_bytes) },
+    { "journal", facts.journal_bytes .. " bytes" .. (kinds[1] and "; entries: " .. table.concat(kinds, ", ") or "") },
+    { "checkpoints", facts.checkpoints }, { "keyframes", facts.keyframes },
+  }
+  local lines = {}
+  for _, row in ipairs(rows) do
+    lines[#lines + 1] = row[2] and ("%-14s%s\n"):format(row[1], recording.printable(tostring(row[2]))) or nil
+  end
+  return table.concat(lines)
+end
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  local write_report, facts = report.open(request.report), gather(recording.open(request.files[1]))
+  io.write(describe(facts))
+  for _, key in ipairs { "guest", "clock", "image", "leaks", "instructions", "time_ns", "state" } do
+    facts[key] = report.or_null(facts[key])
+  end
+  write_report(facts)
+  return 0
+end

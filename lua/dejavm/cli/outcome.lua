@@ -1,0 +1,86 @@
+-- How `run`, `record` and `replay` tell of a run's end: on standard error, and in the report.
+local report = require "dejavm.cli.report"
+local units = require "dejavm.units"
+
+---@class dejavm.Outcome
+---@field request dejavm.Request
+---@field write fun(content: table)
+---@field last table<string, any> what the report says of the machine that ran last
+local Outcome = {}
+Outcome.__index = Outcome
+
+---@param format string
+---@param ... any
+function Outcome.say(format, ...)
+  io.stdout:flush()
+  io.stderr:write("dejavm: ", format:format(...), "\n")
+end
+
+local say = Outcome.say
+
+---@param request dejavm.Request
+---@param seed integer
+---@return dejavm.Outcome
+function Outcome.new(request, seed)
+  return setmetatable({ request = request, write = report.open(request.report), last = { seed = seed } }, Outcome)
+end
+
+---@param handle dejavm.core.Machine
+function Outcome:see(handle)
+  local last = self.last
+  if self.request.report then
+    last.engine, last.time_ns, last.instructions = handle:identity().engine, handle:clock(), select(3, handle:clock())
+    last.state, last.memory, last.registers = handle:hashes()
+  end
+end
+
+---@param stop dejavm.Stop
+local function explain(stop)
+  if stop.reason == "deadlock" then
+    say("deadlock: %s", stop.message)
+  elseif stop.reason == "crash" and not stop.thread then
+    say("the guest ended with %s: %s", stop.signal_name, stop.message)
+  elseif stop.reason == "crash" then
+    say("the guest crashed with %s at 0x%x%s, thread %d: %s", stop.signal_name, stop.rip, report.place(stop),
+      stop.thread, stop.message)
+  end
+  if stop.console then
+    say("the end of the kernel's console:\n%s", stop.console)
+  end
+end
+
+---@param stop? dejavm.Stop
+---@return table?
+local function describe_crash(stop)
+  return stop and stop.signal and {
+    signal = stop.signal, message = stop.message, rip = report.hex(stop.rip),
+    address = report.or_null(report.hex(stop.address)), symbol = report.or_null(stop.symbol),
+    file = report.or_null(stop.file), line = report.or_null(stop.line),
+  }
+end
+
+---@param status integer
+---@param reason string
+---@param stop? dejavm.Stop
+---@param more? table<string, any> for the report
+function Outcome:finish(status, reason, stop, more)
+  if stop then
+    explain(stop)
+  end
+  if self.request.report then
+    local null, last, content = report.or_null, self.last, more or {}
+    content.engine, content.seed, content.status, content.reason = null(last.engine), last.seed, status, reason
+    content.instructions, content.time_ns = null(last.instructions), null(last.time_ns)
+    content.crash = null(describe_crash(stop))
+    content.hash = { state = null(last.state), memory = null(last.memory), registers = null(last.registers) }
+    self.write(content)
+  end
+end
+
+---The machine may stand between two positions, so nothing is known of it.
+function Outcome:note_timeout()
+  say("timed out after %s of host time (--timeout)", units.show_duration(self.request.timeout))
+  self.last = { seed = self.last.seed, engine = self.last.engine }
+end
+
+return Outcome

@@ -1,0 +1,108 @@
+-- `dejavm replay`.
+local core = require "dejavm.core"
+local Outcome = require "dejavm.cli.outcome"
+local places = require "dejavm.places"
+local recording = require "dejavm.recording"
+local report = require "dejavm.cli.report"
+local stops = require "dejavm.stops"
+local validate = require "dejavm.validate"
+
+local MISMATCH = 125
+
+---@param rec dejavm.Recording
+---@param attachment dejavm.core.Attachment
+---@param outcome dejavm.Outcome
+---@return integer status
+local function replay(rec, attachment, outcome)
+  local played = require "dejavm.recording.play"(rec, attachment)
+  core.set_timeout(nil)
+  if played.handle then
+    outcome:see(played.handle)
+  end
+  if played.mismatch then
+    Outcome.say("the replay does not match %s: %s.%s%s", rec.path, played.mismatch,
+      played.agreed and (" It matched up to %s."):format(recording.show_position(played.agreed)) or "",
+      (rec.engine == "kvm" or attachment.engine == "kvm") and " The kvm engine can show a guest its host, which no "
+      .. "recording holds; `dejavm check --engines kvm,soft` finds where." or "")
+    outcome:finish(MISMATCH, "mismatch")
+    return MISMATCH
+  elseif recording.CUT_SHORT[rec.reason] then
+    Outcome.say("the recording ends here, where its run %s%s", recording.CUT_SHORT[rec.reason],
+      rec.message and ": " .. recording.printable(rec.message) or "")
+  end
+  outcome:finish(rec.status, rec.reason, played.stop)
+  return rec.status
+end
+
+---@param path string
+---@return string
+local function read_input(path)
+  local file, problem = io.stdin, nil ---@type file*?, string?
+  if path ~= "-" then
+    file, problem = io.open(path, "rb")
+  end
+  local bytes
+  if file then
+    bytes, problem = file:read "a"
+  end
+  return bytes or validate.fail("cannot read the new input %s: %s", path, tostring(problem):match "[^:]*$":match "%S.*")
+end
+
+---@param handle dejavm.core.Machine
+---@param fit dejavm.Fit
+local function tell_fit(handle, fit)
+  local start = fit.start.time_ns + (fit.start.instructions or 0) == 0 and "the beginning"
+    or recording.show_position(fit.start) .. ", just before the first read of input"
+  if not fit.parting then
+    return Outcome.say("started from %s; the recorded schedule fitted to its end", start)
+  end
+  -- A name in the kernel would take a boot, which is what this command saves.
+  local place = not fit.rip and "" or fit.rip < 0 and (", at 0x%x in the kernel"):format(fit.rip)
+    or (", at 0x%x%s"):format(fit.rip, report.place(places.locate(handle, fit.rip)))
+  Outcome.say("started from %s; the recorded schedule stopped fitting after %s%s, and the run went on freely", start,
+    recording.show_position(fit.parting), recording.printable(place))
+end
+
+---@param rec dejavm.Recording
+---@param path string
+---@param attachment dejavm.core.Attachment
+---@param outcome dejavm.Outcome
+---@return integer status
+local function replay_on_new_input(rec, path, attachment, outcome)
+  local handle, fit = require "dejavm.recording.new_input"(rec, read_input(path), attachment)
+  tell_fit(handle, fit)
+  io.stdout:write(table.concat(handle:history "stdout")):flush()
+  io.stderr:write(table.concat(handle:history "stderr"))
+  handle:set_echo(true)
+  handle:forget_output()
+  local stop = stops.complete(handle, handle:run {})
+  local status, null = assert(stops.status(stop)), report.or_null
+  core.set_timeout(nil)
+  outcome:see(handle)
+  local function position(at) return at and { instruction = null(at.instructions), time_ns = at.time_ns } end
+  outcome:finish(status, stop.reason, stop, { start = position(fit.start), parting = null(position(fit.parting)) })
+  return status
+end
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  if request.gdb and request.input then
+    validate.fail "--gdb and --input do not go together; record the run on the new input, and debug that"
+  elseif request["gdb-kernel"] and not request.gdb then
+    validate.fail "--gdb-kernel needs --gdb PORT"
+  end
+  local outcome = Outcome.new(request, 0)
+  core.set_timeout(request.timeout, function(status)
+    outcome:note_timeout()
+    outcome:finish(status, "timeout")
+  end)
+  local rec = recording.open(request.files[1])
+  if request.gdb then
+    return require "dejavm.gdb"(request, rec)
+  end
+  outcome.last.seed = rec.seed
+  local attachment = { engine = request.engine ~= "auto" and request.engine or "soft", console = request.console }
+  return request.input and replay_on_new_input(rec, request.input, attachment, outcome)
+    or replay(rec, attachment, outcome)
+end

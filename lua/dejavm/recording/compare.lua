@@ -1,0 +1,270 @@
+-- Where two recordings part. Both are replayed side by side, up to each checkpoint and to each entry that
+-- only one of them has; the checker's search then finds the instruction.
+local explain = require "dejavm.check.explain"
+local journal = require "dejavm.journal"
+local locate = require "dejavm.check.locate"
+local orders = require "dejavm.check.orders"
+local recording = require "dejavm.recording"
+local stops = require "dejavm.stops"
+
+---One recording's history, in a comparison.
+---@class dejavm.Side
+---@field rec dejavm.Recording
+---@field name string
+---@field line dejavm.Line
+---@field last dejavm.Leg
+---@field entries dejavm.Entry[]
+---@field handle dejavm.core.Machine
+
+local compare_positions = recording.compare_positions
+
+---@param kind string
+---@param position? dejavm.Position
+---@param format string
+---@param ... any
+---@return dejavm.Divergence
+local function finding(kind, position, format, ...)
+  return {
+    kind = kind, time_ns = position and position.time_ns, instruction = position and position.instructions,
+    cause = recording.printable(format:format(...)),
+  }
+end
+
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@return dejavm.Divergence?
+local function compare_origins(a, b)
+  local ours, theirs = a.line.legs[1].state, b.line.legs[1].state
+  ---@cast ours -nil
+  ---@cast theirs -nil
+  local our_identity, their_identity = a.handle:identity(), b.handle:identity()
+  if ours:hash() == theirs:hash() and our_identity.image == their_identity.image then
+    return nil
+  end
+  local our_fields, their_fields = ours:fields(), theirs:fields()
+  local inputs = {
+    { "the command", table.concat(a.rec.command, " "), table.concat(b.rec.command, " ") },
+    { "the seed", a.rec.seed, b.rec.seed },
+    { "the kind of guest", our_identity.boot and "Linux" or "a program",
+      their_identity.boot and "Linux" or "a program" },
+    { "the clock", our_identity.clock, their_identity.clock },
+    { "the hash of the kernel and the size of memory", our_identity.boot, their_identity.boot },
+    { "the hash of the guest's files" .. (our_identity.boot and ", arguments and environment" or ""),
+      our_identity.image, their_identity.image },
+  }
+  for _, input in ipairs(inputs) do
+    if input[2] ~= input[3] then
+      return finding("input", nil, "The first input that differs is %s: %s in %s, and %s in %s.", input[1], input[2],
+        a.name, input[3], b.name)
+    end
+  end
+  return finding("input", nil, "The first input that differs is %s.",
+    our_fields["random.sdk"] ~= their_fields["random.sdk"] and "the seed of a machine"
+    or #ours:changed_pages(theirs) > 0 and "the program's arguments or environment" or "the size of memory")
+end
+
+---@alias dejavm.Waypoint { position: dejavm.Position, side: dejavm.Side, entry?: dejavm.Entry, leg?: dejavm.Leg }
+
+---The entries that the other side lacks, in order.
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@return dejavm.Waypoint[]
+local function lone_entries(a, b)
+  local found, i, j = {}, 1, 1
+  while a.entries[i] or b.entries[j] do
+    local ours, theirs = a.entries[i], b.entries[j]
+    local order = not theirs and -1 or not ours and 1 or compare_positions(ours, theirs)
+    if order ~= 0 or not journal.are_alike(ours, theirs) then
+      local entry = order <= 0 and ours or theirs
+      found[#found + 1] = { position = entry, side = order <= 0 and a or b, entry = entry }
+    end
+    i, j = i + (order <= 0 and 1 or 0), j + (order >= 0 and 1 or 0)
+  end
+  return found
+end
+
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@return boolean
+local function have_equal_checkpoints(a, b)
+  local hashes = {}
+  for _, side in ipairs { a, b } do
+    for _, leg in ipairs(side.line.legs) do
+      local key = ("%d %d %s"):format(leg.time_ns, leg.entry_count, leg.instructions)
+      if (hashes[key] or leg.hash) ~= leg.hash then
+        return false
+      end
+      hashes[key] = leg.hash
+    end
+  end
+  return a.last.hash == b.last.hash
+end
+
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@param found dejavm.Divergence
+---@return dejavm.Divergence
+local function blame_input(a, b, found)
+  for _, field in ipairs(found.fields or {}) do
+    if field.name:match "^stdin%." then
+      local ours, theirs, at = a.handle:input(), b.handle:input(), a.handle:streams() + 1
+      while at <= #ours and ours:byte(at) == theirs:byte(at) do
+        at = at + 1
+      end
+      local function show(text)
+        return at > #text and "its end" or (("%q"):format(text:sub(at, at + 15)):gsub("\n", "n"))
+      end
+      found.kind, found.cause = "input", recording.printable(
+        ("The first input that differs is standard input, read here: after %d bytes comes %s in %s, and %s in %s.")
+        :format(at - 1, show(ours), a.name, show(theirs), b.name))
+    end
+  end
+  return found
+end
+
+---Moves both machines alike, and looks into it if they then differ.
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@param move fun(handle: dejavm.core.Machine)
+---@return dejavm.Divergence?
+local function move_both(a, b, move)
+  local start, ours, theirs = recording.position(a.handle), a.handle:snapshot(), b.handle:snapshot()
+  move(a.handle)
+  move(b.handle)
+  local our_end, their_end, found = recording.position(a.handle), recording.position(b.handle), nil
+  if compare_positions(our_end, start) ~= 0 and a.handle:hashes() ~= b.handle:hashes() then
+    a.handle:restore(ours)
+    b.handle:restore(theirs)
+    local pair = { a = orders.in_process(a.handle), b = orders.in_process(b.handle), patience_ns = 0, lag = 0 }
+    found = start.instructions
+      and locate.by_count(pair, math.max(our_end.instructions, their_end.instructions) - start.instructions + 1)
+    found = found and blame_input(a, b, found) or finding("not located", start,
+      "The runs part after this point and before %s.", recording.show_position(our_end))
+  end
+  ours:close()
+  theirs:close()
+  return found
+end
+
+---@param handle dejavm.core.Machine
+---@param entry dejavm.Entry
+local function pass_leak(handle, entry)
+  local _, exits, instructions = handle:clock()
+  handle:run { exit_limit = exits + 1, instruction_limit = entry.instructions and instructions and instructions + 1 }
+end
+
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@param waypoint dejavm.Waypoint
+---@return dejavm.Divergence?
+local function visit(a, b, waypoint)
+  local side, entry, leg = waypoint.side, waypoint.entry, waypoint.leg
+  local found = move_both(a, b, function(handle) recording.move(handle, waypoint.position) end)
+  if found or compare_positions(recording.position(side.handle), waypoint.position) > 0 then
+    return found
+  elseif entry and entry.kind == "leak" then
+    return move_both(a, b, function(handle) pass_leak(handle, entry) end)
+  elseif entry then
+    return finding("input", entry, "The first input that differs is an action: here %s has %s, and %s does not.",
+      side.name, explain.entry(entry), (side == a and b or a).name)
+  end
+  ---@cast leg -nil
+  side.handle:catch_up(leg.entry_count)
+  local mismatch = recording.mismatch(side.handle, leg)
+  if mismatch then
+    return finding("not located", leg, "%s does not replay here, so no instruction is named: %s. It was changed, or "
+      .. "its run took something from its host that was not recorded.", side.name, mismatch)
+  end
+  local other = side == a and b or a
+  local is_cut_short = leg == side.last and compare_positions(leg, other.last) < 0
+    and not stops.status(side.handle:run { deadline_ns = 0 })
+  return is_cut_short and finding(side.rec.is_script and "script" or "input", leg,
+    "The runs are the same up to here, where %s stops and %s goes on.", side.name, other.name) or nil
+end
+
+---@param a dejavm.Side
+---@param b dejavm.Side
+---@return dejavm.Divergence?
+local function compare_lines(a, b)
+  local waypoints = lone_entries(a, b)
+  local found = compare_origins(a, b)
+  if found or #waypoints == 0 and have_equal_checkpoints(a, b) then
+    return found
+  end
+  for _, side in ipairs { a, b } do
+    for _, leg in ipairs(side.line.legs) do
+      waypoints[#waypoints + 1] = { position = leg, side = side, leg = leg }
+    end
+  end
+  -- A position without a count is the first of its time. The sort is stable, which keeps entries before legs.
+  table.sort(waypoints, function(x, y)
+    x, y = x.position, y.position
+    return x.time_ns < y.time_ns or x.time_ns == y.time_ns and (x.instructions or -1) < (y.instructions or -1)
+  end)
+  for _, waypoint in ipairs(waypoints) do
+    found = visit(a, b, waypoint)
+    if found then
+      return found
+    end
+  end
+end
+
+---The legs that nothing goes on from. Unlike the others, they do not depend on where checkpoints fell.
+---@param rec dejavm.Recording
+---@return integer[]
+local function leaves(rec)
+  local is_parent, found = {}, {}
+  for _, leg in ipairs(rec.legs) do
+    is_parent[leg.parent or 0] = true
+  end
+  for index in ipairs(rec.legs) do
+    found[#found + 1] = not is_parent[index] and index or nil
+  end
+  return found
+end
+
+---@param rec dejavm.Recording
+---@param leaf integer
+---@return dejavm.Side
+local function side_of(rec, leaf)
+  local line = recording.line(rec, leaf)
+  local handle = line:machine()
+  handle:forget_output()
+  return {
+    rec = rec, name = rec.path, line = line, last = rec.legs[leaf], handle = handle,
+    entries = journal.unpack(line.entries),
+  }
+end
+
+---@param rec dejavm.Recording
+---@return string
+local function all_printed(rec)
+  local pieces = {}
+  for i, leg in ipairs(rec.legs) do
+    pieces[i] = leg.printed
+  end
+  return table.concat(pieces) .. rec.printed
+end
+
+---@param first dejavm.Recording
+---@param second dejavm.Recording
+---@return dejavm.Divergence?
+return function(first, second)
+  local ours, theirs = leaves(first), leaves(second)
+  for i = 1, math.min(#ours, #theirs) do
+    local a, b = side_of(first, ours[i]), side_of(second, theirs[i])
+    local found = compare_lines(a, b)
+    a.handle:close()
+    b.handle:close()
+    if found then
+      return found
+    end
+  end
+  if #ours ~= #theirs then
+    return finding("script", nil, "The script ran %d histories in %s, and %d in %s.", #ours, first.path, #theirs,
+      second.path)
+  elseif first.status ~= second.status or all_printed(first) ~= all_printed(second) then
+    return finding("script", nil, "The machines ran alike, but %s differs.",
+      first.status ~= second.status and "the exit status" or "what the script printed")
+  end
+end

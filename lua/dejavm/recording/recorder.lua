@@ -1,0 +1,121 @@
+-- Watches every machine of the process, and makes a leg at each checkpoint.
+local checkpoints = require "dejavm.checkpoints"
+local recording = require "dejavm.recording"
+
+-- Legs grow with the run, up to a length that is quickly run again.
+local FEWEST_INSTRUCTIONS, MOST_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 22, 1 << 30, 50000
+local FEWEST_EXITS = 256
+-- The state before the first input holds the output so far, unless there is more than this.
+local MOST_EARLY_OUTPUT = 16 << 20
+
+---@class dejavm.RecorderOptions
+---@field keyframes? integer instructions between them
+---@field is_program? boolean there is one machine, and it is never restored
+---@field keeps_output? boolean
+---@field take_printed? fun(): string
+
+---@class dejavm.Recorder
+---@field legs dejavm.Leg[]
+---@field options dejavm.RecorderOptions
+---@field awaits_input? boolean
+---@field last? dejavm.core.Machine the one that ran last
+local Recorder = {}
+Recorder.__index = Recorder
+
+---@param options dejavm.RecorderOptions
+---@return dejavm.Recorder
+function Recorder.new(options)
+  return setmetatable({ legs = {}, options = options, awaits_input = options.is_program }, Recorder)
+end
+
+---@param handle dejavm.core.Machine
+---@param parent dejavm.Leg
+---@return boolean
+local function has_moved(handle, parent)
+  return recording.compare_positions(recording.position(handle), parent) ~= 0 or handle:entries() ~= parent.entry_count
+end
+
+---@param handle dejavm.core.Machine
+---@param echo boolean
+---@return dejavm.Leg
+function Recorder:add_leg(handle, echo)
+  local leg, parent, every = recording.describe(handle), self.legs[handle:leg()], self.options.keyframes
+  if parent then
+    leg.parent, leg.entries, leg.echo = handle:leg(), handle:entries_since(parent.entry_count), echo
+  end
+  if not parent or every and (leg.instructions or 0) // every > (parent.instructions or 0) // every then
+    leg.state = handle:snapshot()
+  end
+  leg.printed = self.options.take_printed and self.options.take_printed()
+  self.legs[#self.legs + 1] = leg
+  handle:leg(#self.legs)
+  return leg
+end
+
+---Ends a leg at a position that the machine has passed since its last checkpoint, by running a copy there.
+---@param handle dejavm.core.Machine
+---@param position dejavm.Position
+---@return dejavm.core.Machine copy
+function Recorder:retrace(handle, position)
+  local copy = assert(checkpoints.last_state(handle)):branch { engine = handle:identity().engine }
+  copy:follow(handle:entries_since((copy:entries())))
+  recording.move(copy, position)
+  self:add_leg(copy, handle:echo())
+  handle:leg(copy:leg())
+  return copy
+end
+
+---@param handle dejavm.core.Machine
+function Recorder:keep_state_before_input(handle)
+  local time_ns, instructions = handle:first_read()
+  if time_ns and self.awaits_input then
+    self.awaits_input = false
+    local copy = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
+    local leg = self.legs[#self.legs]
+    leg.state, leg.is_before_input = leg.state or copy:snapshot(), true
+    copy:close()
+  end
+end
+
+---@param handle dejavm.core.Machine
+function Recorder:checkpoint(handle)
+  self:keep_state_before_input(handle)
+  local parent = self.legs[handle:leg()]
+  if not parent or has_moved(handle, parent) then
+    self:add_leg(handle, handle:echo())
+  end
+  self.last = handle
+end
+
+---@param handle dejavm.core.Machine
+---@return integer exits
+---@return integer? instructions
+function Recorder:next_checkpoint(handle)
+  local _, stdout_bytes, stderr_bytes = handle:streams()
+  self.awaits_input = self.awaits_input and stdout_bytes + stderr_bytes <= MOST_EARLY_OUTPUT
+  if self.options.is_program and not self.awaits_input and not self.options.keeps_output then
+    handle:forget_output()
+  end
+  local pages, _, exits, instructions = checkpoints.pages_changed(handle), handle:clock()
+  if not instructions then
+    return exits + math.max(FEWEST_EXITS, exits // 2)
+  end
+  local length = math.max(FEWEST_INSTRUCTIONS, math.min(instructions, MOST_INSTRUCTIONS), pages * INSTRUCTIONS_PER_PAGE)
+  local every = self.options.keyframes
+  return math.maxinteger, instructions + math.min(length, every and every - instructions % every or length)
+end
+
+---Takes in the last stretch of a run that was cut short.
+function Recorder:salvage()
+  local handle = self.last
+  local is_open, time_ns, instructions = pcall(handle and handle.abandoned_at or error, handle)
+  ---@cast handle -nil
+  if is_open and not time_ns then
+    self:checkpoint(handle)
+  elseif is_open and checkpoints.last_state(handle) then
+    self:keep_state_before_input(handle)
+    self.last = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
+  end
+end
+
+return Recorder

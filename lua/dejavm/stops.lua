@@ -1,0 +1,54 @@
+-- Why a run stopped.
+local names = require "dejavm.names"
+
+local stops = {}
+
+---@class dejavm.Stop
+---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
+---@field time_ns integer
+---@field instructions? integer
+---@field console? string
+---@field status? integer
+---@field mark? string
+---@field message? string
+---@field signal? integer
+---@field signal_name? string
+---@field thread? integer
+---@field address? integer
+---@field rip? integer
+---@field symbol? string
+---@field file? string
+---@field line? integer
+
+local DEADLOCK = 137
+
+---@param message string
+---@return boolean
+local function is_kernel_failure(message)
+  return message:match "^kernel panic" ~= nil or message:match "^the guest's" ~= nil
+end
+
+---Adds names and the console to what the core has said.
+---@param handle dejavm.core.Machine
+---@param stop dejavm.Stop
+---@return dejavm.Stop
+function stops.complete(handle, stop)
+  if stop.reason == "deadlock" or (stop.reason == "crash" and is_kernel_failure(stop.message)) then
+    stop.console = handle:console()
+  end
+  if stop.reason == "crash" then
+    local place = stop.thread and handle:locate(stop.rip) or {}
+    stop.symbol, stop.file, stop.line = place.symbol, place.file, place.line
+    stop.signal_name = names.signal.name[stop.signal] or ("signal %d"):format(stop.signal)
+  end
+  return stop
+end
+
+---Our exit status for a run that ended so; nil if it can go on.
+---@param stop dejavm.Stop
+---@return integer?
+function stops.status(stop)
+  return stop.reason == "deadlock" and DEADLOCK or stop.status
+end
+
+return stops

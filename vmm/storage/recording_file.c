@@ -1,0 +1,217 @@
+#include "vmm/storage/recording_file.h"
+
+#include "vmm/base/allocate.h"
+#include "vmm/storage/parts.h"
+#include "vmm/storage/tree_file.h"
+
+#include <stdlib.h>
+
+enum { MAX_IMAGES = 1 << 16, MAX_LEGS = 1 << 24 };
+
+struct images {
+    struct image **items;
+    size_t count, capacity;
+};
+
+// Counted from 1; 0 if it is not there.
+static size_t number_of(const struct images *images, const struct image *image) {
+    for (size_t number = images->count; number > 0; number--)
+        if (images->items[number - 1] == image)
+            return number;
+    return 0;
+}
+
+struct roots {
+    store_id *items;
+    size_t count, capacity;
+};
+
+// Those of the images' disks, and then of the legs' states.
+static void list_roots(const struct recording *recording, const struct images *images,
+                       struct roots *roots) {
+    for (size_t i = 0; i < images->count; i++)
+        APPEND(*roots, images->items[i]->linux_image.disk);
+    for (size_t i = 0; i < recording->legs.count; i++)
+        if (recording->legs.items[i].state)
+            APPEND(*roots, recording->legs.items[i].state->root);
+}
+
+static void write_leg(struct archive_writer *writer, const struct leg *leg,
+                      const struct images *images) {
+    archive_put_number(writer, leg->parent);
+    archive_put_number(writer, leg->flags);
+    archive_put(writer, &leg->end, sizeof leg->end);
+    archive_put_buffer(writer, &leg->entries);
+    archive_put_buffer(writer, &leg->printed);
+    archive_put_number(writer, leg->state ? number_of(images, leg->state->image) : 0);
+    if (!leg->state)
+        return;
+    state_write(writer, leg->state);
+    for (size_t i = HISTORY_STDOUT; leg->flags & LEG_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
+        history_write(writer, leg->state->histories[i]);
+}
+
+static void write_content(struct archive_writer *writer, const struct recording *recording,
+                          const struct images *images) {
+    const uint64_t numbers[] = {CONTENT_RECORDING, recording->status, recording->seed,
+                                recording->is_script};
+    archive_put(writer, numbers, sizeof numbers);
+    archive_put_buffer(writer, &recording->engine);
+    archive_put_buffer(writer, &recording->reason);
+    archive_put_buffer(writer, &recording->command);
+    archive_put_buffer(writer, &recording->printed);
+    archive_put_number(writer, images->count);
+    for (size_t i = 0; i < images->count; i++) {
+        archive_put_number(writer, images->items[i]->executable ? CONTENT_PROGRAM : CONTENT_LINUX);
+        image_write(writer, images->items[i]);
+    }
+    archive_put_number(writer, recording->legs.count);
+    for (size_t i = 0; i < recording->legs.count; i++)
+        write_leg(writer, &recording->legs.items[i], images);
+    struct roots roots = {0};
+    list_roots(recording, images, &roots);
+    trees_write(writer, images->count ? images->items[0]->store : NULL, roots.items, roots.count);
+    free(roots.items);
+}
+
+bool recording_save(const struct recording *recording, const char *path, struct error *error) {
+    struct images images = {0};
+    for (size_t i = 0; i < recording->legs.count; i++) {
+        const struct snapshot *state = recording->legs.items[i].state;
+        if (state && !number_of(&images, state->image))
+            APPEND(images, state->image);
+    }
+    struct archive_writer *writer = NULL;
+    if (images.count > MAX_IMAGES || recording->legs.count > MAX_LEGS)
+        fail(error, "cannot write %s: a recording holds at most %d machines and %d legs", path,
+             MAX_IMAGES, MAX_LEGS);
+    else
+        writer = archive_create(path, error);
+    if (writer)
+        write_content(writer, recording, &images);
+    free(images.items);
+    return writer && archive_commit(writer, error);
+}
+
+static void read_images(struct archive_reader *reader, struct host *host, struct images *images) {
+    uint64_t count = archive_get_number(reader);
+    while (images->count < count && archive_expect(reader, count <= MAX_IMAGES)) {
+        uint64_t kind = archive_get_number(reader);
+        archive_expect(reader, kind == CONTENT_PROGRAM || kind == CONTENT_LINUX);
+        struct image *image = image_create_empty(
+            host->store, kind == CONTENT_PROGRAM ? &program_guest : &linux_guest);
+        image_read(reader, image);
+        APPEND(*images, image);
+    }
+}
+
+static void read_leg(struct archive_reader *reader, struct leg *leg, struct host *host,
+                     const struct images *images) {
+    leg->parent = archive_get_number(reader);
+    leg->flags = archive_get_number(reader);
+    archive_get(reader, &leg->end, sizeof leg->end);
+    archive_get_sized(reader, &leg->entries);
+    archive_get_sized(reader, &leg->printed);
+    uint64_t image = archive_get_number(reader);
+    if (!archive_expect(reader, image <= images->count) || !image)
+        return;
+    leg->state = state_read(reader, host, image_retain(images->items[image - 1]));
+    for (size_t i = HISTORY_STDOUT; leg->flags & LEG_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
+        history_read(reader, &leg->state->histories[i]);
+}
+
+static bool is_position(const struct leg_end *end) {
+    return end->time_ns <= NEVER_NS && end->exits <= INT64_MAX && end->entry_count <= INT64_MAX &&
+           (end->instructions <= INT64_MAX || end->instructions == UNCOUNTED);
+}
+
+// Whether the newest leg goes on from an earlier one, or is an origin.
+static bool fits_tree(const struct recording *recording) {
+    const struct leg *leg = &recording->legs.items[recording->legs.count - 1];
+    if (leg->parent >= recording->legs.count || leg->flags > LEG_FLAGS || !is_position(&leg->end) ||
+        (leg->state ? leg->state->progress.entries != leg->end.entry_count
+                    : leg->flags & LEG_IS_BEFORE_INPUT))
+        return false;
+    if (!leg->parent)
+        return leg->state && !leg->entries.size;
+    const struct leg_end *start = &recording->legs.items[leg->parent - 1].end;
+    struct schedule schedule = {0};
+    bool fits = schedule_unpack(&schedule, leg->entries.bytes, leg->entries.size) &&
+                start->entry_count + schedule.count == leg->end.entry_count &&
+                start->time_ns <= leg->end.time_ns;
+    schedule_free(&schedule);
+    return fits;
+}
+
+static void read_trees(struct archive_reader *reader, struct recording *recording,
+                       struct host *host, const struct images *images) {
+    struct roots roots = {0};
+    list_roots(recording, images, &roots);
+    trees_read(reader, host->store, roots.items, roots.count);
+    size_t next = 0;
+    for (; next < images->count; next++)
+        images->items[next]->linux_image.disk = roots.items[next];
+    for (size_t i = 0; next < roots.count; i++)
+        if (recording->legs.items[i].state)
+            recording->legs.items[i].state->root = roots.items[next++];
+    free(roots.items);
+}
+
+static void read_content(struct archive_reader *reader, struct recording *recording,
+                         struct host *host) {
+    recording->status = archive_get_number(reader);
+    recording->seed = archive_get_number(reader);
+    recording->is_script = archive_get_number(reader);
+    archive_expect(reader, recording->status <= UINT8_MAX && recording->is_script <= 1);
+    archive_get_sized(reader, &recording->engine);
+    archive_get_sized(reader, &recording->reason);
+    archive_get_sized(reader, &recording->command);
+    archive_get_sized(reader, &recording->printed);
+    struct images images = {0};
+    read_images(reader, host, &images);
+    uint64_t count = archive_get_number(reader);
+    archive_expect(reader, count > 0 || recording->is_script);
+    while (recording->legs.count < count && archive_expect(reader, count <= MAX_LEGS)) {
+        struct leg leg = {0};
+        read_leg(reader, &leg, host, &images);
+        APPEND(recording->legs, leg);
+        archive_expect(reader, fits_tree(recording));
+    }
+    read_trees(reader, recording, host, &images);
+    for (size_t i = 0; i < images.count; i++)
+        image_release(images.items[i]);
+    free(images.items);
+}
+
+bool recording_load(struct recording *recording, struct host *host, const char *path,
+                    struct error *error) {
+    *recording = (struct recording){0};
+    struct archive_reader *reader = archive_open(path, error);
+    if (!reader)
+        return false;
+    uint64_t content = archive_get_number(reader);
+    if (archive_expect(reader, content == CONTENT_RECORDING))
+        read_content(reader, recording, host);
+    if (archive_close(reader, error))
+        return true;
+    recording_free(recording);
+    if (content == CONTENT_PROGRAM || content == CONTENT_LINUX)
+        fail(error, "%s is a snapshot, not a recording; a script opens it with dejavm.load", path);
+    return false;
+}
+
+void recording_free(struct recording *recording) {
+    for (size_t i = 0; i < recording->legs.count; i++) {
+        struct leg *leg = &recording->legs.items[i];
+        buffer_free(&leg->entries);
+        buffer_free(&leg->printed);
+        if (leg->state)
+            snapshot_destroy(leg->state);
+    }
+    free(recording->legs.items);
+    struct buffer *buffers[] = {&recording->engine, &recording->reason, &recording->command,
+                                &recording->printed};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    *recording = (struct recording){0};
+}

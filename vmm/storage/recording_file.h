@@ -1,0 +1,41 @@
+// A recording is a tree of legs. Each is a stretch of a run: from where its parent ended, with its
+// entries, to a position and a hash. A leg without a parent is an origin, and holds a state to
+// start from. docs/formats.md describes the file.
+#pragma once
+
+#include "vmm/snapshot.h"
+
+enum leg_flag { LEG_ECHOES = 1, LEG_IS_BEFORE_INPUT = 2, LEG_FLAGS = 3 };
+
+struct leg_end {
+    uint64_t entry_count; // in the whole history of the machine
+    uint64_t time_ns, exits, instructions, rip;
+    struct hash hash;
+};
+
+struct leg {
+    uint64_t parent; // counted from 1
+    uint64_t flags;
+    struct leg_end end;
+    struct buffer entries;  // packed, as in vmm/schedule.h
+    struct buffer printed;  // by the script, before the leg
+    struct snapshot *state; // at its end, or NULL
+};
+
+struct recording {
+    uint64_t status, seed, is_script;
+    struct buffer engine, reason;
+    struct buffer command; // each word ends with NUL
+    struct buffer printed; // after the last leg
+    struct {
+        struct leg *items;
+        size_t count, capacity;
+    } legs;
+};
+
+bool recording_save(const struct recording *recording, const char *path, struct error *error);
+
+// Leaves nothing to free when it fails.
+bool recording_load(struct recording *recording, struct host *host, const char *path,
+                    struct error *error);
+void recording_free(struct recording *recording);
