@@ -1,8 +1,6 @@
-// Cryptographic digests, for the audit.
+// For the audit: cryptographic digests, and what they leave out of a snapshot.
 #include "lua/bindings.h"
 #include "vmm/digests.h"
-
-#define SNAPSHOT_CLASS "dejavm.core.snapshot"
 
 static int push_digest(lua_State *lua, struct digest digest) {
     char text[2 * sizeof digest.bytes];
@@ -19,13 +17,36 @@ static int digest_string(lua_State *lua) {
 }
 
 static int digest_snapshot(lua_State *lua) {
-    struct snapshot **handle = luaL_checkudata(lua, 1, SNAPSHOT_CLASS);
-    luaL_argcheck(lua, *handle, 1, "the snapshot is closed");
-    return push_digest(lua, snapshot_digest(*handle));
+    return push_digest(lua, snapshot_digest(check_snapshot(lua, 1)));
+}
+
+static int progress(lua_State *lua) {
+    const struct progress *so_far = &check_snapshot(lua, 1)->progress;
+    lua_pushinteger(lua, (lua_Integer)so_far->entries);
+    if (so_far->instructions == UNCOUNTED)
+        return 1;
+    lua_pushinteger(lua, (lua_Integer)so_far->instructions);
+    return 2;
+}
+
+static int input(lua_State *lua) {
+    const struct tape *tape = &check_snapshot(lua, 1)->image->tape;
+    lua_pushlstring(lua, (const char *)tape->held.bytes, tape->held.size);
+    lua_pushboolean(lua, tape->is_by_lines);
+    return 2;
+}
+
+static int has_image_of(lua_State *lua) {
+    lua_pushboolean(lua, check_snapshot(lua, 1)->image == check_snapshot(lua, 2)->image);
+    return 1;
 }
 
 void bind_digest(lua_State *lua) {
-    static const luaL_Reg methods[] = {{"digest", digest_snapshot}, {0}};
+    static const luaL_Reg methods[] = {{"digest", digest_snapshot},
+                                       {"progress", progress},
+                                       {"input", input},
+                                       {"has_image_of", has_image_of},
+                                       {0}};
     static const luaL_Reg functions[] = {{"digest", digest_string}, {0}};
     define_class(lua, SNAPSHOT_CLASS, methods);
     luaL_setfuncs(lua, functions, 0);

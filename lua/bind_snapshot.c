@@ -2,8 +2,6 @@
 #include "lua/bindings.h"
 #include "vmm/storage/snapshot_file.h"
 
-#define SNAPSHOT_CLASS "dejavm.core.snapshot"
-
 struct snapshot **push_snapshot_handle(lua_State *lua) {
     struct snapshot **handle = lua_newuserdatauv(lua, sizeof(void *), 0);
     *handle = NULL;

@@ -39,6 +39,7 @@ void set_place(lua_State *lua, struct symbols *symbols, uint64_t address);
 void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
 
 #define MACHINE_CLASS "dejavm.core.machine"
+#define SNAPSHOT_CLASS "dejavm.core.snapshot"
 
 struct machine_handle {
     struct machine *machine; // NULL once closed

@@ -64,6 +64,7 @@ struct image *image_vary(struct image *base, const struct buffer *input, const s
     struct image *image = duplicate(base, sizeof *base);
     image->references = 1;
     image->base = base;
+    image->has_files_digest = false;
     image->tape = (struct tape){0};
     image->linux_image.job = (struct buffer){0};
     memset(&image->warnings, 0, sizeof image->warnings);

@@ -420,6 +420,19 @@ function core.digest(bytes) end
 ---@return string
 function Snapshot:digest() end
 
+---@return integer entry_count
+---@return integer? instructions if they have been counted
+function Snapshot:progress() end
+
+---@return string stdin all that the image holds
+---@return boolean is_by_lines
+function Snapshot:input() end
+
+---Whether the two share one image, and so one input.
+---@param other dejavm.core.Snapshot
+---@return boolean
+function Snapshot:has_image_of(other) end
+
 -- bind_files.c
 
 ---@class dejavm.core.FileStatus

@@ -15,6 +15,7 @@ local commands = {
   info = { module = "dejavm.cli.info", trouble = OWN_ERROR },
   diff = { module = "dejavm.cli.diff", trouble = 2 },
   audit = { module = "dejavm.audit", trouble = 2 },
+  digest = { module = "dejavm.audit.digest", trouble = 2 },
   doctor = { module = "dejavm.cli.doctor", trouble = OWN_ERROR },
 }
 

@@ -72,7 +72,7 @@ end
 ---@field repeats? boolean
 ---@field commands? string those that take it, if not the ones that make machines
 
-local MAKERS = "run check record doctor"
+local MAKERS = "run check record digest doctor"
 
 -- How many recordings a command takes: at least, and at most.
 local FILES = { replay = { 1, 1 }, info = { 1, 1 }, diff = { 2, 2 }, audit = { 1, math.huge } }
@@ -81,7 +81,7 @@ local FILES = { replay = { 1, 1 }, info = { 1, 1 }, diff = { 2, 2 }, audit = { 1
 local all = {
   { name = "seed", value = "N", check = whole_number(), help = "seed of all randomness and scheduling (default 0)" },
   { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto, kvm, soft or interp",
-    commands = MAKERS .. " replay" },
+    commands = MAKERS .. " replay audit" },
   { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits or instructions" },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
   { name = "kernel", value = "FILE", check = validate.text,
@@ -90,7 +90,8 @@ local all = {
   { name = "console", check = validate.boolean, help = "show the kernel's console on standard error",
     commands = MAKERS .. " replay" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
-  { name = "tty", check = validate.boolean, commands = "run record", help = "give a Linux guest a terminal" },
+  { name = "tty", check = validate.boolean, commands = "run record digest",
+    help = "give a Linux guest a terminal" },
   { name = "no-tty", check = validate.boolean, commands = "run record", help = "give it pipes, even from a terminal" },
   { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 256M)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,
@@ -136,6 +137,7 @@ Usage:
   dejavm info FILE                            describe a recording
   dejavm diff FILE FILE                       name the first instruction or input that differs
   dejavm audit FILE... --trace TRACE...       did a host really run this?
+  dejavm digest [options] -- PROGRAM [args]   print the image's digest that its trace must have
   dejavm doctor                               test what this host can do
   dejavm --help | --version
 %s

@@ -1,0 +1,142 @@
+-- What a recording says was run, in the form that a trace has. A trace is made of these claims, and
+-- an audit begins by making them again and comparing.
+local core = require "dejavm.core"
+local journal = require "dejavm.journal"
+local recording = require "dejavm.recording"
+local report = require "dejavm.cli.report"
+
+local claims = {}
+
+---@alias dejavm.audit.Text string|{ hex: string }
+
+local HEX = {}
+for byte = 0, 255 do
+  HEX[string.char(byte)] = ("%02x"):format(byte)
+end
+
+---JSON holds only UTF-8.
+---@param bytes string
+---@return dejavm.audit.Text
+function claims.text(bytes)
+  return utf8.len(bytes) and bytes or { hex = bytes:gsub(".", HEX) }
+end
+
+---@param text dejavm.audit.Text
+---@return string
+function claims.bytes(text)
+  return type(text) == "string" and text or (text.hex:gsub("..", function(digits)
+    return string.char(tonumber(digits, 16))
+  end))
+end
+
+---@param value any
+---@param key? any
+---@return any
+local function readable(value, key)
+  if type(value) == "table" then
+    local copy = {}
+    for inner_key, inner in pairs(value) do
+      copy[inner_key] = readable(inner, inner_key)
+    end
+    return copy
+  end
+  return type(value) == "string" and claims.text(value) or (key == "address" or key == "value") and report.hex(value)
+    or value
+end
+
+---The counts are part of it because the journal's positions start from them.
+---@param origin dejavm.core.Snapshot
+---@return string
+function claims.image(origin)
+  local entry_count, instructions = origin:progress()
+  return core.digest(("image %s %d %d"):format(origin:digest(), entry_count, instructions or -1))
+end
+
+---One machine's history, from an origin to a leg that nothing continues.
+---@class dejavm.audit.Run
+---@field legs dejavm.Leg[]
+---@field entries dejavm.Entry[]
+---@field packed string the same entries
+---@field stdin string
+---@field is_by_lines boolean
+---@field forks table<dejavm.Leg, true> the legs of the recording that more than one goes on from
+
+---@param rec dejavm.Recording
+---@return dejavm.audit.Run[]
+function claims.runs(rec)
+  local runs, is_parent, forks = {}, {}, {}
+  for _, leg in ipairs(rec.legs) do
+    if leg.parent then
+      forks[rec.legs[leg.parent]], is_parent[leg.parent] = is_parent[leg.parent], true
+    end
+  end
+  for index in ipairs(rec.legs) do
+    if not is_parent[index] then
+      local line = recording.line(rec, index)
+      local run = { legs = line.legs, packed = line.entries, entries = journal.unpack(line.entries), forks = forks }
+      run.stdin, run.is_by_lines = line.legs[1].state:input()
+      runs[#runs + 1] = run
+    end
+  end
+  return runs
+end
+
+---Leaked values are too many to read, so only the journal's digest holds them.
+---@param run dejavm.audit.Run
+---@return table claim all of a trace's run but its outputs
+function claims.of_run(run)
+  local actions, last = {}, run.legs[#run.legs]
+  for _, entry in ipairs(run.entries) do
+    actions[#actions + 1] = entry.kind ~= "leak" and readable(entry) or nil
+  end
+  return {
+    image = claims.image(run.legs[1].state),
+    inputs = {
+      stdin = claims.text(run.stdin), by_lines = run.is_by_lines, actions = actions,
+      leaked_values = #run.entries - #actions, journal = core.digest(run.packed),
+    },
+    length = { time_ns = last.time_ns, exits = last.exits, instructions = last.instructions },
+  }
+end
+
+---What `info` and `replay` show, and no re-execution can confirm.
+---@param rec dejavm.Recording
+---@return table
+function claims.labels(rec)
+  local printed = {}
+  for i, leg in ipairs(rec.legs) do
+    printed[i] = leg.printed or ""
+  end
+  return readable {
+    command = rec.command, seed = rec.seed, status = rec.status, reason = rec.reason,
+    script_printed = table.concat(printed) .. (rec.printed or ""),
+  }
+end
+
+---@param value any
+---@return boolean
+local function has_parts(value)
+  return type(value) == "table" and not value.hex
+end
+
+---@param a any
+---@param b any
+---@param path string
+---@return string? path of the first value that differs
+function claims.difference(a, b, path)
+  if not (has_parts(a) and has_parts(b)) then
+    local are_equal = a == b or type(a) == "table" and type(b) == "table" and a.hex == b.hex
+    return not are_equal and path or nil
+  end
+  for _, side in ipairs { a, b } do
+    for key in pairs(side) do
+      local format = type(key) == "string" and "%s.%s" or "%s[%s]"
+      local found = (side == a or a[key] == nil) and claims.difference(a[key], b[key], format:format(path, key))
+      if found then
+        return found
+      end
+    end
+  end
+end
+
+return claims

@@ -1,0 +1,18 @@
+-- `dejavm digest`: the image's digest that a trace of this command must have, from the verifier's own files.
+local claims = require "dejavm.audit.claims"
+local core = require "dejavm.core"
+local recipe = require "dejavm.recipe"
+local subject = require "dejavm.cli.subject"
+local validate = require "dejavm.validate"
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  if not request.program then
+    validate.fail "digest needs a program, as in: dejavm digest -- PROGRAM [args]"
+  end
+  subject.configure(request)
+  local made = recipe.make { program = request.program, args = request.args, engine = "interp" }
+  print(claims.image(core.machine(made):snapshot()))
+  return 0
+end

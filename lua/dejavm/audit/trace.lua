@@ -1,0 +1,175 @@
+-- Traces: all that a verifier trusts. docs/audit.md describes the format.
+local claims = require "dejavm.audit.claims"
+local core = require "dejavm.core"
+local json = require "dkjson"
+local recording = require "dejavm.recording"
+local segments = require "dejavm.audit.segments"
+local validate = require "dejavm.validate"
+
+local trace = {}
+
+local FORMAT, VERSION = "dejavm-trace", 1
+
+local ORDER = {
+  "format", "version", "runs", "labels", "image", "inputs", "outputs", "length", "stdin", "by_lines", "actions",
+  "leaked_values", "journal", "stdout", "stderr", "command", "seed", "ending", "reason", "status", "script_printed",
+  "kind", "time_ns", "exits", "instructions",
+}
+
+---A script's machines are gone by now, so its runs are executed again.
+---@param run dejavm.audit.Run
+---@param executor dejavm.audit.Executor
+---@param expects_deadlock boolean
+---@return dejavm.audit.Outputs
+local function find_outputs(run, executor, expects_deadlock)
+  local stdout, stderr, outputs = {}, {}, nil
+  for i, segment in ipairs(segments.cut(run, expects_deadlock)) do
+    local outcome = executor:execute(segment)
+    local reason = segments.refuse_end(segment, outcome)
+    if reason then
+      validate.fail("cannot make a trace, as the recording does not replay: %s", reason)
+    end
+    outputs, stdout[i], stderr[i] = outcome.outputs, outcome.outputs.stdout, outcome.outputs.stderr
+  end
+  outputs.stdout, outputs.stderr = table.concat(stdout), table.concat(stderr)
+  return outputs
+end
+
+---An earlier file stays whole until the new one is. A device or a pipe is written in place.
+---@param path string
+---@param text string
+local function replace_file(path, text)
+  local target = core.real_path(path)
+  local is_replaced = not core.file_status(path) or target and (core.file_status(target) or {}).kind == "file"
+  local written = is_replaced and (target or path) .. ".part" or path
+  local file, problem = io.open(written, "wb")
+  if file then
+    problem = select(2, file:write(text))
+    problem = select(2, file:close()) or problem
+  end
+  if is_replaced then
+    problem = problem or select(2, os.rename(written, target or path))
+    os.remove(written)
+  end
+  if problem then
+    validate.fail("cannot write the trace to %s: %s", path, problem:match "[^:]*$":match "%S.*")
+  end
+end
+
+---@param rec dejavm.Recording
+---@param path string
+---@param machine? dejavm.core.Machine the one that ran last, with its output
+function trace.write(rec, path, machine)
+  local runs, executor, expects_deadlock = {}, segments.executor "soft", rec.reason == "deadlock"
+  local is_at_end = machine and not rec.is_script and not machine:abandoned_at()
+    and not recording.mismatch(machine, rec.legs[#rec.legs])
+  for i, run in ipairs(claims.runs(rec)) do
+    local outputs = machine and is_at_end and segments.outputs(machine, { stdout = 0, stderr = 0 }, expects_deadlock)
+      or find_outputs(run, executor, expects_deadlock)
+    runs[i] = claims.of_run(run)
+    runs[i].outputs = {
+      stdout = claims.text(outputs.stdout), stderr = claims.text(outputs.stderr), ending = outputs.ending,
+      status = outputs.status or json.null,
+    }
+    runs[i].length.instructions = runs[i].length.instructions or json.null
+  end
+  local content = { format = FORMAT, version = VERSION, runs = runs, labels = claims.labels(rec) }
+  replace_file(path, json.encode(content, { indent = true, keyorder = ORDER }) .. "\n")
+end
+
+---@type dejavm.Checker
+local function check_bytes(value, name)
+  local hex = type(value) == "table" and value.hex
+  if type(value) ~= "string" and (type(hex) ~= "string" or hex:find "%X" or #hex % 2 == 1) then
+    validate.fail("%s must be a string, or {\"hex\": digits}", name)
+  end
+  return claims.bytes(value)
+end
+
+---@type dejavm.Checker
+local function check_text(value, name)
+  return claims.text(check_bytes(value, name))
+end
+
+---@type dejavm.Checker
+local function check_digest(value, name)
+  if #validate.bytes(value, name) ~= 64 or value:find "%X" then
+    validate.fail("%s must be 64 hexadecimal digits", name)
+  end
+  return value:lower()
+end
+
+---@param checkers table<string, dejavm.Checker>
+---@param nullable? string the one key that may be null
+---@return dejavm.Checker
+local function object(checkers, nullable)
+  return function(value, name)
+    local checked = {}
+    for key in pairs(validate.table(value, name)) do
+      if not checkers[key] then
+        validate.unknown(("key in %s:"):format(name), key, validate.sorted_keys(checkers))
+      end
+    end
+    for key, check in pairs(checkers) do
+      if value[key] ~= nil then
+        checked[key] = check(value[key], ("%s.%s"):format(name, key))
+      elseif key ~= nullable then
+        validate.fail("%s has no \"%s\"", name, key)
+      end
+    end
+    return checked
+  end
+end
+
+local count = validate.integer(0)
+
+local check_trace = object {
+  format = validate.bytes, version = count, labels = validate.table,
+  runs = validate.list(object {
+    image = check_digest,
+    inputs = object {
+      stdin = check_text, by_lines = validate.boolean, actions = validate.list(validate.table), leaked_values = count,
+      journal = check_digest,
+    },
+    outputs = object({
+      stdout = check_bytes, stderr = check_bytes, status = validate.integer(),
+      ending = validate.one_of("ending", { "exit", "crash", "deadlock", "unfinished" }),
+    }, "status"),
+    length = object({ time_ns = count, exits = count, instructions = count }, "instructions"),
+  }),
+}
+
+---@class dejavm.audit.Trace
+---@field runs { image: string, inputs: table, outputs: dejavm.audit.Outputs, length: table }[]
+---@field labels table
+
+---@param text string
+---@return dejavm.audit.Trace
+local function parse(text)
+  local content, after, problem = json.decode(text)
+  if problem or text:find("%S", after) then
+    validate.fail("it is not JSON (%s)", recording.printable(problem or "there is more after the value"))
+  elseif type(content) ~= "table" or content.format ~= FORMAT then
+    validate.fail "it is not a trace; `dejavm record --trace` writes one"
+  elseif content.version ~= VERSION then
+    validate.fail("it has version %s, and this DejaVM reads version %d", validate.show(content.version), VERSION)
+  end
+  return check_trace(content, "trace")
+end
+
+---@param path string
+---@return dejavm.audit.Trace
+function trace.read(path)
+  local file <close>, problem = io.open(path, "rb")
+  local text
+  if file then
+    text, problem = file:read "a"
+  end
+  if not text then
+    validate.fail("cannot read the trace %s: %s", path, tostring(problem):match "[^:]*$":match "%S.*")
+  end
+  local is_parsed, result = pcall(parse, text)
+  return is_parsed and result or validate.fail("cannot use the trace %s: %s", path, result)
+end
+
+return trace
