@@ -129,6 +129,8 @@ int open_core(lua_State *lua) {
     luaL_setfuncs(lua, functions, 0);
     bind_machine(lua);
     bind_inspection(lua);
+    bind_socket(lua);
+    bind_watcher(lua);
     bind_linux(lua);
     bind_profile(lua);
     bind_snapshot(lua);

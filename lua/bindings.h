@@ -58,6 +58,8 @@ struct snapshot *check_snapshot(lua_State *lua, int index);
 // Each adds its functions to the table on top of the stack.
 void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
+void bind_socket(lua_State *lua);
+void bind_watcher(lua_State *lua);
 void bind_linux(lua_State *lua);
 void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);

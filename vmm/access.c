@@ -54,19 +54,33 @@ static void copy_in(struct machine *machine, uint64_t address, bool is_virtual,
     }
 }
 
+// What is done with rights is done for an instruction. The rest comes between two steps, and is
+// charged to the earlier, so that going back to that step undoes it.
+static void tell_watch(struct machine *machine, uint64_t address, size_t size, unsigned right,
+                       bool is_late) {
+    struct watch *watch = machine->engine->watch;
+    const struct watchpoint *point = watch ? watch_find(watch, address, size, right) : NULL;
+    if (point)
+        watch->touch(watch, point, is_late);
+}
+
 bool guest_read(struct machine *machine, uint64_t address, void *bytes, size_t size,
                 unsigned rights) {
     bool is_allowed = guest_can_access(machine, address, size, rights);
     if (is_allowed)
         copy_out(machine, address, true, bytes, size);
+    if (is_allowed && rights == RIGHT_READ)
+        tell_watch(machine, address, size, RIGHT_READ, false);
     return is_allowed;
 }
 
 bool guest_write(struct machine *machine, uint64_t address, const void *bytes, size_t size,
                  unsigned rights) {
     bool is_allowed = guest_can_access(machine, address, size, rights);
-    if (is_allowed)
+    if (is_allowed) {
         copy_in(machine, address, true, bytes, size);
+        tell_watch(machine, address, size, RIGHT_WRITE, !rights);
+    }
     return is_allowed;
 }
 
@@ -92,7 +106,8 @@ bool physical_write(struct machine *machine, uint64_t address, const void *bytes
 
 int guest_read_string(struct machine *machine, uint64_t address, char *text, size_t capacity) {
     size_t size = span(machine, address, capacity, RIGHT_READ);
-    guest_read(machine, address, text, size, RIGHT_READ);
+    copy_out(machine, address, true, (uint8_t *)text, size);
+    tell_watch(machine, address, min64(size, strnlen(text, size) + 1), RIGHT_READ, false);
     if (memchr(text, 0, size))
         return 0;
     text[capacity - 1] = 0;

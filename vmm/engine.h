@@ -6,6 +6,7 @@
 #include "vmm/board.h"
 #include "vmm/memory/regions.h"
 #include "vmm/memory/tree.h"
+#include "vmm/watch.h"
 
 #define NO_LIMIT UINT64_MAX
 
@@ -45,6 +46,7 @@ struct engine {
     const struct board *board;     // for a kernel, and then `hooks.context` is the machine
     struct system_cpu *system;
     struct engine_hooks hooks;
+    struct watch *watch; // or NULL; only for an engine that counts
     uint64_t
         *fold; // if set, an engine that counts mixes the registers into it after each instruction
     bool translates_all; // an engine that translates does so even for cold code and short runs

@@ -1,6 +1,7 @@
 // Intel SDM volume 3, sections 6.14 and 6.15.
 #include "vmm/interp/exceptions.h"
 
+#include "vmm/interp/run.h"
 #include "vmm/interp/segments.h"
 
 enum {
@@ -64,6 +65,8 @@ void enter_interrupt(struct interp *cpu, unsigned vector, enum interrupt_origin 
            size = sizeof frame - skipped * sizeof *frame;
     stack = (stack & ~UINT64_C(15)) - size;
     store_system(cpu, stack, frame + skipped, size);
+    if (is_inner)
+        interp_notice(cpu, origin == FROM_INSTRUCTION ? WATCH_TRAP : WATCH_DIVERTED);
 
     cpu->gpr[RSP] = stack;
     cpu->gpr[RIP] = target;

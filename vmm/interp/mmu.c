@@ -5,6 +5,7 @@
 
 #include "vmm/interp/debug.h"
 #include "vmm/interp/paging.h"
+#include "vmm/interp/run.h"
 
 // A page of code is left to the interpreter after a write, for twice as many blocks each time.
 enum { LONGEST_REST_BITS = 12 };
@@ -139,15 +140,20 @@ uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t 
     return frame->bytes;
 }
 
+static bool is_watched(const struct interp *cpu, uint64_t address, unsigned right) {
+    return cpu->engine.watch &&
+           watch_find(cpu->engine.watch, page_floor(address), PAGE_BYTES, right);
+}
+
 static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame, unsigned rights,
                  bool is_user) {
     struct mmu *mmu = &cpu->mmu;
-    if (debug_watches_page(cpu, address))
+    if (debug_watches_page(cpu, address) || is_watched(cpu, address, RIGHT_READ))
         return;
     int slot = (int)(address / PAGE_BYTES % TLB_ENTRIES) + (is_user ? TLB_ENTRIES : 0);
     bool is_writable = rights & RIGHT_WRITE && frame->is_dirty && !frame->code &&
                        !frame->translated && !is_table(mmu, frame, LOWER_HALF) &&
-                       !is_table(mmu, frame, UPPER_HALF);
+                       !is_table(mmu, frame, UPPER_HALF) && !is_watched(cpu, address, RIGHT_WRITE);
     struct tlb_half *half = &mmu->halves[half_of(address)];
     struct frame_use *use = &frame->uses[half_of(address)];
     if (!half->is_listed[slot])
@@ -228,8 +234,11 @@ static void access_slowly(struct interp *cpu, struct access first) {
         paging_translate(cpu, first.address, first.right, first.is_user)};
     if (second.size)
         pages[1] = paging_translate(cpu, second.address, second.right, second.is_user);
-    if (first.bytes)
+    if (first.bytes) {
         debug_note_access(cpu, first.address, first.size + second.size, first.is_store);
+        interp_note_access(cpu, first.address, first.size + second.size,
+                           first.is_store ? RIGHT_WRITE : RIGHT_READ);
+    }
     access_page(cpu, &first, pages[0], generation);
     if (second.size)
         access_page(cpu, &second, pages[1], generation);

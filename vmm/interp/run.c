@@ -29,6 +29,28 @@ struct machine *leave_for_board(struct interp *cpu) {
     return cpu->engine.hooks.context;
 }
 
+void interp_notice(struct interp *cpu, enum watch_event event) {
+    if (!cpu->engine.watch)
+        return;
+    count_block_so_far(cpu);
+    report_count(cpu);
+    memcpy(cpu->registers->gpr, cpu->gpr, sizeof cpu->registers->gpr);
+    cpu->registers->rip = cpu->gpr[RIP];
+    cpu->registers->rflags = cpu->flags;
+    cpu->engine.watch->notice(cpu->engine.watch, event, cpu->registers);
+}
+
+void interp_note_access(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
+    struct watch *watch = cpu->engine.watch;
+    const struct watchpoint *point = watch ? watch_find(watch, address, size, right) : NULL;
+    if (!point)
+        return;
+    count_block_so_far(cpu);
+    report_count(cpu);
+    end_block(cpu);
+    watch->touch(watch, point, false);
+}
+
 INLINE const struct block *find_block(struct interp *cpu, uint64_t rip) {
     const struct tlb_entry *entry = &cpu->mmu.tlb[rip / PAGE_BYTES % TLB_ENTRIES];
     if (entry->read_tag == page_floor(rip) && entry->executable && entry->executable->code) {
@@ -68,10 +90,14 @@ static void fold_registers(struct interp *cpu, const struct instruction *done) {
     fold_in(cpu->engine.fold, mixed);
 }
 
+static bool takes_interrupt(const struct interp *cpu) {
+    return cpu->wants_interrupt && cpu->flags & FLAG_IF && !cpu->system->interrupt_shadow;
+}
+
 // One step, with all that can come before and after an instruction.
 static void step_with_care(struct interp *cpu) {
     struct system_cpu *system = cpu->system;
-    if (cpu->wants_interrupt && cpu->flags & FLAG_IF && !system->interrupt_shadow) {
+    if (takes_interrupt(cpu)) {
         enter_interrupt(cpu, cpu->engine.board->take_interrupt(leave_for_board(cpu)), FROM_DEVICE,
                         0);
         cpu->budget--;
@@ -105,13 +131,68 @@ static void run_accelerated(struct interp *cpu, uint64_t limit) {
         run_block(cpu, min64(wanted, cpu->budget));
 }
 
-static void run_until(struct interp *cpu, uint64_t budget_left) {
+// Lets the watch see the step that is about to be made.
+static bool is_stopped(struct interp *cpu) {
+    struct watch *watch = cpu->engine.watch;
+    if (watch->wants_look) {
+        watch->wants_look = false;
+        interp_notice(cpu, WATCH_LOOK);
+    }
+    if (!watch->must_stop && watch_next_breakpoint(watch, cpu->gpr[RIP]) == cpu->gpr[RIP] &&
+        !takes_interrupt(cpu) && !cpu->system->is_halted)
+        interp_notice(cpu, WATCH_BREAKPOINT);
+    cpu->must_return |= watch->must_stop;
+    return watch->must_stop;
+}
+
+static uint64_t steps_before_breakpoint(struct interp *cpu) {
+    uint64_t rip = cpu->gpr[RIP];
+    if (watch_next_breakpoint(cpu->engine.watch, rip + 1) - rip >= page_remainder(rip))
+        return NO_LIMIT;
+    const struct block *block = find_block(cpu, rip);
+    size_t steps = 0;
+    do
+        rip += block->instructions[steps++].length;
+    while (steps < block->count && watch_next_breakpoint(cpu->engine.watch, rip) != rip);
+    return steps;
+}
+
+// Translated code leaves before each breakpoint, and for each access to a watched page.
+static void run_watched_block(struct interp *cpu) {
+    uint64_t budget = cpu->budget;
+    uint64_t wanted =
+        cpu->accelerate ? cpu->accelerate(cpu, min64(budget, STEPS_PER_LOOK)) : NO_LIMIT;
+    if (wanted && cpu->budget && (cpu->budget == budget || !is_stopped(cpu)))
+        run_block(cpu, min64(min64(wanted, cpu->budget), steps_before_breakpoint(cpu)));
+}
+
+INLINE uint64_t careful_flags_of(const struct interp *cpu) {
+    return FLAG_TF | FLAG_RF | (cpu->wants_interrupt ? FLAG_IF : 0) |
+           (cpu->engine.fold ? FLAG_FIXED : 0);
+}
+
+INLINE bool needs_care(const struct interp *cpu, uint64_t careful_flags) {
     const struct system_cpu *system = cpu->system;
-    const uint64_t careful_flags = FLAG_TF | FLAG_RF | (cpu->wants_interrupt ? FLAG_IF : 0) |
-                                   (cpu->engine.fold ? FLAG_FIXED : 0);
+    return (cpu->flags & careful_flags) | system->interrupt_shadow | system->is_halted |
+           (system->dr7 & DR7_ENABLES);
+}
+
+static void run_watched_until(struct interp *cpu, uint64_t budget_left) {
+    while (cpu->budget > budget_left && !cpu->must_return && !is_stopped(cpu)) {
+        bool was_in_kernel = privilege(cpu) != 3;
+        if (needs_care(cpu, careful_flags_of(cpu)))
+            step_with_care(cpu);
+        else
+            run_watched_block(cpu);
+        if (was_in_kernel && privilege(cpu) == 3)
+            interp_notice(cpu, WATCH_ENTERED);
+    }
+}
+
+static void run_until(struct interp *cpu, uint64_t budget_left) {
+    const uint64_t careful_flags = careful_flags_of(cpu);
     while (cpu->budget > budget_left && !cpu->must_return) {
-        if ((cpu->flags & careful_flags) | system->interrupt_shadow | system->is_halted |
-            (system->dr7 & DR7_ENABLES))
+        if (needs_care(cpu, careful_flags))
             step_with_care(cpu);
         else if (!cpu->accelerate)
             run_block(cpu, cpu->budget);
@@ -168,10 +249,13 @@ void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit) {
     cpu->delivering = -1;
     cpu->wants_interrupt =
         cpu->engine.board && cpu->engine.board->has_interrupt(cpu->engine.hooks.context);
+    if (cpu->engine.watch)
+        cpu->engine.watch->wants_look = true;
     if (setjmp(cpu->on_exception))
         take_exception(cpu, exit);
     while (cpu->budget && !cpu->must_return) {
-        run_until(cpu, cpu->budget - min64(cpu->budget, STEPS_PER_LOOK));
+        uint64_t budget_left = cpu->budget - min64(cpu->budget, STEPS_PER_LOOK);
+        (cpu->engine.watch ? run_watched_until : run_until)(cpu, budget_left);
         if (cpu->budget && !cpu->must_return && is_abandoned(cpu)) {
             exit->kind = EXIT_ABANDONED;
             break;

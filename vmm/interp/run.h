@@ -5,3 +5,7 @@
 
 // As the engine's run(), on registers that are already in `cpu`.
 void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit);
+
+// Tell the engine's watch, if there is one, of an event or of an access to memory.
+void interp_notice(struct interp *cpu, enum watch_event event);
+void interp_note_access(struct interp *cpu, uint64_t address, size_t size, unsigned right);

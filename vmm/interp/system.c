@@ -2,6 +2,7 @@
 #include "guest/dejavm.h"
 #include "vmm/interp/exceptions.h"
 #include "vmm/interp/forms.h"
+#include "vmm/interp/run.h"
 #include "vmm/interp/segments.h"
 
 enum { TASK_PORT_MAP = 102 };
@@ -24,6 +25,7 @@ static void system_call(struct interp *cpu, const struct instruction *instructio
     cpu->gpr[R11] = cpu->flags & ~FLAG_RF;
     if (!cpu->engine.board)
         raise_exception(cpu, PROGRAM_SYSCALL, 0);
+    interp_notice(cpu, WATCH_SYSCALL);
     cpu->flags = (cpu->gpr[R11] & ~system->flags_mask) | FLAG_FIXED;
     cpu->gpr[RIP] = system->lstar;
     set_code_and_stack(cpu, system->star >> 32 & 0xfffc, (system->star >> 32) + 8);

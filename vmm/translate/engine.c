@@ -61,12 +61,21 @@ static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     struct page_frame *frame = mmu_fetch(cpu, rip);
     if (!cpu->engine.translates_all && frame->rest && frame->rest--)
         return NULL;
-    if (!frame->translated) {
+    static const uint8_t no_stops[PAGE_BYTES / 8];
+    uint8_t stops[PAGE_BYTES / 8];
+    bool has_stops =
+        cpu->engine.watch && watch_mark_page(cpu->engine.watch, page_floor(rip), stops);
+    if (!frame->translated || has_stops) {
         translations_make_room(soft->translations);
         follow_epoch(soft);
-        frame->translated = translations_page(soft->translations, frame->bytes, privilege(cpu));
+    }
+    if (!frame->translated) {
+        frame->translated =
+            translations_page(soft->translations, frame->bytes, privilege(cpu), no_stops);
         mmu_protect(&cpu->mmu, frame);
     }
+    if (has_stops) // they belong to this mapping of the frame alone
+        return translations_page(soft->translations, frame->bytes, privilege(cpu), stops);
     return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
 }
 

@@ -1,0 +1,166 @@
+-- The command inside Linux as gdb sees it: one process, in ring 3. checker/tracee.c follows its threads.
+--
+-- A page that is not present is fetched by the guest's own kernel, in a copy of the machine that takes the page
+-- fault. That is right for every kind of mapping, and the real machine does not notice.
+local core = require "dejavm.core"
+local disk = require "dejavm.gdb.disk"
+local elf = require "dejavm.gdb.elf"
+local journal = require "dejavm.journal"
+local validate = require "dejavm.validate"
+local view = require "dejavm.gdb.view"
+
+local LOWEST_ADDRESS, USER_END, FAULT_INSTRUCTIONS, MOST_INTERPRETERS = 4096, 1 << 47, 50000000, 5
+
+---@class dejavm.gdb.CommandView: dejavm.gdb.View
+---@field programs table<integer, { vector: string, path: string }> by the position at which each begins
+---@field fetched { version?: integer, [integer]: string|false } pages
+---@field copy? dejavm.core.Machine
+local Command = view.class()
+
+---@return integer? thread
+function Command:running()
+  return select(2, self.player.watcher:threads())
+end
+
+function Command:is_visible()
+  return self:running() ~= nil
+end
+
+function Command:threads()
+  local list, running = self.player.watcher:threads()
+  local threads = {}
+  for i, number in ipairs(list) do
+    threads[i] = { number = number, status = number == running and "running" or "in the kernel" }
+  end
+  return threads, running or list[1]
+end
+
+function Command:registers(thread)
+  return thread == self:running() and self.player.handle:registers() or self.player.watcher:registers(thread)
+end
+
+---@param handle dejavm.core.Machine
+---@param watcher dejavm.core.Watcher
+---@param query dejavm.core.WatchQuery
+---@return boolean is_present
+local function page_in(handle, watcher, query)
+  query.stops, query.awaits = true, true
+  local limits = { instruction_limit = select(3, handle:clock()) + FAULT_INSTRUCTIONS }
+  local _, sighting = watcher:call(handle, query, handle.run, handle, limits)
+  return sighting ~= nil and sighting.kind == "arrival"
+end
+
+---@param address integer
+---@return string|false
+function Command:fetch(address)
+  local player, watcher = self.player, core.watcher(true)
+  local snapshot = player.handle:snapshot()
+  self.copy = self.copy or snapshot:branch { engine = player.handle:identity().engine }
+  self.copy:restore(snapshot)
+  snapshot:close()
+  watcher:restore(player.watcher:save())
+  local is_present = page_in(self.copy, watcher, { thread = -1, needs = address })
+  local is_read, page = pcall(self.copy.read, self.copy, address, view.PAGE_BYTES)
+  return is_present and is_read and page
+end
+
+function Command:page(address)
+  if address < LOWEST_ADDRESS or address >= USER_END then
+    return nil
+  end
+  if self.fetched.version ~= self.player.version then
+    self.fetched = { version = self.player.version }
+  end
+  if self.fetched[address] == nil then
+    self.fetched[address] = view.base.page(self, address) or self:fetch(address)
+  end
+  return self.fetched[address] or nil
+end
+
+---The kernel first makes each page the process's own, or a write could reach the page of zeros.
+function Command:write(address, bytes)
+  local player, thread = self.player, self:running()
+  player:edit(function(handle)
+    handle:set_echo(false)
+    for page = address & -view.PAGE_BYTES, address + #bytes - 1, view.PAGE_BYTES do
+      if not page_in(handle, player.watcher, { thread = thread, needs = page, needs_to_write = true }) then
+        validate.fail("the process cannot write at 0x%x", page)
+      end
+    end
+    journal.enter(handle, { kind = "write", address = address, bytes = bytes })
+  end)
+end
+
+function Command:set_register(thread, name, bytes)
+  if thread ~= self:running() then
+    validate.fail("thread %d is in the kernel; its registers can be changed once it runs", thread)
+  end
+  view.base.set_register(self, 1, name, bytes)
+end
+
+---@param path string
+---@return string
+function Command:absolute(path)
+  return path:find "^/" and path or (self.player.handle:job():match "^[^\0]*\0([^\0]*)" or "") .. "/" .. path
+end
+
+---@param path string
+---@return string path of the ELF file that runs it
+function Command:interpreter_of(path)
+  for _ = 1, MOST_INTERPRETERS do
+    local file = disk.open(self.player.handle, self:absolute(path))
+    path = file and file.read(0, 256):match "^#![ \t]*(%S+)" or path
+  end
+  return self:absolute(path)
+end
+
+---Must first be called at the program's first instruction, where the stack holds the arguments, the environment
+---and the auxiliary vector.
+---@return { vector: string, path: string }
+function Command:program()
+  local beginning = self.player.beginning
+  if not self.programs[beginning] then
+    local at, entries = string.unpack("<i8", self.player.handle:registers().rsp), {}
+    at = at + 8 * ((self:read_word(at) or 0) + 2)
+    repeat
+      at = at + 8
+    until (self:read_word(at - 8) or 0) == 0
+    repeat
+      entries[#entries + 1], at = self:read(at, 16), at + 16
+    until (self:read_word(at - 16) or 0) == 0
+    local vector = table.concat(entries)
+    local path = self:read(elf.auxiliary_value(vector, elf.AT_EXECFN) or 0, view.PAGE_BYTES):match "^[^\0]*"
+    self.programs[beginning] = { vector = vector, path = self:interpreter_of(path) }
+  end
+  return self.programs[beginning]
+end
+
+function Command:executable()
+  return self:program().path
+end
+
+function Command:auxiliary_vector()
+  return self:program().vector
+end
+
+---gdb looks in a thread's `maps` only for the extent of the vDSO.
+function Command:open(path)
+  if not path:find "^/proc/%d+/task/%d+/maps$" then
+    return disk.open(self.player.handle, self:absolute(path))
+  end
+  local start = elf.auxiliary_value(self:auxiliary_vector(), elf.AT_SYSINFO_EHDR)
+  local size = start and elf.loaded_size(self, start)
+  return size and view.file(("%x-%x r-xp 00000000 00:00 0 [vdso]\n"):format(start, start + size - size % -view.PAGE_BYTES))
+end
+
+---@param player dejavm.gdb.Player
+---@return dejavm.gdb.View
+return function(player)
+  if not player:advance(math.maxinteger, { stops = true }).sighting then
+    validate.fail "no command starts in this recording; --gdb-kernel shows the whole machine"
+  end
+  player:begin_here()
+  local self = setmetatable({ player = player, programs = {}, fetched = {} }, { __index = Command })
+  self:program()
+  return self
+end

@@ -1,0 +1,107 @@
+-- The packets of gdb's remote protocol: "Overview" in the appendix "Remote Protocol" of gdb's manual.
+local connection = {}
+
+connection.PACKET_BYTES = 1 << 16
+
+local INTERRUPT = "\3"
+
+local digits_of, byte_of, escapes = {}, {}, {}
+for code = 0, 255 do
+  digits_of[string.char(code)], byte_of[("%02x"):format(code)] = ("%02x"):format(code), string.char(code)
+  escapes[string.char(code)] = "}" .. string.char(code ~ 0x20)
+end
+
+---@param bytes string
+---@return string
+function connection.to_hex(bytes)
+  return (bytes:gsub(".", digits_of))
+end
+
+---@param digits string
+---@return string
+function connection.from_hex(digits)
+  return (digits:lower():gsub("%x%x", byte_of))
+end
+
+---@param bytes string
+---@return string
+function connection.escape(bytes)
+  return (bytes:gsub("[#$}*]", escapes))
+end
+
+---@param text string
+---@return integer
+local function checksum(text)
+  local sum = 0
+  for at = 1, #text, 4 do
+    local a, b, c, d = text:byte(at, at + 3)
+    sum = sum + a + (b or 0) + (c or 0) + (d or 0)
+  end
+  return sum & 0xff
+end
+
+---@class dejavm.gdb.Connection
+---@field socket dejavm.core.Socket
+---@field pending string received and not yet used
+---@field acknowledges boolean
+---@field last_sent string
+---@field is_closed? boolean
+local Connection = {}
+
+---@param socket dejavm.core.Socket
+---@return dejavm.gdb.Connection
+function connection.new(socket)
+  return setmetatable({ socket = socket, pending = "", acknowledges = true, last_sent = "" }, { __index = Connection })
+end
+
+---@param waits boolean
+function Connection:fill(waits)
+  local bytes = self.socket:receive(waits)
+  self.pending = self.pending .. (bytes or "")
+  self.is_closed = not bytes or #self.pending > 4 * connection.PACKET_BYTES
+end
+
+---@param payload string
+function Connection:send(payload)
+  self.last_sent = "$" .. payload .. ("#%02x"):format(checksum(payload))
+  self.socket:send(self.last_sent)
+end
+
+---Shows text on gdb's console. Allowed only while gdb waits for a stop or for a monitor command.
+---@param text string
+function Connection:print(text)
+  self:send("O" .. connection.to_hex(text))
+end
+
+---@return string? payload nil once the peer has gone
+function Connection:receive()
+  while not self.is_closed do
+    local between, rest = self.pending:match "^([^$]*)(.*)$"
+    local payload, sum, after = rest:match "^%$([^#]*)#(..)(.*)$"
+    self.pending = after or rest
+    if self.acknowledges and between:find("-", 1, true) then
+      self.socket:send(self.last_sent)
+    end
+    if not payload then
+      self:fill(true)
+    elseif not self.acknowledges then
+      return payload
+    elseif tonumber(sum, 16) == checksum(payload) then
+      self.socket:send "+"
+      return payload
+    else
+      self.socket:send "-"
+    end
+  end
+end
+
+---Whether the user has typed Ctrl-C, or gdb has gone, since the last packet.
+---@return boolean
+function Connection:is_interrupted()
+  if not self.is_closed then
+    self:fill(false)
+  end
+  return self.is_closed or self.pending:find(INTERRUPT, 1, true) ~= nil
+end
+
+return connection

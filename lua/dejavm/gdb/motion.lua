@@ -1,0 +1,295 @@
+-- Continuing and stepping, in both directions, over what a view shows of a history.
+--
+-- The schedule is the recording's, so no thread can be held still. When gdb asks for that, as it does to step over
+-- a breakpoint, it cannot take an event of another thread; that event is kept for its next request.
+local motion = {}
+
+local ANY_THREAD, FOREVER = -1, math.maxinteger
+
+---@class dejavm.gdb.Event
+---@field kind "step"|"breakpoint"|"watchpoint"|"program"|"signal"|"interrupt"|"begin"|"end"|"thread gone"
+---@field thread? integer
+---@field address? integer of a watchpoint
+---@field access? "read"|"write"|"any"
+---@field finish? dejavm.Stop how the history ends
+
+---@class dejavm.gdb.Request
+---@field is_backward? boolean
+---@field thread? integer to step; nil to continue
+---@field is_alone? boolean gdb believes that no other thread runs
+---@field range? { low: integer, high: integer } go on stepping while inside
+---@field passes_signal? boolean
+
+---@class dejavm.gdb.Motion
+---@field player dejavm.gdb.Player
+---@field view dejavm.gdb.View
+---@field points table<string, dejavm.core.Point>
+---@field is_cancelled fun(): boolean
+---@field kept? { is_backward?: boolean, report: fun(): dejavm.gdb.Event }
+local Motion = {}
+
+---@param player dejavm.gdb.Player
+---@param view dejavm.gdb.View
+---@param is_cancelled? fun(): boolean
+---@return dejavm.gdb.Motion
+function motion.new(player, view, is_cancelled)
+  return setmetatable({ player = player, view = view, points = {}, is_cancelled = is_cancelled }, { __index = Motion })
+end
+
+---Goes to just before the last step that a thread made before a position, or else to the beginning.
+---@param before integer
+---@param thread? integer
+---@return integer? thread
+function Motion:back_to_step(before, thread)
+  for seen in self.player:pieces_before(before, { thread = thread or ANY_THREAD }) do
+    if seen.last_step then
+      self.player:seek(seen.last_step.position)
+      return seen.last_step.thread
+    end
+  end
+  self.player:seek(self.player.beginning)
+end
+
+---The last state that is shown is the one before the fatal step, in which the guest can still be changed.
+---@return dejavm.gdb.Event
+function Motion:report_end()
+  local finish, thread = self.player.finish --[[@as dejavm.Stop]], nil
+  if finish.status or not self.view:is_visible() then
+    thread = self:back_to_step(self.player.position)
+  end
+  return { kind = finish.signal and "signal" or "end", thread = thread, finish = finish }
+end
+
+---@return dejavm.gdb.Event
+function Motion:report_interrupt()
+  local thread = not self.view:is_visible() and self:back_to_step(self.player.position) or nil
+  return { kind = "interrupt", thread = thread }
+end
+
+---@return dejavm.gdb.Event
+function Motion:report_beginning()
+  self.player:seek(self.player.beginning)
+  return { kind = "begin" }
+end
+
+---The machine stands where the sighting stopped it.
+---@param seen dejavm.gdb.Seen
+---@return dejavm.gdb.Event
+function Motion:report_forward(seen)
+  local player, sighting = self.player, seen.sighting
+  if not sighting or (player.finish and player.finish.status) then
+    return player.finish and self:report_end() or self:report_interrupt()
+  elseif sighting.kind == "program" then
+    player:begin_here()
+  elseif not self.view:is_visible() then -- the kernel made the access
+    local position = player.position
+    local next = player:advance(FOREVER, { stops = true, thread = ANY_THREAD, awaits = true })
+    if not next.sighting or next.sighting.kind == "program" then
+      return self:report_forward(next)
+    elseif next.sighting.thread ~= sighting.thread and not self.view:has_thread(sighting.thread) then
+      self:back_to_step(position)
+    end
+  end
+  return sighting --[[@as dejavm.gdb.Event]]
+end
+
+---@param sighting dejavm.core.Sighting
+---@return dejavm.gdb.Event
+function Motion:report_backward(sighting)
+  self.player:seek(math.max(sighting.position, self.player.beginning))
+  if not self.view:is_visible() then
+    self:back_to_step(sighting.position, sighting.thread)
+  end
+  return sighting --[[@as dejavm.gdb.Event]]
+end
+
+---@return dejavm.gdb.Event
+function Motion:continue()
+  return self:report_forward(
+    self.player:advance(FOREVER, { stops = true, points = self.points, is_cancelled = self.is_cancelled }))
+end
+
+---@param limit integer as far back as has been searched
+---@return dejavm.gdb.Event
+function Motion:give_up_at(limit)
+  self.player:seek(limit)
+  return self:report_interrupt()
+end
+
+---@return dejavm.gdb.Event
+function Motion:continue_backward()
+  local query = { points = self.points, is_cancelled = self.is_cancelled }
+  for seen, limit in self.player:pieces_before(next(self.points) and self.player.position or 0, query) do
+    if seen.was_cancelled then
+      return self:give_up_at(limit)
+    elseif seen.sighting then
+      return self:report_backward(seen.sighting)
+    end
+  end
+  return self:report_beginning()
+end
+
+---@class dejavm.gdb.Stride
+---@field request dejavm.gdb.Request
+---@field points? table<string, dejavm.core.Point>
+---@field watched? dejavm.core.Sighting the thread's own use of a watchpoint
+
+---Runs to `limit`, or with none until the thread is about to make a step.
+---@param stride dejavm.gdb.Stride
+---@param limit? integer
+---@return dejavm.gdb.Event? event that came in between
+function Motion:pass(stride, limit)
+  local player, thread = self.player, stride.request.thread
+  while player.position ~= limit or player.finish do
+    local seen = player:advance(limit or FOREVER, {
+      stops = true, points = stride.points, thread = thread, awaits = not limit, excuses = true,
+      is_cancelled = not limit and self.is_cancelled or nil,
+    })
+    local sighting, position = seen.sighting, player.position
+    if player.finish and (player.finish.status or position ~= limit) then
+      return self:report_end()
+    elseif seen.was_cancelled or (sighting and sighting.kind == "program") then
+      return self:report_forward(seen)
+    elseif not sighting or sighting.kind == "arrival" then
+      return nil
+    elseif sighting.thread == thread then
+      stride.watched = sighting
+    elseif not stride.request.is_alone then
+      return self:report_forward(seen)
+    else
+      stride.points, self.kept = nil, {
+        report = function()
+          player:seek(position)
+          return self:report_forward(seen)
+        end,
+      }
+    end
+  end
+end
+
+---A fault or an interrupt brings the thread back to the same instruction, which is then tried again.
+---@param request dejavm.gdb.Request
+---@return dejavm.gdb.Event
+function Motion:step(request)
+  local view, thread, stride = self.view, request.thread --[[@as integer]], { request = request, points = self.points }
+  local address = view:instruction_pointer(thread)
+  repeat
+    local event = self:pass(stride) or self:pass(stride, self.player.position + 1)
+    local has_left = not view:is_visible()
+    if not event and not view:has_thread(thread) then
+      return request.is_alone and self:report_gone() or self:continue()
+    end
+    event = event or has_left and self:pass(stride)
+    if event then
+      return event
+    end
+  until not has_left or stride.watched or view:instruction_pointer(thread) ~= address
+  return stride.watched --[[@as dejavm.gdb.Event]] or { kind = "step", thread = thread }
+end
+
+---@return dejavm.gdb.Event
+function Motion:report_gone()
+  local seen = self.player:advance(FOREVER, { stops = true, thread = ANY_THREAD, awaits = true })
+  return seen.sighting and { kind = "thread gone" } or self:report_end()
+end
+
+---@param request dejavm.gdb.Request
+---@return dejavm.gdb.Event
+function Motion:step_through_range(request)
+  local range, breakpoints = request.range, {}
+  for _, point in pairs(self.points) do
+    breakpoints[point.address] = breakpoints[point.address] or not (point.reads or point.writes)
+  end
+  while true do
+    local event = self:step(request)
+    local address = range and event.kind == "step" and self.view:instruction_pointer(event.thread)
+    if not (range and address and math.ult(address - range.low, range.high - range.low)) or breakpoints[address] then
+      return event
+    end
+  end
+end
+
+---@param request dejavm.gdb.Request
+---@param before integer
+---@param address integer where the thread stands
+---@return dejavm.core.Sighting? step
+---@return dejavm.core.Sighting? sighting the last since that step
+---@return integer? cancelled_at
+function Motion:find_last_step(request, before, address)
+  local query, sighting = { points = self.points, thread = request.thread, excuses = true }, nil
+  query.is_cancelled = self.is_cancelled
+  for seen, limit in self.player:pieces_before(before, query) do
+    local step = seen.last_step
+    if seen.was_cancelled then
+      return nil, nil, limit
+    end
+    sighting = sighting or (seen.sighting and (not step or seen.sighting.position >= step.position) and seen.sighting)
+    if step and step.kind == "diversion" and step.address == address and not sighting then
+      return self:find_last_step(request, step.position, address)
+    elseif step or (sighting and not request.is_alone) then
+      return step, sighting or nil
+    end
+  end
+  return nil, sighting or nil
+end
+
+---@param request dejavm.gdb.Request
+---@return dejavm.gdb.Event
+function Motion:step_backward(request)
+  local thread, position = request.thread --[[@as integer]], self.player.position
+  local step, sighting, cancelled_at = self:find_last_step(request, position, self.view:instruction_pointer(thread))
+  if cancelled_at then
+    return self:give_up_at(cancelled_at)
+  elseif sighting and (sighting.thread == thread or not request.is_alone) then
+    return self:report_backward(sighting)
+  elseif sighting then
+    self.kept = { is_backward = true, report = function() return self:report_backward(sighting) end }
+  end
+  if not step then -- the thread's own history begins here
+    self.player:seek(position)
+    return { kind = "begin", thread = thread }
+  end
+  self.player:seek(step.position)
+  return { kind = "step", thread = thread }
+end
+
+---@param request dejavm.gdb.Request
+---@return dejavm.gdb.Event
+function Motion:resume(request)
+  local kept, position = self.kept, self.player.position
+  self.kept = nil
+  if kept and kept.is_backward == request.is_backward and not request.is_alone then
+    return kept.report()
+  elseif request.is_backward then
+    return request.thread and self:step_backward(request) or self:continue_backward()
+  end
+  local event = request.thread and self:step_through_range(request) or self:continue()
+  if event.kind == "signal" and request.passes_signal and self.player.position == position then
+    event.kind = "end"
+  elseif request.is_alone and event.thread ~= request.thread and (event.kind == "signal" or event.kind == "interrupt") then
+    self.kept = self.kept or { report = function() return event end }
+    return { kind = self.view:has_thread(request.thread) and "step" or "thread gone", thread = request.thread }
+  end
+  return event
+end
+
+---Goes to a position, or to the last that is shown before it.
+---@param position integer
+---@return dejavm.gdb.Event? event that was in the way
+function Motion:go_to(position)
+  local player = self.player
+  self.kept = nil
+  if position < player.beginning then
+    return self:report_beginning()
+  end
+  player:prepare_for(position)
+  local seen = player:advance(position, { stops = true, approaches = true, is_cancelled = self.is_cancelled })
+  if player.finish then
+    return self:report_end()
+  elseif seen.sighting or not self.view:is_visible() then
+    self:back_to_step(player.position)
+  end
+  return seen.was_cancelled and { kind = "interrupt" } or seen.sighting --[[@as dejavm.gdb.Event]]
+end
+
+return motion
