@@ -38,6 +38,9 @@ static void set_modes(const struct termios *modes) {
 void terminal_release(void) {
     if (!terminal.is_taken)
         return;
+    // A replay repeats the guest's questions to the terminal, whose answers nobody wants.
+    if (terminal.descriptor == STDOUT_FILENO && is_in_foreground(STDOUT_FILENO))
+        tcflush(STDOUT_FILENO, TCIFLUSH);
     set_modes(&terminal.found);
     terminal.is_taken = false;
     for (size_t i = 0; i < COUNT_OF(leaving_signals); i++)
@@ -81,6 +84,7 @@ static int take(lua_State *lua) {
     if (terminal.descriptor == STDIN_FILENO)
         cfmakeraw(&terminal.wanted);
     terminal.wanted.c_oflag &= ~OPOST;
+    terminal.wanted.c_lflag &= ~ECHO;
     if (!isatty(STDOUT_FILENO)) // what shows the guest's output may share the terminal
         terminal.wanted.c_oflag = terminal.found.c_oflag;
     for (size_t i = 0; i < COUNT_OF(leaving_signals); i++)

@@ -1,6 +1,8 @@
 -- Joins the host's terminal to a Linux guest's, and holds the guest to the wall clock while it is idle.
 -- Only messages enter the machine, so the journal is all that a replay needs.
 local core = require "dejavm.core"
+local linux = require "dejavm.linux"
+local sliced_run = require "dejavm.sliced_run"
 
 local terminal = {}
 
@@ -168,9 +170,31 @@ function terminal.attend(vm, handle)
   end
   local guard, is_keyboard = take "both"
   local _ <close> = guard
-  return converse {
-    vm = vm, handle = handle, is_keyboard = is_keyboard, keys = "", lead_ns = host_ns() - stop.time_ns,
-  }
+  local session = { vm = vm, handle = handle, is_keyboard = is_keyboard, keys = "", lead_ns = host_ns() - stop.time_ns }
+  stop = sliced_run(handle, function() return converse(session) end)
+  if session.is_over then
+    io.stderr:write "\r\n" -- leaves the guest's prompt
+  end
+  return stop
+end
+
+---@param rec dejavm.Recording
+---@return boolean
+function terminal.was_attended(rec)
+  if rec.is_script or not rec.legs[1] then
+    return false
+  end
+  local origin = rec.legs[1].state:branch { engine = "interp" }
+  local has_terminal = linux.has_terminal(origin)
+  origin:close()
+  return has_terminal
+end
+
+---Lets the bytes of a recorded session reach our terminal as they are.
+---@param rec dejavm.Recording
+---@return table? guard that puts the terminal back when it is closed
+function terminal.show(rec)
+  return terminal.was_attended(rec) and take "output" or nil
 end
 
 return terminal

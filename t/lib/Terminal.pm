@@ -53,28 +53,37 @@ sub watch ($self, $seconds) {
         && sysread $self->{master}, $self->{shown}, 1 << 16, length $self->{shown};
 }
 
+# The command's status, once it has ended: negative if a signal ended it.
+sub status ($self) {
+    if ($self->{process} && waitpid $self->{process}, POSIX::WNOHANG) {
+        $self->{status} = $? & 127 ? -($? & 127) : $? >> 8;
+        delete $self->{process};
+        1 while $self->watch(0.02);
+    }
+    return $self->{status};
+}
+
 # Waits for new text that matches, and returns it up to the end of the match.
 sub await ($self, $pattern) {
     for (my $end = time + $PATIENCE_SECONDS; time < $end; $self->watch(0.1)) {
+        my $has_ended = defined $self->status;
         my $new = substr $self->{shown}, $self->{seen};
-        next unless $new =~ $pattern;
-        $self->{seen} += $+[0];
-        return substr $new, 0, $+[0];
+        if ($new =~ $pattern) {
+            $self->{seen} += $+[0];
+            return substr $new, 0, $+[0];
+        }
+        last if $has_ended;
     }
     die "no $pattern on the terminal, which shows: $self->{shown}";
 }
 
-# Waits for the command's end, and returns its status: negative if a signal ended it.
 sub finish ($self) {
     my $end = time + $PATIENCE_SECONDS;
-    until (waitpid $self->{process}, POSIX::WNOHANG) {
+    until (defined $self->status) {
         die "the command does not end; the terminal shows: $self->{shown}" if time > $end;
         $self->watch(0.02);
     }
-    my $status = $? & 127 ? -($? & 127) : $? >> 8;
-    delete $self->{process};
-    1 while $self->watch(0.02);
-    return $status;
+    return $self->status;
 }
 
 sub DESTROY ($self) {

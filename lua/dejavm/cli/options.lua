@@ -91,7 +91,7 @@ local all = {
     commands = MAKERS .. " replay" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
   { name = "tty", check = validate.boolean, commands = "run record digest",
-    help = "give a Linux guest a terminal" },
+    help = "give Linux a terminal; Ctrl-] q quits" },
   { name = "no-tty", check = validate.boolean, commands = "run record", help = "give it pipes, even from a terminal" },
   { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 256M)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,

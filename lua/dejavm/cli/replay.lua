@@ -5,6 +5,7 @@ local places = require "dejavm.places"
 local recording = require "dejavm.recording"
 local report = require "dejavm.cli.report"
 local stops = require "dejavm.stops"
+local terminal = require "dejavm.terminal"
 local validate = require "dejavm.validate"
 
 local MISMATCH = 125
@@ -14,7 +15,11 @@ local MISMATCH = 125
 ---@param outcome dejavm.Outcome
 ---@return integer status
 local function replay(rec, attachment, outcome)
-  local played = require "dejavm.recording.play"(rec, attachment)
+  local played
+  do
+    local _ <close> = terminal.show(rec)
+    played = require "dejavm.recording.play"(rec, attachment)
+  end
   core.set_timeout(nil)
   if played.handle then
     outcome:see(played.handle)
@@ -69,6 +74,9 @@ end
 ---@param outcome dejavm.Outcome
 ---@return integer status
 local function replay_on_new_input(rec, path, attachment, outcome)
+  if terminal.was_attended(rec) then
+    validate.fail("%s was typed at a terminal, and has no standard input to replace; record it with --no-tty", rec.path)
+  end
   local handle, fit = require "dejavm.recording.new_input"(rec, read_input(path), attachment)
   tell_fit(handle, fit)
   io.stdout:write(table.concat(handle:history "stdout")):flush()
