@@ -46,7 +46,13 @@ static int run_command_line(lua_State *lua) {
     return 1;
 }
 
+// Unlike SIG_IGN, a handler is not passed on to the programs that a script starts.
+static void do_nothing(int signal) {
+    (void)signal;
+}
+
 static void prepare_descriptors(void) {
+    signal(SIGXFSZ, do_nothing); // a file that grows past its limit is then an error like any other
     // A standard stream that was closed must not become the name of a file that we open.
     for (int descriptor = 0; descriptor <= 2; descriptor++)
         if (fcntl(descriptor, F_GETFD) < 0)

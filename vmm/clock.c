@@ -3,10 +3,10 @@
 #include <time.h>
 
 const struct field clock_fields[] = {
-    FIELD(struct clock, now_ns),
-    FIELD(struct clock, exits),
-    FIELD(struct clock, busy_ns),
-    FIELD(struct clock, counts_instructions),
+    FIELD_BELOW(struct clock, now_ns, COUNT_LIMIT),
+    FIELD_BELOW(struct clock, exits, COUNT_LIMIT),
+    FIELD_BELOW(struct clock, busy_ns, COUNT_LIMIT),
+    FIELD_FLAG(struct clock, counts_instructions),
     FIELD(struct clock, wall_offset_ns),
     FIELD(struct clock, monotonic_offset_ns),
     {0},

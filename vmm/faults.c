@@ -10,12 +10,40 @@ const char *const fault_names[FAULT_KINDS] = {
     [FAULT_SHORT] = "short",           [FAULT_PAUSE] = "pause", [FAULT_KILL] = "kill",
 };
 
-static const struct field fault_fields[] = {
-    FIELD(struct fault, at_ns),  FIELD(struct fault, kind),  FIELD(struct fault, target),
-    FIELD(struct fault, amount), FIELD(struct fault, count), {0},
+bool fault_needs_program(const struct fault *fault) {
+    return fault->kind != FAULT_CLOCK_JUMP && fault->kind != FAULT_FLIP &&
+           (fault->kind != FAULT_KILL || fault->target);
+}
+
+static const char *check_fault(const void *object, const struct image *image) {
+    enum { HIGHEST_ERRNO = 4095 };
+    const struct fault *fault = object;
+    if (image->guest != &program_guest && fault_needs_program(fault))
+        return "kind is for program guests only";
+    if (fault->kind == FAULT_KILL && (fault->amount < 1 || fault->amount > SIGNALS))
+        return "amount is no signal";
+    if (fault->kind == FAULT_FAIL && fault->amount > HIGHEST_ERRNO)
+        return "amount is no errno";
+    return NULL;
+}
+
+const struct field fault_fields[] = {
+    FIELD(struct fault, at_ns),  FIELD_BELOW(struct fault, kind, FAULT_KINDS),
+    FIELD(struct fault, target), FIELD(struct fault, amount),
+    FIELD(struct fault, count),  FIELD_RULES(check_fault),
 };
 
-const struct field faults_fields[] = {FIELD_ARRAY(struct faults, items, count, fault_fields), {0}};
+static const char *check_order(const void *object, const struct image *image) {
+    (void)image;
+    const struct faults *faults = object;
+    for (size_t i = 1; i < faults->count; i++)
+        if (faults->items[i].at_ns < faults->items[i - 1].at_ns)
+            return "at_ns is out of order";
+    return NULL;
+}
+
+const struct field faults_fields[] = {FIELD_ARRAY(struct faults, items, count, fault_fields),
+                                      FIELD_RULES(check_order)};
 
 static size_t count_due(const struct faults *faults, uint64_t now_ns) {
     return count_keys_up_to(faults->items, faults->count, sizeof *faults->items, now_ns);

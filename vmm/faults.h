@@ -28,9 +28,12 @@ struct faults {
     struct fault items[MAX_FAULTS];
 };
 
-extern const struct field faults_fields[];
+extern const struct field fault_fields[], faults_fields[];
 
 struct machine;
+
+// Whether it strikes a thread or a system call, which the VMM cannot see in Linux.
+bool fault_needs_program(const struct fault *fault);
 
 // False if the schedule is full.
 bool faults_add(struct faults *faults, const struct fault *fault);

@@ -106,10 +106,14 @@ static void walk_array(struct walk *walk, const struct field *field, size_t leng
 }
 
 // An array called "items" goes by the name of the struct that holds it.
+static bool has_own_name(const struct field *field) {
+    return *field->name && strcmp(field->name, "items") != 0;
+}
+
 static void walk_fields(struct walk *walk, const struct field *fields, size_t prefix) {
     for (const struct field *field = fields; field->name; field++) {
         size_t length = prefix;
-        if (*field->name && strcmp(field->name, "items") != 0)
+        if (has_own_name(field))
             length += snprintf(walk->name + prefix, MAX_NAME - prefix, prefix ? ".%s" : "%s",
                                field->name);
         assert(length < MAX_NAME);
@@ -126,4 +130,48 @@ static void walk_fields(struct walk *walk, const struct field *fields, size_t pr
 void fields_visit(const struct field *fields, const uint8_t *saved, field_visitor *visit,
                   void *context) {
     walk_fields(&(struct walk){.saved = saved, .visit = visit, .context = context}, fields, 0);
+}
+
+static bool check_value(const struct field *field, const uint8_t *value, struct error *error) {
+    if (field->is_text && !memchr(value, 0, field->size))
+        return fail(error, "%s has no end", field->name);
+    uint64_t number = 0;
+    memcpy(&number, value, min64(field->size, sizeof number));
+    return !field->limit || number < field->limit ||
+           fail(error, "%s is %#" PRIx64 ", and can be at most %#" PRIx64, field->name, number,
+                field->limit - 1);
+}
+
+// Puts a name before the one that begins the error. `element` counts from 1, and is 0 for a struct.
+static bool fail_within(const struct field *field, uint64_t element, struct error *error) {
+    const struct error inner = *error;
+    if (element)
+        return fail(error, "%s[%" PRIu64 "].%s", has_own_name(field) ? field->name : "", element,
+                    inner.message);
+    if (!has_own_name(field))
+        return false;
+    return fail(error, "%s%s%s", field->name, *inner.message == '[' ? "" : ".", inner.message);
+}
+
+static bool check_field(const struct field *field, const uint8_t *object, const struct image *image,
+                        struct error *error) {
+    const uint8_t *value = object + field->offset;
+    if (!field->members)
+        return check_value(field, value, error);
+    if (!field->element_size)
+        return fields_check(field->members, value, image, error) || fail_within(field, 0, error);
+    for (uint64_t i = 0; i < load64(object + field->count_offset); i++)
+        if (!fields_check(field->members, value + i * field->element_size, image, error))
+            return fail_within(field, i + 1, error);
+    return true;
+}
+
+bool fields_check(const struct field *fields, const void *object, const struct image *image,
+                  struct error *error) {
+    const struct field *field = fields;
+    for (; field->name; field++)
+        if (!check_field(field, object, image, error))
+            return false;
+    const char *problem = field->rules ? field->rules(object, image) : NULL;
+    return !problem || fail(error, "%s", problem);
 }

@@ -4,6 +4,7 @@
 #include "vmm/engine.h"
 
 struct image_recipe;
+struct state;
 
 struct guest_kind {
     const struct field *fields; // of struct state: state_fields, and the kind's own part
@@ -11,6 +12,9 @@ struct guest_kind {
 
     // Makes the state and the memory of time 0.
     bool (*load)(struct machine *machine, const struct image_recipe *recipe, struct error *error);
+
+    // Whether memory holds only zeros wherever the state has none.
+    bool (*covers)(const struct state *state, const struct store *store, store_id memory);
 
     // The registers of what runs now, or ran last.
     struct cpu *(*cpu)(struct machine *machine);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define MAX_DISK_BYTES (TREE_PAGES / 2 * PAGE_BYTES)
+
 struct image *image_create_empty(struct store *store, const struct guest_kind *guest) {
     struct image *image = allocate(sizeof *image);
     *image = (struct image){.references = 1, .store = store, .guest = guest};
@@ -18,13 +20,19 @@ static bool gather_program(struct image *image, const struct image_recipe *recip
         return false;
     for (const char *const *argument = recipe->arguments; *argument; argument++)
         buffer_append(&image->arguments, *argument, strlen(*argument) + 1);
-    image->digest = hash_extend(files_digest(&image->files), image->executable->file.bytes,
-                                image->executable->file.size);
     return true;
 }
 
-static void digest_part(struct image *image, const struct buffer *part) {
-    image->digest = hash_extend(image->digest, part->bytes, part->size);
+static struct hash digest_after(struct hash earlier, const struct buffer *part) {
+    return hash_extend(earlier, part->bytes, part->size);
+}
+
+static struct hash digest_of(const struct image *image) {
+    if (image->executable)
+        return digest_after(files_digest(&image->files), &image->executable->file);
+    const struct linux_image *own = &image->linux_image;
+    struct hash disk = tree_hash(image->store, own->disk);
+    return hash_extend(digest_after(own->boot_digest, &own->job), &disk, sizeof disk);
 }
 
 // What the boot needs goes from the recipe straight into the guest's memory, and is not kept.
@@ -33,13 +41,9 @@ static void gather_linux(struct image *image, const struct linux_image *given) {
     own->disk = tree_retain(image->store, given->disk);
     own->disk_bytes = given->disk_bytes;
     buffer_append(&own->job, given->job.bytes, given->job.size);
-    digest_part(image, &given->kernel);
-    digest_part(image, &given->initramfs);
-    digest_part(image, &given->command_line);
-    own->boot_digest = image->digest;
-    digest_part(image, &given->job);
-    struct hash disk = tree_hash(image->store, own->disk);
-    image->digest = hash_extend(image->digest, &disk, sizeof disk);
+    own->boot_digest = digest_after((struct hash){0}, &given->kernel);
+    own->boot_digest = digest_after(own->boot_digest, &given->initramfs);
+    own->boot_digest = digest_after(own->boot_digest, &given->command_line);
 }
 
 struct image *image_create(struct store *store, const struct image_recipe *recipe,
@@ -57,7 +61,22 @@ struct image *image_create(struct store *store, const struct image_recipe *recip
         image_release(image);
         return NULL;
     }
+    image->digest = digest_of(image);
     return image;
+}
+
+const char *image_check(const struct image *image) {
+    const struct linux_image *own = &image->linux_image;
+    if (image->executable &&
+        (!image->arguments.size || image->arguments.bytes[image->arguments.size - 1]))
+        return "its arguments have no end";
+    if (own->disk_bytes > MAX_DISK_BYTES)
+        return "its disk is larger than a disk can be";
+    if (!tree_is_zero(image->store, own->disk, page_ceiling(own->disk_bytes) / PAGE_BYTES,
+                      TREE_PAGES))
+        return "its disk has pages beyond its end";
+    return hash_equal(image->digest, digest_of(image)) ? NULL
+                                                       : "its digest is not that of its files";
 }
 
 struct image *image_vary(struct image *base, const struct buffer *input, const struct buffer *job) {

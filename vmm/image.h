@@ -45,6 +45,7 @@ struct image {
     struct digest files_digest; // see digests.h
     bool has_files_digest;
     uint32_t leaks;
+    bool is_foreign; // it came from a file, so the paths in it are not to be looked up here
     struct tape tape;
     struct {
         uint64_t *items;
@@ -56,6 +57,9 @@ struct image {
 struct image *image_create_empty(struct store *store, const struct guest_kind *guest);
 struct image *image_create(struct store *store, const struct image_recipe *recipe,
                            struct error *error);
+
+// For an image from outside, once it has its disk: NULL, or what is wrong with it.
+const char *image_check(const struct image *image);
 
 // Exchanges a reference to `base` for one to an image with other input and, if given, another job.
 struct image *image_vary(struct image *base, const struct buffer *input, const struct buffer *job);

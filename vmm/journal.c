@@ -43,11 +43,11 @@ static bool set_register(struct machine *machine, uint64_t number,
 }
 
 static bool add_fault(struct machine *machine, const struct fault *fault, struct error *error) {
-    bool needs_program = fault->kind != FAULT_CLOCK_JUMP && fault->kind != FAULT_FLIP &&
-                         (fault->kind != FAULT_KILL || fault->target);
-    if (needs_program && machine_is_linux(machine))
+    if (fault_needs_program(fault) && machine_is_linux(machine))
         return fail(error, "faults on system calls and threads are for program guests; a Linux "
                            "guest takes clock_jump, flip, and kill with no thread");
+    if (!fields_check(fault_fields, fault, machine->image, error))
+        return false;
     if (!faults_add(&machine->state.faults, fault))
         return fail(error, "a machine holds at most %d pending faults", MAX_FAULTS);
     machine_settle(machine);

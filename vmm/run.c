@@ -32,6 +32,8 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) 
     while (!ending(machine)) {
         if (clock->now_ns >= deadline_ns)
             return STOP_TIME;
+        if (clock->now_ns >= NEVER_NS) // time has run out, and no stretch could be given a limit
+            return STOP_DEADLOCK;
         if (machine->image->guest->choose(machine))
             return STOP_NONE;
         uint64_t next_ns = next_event_ns(machine);

@@ -5,6 +5,7 @@
 #include "vmm/program/suspects.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 struct snapshot *snapshot_take(struct machine *machine) {
     struct snapshot *snapshot = allocate(sizeof *snapshot);
@@ -95,6 +96,46 @@ struct machine *snapshot_branch(const struct snapshot *snapshot,
     if (machine)
         snapshot_restore(snapshot, machine, error);
     return machine;
+}
+
+// Or else the snapshot's hash would not be that of a machine restored from it.
+static bool is_saved_as_usual(const struct snapshot *snapshot, const struct state *state) {
+    struct buffer saved = {0};
+    fields_save(snapshot->image->guest->fields, state, &saved);
+    bool is_equal = saved.size == snapshot->fields.size &&
+                    memcmp(saved.bytes, snapshot->fields.bytes, saved.size) == 0;
+    buffer_free(&saved);
+    return is_equal;
+}
+
+static bool check_restored(const struct snapshot *snapshot, const struct state *state,
+                           struct error *error) {
+    const struct guest_kind *guest = snapshot->image->guest;
+    uint64_t instructions = snapshot->progress.instructions;
+    if (!is_saved_as_usual(snapshot, state))
+        return fail(error, "its fields are not in their shortest form");
+    if (!fields_check(guest->fields, state, snapshot->image, error))
+        return false;
+    if (snapshot->counts_instructions != state->clock.counts_instructions)
+        return fail(error, "clock.counts_instructions is not the clock that it was saved with");
+    if (snapshot->counts_instructions ? instructions > state->clock.now_ns
+                                      : instructions >= COUNT_LIMIT && instructions != UNCOUNTED)
+        return fail(error, "its count of instructions does not fit clock.now_ns");
+    return guest->covers(state, snapshot->host->store, snapshot->root) ||
+           fail(error, "it has pages where the guest has no memory");
+}
+
+bool snapshot_check(const struct snapshot *snapshot, struct error *error) {
+    const struct field *fields = snapshot->image->guest->fields;
+    if (!fields_fit(fields, snapshot->fields.bytes, snapshot->fields.size))
+        return fail(error, "its fields are not those of its kind of guest");
+    const size_t size = page_ceiling(sizeof(struct state)); // of which little is touched
+    struct state *state = reserve(size);
+    madvise(state, size, MADV_NOHUGEPAGE);
+    fields_restore(fields, state, snapshot->fields.bytes);
+    bool is_sound = check_restored(snapshot, state, error);
+    munmap(state, size);
+    return is_sound;
 }
 
 struct hash snapshot_hash(const struct snapshot *snapshot) {

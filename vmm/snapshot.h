@@ -29,5 +29,9 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
 struct machine *snapshot_branch(const struct snapshot *snapshot,
                                 const struct machine_options *options, struct error *error);
 
+// Whether a snapshot from outside keeps all that a machine takes for granted. Its image must have
+// passed image_check(). The error names the field.
+bool snapshot_check(const struct snapshot *snapshot, struct error *error);
+
 struct hash snapshot_hash(const struct snapshot *snapshot);
 struct machine_hashes machine_hashes(struct machine *machine);

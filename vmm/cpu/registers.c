@@ -4,6 +4,15 @@
 #define XMM(n) FIELD_NAMED("xmm" #n, struct fpu, xmm[n])
 #define GPR(name, n) FIELD_NAMED(name, struct cpu, gpr[n])
 
+// Bit 17 is outside the model, but AMD's processors let a guest on kvm set it.
+static const char *check_fpu(const void *object, const struct image *image) {
+    (void)image;
+    const struct fpu *fpu = object;
+    if (fpu->mxcsr & ~UINT64_C(0x2ffff))
+        return "mxcsr has reserved bits";
+    return fpu->tags > UINT8_MAX ? "ftw has more than eight tags" : NULL;
+}
+
 static const struct field fpu_fields[] = {
     FIELD_NAMED("fcw", struct fpu, control),
     FIELD_NAMED("fsw", struct fpu, status),
@@ -33,7 +42,7 @@ static const struct field fpu_fields[] = {
     XMM(13),
     XMM(14),
     XMM(15),
-    {0},
+    FIELD_RULES(check_fpu),
 };
 
 static const struct field extension_fields[] = {
@@ -41,6 +50,18 @@ static const struct field extension_fields[] = {
     FIELD(struct extensions, zmm_high), FIELD(struct extensions, zmm_16_to_31),
     FIELD(struct extensions, pkru),     {0},
 };
+
+static const char *check_cpu(const void *object, const struct image *image) {
+    (void)image;
+    const uint64_t changeable = FLAGS_STATUS | FLAG_TF | FLAG_IF | FLAG_DF | FLAG_IOPL | FLAG_NT |
+                                FLAG_RF | FLAG_AC | FLAG_ID;
+    const struct cpu *cpu = object;
+    if ((cpu->rflags & ~changeable) != FLAG_FIXED)
+        return "rflags has wrong reserved bits";
+    if (!is_canonical(cpu->fs_base))
+        return "fs_base is not canonical";
+    return is_canonical(cpu->gs_base) ? NULL : "gs_base is not canonical";
+}
 
 const struct field cpu_fields[] = {
     GPR("rax", RAX),
@@ -69,7 +90,7 @@ const struct field cpu_fields[] = {
     FIELD(struct cpu, gs),
     FIELD_INLINE(struct cpu, fpu, fpu_fields),
     FIELD_INLINE(struct cpu, extensions, extension_fields),
-    {0},
+    FIELD_RULES(check_cpu),
 };
 
 void cpu_reset(struct cpu *cpu) {

@@ -66,6 +66,10 @@ struct cpu {
 
 extern const struct field cpu_fields[];
 
+static inline bool is_canonical(uint64_t address) {
+    return (uint64_t)((int64_t)(address << 16) >> 16) == address;
+}
+
 // The registers as Linux starts a program, but for RIP and RSP.
 void cpu_reset(struct cpu *cpu);
 

@@ -1,24 +1,43 @@
 #include "vmm/cpu/system.h"
 
+#include "vmm/cpu/registers.h"
+
 static const struct field table_fields[] = {
-    FIELD(struct table_register, selector),
+    FIELD_BELOW(struct table_register, selector, 1 << 16),
     FIELD(struct table_register, base),
-    FIELD(struct table_register, limit),
+    FIELD_BELOW(struct table_register, limit, UINT64_C(1) << 32),
     {0},
 };
 
+static const char *check_system(const void *object, const struct image *image) {
+    (void)image;
+    const struct system_cpu *system = object;
+    if (~system->cr0 & (CR0_PE | CR0_PG))
+        return "cr0 is not that of long mode";
+    if (!(system->cr4 & CR4_PAE))
+        return "cr4 is not that of long mode";
+    if ((system->efer & ~(uint64_t)(EFER_SCE | EFER_NXE)) != (EFER_LME | EFER_LMA))
+        return "efer is not that of long mode";
+    if (!is_canonical(system->kernel_gs_base))
+        return "kernel_gs_base is not canonical";
+    // Such a CPU would be woken, and neither take its interrupt nor run.
+    return system->is_halted && system->interrupt_shadow ? "interrupt_shadow is set in a halted CPU"
+                                                         : NULL;
+}
+
 #define OWN(member) FIELD(struct system_cpu, member)
+#define BITS(member, count) FIELD_BELOW(struct system_cpu, member, UINT64_C(1) << (count))
 #define TABLE(member) FIELD_STRUCT(struct system_cpu, member, table_fields)
 #define BREAKPOINT(n) FIELD_NAMED("dr" #n, struct system_cpu, breakpoints[n])
 
 // clang-format off
 const struct field system_cpu_fields[] = {
-    OWN(cs), OWN(ss), OWN(cr0), OWN(cr2), OWN(cr3), OWN(cr4), OWN(cr8), OWN(efer),
-    TABLE(gdt), TABLE(idt), TABLE(ldt), TABLE(task),
+    BITS(cs, 16), BITS(ss, 16), BITS(cr0, 32), OWN(cr2), BITS(cr3, 40), BITS(cr4, 32), BITS(cr8, 4),
+    OWN(efer), TABLE(gdt), TABLE(idt), TABLE(ldt), TABLE(task),
     OWN(star), OWN(lstar), OWN(cstar), OWN(flags_mask), OWN(kernel_gs_base), OWN(tsc_aux), OWN(pat),
     OWN(sysenter_cs), OWN(sysenter_esp), OWN(sysenter_eip),
     BREAKPOINT(0), BREAKPOINT(1), BREAKPOINT(2), BREAKPOINT(3), OWN(dr6), OWN(dr7),
-    OWN(interrupt_shadow), OWN(is_halted), {0},
+    BITS(interrupt_shadow, 1), BITS(is_halted, 1), FIELD_RULES(check_system),
 };
 // clang-format on
 

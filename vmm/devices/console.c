@@ -10,7 +10,7 @@
     }
 
 const struct field console_fields[] = {
-    FIELD(struct console, bytes),
+    FIELD_BELOW(struct console, bytes, COUNT_LIMIT),
     HALF("tail_low", 0),
     HALF("tail_high", 1),
     {0},

@@ -1,6 +1,8 @@
 // The shape of a device: plain data in struct pc, a field list, and two callbacks that are the same
 // for ports and for memory. linux/board.c has the table of where each one is.
 //
+// The list says which values the code relies on, since a file can hold any: see fields.h.
+//
 // A device that takes time keeps a deadline on the virtual clock. It never acts because a run
 // stopped or a snapshot was taken.
 #pragma once

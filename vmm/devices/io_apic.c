@@ -17,7 +17,13 @@ enum {
 };
 
 #define OWN(member) FIELD(struct io_apic, member)
-const struct field io_apic_fields[] = {OWN(selected), OWN(id), OWN(lines), OWN(routes), {0}};
+const struct field io_apic_fields[] = {
+    FIELD_BELOW(struct io_apic, selected, 256),
+    OWN(id),
+    FIELD_BELOW(struct io_apic, lines, 1 << IO_APIC_LINES),
+    OWN(routes),
+    {0},
+};
 
 void io_apic_reset(struct io_apic *io_apic) {
     *io_apic = (struct io_apic){0};

@@ -7,14 +7,6 @@
 enum { WORD_BYTES = sizeof(uint64_t) };
 _Static_assert(offsetof(struct init_message, bytes) == WORD_BYTES, "the header is one word");
 
-static const struct field word_fields[] = {{.name = "", .size = WORD_BYTES}, {0}};
-
-const struct field mailbox_fields[] = {
-    FIELD_STRUCT(struct mailbox, bell, serial_fields),
-    FIELD_ARRAY(struct mailbox, words, count, word_fields),
-    {0},
-};
-
 static struct serial_port bell(struct machine *machine) {
     return (struct serial_port){machine, &machine->state.pc.mailbox.bell, MAILBOX_BELL_LINE, NULL};
 }
@@ -39,12 +31,22 @@ static uint64_t words_for(uint64_t size) {
     return 1 + (size + WORD_BYTES - 1) / WORD_BYTES;
 }
 
-bool mailbox_is_sound(const struct mailbox *mailbox) {
+static const char *check_mailbox(const void *object, const struct image *image) {
+    (void)image;
+    const struct mailbox *mailbox = object;
     uint64_t at = 0;
     while (at < mailbox->count && size_in(mailbox->words[at]) <= INIT_MESSAGE_BYTES)
         at += words_for(size_in(mailbox->words[at]));
-    return at == mailbox->count;
+    return at == mailbox->count ? NULL : "words are not whole messages";
 }
+
+static const struct field word_fields[] = {{.name = "", .size = WORD_BYTES}, {0}};
+
+const struct field mailbox_fields[] = {
+    FIELD_STRUCT(struct mailbox, bell, serial_fields),
+    FIELD_ARRAY(struct mailbox, words, count, word_fields),
+    FIELD_RULES(check_mailbox),
+};
 
 bool mailbox_has_room(const struct mailbox *mailbox, size_t size) {
     return words_for(size) <= MAILBOX_WORDS - mailbox->count;

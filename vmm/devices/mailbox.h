@@ -23,9 +23,6 @@ extern const struct field mailbox_fields[];
 device_read mailbox_read;
 device_write mailbox_write;
 
-// Whether the words are whole messages, as those from a file may not be.
-bool mailbox_is_sound(const struct mailbox *mailbox);
-
 bool mailbox_has_room(const struct mailbox *mailbox, size_t size);
 
 // A refused message changes nothing.

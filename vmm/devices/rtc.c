@@ -10,7 +10,8 @@ enum { SECOND = 0, MINUTE = 2, HOUR = 4, WEEKDAY = 6, DAY, MONTH, YEAR };
 enum { STATUS_A = 10, STATUS_B, STATUS_C, STATUS_D };
 enum { A_RUNNING = 0x26, B_24_HOURS = 1 << 1, D_VALID = 1 << 7 };
 
-const struct field rtc_fields[] = {FIELD(struct rtc, selected), FIELD(struct rtc, memory), {0}};
+const struct field rtc_fields[] = {
+    FIELD_BELOW(struct rtc, selected, RTC_MEMORY_BYTES), FIELD(struct rtc, memory), {0}};
 
 static struct tm today(struct machine *machine) {
     time_t seconds = (time_t)(source_clock(machine, CLOCK_KIND_WALL) / SECOND_NS);

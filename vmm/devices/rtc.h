@@ -4,11 +4,11 @@
 
 #include "vmm/devices/device.h"
 
-enum { RTC_PORT = 0x70, RTC_PORTS = 2, RTC_CENTURY = 0x32 };
+enum { RTC_PORT = 0x70, RTC_PORTS = 2, RTC_CENTURY = 0x32, RTC_MEMORY_BYTES = 128 };
 
 struct rtc {
     uint64_t selected;
-    uint8_t memory[128];
+    uint8_t memory[RTC_MEMORY_BYTES];
 };
 
 extern const struct field rtc_fields[];

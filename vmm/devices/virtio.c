@@ -11,10 +11,17 @@ enum { MAGIC = 0x74726976 /* "virt" */, VERSION = 2, VENDOR = 0x616a6544 /* "Dej
 // Both rings begin with 16 bits of flags and a 16-bit index.
 enum { RING_INDEX = 2, RING_ENTRIES = 4 };
 
+// A driver can write any size and addresses, so those are checked where they are used.
 #define QUEUE(member) FIELD(struct virtio_queue, member)
 static const struct field queue_fields[] = {
-    QUEUE(size), QUEUE(is_ready), QUEUE(descriptors), QUEUE(available),
-    QUEUE(used), QUEUE(taken),    QUEUE(returned),    {0},
+    QUEUE(size),
+    FIELD_FLAG(struct virtio_queue, is_ready),
+    QUEUE(descriptors),
+    QUEUE(available),
+    QUEUE(used),
+    FIELD_BELOW(struct virtio_queue, taken, 1 << 16),
+    FIELD_BELOW(struct virtio_queue, returned, 1 << 16),
+    {0},
 };
 
 #define OWN(member) FIELD(struct virtio, member)

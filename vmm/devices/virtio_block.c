@@ -13,11 +13,22 @@ static const struct virtio_model model = {
     .features = 1 << VIRTIO_BLK_F_RO | 1 << VIRTIO_BLK_F_SEG_MAX,
 };
 
+static uint64_t sectors_for(uint64_t disk_bytes) {
+    return (disk_bytes + SECTOR_BYTES - 1) / SECTOR_BYTES;
+}
+
+static const char *check_block(const void *object, const struct image *image) {
+    const struct virtio_block *block = object;
+    return block->sectors > sectors_for(image->linux_image.disk_bytes)
+               ? "sectors are more than the disk has"
+               : NULL;
+}
+
 const struct field virtio_block_fields[] = {
     FIELD_INLINE(struct virtio_block, virtio, virtio_fields),
     FIELD(struct virtio_block, sectors),
-    FIELD(struct virtio_block, deadline_ns),
-    {0},
+    FIELD_BELOW(struct virtio_block, deadline_ns, NEVER_NS + 1),
+    FIELD_RULES(check_block),
 };
 
 static struct virtio_device device_of(struct machine *machine) {
@@ -30,7 +41,7 @@ void virtio_block_reset(struct virtio_block *block) {
 
 void virtio_block_resize(struct machine *machine, uint64_t disk_bytes) {
     struct virtio_device device = device_of(machine);
-    uint64_t sectors = (disk_bytes + SECTOR_BYTES - 1) / SECTOR_BYTES;
+    uint64_t sectors = sectors_for(disk_bytes);
     if (machine->state.pc.block.sectors == sectors)
         return;
     machine->state.pc.block.sectors = sectors;

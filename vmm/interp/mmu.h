@@ -73,7 +73,3 @@ void mmu_unshare(struct mmu *mmu, struct page_frame *frame);
 // The CPU's own accesses to descriptor tables and kernel stacks, which have ring 0's rights.
 uint64_t load_system(struct interp *cpu, uint64_t address, unsigned size);
 void store_system(struct interp *cpu, uint64_t address, const void *bytes, size_t size);
-
-static inline bool is_canonical(uint64_t address) {
-    return (uint64_t)((int64_t)(address << 16) >> 16) == address;
-}

@@ -6,11 +6,27 @@
 #include "vmm/linux/loader.h"
 #include "vmm/machine.h"
 
+static const char *check_times(const void *object, const struct image *image) {
+    (void)image;
+    const struct state *state = object;
+    if (!state->clock.counts_instructions)
+        return "clock.counts_instructions is not set, as it always is for Linux";
+    if (state->pc.block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
+        return "block.deadline_ns is in the past";
+    return NULL;
+}
+
 static const struct field fields[] = {
     {.name = "", .size = sizeof(struct state), .members = state_fields},
     FIELD_INLINE(struct state, pc, pc_fields),
-    {0},
+    FIELD_RULES(check_times),
 };
+
+static bool covers(const struct state *state, const struct store *store, store_id memory) {
+    return tree_is_zero(store, memory, DEVICE_GAP_START / PAGE_BYTES,
+                        DEVICE_GAP_END / PAGE_BYTES) &&
+           tree_is_zero(store, memory, pc_ram_end(&state->pc) / PAGE_BYTES, TREE_PAGES);
+}
 
 static struct cpu *cpu(struct machine *machine) {
     return &machine->state.pc.cpu;
@@ -49,6 +65,7 @@ const struct guest_kind linux_guest = {
     .fields = fields,
     .board = &pc_board,
     .load = linux_load,
+    .covers = covers,
     .cpu = cpu,
     .settle = settle,
     .choose = choose,

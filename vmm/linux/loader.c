@@ -27,9 +27,6 @@ enum { MEMORY_USABLE = 1, MEMORY_RESERVED = 2 };
 // What the first page tables map, and so where the kernel must lie.
 #define MAPPED_BYTES GIB
 
-// The CPU has 40 address bits.
-#define MAX_MEMORY_BYTES (1023 * GIB)
-
 // With less than this beyond its own image, the kernel runs out of memory before it starts init.
 #define WORKING_BYTES (32 * MIB)
 

@@ -2,11 +2,20 @@
 
 #include "vmm/machine.h"
 
+static const char *check_pc(const void *object, const struct image *image) {
+    const struct pc *pc = object;
+    if (!pc->memory_bytes || pc->memory_bytes % PAGE_BYTES)
+        return "memory_bytes is no number of pages";
+    if (pc->disk_bytes && pc->disk_bytes != image->linux_image.disk_bytes)
+        return "disk_bytes is not the size of the image's disk";
+    return NULL;
+}
+
 const struct field pc_fields[] = {
     FIELD_INLINE(struct pc, cpu, cpu_fields),
     FIELD_INLINE(struct pc, system, system_cpu_fields),
-    FIELD(struct pc, memory_bytes),
-    FIELD(struct pc, is_booted),
+    FIELD_BELOW(struct pc, memory_bytes, MAX_MEMORY_BYTES + 1),
+    FIELD_FLAG(struct pc, is_booted),
     FIELD(struct pc, boot_random),
     FIELD(struct pc, disk_bytes),
     FIELD(struct pc, disk_hash),
@@ -17,7 +26,7 @@ const struct field pc_fields[] = {
     FIELD_STRUCT(struct pc, block, virtio_block_fields),
     FIELD_STRUCT(struct pc, console, console_fields),
     FIELD_STRUCT(struct pc, mailbox, mailbox_fields),
-    {0},
+    FIELD_RULES(check_pc),
 };
 
 void pc_reset(struct pc *pc, uint64_t memory_bytes) {

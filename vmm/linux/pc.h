@@ -11,6 +11,9 @@
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_block.h"
 
+// The CPU has 40 address bits, and the gap for devices takes 1 GiB.
+#define MAX_MEMORY_BYTES (UINT64_C(1023) << 30)
+
 struct pc {
     struct cpu cpu;
     struct system_cpu system;

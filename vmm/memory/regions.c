@@ -2,16 +2,39 @@
 
 #include <assert.h>
 
+static const char *check_region(const void *object, const struct image *image) {
+    (void)image;
+    const struct region *region = object;
+    if (!region->start || region->start % PAGE_BYTES)
+        return "start is not that of a page that can be mapped";
+    if (region->end <= region->start || region->end % PAGE_BYTES)
+        return "end is not that of a page after the start";
+    return region->flags & REGION_MAPPED ? NULL : "flags are those of a hole";
+}
+
 static const struct field region_fields[] = {
     FIELD(struct region, start),
-    FIELD(struct region, end),
-    FIELD(struct region, flags),
-    {0},
+    FIELD_BELOW(struct region, end, USER_ADDRESS_END + 1),
+    FIELD_BELOW(struct region, flags, REGION_FLAGS_END),
+    FIELD_RULES(check_region),
 };
+
+static const char *check_layout(const void *object, const struct image *image) {
+    (void)image;
+    const struct regions *regions = object;
+    for (size_t i = 1; i < regions->count; i++) {
+        const struct region *below = &regions->items[i - 1], *above = &regions->items[i];
+        if (above->start < below->end)
+            return "start lies below the end of the region before";
+        if (above->start == below->end && above->flags == below->flags)
+            return "flags are equal in two neighbours";
+    }
+    return NULL;
+}
 
 const struct field regions_fields[] = {
     FIELD_ARRAY(struct regions, items, count, region_fields),
-    {0},
+    FIELD_RULES(check_layout),
 };
 
 static size_t first_ending_above(const struct regions *regions, uint64_t address) {

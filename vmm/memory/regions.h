@@ -16,6 +16,7 @@ enum {
     REGION_STACK = 1 << 4,   // mostly untouched, so not charged to the memory limit
     REGION_FILE = 1 << 5,    // began as a copy of a file
     REGION_SCANNED = 1 << 6, // code that the loader made safe, and that has not been writable since
+    REGION_FLAGS_END = 1 << 7,
 };
 
 struct region {

@@ -87,3 +87,14 @@ void tree_diff(const struct store *store, store_id from, store_id to, uint64_t f
                page_visitor *visit, void *context) {
     compare(&(struct diff){store, first, end, visit, context}, TREE_LEVELS, from, to, 0);
 }
+
+static void note_page(void *is_zero, uint64_t page, const uint8_t *bytes) {
+    (void)page, (void)bytes;
+    *(bool *)is_zero = false;
+}
+
+bool tree_is_zero(const struct store *store, store_id root, uint64_t first, uint64_t end) {
+    bool is_zero = true;
+    tree_diff(store, 0, root, first, end, note_page, &is_zero);
+    return is_zero;
+}

@@ -28,6 +28,9 @@ typedef void page_visitor(void *context, uint64_t page, const uint8_t *bytes);
 void tree_diff(const struct store *store, store_id from, store_id to, uint64_t first, uint64_t end,
                page_visitor *visit, void *context);
 
+// Whether pages [first, end) hold only zeros.
+bool tree_is_zero(const struct store *store, store_id root, uint64_t first, uint64_t end);
+
 static inline store_id tree_retain(struct store *store, store_id root) {
     return store_retain(store, TREE_LEVELS, root);
 }

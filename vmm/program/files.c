@@ -31,7 +31,9 @@ static size_t child_position(const struct files *files, const struct node *direc
     return low;
 }
 
-size_t files_add(struct files *files, size_t parent, const char *name, uint32_t mode) {
+// Returns the number of the new node, or of the one that has that name already. The first is the
+// root.
+static size_t files_add(struct files *files, size_t parent, const char *name, uint32_t mode) {
     if (files->count == 0) {
         APPEND(*files, (struct node){.name = duplicate_text(""), .mode = mode});
         return NODE_ROOT;
@@ -153,6 +155,54 @@ bool files_gather(struct files *files, const char *const *paths, struct error *e
     int64_t directory = files_resolve(files, NODE_ROOT, working_directory);
     files->first_directory = directory < 0 ? NODE_ROOT : directory;
     return true;
+}
+
+static bool is_name(const char *name) {
+    return *name && strlen(name) <= NAME_MAX && !strchr(name, '/');
+}
+
+// files_path() recurses this deep. No path of the host has so many parts.
+static bool is_shallow(const struct files *files) {
+    enum { MAX_DEPTH = 2 * PATH_MAX };
+    uint16_t *depths = allocate(files->count * sizeof *depths);
+    size_t node = 1;
+    while (node < files->count &&
+           (depths[node] = depths[files->items[node].parent] + 1) <= MAX_DEPTH)
+        node++;
+    free(depths);
+    return node == files->count;
+}
+
+static int by_node_name(const void *a, const void *b, void *nodes) {
+    const struct node *items = nodes;
+    return strcmp(items[*(const size_t *)a].name, items[*(const size_t *)b].name);
+}
+
+// False if two have one name.
+static bool sort_children(struct files *files, const struct node *directory) {
+    size_t *children = directory->children.items;
+    if (directory->children.count > 1)
+        qsort_r(children, directory->children.count, sizeof *children, by_node_name, files->items);
+    for (size_t i = 1; i < directory->children.count; i++)
+        if (by_node_name(&children[i - 1], &children[i], files->items) == 0)
+            return false;
+    return true;
+}
+
+const char *files_link(struct files *files) {
+    if (files->count <= NODE_URANDOM || files->items[NODE_ROOT].parent != NODE_ROOT)
+        return "it lacks the root or the devices";
+    for (size_t i = 1; i < files->count; i++) {
+        if (files->items[i].parent >= i)
+            return "a file comes before its directory";
+        if (!is_name(files->items[i].name))
+            return "a file has an impossible name";
+        APPEND(files->items[files->items[i].parent].children, i);
+    }
+    for (size_t i = 0; i < files->count; i++)
+        if (!sort_children(files, &files->items[i]))
+            return "two files have one name";
+    return is_shallow(files) ? NULL : "its directories are nested too deeply";
 }
 
 void files_free(struct files *files) {

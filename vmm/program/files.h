@@ -40,9 +40,10 @@ struct files {
 
 // `paths` ends with NULL.
 bool files_gather(struct files *files, const char *const *paths, struct error *error);
-// Returns the number of the new node, or of the one that has that name already. The first is the
-// root.
-size_t files_add(struct files *files, size_t parent, const char *name, uint32_t mode);
+
+// For nodes that come from outside, with all but their children: fills those in. Returns NULL, or
+// what is wrong with the nodes.
+const char *files_link(struct files *files);
 
 void files_free(struct files *files);
 struct hash files_digest(const struct files *files);

@@ -12,6 +12,15 @@ static const struct field fields[] = {
     {0},
 };
 
+static bool covers(const struct state *state, const struct store *store, store_id memory) {
+    const struct regions *regions = &state->program.regions;
+    uint64_t hole = 0;
+    for (size_t i = 0; i < regions->count; hole = regions->items[i++].end / PAGE_BYTES)
+        if (!tree_is_zero(store, memory, hole, regions->items[i].start / PAGE_BYTES))
+            return false;
+    return tree_is_zero(store, memory, hole, TREE_PAGES);
+}
+
 static struct cpu *cpu_of(struct machine *machine) {
     return &current_thread(&machine->state.program)->cpu;
 }
@@ -30,6 +39,7 @@ static bool execute(struct machine *machine, uint64_t limit, struct engine_exit 
 const struct guest_kind program_guest = {
     .fields = fields,
     .load = program_load,
+    .covers = covers,
     .cpu = cpu_of,
     .settle = threads_end_due_waits,
     .choose = threads_schedule,

@@ -22,6 +22,12 @@ uint64_t mappings_charged(const struct regions *regions) {
     return accessible_bytes(regions, 0, USER_ADDRESS_END, 0);
 }
 
+bool mappings_fit(const struct process *process) {
+    return mappings_charged(&process->regions) <= process->memory_limit &&
+           accessible_bytes(&process->regions, 0, USER_ADDRESS_END, REGION_STACK) <=
+               STACK_ALLOWANCE;
+}
+
 bool mappings_allow(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {
     const struct process *process = &machine->state.program;
     const struct regions *regions = &process->regions;

@@ -14,3 +14,6 @@ void mappings_replace(struct machine *machine, uint64_t start, uint64_t end, uin
 
 // The bytes that count against the memory limit.
 uint64_t mappings_charged(const struct regions *regions);
+
+// Whether what is mapped now is within the limits.
+bool mappings_fit(const struct process *process);

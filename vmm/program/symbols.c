@@ -4,6 +4,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -109,9 +110,20 @@ static void leave_intrinsic(Dwarf_Die *unit, Dwarf_Addr address, const char **fi
     free(scopes);
 }
 
+// libdw would open whatever host file the executable names as the rest of its debugging data.
+static Dwarf *open_if_self_contained(Elf *elf) {
+    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    const char *name;
+    const void *build;
+    if (!dwarf || dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &build) == 0)
+        return dwarf;
+    dwarf_end(dwarf);
+    return NULL;
+}
+
 bool symbols_line(struct symbols *symbols, uint64_t address, const char **file, int *line) {
     if (!symbols->dwarf && symbols->elf)
-        symbols->dwarf = dwarf_begin_elf(symbols->elf, DWARF_C_READ, NULL);
+        symbols->dwarf = open_if_self_contained(symbols->elf);
     address -= symbols->bias;
     // Not every compiler writes .debug_aranges, so the units are asked one by one.
     Dwarf_Die die;

@@ -1,8 +1,8 @@
 // The envelope of a stored file: a header with versions, a zstd stream, and a checksum of both.
 // docs/formats.md describes it.
 //
-// Writing goes to a temporary file that takes the name only when it is whole. Reading starts only
-// once the checksum holds. After a failure, further calls do nothing, so only the end needs a test.
+// A file that is written takes its name only when it is whole. Reading starts only once the
+// checksum holds. After a failure, further calls do nothing, so only the end needs a test.
 #pragma once
 
 #include "vmm/base/bytes.h"
@@ -14,6 +14,10 @@ struct archive_writer *archive_create(const char *path, struct error *error);
 void archive_put(struct archive_writer *writer, const void *bytes, size_t size);
 void archive_put_number(struct archive_writer *writer, uint64_t number);
 void archive_put_sized(struct archive_writer *writer, const void *bytes, size_t size);
+
+// Fails the writer unless `is_within`, so that no file is written that the reader would refuse.
+// `excess` is a constant that completes "a file holds at most".
+void archive_limit(struct archive_writer *writer, bool is_within, const char *excess);
 bool archive_commit(struct archive_writer *writer, struct error *error);
 
 struct archive_reader;
@@ -25,6 +29,14 @@ void archive_get(struct archive_reader *reader, void *bytes, size_t size);
 uint64_t archive_get_number(struct archive_reader *reader);
 void archive_get_sized(struct archive_reader *reader, struct buffer *bytes);
 
-// Fails the reader unless `condition` holds. Returns whether all is still well.
-bool archive_expect(struct archive_reader *reader, bool condition);
+// Fails the reader, and gives 0, for a number that is too large. `name` is for the message.
+uint64_t archive_get_below(struct archive_reader *reader, uint64_t limit, const char *name);
+
+// Fails the reader unless `condition` holds, with a text that completes "FILE is damaged:".
+// Returns whether all is still well.
+__attribute__((format(printf, 3, 4))) bool archive_expect(struct archive_reader *reader,
+                                                          bool condition, const char *format, ...);
+bool archive_is_well(const struct archive_reader *reader);
+
+// Fails also if there is content left.
 bool archive_close(struct archive_reader *reader, struct error *error);

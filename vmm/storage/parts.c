@@ -1,10 +1,14 @@
 #include "vmm/storage/parts.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/leaks.h"
 
 #include <stdlib.h>
 
+enum { MAX_FILES = 1 << 24 };
+
 static void write_files(struct archive_writer *writer, const struct files *files) {
+    archive_limit(writer, files->count <= MAX_FILES, "2^24 files for one program");
     archive_put_number(writer, files->count);
     for (const struct node *node = files->items; node < files->items + files->count; node++) {
         archive_put_number(writer, node->parent);
@@ -14,18 +18,32 @@ static void write_files(struct archive_writer *writer, const struct files *files
     }
 }
 
-static void read_files(struct archive_reader *reader, struct files *files) {
-    uint64_t count = archive_get_number(reader);
-    for (uint64_t i = 0; i < count && archive_expect(reader, count > NODE_URANDOM); i++) {
-        uint64_t parent = archive_get_number(reader), mode = archive_get_number(reader);
-        struct buffer name = {0};
-        archive_get_sized(reader, &name);
-        buffer_append(&name, "", 1);
-        if (archive_expect(reader, parent < max64(i, 1)) &&
-            archive_expect(reader, files_add(files, parent, (char *)name.bytes, mode) == i))
-            archive_get_sized(reader, &files->items[i].content);
-        buffer_free(&name);
+static void read_node(struct archive_reader *reader, struct node *node) {
+    struct buffer name = {0};
+    node->parent = archive_get_number(reader);
+    node->mode = archive_get_below(reader, 1 << 16, "a file's mode");
+    archive_get_sized(reader, &name);
+    buffer_append(&name, "", 1);
+    node->name = (char *)name.bytes;
+    archive_expect(reader, strlen(node->name) == name.size - 1, "a file's name has a NUL");
+    archive_get_sized(reader, &node->content);
+}
+
+static void read_program(struct archive_reader *reader, struct image *image) {
+    struct buffer file = {0};
+    struct error error = {0};
+    archive_get_sized(reader, &file);
+    image->executable = executable_from(file, "its program", &error);
+    archive_expect(reader, image->executable, "%s", error.message);
+    archive_get_sized(reader, &image->arguments);
+    struct files *files = &image->files;
+    for (uint64_t count = archive_get_below(reader, MAX_FILES + 1, "the number of files");
+         files->count < count && archive_is_well(reader);) {
+        APPEND(*files, (struct node){0});
+        read_node(reader, &files->items[files->count - 1]);
     }
+    const char *problem = archive_is_well(reader) ? files_link(files) : NULL;
+    archive_expect(reader, !problem, "in its program's files, %s", problem);
 }
 
 // The kernel and the initramfs are left out: they are in the guest's memory from the start.
@@ -48,18 +66,13 @@ void image_write(struct archive_writer *writer, const struct image *image) {
 
 void image_read(struct archive_reader *reader, struct image *image) {
     archive_get(reader, &image->digest, sizeof image->digest);
-    image->leaks = archive_get_number(reader);
+    image->is_foreign = true;
+    image->leaks = archive_get_below(reader, 1 << LEAK_COUNT, "the set of leaks");
     archive_get_sized(reader, &image->notes);
     archive_get_sized(reader, &image->tape.held);
-    image->tape.is_by_lines = archive_get_number(reader);
+    image->tape.is_by_lines = archive_get_below(reader, 2, "the kind of input");
     if (image->guest == &program_guest) {
-        struct buffer file = {0};
-        archive_get_sized(reader, &file);
-        image->executable = executable_from(file, "", &(struct error){0});
-        archive_get_sized(reader, &image->arguments);
-        archive_expect(reader, image->executable && image->arguments.size &&
-                                   image->arguments.bytes[image->arguments.size - 1] == 0);
-        read_files(reader, &image->files);
+        read_program(reader, image);
     } else {
         archive_get(reader, &image->linux_image.boot_digest, sizeof image->linux_image.boot_digest);
         image->linux_image.disk_bytes = archive_get_number(reader);
@@ -77,7 +90,8 @@ void history_write(struct archive_writer *writer, const struct history *history)
 
 void history_read(struct archive_reader *reader, struct history **history) {
     struct buffer record = {0};
-    for (archive_get_sized(reader, &record); record.size; archive_get_sized(reader, &record)) {
+    for (archive_get_sized(reader, &record); record.size && archive_is_well(reader);
+         archive_get_sized(reader, &record)) {
         memcpy(history_append(history, record.size), record.bytes, record.size);
         record.size = 0;
     }
@@ -96,12 +110,22 @@ struct snapshot *state_read(struct archive_reader *reader, struct host *host, st
     struct snapshot *snapshot = allocate(sizeof *snapshot);
     snapshot->host = host;
     snapshot->image = image;
-    snapshot->counts_instructions = archive_get_number(reader);
+    snapshot->counts_instructions = archive_get_below(reader, 2, "the kind of clock");
     snapshot->progress.instructions = archive_get_number(reader);
     snapshot->progress.fold = archive_get_number(reader);
-    snapshot->progress.entries = archive_get_number(reader);
+    snapshot->progress.entries = archive_get_below(reader, COUNT_LIMIT, "the number of entries");
     archive_get_sized(reader, &snapshot->fields);
-    archive_expect(reader,
-                   fields_fit(image->guest->fields, snapshot->fields.bytes, snapshot->fields.size));
     return snapshot;
+}
+
+void image_expect_sound(struct archive_reader *reader, const struct image *image) {
+    const char *problem = archive_is_well(reader) ? image_check(image) : NULL;
+    archive_expect(reader, !problem, "in the image, %s", problem);
+}
+
+void state_expect_sound(struct archive_reader *reader, const struct snapshot *snapshot,
+                        const char *name) {
+    struct error error;
+    if (archive_is_well(reader) && !snapshot_check(snapshot, &error))
+        archive_expect(reader, false, "in %s, %s", name, error.message);
 }

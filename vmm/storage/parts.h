@@ -20,5 +20,11 @@ void image_read(struct archive_reader *reader, struct image *image);
 void state_write(struct archive_writer *writer, const struct snapshot *snapshot);
 struct snapshot *state_read(struct archive_reader *reader, struct host *host, struct image *image);
 
+// Nothing that was read may be used before these have passed, first the image and then its states.
+// They need the trees. `name` is for the message.
+void image_expect_sound(struct archive_reader *reader, const struct image *image);
+void state_expect_sound(struct archive_reader *reader, const struct snapshot *snapshot,
+                        const char *name);
+
 void history_write(struct archive_writer *writer, const struct history *history);
 void history_read(struct archive_reader *reader, struct history **history);

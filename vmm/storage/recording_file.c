@@ -94,10 +94,11 @@ bool recording_save(const struct recording *recording, const char *path, struct 
 }
 
 static void read_images(struct archive_reader *reader, struct host *host, struct images *images) {
-    uint64_t count = archive_get_number(reader);
-    while (images->count < count && archive_expect(reader, count <= MAX_IMAGES)) {
+    uint64_t count = archive_get_below(reader, MAX_IMAGES + 1, "the number of images");
+    while (images->count < count && archive_is_well(reader)) {
         uint64_t kind = archive_get_number(reader);
-        archive_expect(reader, kind == CONTENT_PROGRAM || kind == CONTENT_LINUX);
+        archive_expect(reader, kind == CONTENT_PROGRAM || kind == CONTENT_LINUX,
+                       "an image is of no known kind");
         struct image *image = image_create_empty(
             host->store, kind == CONTENT_PROGRAM ? &program_guest : &linux_guest);
         image_read(reader, image);
@@ -108,12 +109,12 @@ static void read_images(struct archive_reader *reader, struct host *host, struct
 static void read_leg(struct archive_reader *reader, struct leg *leg, struct host *host,
                      const struct images *images) {
     leg->parent = archive_get_number(reader);
-    leg->flags = archive_get_number(reader);
+    leg->flags = archive_get_below(reader, LEG_FLAGS + 1, "a leg's set of flags");
     archive_get(reader, &leg->end, sizeof leg->end);
     archive_get_sized(reader, &leg->entries);
     archive_get_sized(reader, &leg->printed);
-    uint64_t image = archive_get_number(reader);
-    if (!archive_expect(reader, image <= images->count) || !image)
+    uint64_t image = archive_get_below(reader, images->count + 1, "the number of a leg's image");
+    if (!image)
         return;
     leg->state = state_read(reader, host, image_retain(images->items[image - 1]));
     for (size_t i = HISTORY_STDOUT; leg->flags & LEG_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
@@ -125,22 +126,57 @@ static bool is_position(const struct leg_end *end) {
            (end->instructions <= INT64_MAX || end->instructions == UNCOUNTED);
 }
 
-// Whether the newest leg goes on from an earlier one, or is an origin.
-static bool fits_tree(const struct recording *recording) {
-    const struct leg *leg = &recording->legs.items[recording->legs.count - 1];
-    if (leg->parent >= recording->legs.count || leg->flags > LEG_FLAGS || !is_position(&leg->end) ||
-        (leg->state ? leg->state->progress.entries != leg->end.entry_count
-                    : leg->flags & LEG_IS_BEFORE_INPUT))
-        return false;
-    if (!leg->parent)
-        return leg->state && !leg->entries.size;
-    const struct leg_end *start = &recording->legs.items[leg->parent - 1].end;
+static bool has_own_entries(const struct leg *leg, const struct leg_end *start) {
     struct schedule schedule = {0};
     bool fits = schedule_unpack(&schedule, leg->entries.bytes, leg->entries.size) &&
-                start->entry_count + schedule.count == leg->end.entry_count &&
-                start->time_ns <= leg->end.time_ns;
+                start->entry_count + schedule.count == leg->end.entry_count;
     schedule_free(&schedule);
     return fits;
+}
+
+// NULL if the newest leg goes on from an earlier one, or is an origin; otherwise what is wrong.
+static const char *check_newest_leg(const struct recording *recording) {
+    const struct leg *leg = &recording->legs.items[recording->legs.count - 1];
+    if (leg->parent >= recording->legs.count)
+        return "goes on from no earlier leg";
+    if (!is_position(&leg->end))
+        return "ends where no run can";
+    if (leg->state && leg->state->progress.entries != leg->end.entry_count)
+        return "has a state with another number of entries";
+    if (!leg->state && (!leg->parent || leg->flags & LEG_IS_BEFORE_INPUT))
+        return "lacks its state";
+    if (!leg->parent)
+        return leg->entries.size ? "is an origin, and has entries" : NULL;
+    const struct leg_end *start = &recording->legs.items[leg->parent - 1].end;
+    if (start->time_ns > leg->end.time_ns)
+        return "ends before it starts";
+    return has_own_entries(leg, start) ? NULL : "has malformed entries, or not as many as it says";
+}
+
+static void read_legs(struct archive_reader *reader, struct recording *recording, struct host *host,
+                      const struct images *images) {
+    uint64_t count = archive_get_below(reader, MAX_LEGS + 1, "the number of legs");
+    archive_expect(reader, count > 0 || recording->is_script, "it has no legs");
+    while (recording->legs.count < count && archive_is_well(reader)) {
+        struct leg leg = {0};
+        read_leg(reader, &leg, host, images);
+        APPEND(recording->legs, leg);
+        const char *problem = check_newest_leg(recording);
+        archive_expect(reader, !problem, "leg %zu %s", recording->legs.count, problem);
+    }
+}
+
+static void expect_sound(struct archive_reader *reader, const struct recording *recording,
+                         const struct images *images) {
+    for (size_t i = 0; i < images->count; i++)
+        image_expect_sound(reader, images->items[i]);
+    for (size_t i = 0; i < recording->legs.count; i++) {
+        if (!recording->legs.items[i].state)
+            continue;
+        char name[64];
+        snprintf(name, sizeof name, "the state of leg %zu", i + 1);
+        state_expect_sound(reader, recording->legs.items[i].state, name);
+    }
 }
 
 static void read_trees(struct archive_reader *reader, struct recording *recording,
@@ -159,25 +195,18 @@ static void read_trees(struct archive_reader *reader, struct recording *recordin
 
 static void read_content(struct archive_reader *reader, struct recording *recording,
                          struct host *host) {
-    recording->status = archive_get_number(reader);
+    recording->status = archive_get_below(reader, UINT8_MAX + 1, "the exit status");
     recording->seed = archive_get_number(reader);
-    recording->is_script = archive_get_number(reader);
-    archive_expect(reader, recording->status <= UINT8_MAX && recording->is_script <= 1);
+    recording->is_script = archive_get_below(reader, 2, "the kind of subject");
     archive_get_sized(reader, &recording->engine);
     archive_get_sized(reader, &recording->reason);
     archive_get_sized(reader, &recording->command);
     archive_get_sized(reader, &recording->printed);
     struct images images = {0};
     read_images(reader, host, &images);
-    uint64_t count = archive_get_number(reader);
-    archive_expect(reader, count > 0 || recording->is_script);
-    while (recording->legs.count < count && archive_expect(reader, count <= MAX_LEGS)) {
-        struct leg leg = {0};
-        read_leg(reader, &leg, host, &images);
-        APPEND(recording->legs, leg);
-        archive_expect(reader, fits_tree(recording));
-    }
+    read_legs(reader, recording, host, &images);
     read_trees(reader, recording, host, &images);
+    expect_sound(reader, recording, &images);
     for (size_t i = 0; i < images.count; i++)
         image_release(images.items[i]);
     free(images.items);
@@ -190,7 +219,8 @@ bool recording_load(struct recording *recording, struct host *host, const char *
     if (!reader)
         return false;
     uint64_t content = archive_get_number(reader);
-    if (archive_expect(reader, content == CONTENT_RECORDING))
+    if (archive_expect(reader, content == CONTENT_RECORDING,
+                       "its content is not that of a recording"))
         read_content(reader, recording, host);
     if (archive_close(reader, error))
         return true;

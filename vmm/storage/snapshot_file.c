@@ -22,14 +22,28 @@ static bool save(const struct snapshot *snapshot, enum content content, const ch
     return archive_commit(writer, error);
 }
 
+static void expect_entries(struct archive_reader *reader, const struct snapshot *snapshot) {
+    for (const struct history *record = snapshot->histories[HISTORY_JOURNAL]; record;
+         record = record->earlier) {
+        const struct entry *entry = (const struct entry *)record->bytes;
+        archive_expect(reader,
+                       record->size >= sizeof *entry &&
+                           entry_is_well_formed(entry->kind, entry->target, entry + 1,
+                                                record->size - sizeof *entry),
+                       "its journal has a malformed entry");
+    }
+}
+
 static struct snapshot *load(struct host *host, bool is_boot, const char *path,
                              struct error *error) {
     struct archive_reader *reader = archive_open(path, error);
     if (!reader)
         return NULL;
     uint64_t content = archive_get_number(reader);
-    archive_expect(reader, is_boot ? content == CONTENT_BOOT
-                                   : content == CONTENT_PROGRAM || content == CONTENT_LINUX);
+    archive_expect(reader,
+                   is_boot ? content == CONTENT_BOOT
+                           : content == CONTENT_PROGRAM || content == CONTENT_LINUX,
+                   "its content is not that of a snapshot");
     const struct guest_kind *guest = content == CONTENT_PROGRAM ? &program_guest : &linux_guest;
     struct snapshot *snapshot = state_read(reader, host, image_create_empty(host->store, guest));
     store_id roots[2];
@@ -40,7 +54,10 @@ static struct snapshot *load(struct host *host, bool is_boot, const char *path,
         image_read(reader, snapshot->image);
         for (size_t i = 0; i < HISTORIES; i++)
             history_read(reader, &snapshot->histories[i]);
+        image_expect_sound(reader, snapshot->image);
+        expect_entries(reader, snapshot);
     }
+    state_expect_sound(reader, snapshot, "its state");
     if (archive_close(reader, error))
         return snapshot;
     snapshot_destroy(snapshot);

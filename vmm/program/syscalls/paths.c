@@ -30,6 +30,8 @@ static int64_t resolve(struct call *call, int directory, uint64_t path_address, 
 
 // The likeliest reason for a first run to fail.
 static void hint_at_missing_file(struct call *call, uint64_t path_address) {
+    if (call->machine->image->is_foreign)
+        return;
     char path[PATH_MAX];
     const struct buffer *arguments = &call->machine->image->arguments;
     guest_read_string(call->machine, path_address, path, sizeof path);

@@ -1,0 +1,27 @@
+// What the writer and the reader of an archive agree on. docs/formats.md describes it.
+#pragma once
+
+#include "vmm/base/bytes.h"
+
+// The second changes whenever the same state would be saved differently, or would run differently.
+enum { FORMAT_VERSION = 1, MACHINE_VERSION = 1 };
+
+struct envelope_header {
+    char magic[8];
+    uint32_t format_version, machine_version;
+};
+
+#define OUR_HEADER ((struct envelope_header){"DEJAVM\r\n", FORMAT_VERSION, MACHINE_VERSION})
+
+// The checksum is chained over pieces of this size, so that it can be made while writing.
+enum { PIECE_BYTES = 1 << 20 };
+
+// A small file must not cost much time or memory, however well it is compressed. The writer pads a
+// file whose content would be too much for its size.
+enum { MAX_EXPANSION = 256, FREE_CONTENT_BYTES = 64 << 20 };
+#define MAX_CONTENT_BYTES (UINT64_C(64) << 30)
+#define MAX_FILE_BYTES (MAX_CONTENT_BYTES + (UINT64_C(1) << 30))
+
+static inline uint64_t most_content_bytes(uint64_t file_bytes) {
+    return min64(FREE_CONTENT_BYTES + MAX_EXPANSION * file_bytes, MAX_CONTENT_BYTES);
+}
