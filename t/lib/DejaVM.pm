@@ -16,7 +16,7 @@ our @EXPORT = qw(
 our $engine = $ENV{TEST_ENGINE} || 'kvm';
 our $executable = 'build/dejavm';
 
-my $PATIENCE_SECONDS = 150;
+our $patience_seconds = 150;
 my $directory;
 
 # Asks the host and not the product, so that a broken product fails instead of skipping.
@@ -79,7 +79,7 @@ sub capture (@command) {
     }
     local $SIG{PIPE} = 'IGNORE';
     local $SIG{ALRM} = sub { kill 'KILL', $child };
-    alarm $PATIENCE_SECONDS;
+    alarm $patience_seconds;
     syswrite $pipe, $options{stdin} // '';
     close $pipe;
     alarm 0;

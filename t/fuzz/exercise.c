@@ -1,0 +1,138 @@
+#include "t/fuzz/exercise.h"
+
+#include "vmm/run.h"
+#include "vmm/storage/envelope.h"
+#include "vmm/storage/recording_file.h"
+#include "vmm/storage/snapshot_file.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { INSTRUCTIONS = 3000, EXITS = 100, MOST_STATES = 4, MOST_MEMORY_BYTES = 256 << 20 };
+
+static void require(bool holds, const char *what) {
+    if (holds)
+        return;
+    fprintf(stderr, "found: %s\n", what);
+    abort();
+}
+
+struct host *fuzz_host(void) {
+    static struct host host;
+    if (!host.store)
+        host_start(&host);
+    return &host;
+}
+
+// Code cannot tell a counter that is about to pass its limit, and no real run gets there.
+static void require_sound(struct machine *machine) {
+    struct snapshot *end = snapshot_take(machine);
+    struct error error;
+    require(snapshot_check(end, &error) || strstr(error.message, "fffffffffffffff"), error.message);
+    snapshot_destroy(end);
+}
+
+// One instruction or system call may rightly go through all of a guest's memory.
+static bool is_quick(const struct machine *machine) {
+    if (machine_is_linux(machine))
+        return true;
+    const struct regions *regions = &machine->state.program.regions;
+    uint64_t mapped = 0;
+    for (size_t i = 0; i < regions->count; i++)
+        mapped += regions->items[i].end - regions->items[i].start;
+    return max64(mapped, machine->state.program.memory_limit) <= MOST_MEMORY_BYTES;
+}
+
+static void run_briefly(struct machine *machine) {
+    if (machine->progress.instructions == UNCOUNTED)
+        machine->progress.instructions = 0;
+    struct run run = {.deadline_ns = NO_LIMIT,
+                      .exit_limit = machine->state.clock.exits + EXITS,
+                      .instruction_limit = machine->progress.instructions + INSTRUCTIONS};
+    char text[512];
+    if (machine_run(machine, &run) == STOP_DEADLOCK)
+        machine->image->guest->describe_deadlock(machine, text, sizeof text);
+    run_finish(&run);
+}
+
+static struct hash run_on(const char *engine, const struct snapshot *state,
+                          const struct buffer *entries) {
+    struct machine_options options = {0};
+    struct error error;
+    snprintf(options.engine, sizeof options.engine, "%s", engine);
+    struct machine *machine = snapshot_branch(state, &options, &error);
+    require(machine, error.message);
+    machine->engine->translates_all = true;
+    require(schedule_unpack(&machine->schedule, entries->bytes, entries->size),
+            "entries that were accepted cannot be followed");
+    machine->schedule.first = machine->progress.entries;
+    if (is_quick(machine))
+        run_briefly(machine);
+    require_sound(machine);
+    struct hash hash = machine_hashes(machine).state;
+    machine_destroy(machine);
+    return hash;
+}
+
+void exercise_state(const struct snapshot *state, const struct buffer *entries) {
+    struct hash interpreted = run_on("interp", state, entries);
+    require(hash_equal(run_on("soft", state, entries), interpreted) || state->image->leaks,
+            "the engines end in different states");
+}
+
+// Those of the first line of legs that goes on from this one.
+static void gather_entries(const struct recording *recording, size_t leg, struct buffer *entries) {
+    for (size_t i = leg + 1; i < recording->legs.count; i++)
+        if (recording->legs.items[i].parent == leg + 1) {
+            leg = i;
+            buffer_append(entries, recording->legs.items[i].entries.bytes,
+                          recording->legs.items[i].entries.size);
+        }
+}
+
+static void exercise_recording(const char *path) {
+    struct recording recording;
+    struct error error = {0};
+    if (!recording_load(&recording, fuzz_host(), path, &error)) {
+        require(strstr(error.message, path), "a refusal does not name the file");
+        return;
+    }
+    for (size_t i = 0, states = 0; i < recording.legs.count && states < MOST_STATES; i++) {
+        if (!recording.legs.items[i].state)
+            continue;
+        struct buffer entries = {0};
+        gather_entries(&recording, i, &entries);
+        exercise_state(recording.legs.items[i].state, &entries);
+        buffer_free(&entries);
+        states++;
+    }
+    recording_free(&recording);
+}
+
+static void exercise_snapshot(const char *path) {
+    struct error error = {0};
+    struct snapshot *snapshot = snapshot_load(fuzz_host(), path, &error);
+    require(snapshot || strstr(error.message, path), "a refusal does not name the file");
+    if (!snapshot)
+        return;
+    exercise_state(snapshot, &(struct buffer){0});
+    snapshot_destroy(snapshot);
+}
+
+void exercise_file(const void *bytes, size_t size, bool adds_checksum) {
+    struct hash checksum = {0};
+    for (size_t at = 0; at < size; at += PIECE_BYTES)
+        checksum =
+            hash_extend(checksum, (const uint8_t *)bytes + at, min64(size - at, PIECE_BYTES));
+    int file = memfd_create("input", 0);
+    require(write(file, bytes, size) == (ssize_t)size &&
+                (!adds_checksum || write(file, &checksum, sizeof checksum) == sizeof checksum),
+            "cannot write the input");
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    exercise_recording(path);
+    exercise_snapshot(path);
+    close(file);
+    require(store_stats(fuzz_host()->store).bytes == 0, "pages are left in the store");
+}
