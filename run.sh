@@ -75,6 +75,7 @@ test)
     [ -f "experiments/$name/main.lua" ] || refuse "there is no command or experiment '$name'"
     case $name in
     cpu-speed) build "$EXPERIMENT_PACKAGES $PEER_PACKAGES $WORKLOAD_PACKAGES" experiments ;;
+    record-replay) build "$EXPERIMENT_PACKAGES python3 gdb" experiments ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
     *) build "$EXPERIMENT_PACKAGES" experiments ;;
     esac

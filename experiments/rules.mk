@@ -2,7 +2,7 @@
 
 .PHONY: experiments
 experiments: all build/experiments/snapshot-cost/guest build/experiments/snapshot-cost/baselines \
-	build/experiments/cpu-speed/guest
+	build/experiments/cpu-speed/guest build/experiments/record-replay/guest
 
 build/experiments/%/guest: experiments/%/guest.c guest/dejavm.h
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 -- How long until a command runs inside Linux?
 local experiment = require "dejavm.experiment"
 local qemu = require "experiments.qemu"
-local timer = require "timer"
+local timer = require "experiments.timer"
 
 ---@param lab dejavm.Lab
 return function(lab)

@@ -1,6 +1,6 @@
 -- What does `dejavm check` cost on the soft engine, in hashing and in locating a leak?
 local experiment = require "dejavm.experiment"
-local timer = require "timer"
+local timer = require "experiments.timer"
 local workloads = require "workloads"
 
 local RUNS, DIVERGENT = 2, 1
@@ -30,7 +30,7 @@ end
 ---@return (string|number)[]
 local function leak_command(verb, work)
   return timer.dejavm { verb, "--engine", "soft", "--clock", "instructions", "--leak", "rdrand", "--",
-    timer.WORK .. "/guest", "leak", work }
+    "build/experiments/cpu-speed/guest", "leak", work }
 end
 
 ---@param instructions number before the leak

@@ -2,7 +2,7 @@
 local estimate_interp = require "interp"
 local experiment = require "dejavm.experiment"
 local qemu = require "experiments.qemu"
-local timer = require "timer"
+local timer = require "experiments.timer"
 local workloads = require "workloads"
 
 local SYSTEMS = { "native", "soft", "qemu", "qemu-icount", "interp" }
@@ -25,7 +25,7 @@ local function record(trial, system, seconds, digest)
 end
 
 ---@param workload cpu_speed.Workload
----@return cpu_speed.Timing
+---@return experiments.Timing
 local function run_natively(workload)
   return timer.run { "env", "-i", "PATH=/usr/bin:/bin", "busybox", "sh", "-c", workload.script }
 end

@@ -1,8 +1,8 @@
 -- How much slower is a whole static program on the kvm engine than natively?
 local experiment = require "dejavm.experiment"
-local timer = require "timer"
+local timer = require "experiments.timer"
 
-local GUEST, INPUT = timer.WORK .. "/guest", timer.WORK .. "/input"
+local GUEST, INPUT = "build/experiments/cpu-speed/guest", "build/experiments/cpu-speed/input"
 
 ---Four letters at random give gzip long chains of matches to search.
 ---@param scale integer

@@ -1,6 +1,5 @@
 -- The programs that run inside Linux: Debian's own, each as one line for BusyBox's shell.
 local experiment = require "dejavm.experiment"
-local timer = require "timer"
 
 local workloads = {}
 
@@ -18,7 +17,7 @@ local SHARED, GDB, GDB_BYTES = "../shared/workloads", "/usr/bin/gdb", 6000000
 ---@param bytes integer
 ---@return string path of a copy of the start of gdb
 local function excerpt(name, bytes)
-  local path = timer.WORK .. "/" .. name
+  local path = "build/experiments/cpu-speed/" .. name
   local source <close> = assert(io.open(GDB, "rb"))
   local copy <close> = assert(io.open(path, "wb"))
   assert(copy:write(source:read(bytes)))

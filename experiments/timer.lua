@@ -4,9 +4,8 @@ local json = require "dkjson"
 
 local timer = {}
 
-timer.WORK = "build/experiments/cpu-speed"
-
-local TIMINGS, OUTPUT, REPORT = timer.WORK .. "/timings.json", timer.WORK .. "/output", timer.WORK .. "/report.json"
+local WORK = "build/experiments/"
+local TIMINGS, OUTPUT, REPORT = WORK .. "timings.json", WORK .. "output", WORK .. "report.json"
 
 ---@param path string
 ---@return table
@@ -15,14 +14,14 @@ local function read_json(path)
   return (json.decode(file:read "a"))
 end
 
----@class cpu_speed.Timing
+---@class experiments.Timing
 ---@field seconds number
 ---@field cpu_s number user and system time, with the children's
 ---@field digest string the MD5 of the output
 
 ---@param words (string|number)[]
 ---@param status? integer that it must end with; 0 by default
----@return cpu_speed.Timing
+---@return experiments.Timing
 function timer.run(words, status)
   experiment.command {
     "hyperfine", "--shell=none", "--style=none", "--runs=1",
@@ -49,7 +48,7 @@ end
 ---@param words (string|number)[] from timer.dejavm
 ---@param status? integer
 ---@return table report
----@return cpu_speed.Timing
+---@return experiments.Timing
 function timer.report(words, status)
   local timing = timer.run(table.move(words, 3, #words, 5, { words[1], words[2], "--report", REPORT }), status)
   return read_json(REPORT), timing
