@@ -81,6 +81,9 @@ subtest 'a changed keyframe' => sub {
         [qw(rejected accepted rejected)], 'and in a batch with the honest one';
     rejects(with_legs($honest, 'legs[2].state = legs[3].state'), 'the keyframe at', 'from another place');
     rejects(with_legs($honest, 'legs[2].instructions = 1 << 60'), 'within the trace', 'beyond the end');
+    my $plain = traced({ stdin => "x\n" }, qw(-- busybox awk), 'BEGIN { print 6 * 7111; fflush() } { print }');
+    rejects(with_bytes($plain, pack('Q/a', "42666\n"), pack 'Q/a', "42667\n"), 'output kept', 'the output that one keeps');
+    rejects(with_legs($plain, 'legs[2].state, legs[2].is_before_input, legs[2].hash = nil, nil, last.hash'), 'departs', 'a checkpoint');
     accepts(with_legs($honest, 'for i = 2, #legs do legs[i].state, legs[i].is_before_input = nil end'), 'no keyframes at all');
 };
 

@@ -2,6 +2,7 @@
 --
 -- The steps of the open cases start in order, and a task that none of them needs is killed. A run from a false
 -- keyframe may never come to an end, but the one before it does, and closes its case.
+local Executor = require "dejavm.audit.executor"
 local segments = require "dejavm.audit.segments"
 local workers = require "dejavm.workers"
 
@@ -48,7 +49,7 @@ end
 ---@return integer executed segments
 return function(cases, engine, jobs)
   local tasks, queue = assign_tasks(cases)
-  local executor, taken, executed = segments.executor(engine), 0, 0
+  local executor, taken, executed = Executor.new(engine), 0, 0
   local pool <close> = workers.pool(jobs, function(number) return executor:execute(tasks[number].segment) end)
   for _, case in ipairs(cases) do
     case:advance()

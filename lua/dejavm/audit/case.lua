@@ -31,6 +31,24 @@ function Case:close(verdict, reason, run)
   self.verdict, self.reason = verdict, reason and prefix .. recording.printable(reason)
 end
 
+---The keyframe before the input keeps the output so far, for `replay --input` to show.
+---@param run dejavm.audit.Run
+---@param trusted dejavm.audit.Outputs
+---@return string? reason
+local function refuse_kept_output(run, trusted)
+  for _, leg in ipairs(run.legs) do
+    if leg.is_before_input then
+      local handle = leg.state:branch { engine = "interp" }
+      local _, stdout_bytes, stderr_bytes = handle:streams()
+      local stdout, stderr = table.concat(handle:history "stdout"), table.concat(handle:history "stderr")
+      handle:close()
+      if stdout ~= trusted.stdout:sub(1, stdout_bytes) or stderr ~= trusted.stderr:sub(1, stderr_bytes) then
+        return ("the output kept with the keyframe at %s is not the trace's"):format(recording.show_position(leg))
+      end
+    end
+  end
+end
+
 ---@param run dejavm.audit.Run
 ---@param trusted table
 ---@return string? reason
@@ -42,6 +60,7 @@ local function refuse_claims(run, trusted)
   local path = claims.difference(claimed.inputs, trusted.inputs, "inputs")
     or claims.difference(claimed.length, trusted.length, "length")
   return path and ("the recording's %s is not the trace's"):format(path) or segments.refuse_keyframes(run)
+    or refuse_kept_output(run, trusted.outputs)
 end
 
 ---Does all that needs no execution.

@@ -2,7 +2,6 @@
 -- executed by itself, and what comes of it is a function of its key.
 local core = require "dejavm.core"
 local recording = require "dejavm.recording"
-local stops = require "dejavm.stops"
 
 local segments = {}
 
@@ -46,6 +45,14 @@ local function may_pass_entry(run, leg)
   return entry ~= nil and entry.time_ns == leg.time_ns and not entry.instructions and leg.instructions ~= nil
 end
 
+---Where a script has moved to the kvm engine, the last legs with a count may be no place to stop.
+---@param segment dejavm.audit.Segment
+---@param leg dejavm.Leg
+---@return boolean
+function segments.can_stop_at(segment, leg)
+  return is_within(leg, segment.run.legs[segment.last]) and not may_pass_entry(segment.run, leg)
+end
+
 ---What is wrong with the keyframes that can be seen without running. The run's length must be the trace's.
 ---@param run dejavm.audit.Run
 ---@return string? reason
@@ -70,7 +77,7 @@ end
 ---@param segment dejavm.audit.Segment
 ---@param first integer
 ---@return string packed
-local function entries_of(segment, first)
+function segments.entries(segment, first)
   local legs, pieces = segment.run.legs, {}
   for index = first + 1, segment.last do
     pieces[#pieces + 1] = legs[index].entries
@@ -96,111 +103,20 @@ end
 ---@return string
 function segments.key(segment)
   local run = segment.run
-  local start, finish = run.legs[segment.first].state, run.legs[segment.last]
-  ---@cast start -nil
-  local from, to = input_taken(start), finish.state and input_taken(finish.state) or #run.stdin
+  local start, finish = assert(run.legs[segment.first].state), run.legs[segment.last].state
+  local from, to = input_taken(start), finish and input_taken(finish) or #run.stdin
   local entry_count, instructions = start:progress()
-  return ("%s %s %s | %s %s %s %s %s | %s | %s %s %s %s"):format(start:digest(), entry_count, instructions,
-    from, to, core.digest(run.stdin:sub(from + 1, to)), #run.stdin > to, run.is_by_lines,
-    core.digest(entries_of(segment, segment.first)),
-    finish.time_ns, finish.instructions, finish.entry_count, segment.expects_deadlock or false)
-end
-
----@class dejavm.audit.Outputs
----@field stdout string
----@field stderr string
----@field ending "exit"|"crash"|"deadlock"|"unfinished"
----@field status? integer
-
----Only a try to go on shows a deadlock, so that is made only where one is expected.
----@param handle dejavm.core.Machine
----@param earlier { stdout: integer, stderr: integer } how many records of each stream to leave out
----@param expects_deadlock? boolean
----@return dejavm.audit.Outputs
-function segments.outputs(handle, earlier, expects_deadlock)
-  local outputs, _, exits, instructions = {}, handle:clock()
-  for stream, count in pairs(earlier) do
-    outputs[stream] = table.concat(handle:history(stream), "", count + 1)
-  end
-  local stop = handle:run { deadline_ns = 0 }
-  if expects_deadlock and not stop.status then
-    stop = handle:run { exit_limit = exits + 1, instruction_limit = instructions and instructions + 1 }
-    stop = stop.reason == "deadlock" and stop or {}
-  end
-  outputs.status = stop.reason and stops.status(stop)
-  outputs.ending = outputs.status and stop.reason or "unfinished"
-  return outputs
-end
-
----@class dejavm.audit.Outcome: dejavm.Position
----@field exits integer
----@field entry_count integer
----@field misfit? dejavm.Position of an entry
----@field digest string
----@field hash string
----@field outputs dejavm.audit.Outputs
-
----@class dejavm.audit.Executor
----@field engine string
----@field passed table<dejavm.Leg, { state: dejavm.core.Snapshot, earlier: table }> forks, for a script's other runs
-local Executor = {}
-Executor.__index = Executor
-
----@param engine string
----@return dejavm.audit.Executor
-function segments.executor(engine)
-  return setmetatable({ engine = engine, passed = {} }, Executor)
-end
-
----Forks are not in the key, so a false one must not change the outcome.
----@param segment dejavm.audit.Segment
----@param leg dejavm.Leg
----@return boolean
-local function is_usable_fork(segment, leg)
-  local run = segment.run
-  return run.forks[leg] and is_within(leg, run.legs[segment.last]) and not may_pass_entry(run, leg)
-end
-
----A machine at the segment's start, or at the last fork in it that has been passed before.
----@param segment dejavm.audit.Segment
----@return dejavm.core.Machine
----@return integer index of the leg at whose end it is
----@return table earlier as for segments.outputs
-function Executor:start(segment)
-  local run = segment.run
-  for index = segment.last - 1, segment.first + 1, -1 do
-    local passed = is_usable_fork(segment, run.legs[index]) and self.passed[run.legs[index]]
-    if passed then
-      return passed.state:branch { engine = self.engine }, index, passed.earlier
-    end
-  end
-  local handle = run.legs[segment.first].state:branch { engine = self.engine }
-  return handle, segment.first, { stdout = #handle:history "stdout", stderr = #handle:history "stderr" }
-end
-
----@param segment dejavm.audit.Segment
----@return dejavm.audit.Outcome
-function Executor:execute(segment)
-  local run, handle, first, earlier = segment.run, self:start(segment)
-  handle:follow(entries_of(segment, first))
-  for index = first + 1, segment.last - 1 do
-    local leg = run.legs[index]
-    if is_usable_fork(segment, leg) then
-      recording.reach(handle, leg)
-      self.passed[leg] = not recording.mismatch(handle, leg) and { state = handle:snapshot(), earlier = earlier } or nil
-    end
-  end
-  recording.reach(handle, run.legs[segment.last])
-  local state, entry_count, misfit_ns, misfit_instructions = handle:snapshot(), handle:entries()
-  local time_ns, exits, instructions = handle:clock()
-  local outcome = {
-    time_ns = time_ns, exits = exits, instructions = instructions, entry_count = entry_count,
-    misfit = misfit_ns and { time_ns = misfit_ns, instructions = misfit_instructions },
-    digest = state:digest(), hash = state:hash(), outputs = segments.outputs(handle, earlier, segment.expects_deadlock),
+  local parts = {
+    ("%s %s %s"):format(start:digest(), entry_count, instructions),
+    ("%s %s %s %s %s"):format(from, to, core.digest(run.stdin:sub(from + 1, to)), #run.stdin > to, run.is_by_lines),
+    core.digest(segments.entries(segment, segment.first)), tostring(segment.expects_deadlock or false),
   }
-  state:close()
-  handle:close()
-  return outcome
+  for index = segment.first, segment.last do
+    local leg = run.legs[index]
+    table.insert(parts,
+      ("%s %s %s %s %s %s"):format(leg.time_ns, leg.instructions, leg.exits, leg.entry_count, leg.rip, leg.hash))
+  end
+  return table.concat(parts, "\n")
 end
 
 ---@param segment dejavm.audit.Segment
@@ -208,18 +124,14 @@ end
 ---@return string? reason why it is not where the recording says that the segment ends
 function segments.refuse_end(segment, outcome)
   local leg = segment.run.legs[segment.last]
-  local where, counted = recording.show_position(leg), leg.state and select(2, leg.state:progress())
-  if outcome.misfit or outcome.entry_count ~= leg.entry_count then
-    return ("the journal does not fit the run at %s"):format(recording.show_position(outcome.misfit or leg))
-  elseif recording.compare_positions(outcome, leg) ~= 0 or outcome.exits ~= leg.exits
-    or leg.instructions and not outcome.instructions then
-    return ("re-execution misses %s, exit %d: it stops at %s, exit %d"):format(where, leg.exits,
-      recording.show_position(outcome), outcome.exits)
-  elseif leg.state and (outcome.digest ~= leg.state:digest() or counted and counted ~= outcome.instructions) then
-    return ("the keyframe at %s is not the state that re-execution reaches"):format(where)
-  elseif outcome.hash ~= leg.hash then
-    return ("the checkpoint at %s is not the state that re-execution reaches"):format(where)
+  if leg.state and outcome.digest then
+    local _, instructions = leg.state:progress()
+    if outcome.digest ~= leg.state:digest() or instructions and instructions ~= outcome.instructions then
+      return ("the keyframe at %s is not the state that re-execution reaches"):format(recording.show_position(leg))
+    end
   end
+  return outcome.mismatch and "re-execution departs from the recording: " .. outcome.mismatch
+    or leg.instructions and not outcome.instructions and "the run has a count at its end, and none at its start" or nil
 end
 
 return segments

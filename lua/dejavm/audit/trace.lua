@@ -1,6 +1,7 @@
 -- Traces: all that a verifier trusts. docs/audit.md describes the format.
 local claims = require "dejavm.audit.claims"
 local core = require "dejavm.core"
+local Executor = require "dejavm.audit.executor"
 local json = require "dkjson"
 local recording = require "dejavm.recording"
 local segments = require "dejavm.audit.segments"
@@ -60,11 +61,11 @@ end
 ---@param path string
 ---@param machine? dejavm.core.Machine the one that ran last, with its output
 function trace.write(rec, path, machine)
-  local runs, executor, expects_deadlock = {}, segments.executor "soft", rec.reason == "deadlock"
+  local runs, executor, expects_deadlock = {}, Executor.new "soft", rec.reason == "deadlock"
   local is_at_end = machine and not rec.is_script and not machine:abandoned_at()
     and not recording.mismatch(machine, rec.legs[#rec.legs])
   for i, run in ipairs(claims.runs(rec)) do
-    local outputs = machine and is_at_end and segments.outputs(machine, { stdout = 0, stderr = 0 }, expects_deadlock)
+    local outputs = machine and is_at_end and Executor.outputs(machine, { stdout = 0, stderr = 0 }, expects_deadlock)
       or find_outputs(run, executor, expects_deadlock)
     runs[i] = claims.of_run(run)
     runs[i].outputs = {
