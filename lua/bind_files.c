@@ -1,6 +1,7 @@
 // What Lua's own library lacks for reading and making directories of the host. A failure gives nil,
 // a message and errno, as in `io`.
 #include "lua/bindings.h"
+#include "vmm/storage/replacement.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -78,6 +79,19 @@ static int make_private_directory(lua_State *lua) {
     return 1;
 }
 
+static int replace_file(lua_State *lua) {
+    size_t size;
+    const char *path = luaL_checkstring(lua, 1), *bytes = luaL_checklstring(lua, 2, &size);
+    struct replacement file;
+    struct error error;
+    if (!replacement_start(&file, path, &error))
+        raise_error(lua, "%s", error.message);
+    replacement_write(&file, bytes, size);
+    if (!replacement_finish(&file, &error))
+        raise_error(lua, "%s", error.message);
+    return 0;
+}
+
 void bind_files(lua_State *lua) {
     static const luaL_Reg functions[] = {
         {"file_status", file_status},
@@ -85,6 +99,7 @@ void bind_files(lua_State *lua) {
         {"real_path", real_path},
         {"make_directory", make_directory},
         {"make_private_directory", make_private_directory},
+        {"replace_file", replace_file},
         {0},
     };
     luaL_setfuncs(lua, functions, 0);

@@ -117,7 +117,7 @@ subtest 'trouble' => sub {
     fails_with(audit($case, $case->{path}), 2, 'one --trace for each', 'too few traces');
     fails_with(audit({ %$case, path => scratch('absent') }), 2, 'no recording', 'a mistyped name');
     fails_with(audit($case, qw(--engine kvm)), 2, 'cannot run on the kvm', 'kvm');
-    fails_with(record('--trace', '/dev/full', @SORT), 125, 'cannot write the trace.*No space', 'a full disk');
+    fails_with(record('--trace', scratch('absent') . '/trace', @SORT), 125, 'cannot write the trace', 'nowhere to write');
     my $long = with_legs(traced(qw(--timeout 0.2 -- build/t/endings endless)), 'last.instructions = 1 << 50');
     $long = with_trace($long, sub ($run, $) { $run->{length}{instructions} = 1 << 50 });
     fails_with(audit($long, qw(--timeout 0.3)), 2, 'timed out', 'a time-out');

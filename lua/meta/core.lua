@@ -467,6 +467,11 @@ function core.make_directory(path) end
 ---@return string? message
 function core.make_private_directory(prefix) end
 
+---An earlier file stays whole until the new one is.
+---@param path string
+---@param bytes string
+function core.replace_file(path, bytes) end
+
 -- bind_archive.c
 
 ---@class dejavm.core.Archive: userdata

@@ -10,6 +10,8 @@ local validate = require "dejavm.validate"
 return function(request)
   if not request.program then
     validate.fail "digest needs a program, as in: dejavm digest -- PROGRAM [args]"
+  elseif request.report or request.timeout then
+    validate.fail "digest runs nothing, so it takes neither --report nor --timeout"
   end
   subject.configure(request)
   local made = recipe.make { program = request.program, args = request.args, engine = "interp" }

@@ -36,27 +36,6 @@ local function find_outputs(run, executor, expects_deadlock)
   return outputs
 end
 
----An earlier file stays whole until the new one is. A device or a pipe is written in place.
----@param path string
----@param text string
-local function replace_file(path, text)
-  local target = core.real_path(path)
-  local is_replaced = not core.file_status(path) or target and (core.file_status(target) or {}).kind == "file"
-  local written = is_replaced and (target or path) .. ".part" or path
-  local file, problem = io.open(written, "wb")
-  if file then
-    problem = select(2, file:write(text))
-    problem = select(2, file:close()) or problem
-  end
-  if is_replaced then
-    problem = problem or select(2, os.rename(written, target or path))
-    os.remove(written)
-  end
-  if problem then
-    validate.fail("cannot write the trace to %s: %s", path, problem:match "[^:]*$":match "%S.*")
-  end
-end
-
 ---@param rec dejavm.Recording
 ---@param path string
 ---@param machine? dejavm.core.Machine the one that ran last, with its output
@@ -75,7 +54,7 @@ function trace.write(rec, path, machine)
     runs[i].length.instructions = runs[i].length.instructions or json.null
   end
   local content = { format = FORMAT, version = VERSION, runs = runs, labels = claims.labels(rec) }
-  replace_file(path, json.encode(content, { indent = true, keyorder = ORDER }) .. "\n")
+  core.replace_file(path, json.encode(content, { indent = true, keyorder = ORDER }) .. "\n")
 end
 
 ---@type dejavm.Checker
