@@ -42,10 +42,10 @@ void terminal_release(void) {
     if (terminal.descriptor == STDOUT_FILENO && is_in_foreground(STDOUT_FILENO))
         tcflush(STDOUT_FILENO, TCIFLUSH);
     set_modes(&terminal.found);
-    terminal.is_taken = false;
     for (size_t i = 0; i < COUNT_OF(leaving_signals); i++)
         sigaction(leaving_signals[i], &terminal.actions[leaving_signals[i]], NULL);
     sigaction(SIGCONT, &terminal.actions[SIGCONT], NULL);
+    terminal.is_taken = false;
 }
 
 // The signal then does what it would have done.
@@ -74,6 +74,20 @@ static void catch_signal(int signal, void (*handler)(int)) {
         sigaction(signal, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
 }
 
+// A handler that ran halfway through would not know what to put back.
+static void take_with_signals(void) {
+    sigset_t all, blocked;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &blocked);
+    for (size_t i = 0; i < COUNT_OF(leaving_signals); i++)
+        catch_signal(leaving_signals[i], leave);
+    catch_signal(SIGCONT, come_back);
+    terminal.is_taken = true;
+    atexit(terminal_release);
+    set_modes(&terminal.wanted);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+}
+
 static int take(lua_State *lua) {
     static const char *const sides[] = {[STDIN_FILENO] = "both", [STDOUT_FILENO] = "output", NULL};
     terminal_release();
@@ -87,12 +101,7 @@ static int take(lua_State *lua) {
     terminal.wanted.c_lflag &= ~ECHO;
     if (!isatty(STDOUT_FILENO)) // what shows the guest's output may share the terminal
         terminal.wanted.c_oflag = terminal.found.c_oflag;
-    for (size_t i = 0; i < COUNT_OF(leaving_signals); i++)
-        catch_signal(leaving_signals[i], leave);
-    catch_signal(SIGCONT, come_back);
-    terminal.is_taken = true;
-    atexit(terminal_release);
-    set_modes(&terminal.wanted);
+    take_with_signals();
     lua_pushboolean(lua, true);
     return 1;
 }

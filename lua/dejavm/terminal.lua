@@ -76,7 +76,7 @@ end
 local function window_change(session)
   local columns, rows = core.window()
   local window = columns and string.pack("<I2I2", columns, rows)
-  if window and window ~= session.window and session.handle:has_room(#window) then
+  if columns and window ~= session.window and session.handle:has_room(#window) then
     return function()
       session.window = window
       session.vm:resize(columns, rows)
