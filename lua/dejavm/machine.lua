@@ -48,7 +48,7 @@ local wrap_snapshot, snapshot_handle = class("snapshot", Snapshot)
 
 ---@return boolean
 local function is_announced()
-  return settings.observer and settings.observer.call ~= nil
+  return settings.observer ~= nil and settings.observer.call ~= nil
 end
 
 ---@param name string

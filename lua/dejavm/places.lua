@@ -40,7 +40,7 @@ function places.kernel_symbols(handle)
     return settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
   end
   local known = adopted[image] or ""
-  adopted[image] = type(known) == "string" and known or linux.symbols_of(known)
+  adopted[image] = type(known) == "string" and known or linux.symbols_of(known --[[@as dejavm.core.Snapshot]])
   return adopted[image] --[[@as string]]
 end
 

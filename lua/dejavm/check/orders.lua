@@ -138,7 +138,7 @@ local orders = {}
 ---@param handle dejavm.core.Machine
 ---@return dejavm.Follower
 function orders.in_process(handle)
-  local own, answer = setmetatable({ handle = handle, states = {} }, Orders), nil
+  local own, answer = setmetatable({ handle = handle, states = {} }, Orders), {}
   local function ask(_, name, ...) return own[name](own, ...) end
   return {
     ask = ask, send = function(self, order) answer = table.pack(ask(self, table.unpack(order))) end,

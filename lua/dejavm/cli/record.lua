@@ -93,7 +93,7 @@ return function(request)
   end)
   if not done and not is_finished then
     local is_saved, problem = pcall(save, OWN_ERROR, "error", tostring(result))
-    result = is_saved and result or ("%s\ndejavm: %s"):format(result, problem)
+    error(is_saved and result or ("%s\ndejavm: %s"):format(result, problem), 0)
   end
   return done and result or error(result, 0)
 end

@@ -55,11 +55,12 @@ end
 ---@param attachment dejavm.core.Attachment
 ---@return dejavm.Played
 return function(rec, attachment)
-  local children, saved, handle, entries = last_children(rec), {}, nil, ""
+  local children, saved, entries = last_children(rec), {}, ""
+  local handle ---@type dejavm.core.Machine
   for index, leg in ipairs(rec.legs) do
     io.write(leg.printed)
     if leg.parent ~= index - 1 then
-      handle = machine_in(handle, saved[leg.parent] or leg.state, attachment)
+      handle = machine_in(handle, assert(saved[leg.parent] or leg.state), attachment)
     end
     entries = entries .. leg.entries
     -- The kvm engine cannot stop at an instruction, so it goes on to the program's end.

@@ -112,7 +112,7 @@ function Recorder:salvage()
   ---@cast handle -nil
   if is_open and not time_ns then
     self:checkpoint(handle)
-  elseif is_open and checkpoints.last_state(handle) then
+  elseif is_open and time_ns and checkpoints.last_state(handle) then
     self:keep_state_before_input(handle)
     self.last = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
   end
