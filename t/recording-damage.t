@@ -96,6 +96,23 @@ subtest 'limits' => sub {
     is tool('replay', $padded)->{status}, 0, 'an honest recording is read, however well it compresses';
 };
 
+subtest 'recordings that begin alike, in one process' => sub {
+    my @paths = map { record("seed $_", '--seed', $_ % 2, '--keyframes', 100 * $_, qw(-- build/t/fuzz/program)) } 1 .. 3;
+    my ($cut) = forge($paths[0], substr content_of($paths[0]), 0, -100);
+    my $list = script(<<~'LUA');
+        for _, path in ipairs(arg) do
+          local is_open, rec = pcall(require("dejavm.recording").open, path)
+          for _, leg in ipairs(is_open and rec.legs or {}) do
+            print(leg.state and leg.state:hash())
+          end
+        end
+        LUA
+    my @order = (@paths[0, 0, 2, 1], $cut, @paths[1, 0, 2], $recordings{kernel}, $paths[2]);
+    my $together = tool('run', $list, @order)->{out};
+    like $together, qr/(^[0-9a-f]{32}\n){20}/m, 'have many states';
+    is $together, join('', map { tool('run', $list, $_)->{out} } @order), 'which are those that each has alone';
+};
+
 subtest 'what a recording names is left alone' => sub {
     plan skip_all => 'strace cannot trace here' if capture(qw(strace -o /dev/null true))->{status};
     my $untouched = sub ($name, @arguments) {

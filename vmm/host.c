@@ -1,6 +1,7 @@
 #include "vmm/host.h"
 
 #include "vmm/interp/interp.h"
+#include "vmm/storage/tree_file.h"
 #include "vmm/translate/soft.h"
 
 void host_start(struct host *host) {
@@ -12,6 +13,8 @@ void host_finish(struct host *host) {
         kvm_device_close(host->kvm);
     if (host->translations)
         translations_destroy(host->translations);
+    if (host->tree_memo)
+        tree_memo_destroy(host->tree_memo);
     store_destroy(host->store);
 }
 

@@ -13,6 +13,7 @@ struct host {
     struct store *store;
     struct kvm_device *kvm;            // opened when first needed
     struct translations *translations; // likewise
+    struct tree_memo *tree_memo;       // likewise
     volatile sig_atomic_t ticks, out_of_time;
     // If set, is told of each translation, in the middle of a run. It may look but not change.
     void (*on_translation)(void *context, struct machine *machine, uint64_t address,

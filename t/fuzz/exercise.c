@@ -4,6 +4,7 @@
 #include "vmm/storage/envelope.h"
 #include "vmm/storage/recording_file.h"
 #include "vmm/storage/snapshot_file.h"
+#include "vmm/storage/tree_file.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -91,13 +92,30 @@ static void gather_entries(const struct recording *recording, size_t leg, struct
         }
 }
 
+// The second load finds the memo that the first has left.
+static bool load_twice(struct recording *recording, const char *path) {
+    struct host *host = fuzz_host();
+    struct recording again;
+    struct error error = {0};
+    bool is_loaded = recording_load(recording, host, path, &error);
+    require(is_loaded || strstr(error.message, path), "a refusal does not name the file");
+    require(recording_load(&again, host, path, &error) == is_loaded,
+            "the memo changes the verdict");
+    for (size_t i = 0; i < again.legs.count; i++)
+        require(!again.legs.items[i].state ||
+                    again.legs.items[i].state->root == recording->legs.items[i].state->root,
+                "the memo changes a tree");
+    recording_free(&again);
+    if (host->tree_memo)
+        tree_memo_destroy(host->tree_memo);
+    host->tree_memo = NULL;
+    return is_loaded;
+}
+
 static void exercise_recording(const char *path) {
     struct recording recording;
-    struct error error = {0};
-    if (!recording_load(&recording, fuzz_host(), path, &error)) {
-        require(strstr(error.message, path), "a refusal does not name the file");
+    if (!load_twice(&recording, path))
         return;
-    }
     for (size_t i = 0, states = 0; i < recording.legs.count && states < MOST_STATES; i++) {
         if (!recording.legs.items[i].state)
             continue;

@@ -15,6 +15,9 @@ void archive_put(struct archive_writer *writer, const void *bytes, size_t size);
 void archive_put_number(struct archive_writer *writer, uint64_t number);
 void archive_put_sized(struct archive_writer *writer, const void *bytes, size_t size);
 
+// Ends a frame of the compressed stream. Equal content between two breaks gives equal bytes.
+void archive_break(struct archive_writer *writer);
+
 // Fails the writer unless `is_within`, so that no file is written that the reader would refuse.
 // `excess` is a constant that completes "a file holds at most".
 void archive_limit(struct archive_writer *writer, bool is_within, const char *excess);
@@ -31,6 +34,20 @@ void archive_get_sized(struct archive_reader *reader, struct buffer *bytes);
 
 // Fails the reader, and gives 0, for a number that is too large. `name` is for the message.
 uint64_t archive_get_below(struct archive_reader *reader, uint64_t limit, const char *name);
+
+// How much of the file, and of its content, lies before a break, or between two.
+struct archive_extent {
+    uint64_t file_bytes, content_bytes;
+};
+
+// False unless the reader stands at a break.
+bool archive_locate_break(const struct archive_reader *reader, struct archive_extent *before);
+
+// The file's own bytes, as they are.
+void archive_copy(struct archive_reader *reader, uint64_t offset, void *bytes, size_t size);
+
+// From a break, passes over frames that have been read before, if the file goes on with them.
+bool archive_skip(struct archive_reader *reader, const uint8_t *frames, struct archive_extent size);
 
 // Fails the reader unless `condition` holds, with a text that completes "FILE is damaged:".
 // Returns whether all is still well.

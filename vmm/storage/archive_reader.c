@@ -24,7 +24,7 @@ struct archive_reader {
     ZSTD_inBuffer input;
     ZSTD_DCtx *decompressor;
     bool is_between_frames;
-    uint64_t content_left; // that a file of this size may have
+    uint64_t content_bytes, most_content_bytes;
     bool has_failed;
     struct error error;
 };
@@ -115,7 +115,7 @@ static bool start(struct archive_reader *reader) {
     if (!check_sum(reader))
         return false;
     reader->offset = sizeof(struct envelope_header);
-    reader->content_left = most_content_bytes(size);
+    reader->most_content_bytes = most_content_bytes(size);
     reader->decompressor = ZSTD_createDCtx();
     if (!reader->decompressor)
         fatal_errno("the host is out of memory");
@@ -154,13 +154,13 @@ static size_t decompress(struct archive_reader *reader, void *bytes, size_t size
 }
 
 static bool has_room(struct archive_reader *reader, uint64_t size) {
-    return archive_expect(reader, size <= reader->content_left,
+    return archive_expect(reader, size <= reader->most_content_bytes - reader->content_bytes,
                           "it claims more content than a file of its size may have");
 }
 
 void archive_get(struct archive_reader *reader, void *bytes, size_t size) {
     if (has_room(reader, size)) {
-        reader->content_left -= size;
+        reader->content_bytes += size;
         archive_expect(reader, decompress(reader, bytes, size) == size, "its content ends early");
     }
     if (reader->has_failed)
@@ -188,6 +188,37 @@ void archive_get_sized(struct archive_reader *reader, struct buffer *bytes) {
         piece = min64(left, PIECE_BYTES);
         archive_get(reader, buffer_extend(bytes, piece), piece);
     }
+}
+
+bool archive_locate_break(const struct archive_reader *reader, struct archive_extent *before) {
+    *before = (struct archive_extent){reader->offset - (reader->input.size - reader->input.pos),
+                                      reader->content_bytes};
+    return reader->is_between_frames && !reader->has_failed;
+}
+
+void archive_copy(struct archive_reader *reader, uint64_t offset, void *bytes, size_t size) {
+    if (reader->has_failed || !read_at(reader, offset, bytes, size))
+        memset(bytes, 0, size);
+}
+
+bool archive_skip(struct archive_reader *reader, const uint8_t *frames,
+                  struct archive_extent size) {
+    struct archive_extent before;
+    if (!archive_locate_break(reader, &before) || size.file_bytes > reader->end - before.file_bytes)
+        return false;
+    reader->offset = before.file_bytes;
+    reader->input = (ZSTD_inBuffer){0};
+    for (uint64_t done = 0, part; done < size.file_bytes; done += part) {
+        part = min64(size.file_bytes - done, PIECE_BYTES);
+        if (!read_at(reader, before.file_bytes + done, reader->piece, part) ||
+            memcmp(reader->piece, frames + done, part) != 0)
+            return false;
+    }
+    if (!has_room(reader, size.content_bytes))
+        return false;
+    reader->offset += size.file_bytes;
+    reader->content_bytes += size.content_bytes;
+    return true;
 }
 
 bool archive_close(struct archive_reader *reader, struct error *error) {

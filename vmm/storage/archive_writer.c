@@ -78,6 +78,10 @@ void archive_put_sized(struct archive_writer *writer, const void *bytes, size_t 
     archive_put(writer, bytes, size);
 }
 
+void archive_break(struct archive_writer *writer) {
+    compress(writer, (ZSTD_inBuffer){0}, ZSTD_e_end);
+}
+
 static void put_uncompressed(struct archive_writer *writer, const uint8_t *bytes, size_t size) {
     for (size_t i = 0; i < size; i++) {
         ((uint8_t *)writer->piece.dst)[writer->piece.pos++] = bytes[i];
@@ -98,7 +102,7 @@ static void pad(struct archive_writer *writer) {
 }
 
 bool archive_commit(struct archive_writer *writer, struct error *error) {
-    compress(writer, (ZSTD_inBuffer){0}, ZSTD_e_end);
+    archive_break(writer);
     pad(writer);
     write_piece(writer);
     replacement_write(&writer->file, &writer->checksum, sizeof writer->checksum);

@@ -183,7 +183,9 @@ static void read_trees(struct archive_reader *reader, struct recording *recordin
                        struct host *host, const struct images *images) {
     struct roots roots = {0};
     list_roots(recording, images, &roots);
-    trees_read(reader, host->store, roots.items, roots.count);
+    if (!host->tree_memo)
+        host->tree_memo = tree_memo_create(host->store);
+    trees_read(reader, host->store, host->tree_memo, roots.items, roots.count);
     size_t next = 0;
     for (; next < images->count; next++)
         images->items[next]->linux_image.disk = roots.items[next];

@@ -47,7 +47,7 @@ static struct snapshot *load(struct host *host, bool is_boot, const char *path,
     const struct guest_kind *guest = content == CONTENT_PROGRAM ? &program_guest : &linux_guest;
     struct snapshot *snapshot = state_read(reader, host, image_create_empty(host->store, guest));
     store_id roots[2];
-    trees_read(reader, host->store, roots, COUNT_OF(roots));
+    trees_read(reader, host->store, NULL, roots, COUNT_OF(roots));
     snapshot->root = roots[0];
     snapshot->image->linux_image.disk = roots[1];
     if (!is_boot) {

@@ -10,6 +10,10 @@
 
 enum { END_OF_ITEMS = 0xff };
 
+// A tree that adds much ends a frame, which a memo can then pass over. Small ones compress better
+// together.
+enum { ITEMS_PER_BREAK = 256, MAX_MEMO_BYTES = 512 << 20 };
+
 // Ten items can stand for 2^36 pages, which no diff would ever get through.
 #define MAX_FILLED_PAGES ((UINT64_C(64) << 30) / PAGE_BYTES)
 #define MAX_FILLED_TEXT "64 GiB of filled pages in one memory or disk"
@@ -57,8 +61,14 @@ static uint32_t write_item(struct writing *writing, uint8_t level, store_id id) 
 void trees_write(struct archive_writer *writer, const struct store *store, const store_id *roots,
                  size_t count) {
     struct writing writing = {.writer = writer, .store = store};
-    for (size_t i = 0; i < count; i++)
+    archive_break(writer);
+    for (size_t i = 0, broken_at = 0; i < count; i++) {
         write_item(&writing, TREE_LEVELS, roots[i]);
+        if (writing.weights.count - broken_at > min64(broken_at / 2, ITEMS_PER_BREAK)) {
+            archive_break(writer);
+            broken_at = writing.weights.count;
+        }
+    }
     archive_put(writer, &(uint8_t){END_OF_ITEMS}, 1);
     for (size_t i = 0; i < count; i++)
         archive_put_number(writer, write_item(&writing, TREE_LEVELS, roots[i]));
@@ -76,6 +86,18 @@ struct reading {
     } * items;
     size_t count, capacity;
     struct weights weights;
+};
+
+struct tree_memo {
+    struct reading reading;
+    struct buffer bytes; // of all the frames
+    struct {
+        struct known_frame {
+            struct archive_extent size;
+            size_t item_count; // with those of the frames before
+        } * items;
+        size_t count, capacity;
+    } frames;
 };
 
 static bool expect_item(struct reading *reading, uint64_t number, unsigned level) {
@@ -109,24 +131,88 @@ static store_id read_node(struct reading *reading, unsigned level) {
     return store_add_node(reading->store, level, children);
 }
 
-void trees_read(struct archive_reader *reader, struct store *store, store_id *roots, size_t count) {
-    struct reading reading = {.reader = reader, .store = store};
+struct tree_memo *tree_memo_create(struct store *store) {
+    struct tree_memo *memo = allocate(sizeof *memo);
+    memo->reading.store = store;
+    return memo;
+}
+
+// Drops the items that are in none of the memo's frames.
+static void trim(struct tree_memo *memo) {
+    struct reading *reading = &memo->reading;
+    size_t kept = memo->frames.count ? memo->frames.items[memo->frames.count - 1].item_count : 0;
+    for (size_t i = kept; i < reading->count; i++)
+        store_release(reading->store, reading->items[i].level, reading->items[i].id);
+    reading->count = reading->weights.count = kept;
+}
+
+void tree_memo_destroy(struct tree_memo *memo) {
+    memo->frames.count = 0;
+    trim(memo);
+    free(memo->reading.items);
+    free(memo->reading.weights.items);
+    free(memo->frames.items);
+    buffer_free(&memo->bytes);
+    free(memo);
+}
+
+// Keeps as many frames as this file begins its items with.
+static void skip_known(struct archive_reader *reader, struct tree_memo *memo) {
+    size_t count = 0, offset = 0;
+    while (count < memo->frames.count &&
+           archive_skip(reader, memo->bytes.bytes + offset, memo->frames.items[count].size))
+        offset += memo->frames.items[count++].size.file_bytes;
+    memo->frames.count = count;
+    memo->bytes.size = offset;
+    trim(memo);
+}
+
+// If a frame has just ended, adds it. `last` is the break before it.
+static void learn(struct tree_memo *memo, struct archive_extent *last) {
+    struct archive_reader *reader = memo->reading.reader;
+    struct archive_extent now;
+    if (!archive_locate_break(reader, &now) ||
+        memo->reading.count * PAGE_BYTES + memo->bytes.size + now.file_bytes - last->file_bytes >
+            MAX_MEMO_BYTES)
+        return;
+    struct archive_extent size = {now.file_bytes - last->file_bytes,
+                                  now.content_bytes - last->content_bytes};
+    archive_copy(reader, last->file_bytes, buffer_extend(&memo->bytes, size.file_bytes),
+                 size.file_bytes);
+    if (archive_is_well(reader))
+        APPEND(memo->frames, (struct known_frame){size, memo->reading.count});
+    *last = now;
+}
+
+static void read_items(struct archive_reader *reader, struct tree_memo *memo, bool learns) {
+    struct reading *reading = &memo->reading;
+    struct archive_extent last;
+    reading->reader = reader;
+    skip_known(reader, memo);
+    learns &= archive_locate_break(reader, &last);
     for (uint8_t level;;) {
         archive_get(reader, &level, sizeof level);
         if (level == END_OF_ITEMS ||
             !archive_expect(reader, level <= TREE_LEVELS, "a tree has an item of level %u", level))
-            break;
-        struct item item = {level ? read_node(&reading, level) : read_page(&reading), level};
-        APPEND(reading, item);
+            return;
+        struct item item = {level ? read_node(reading, level) : read_page(reading), level};
+        APPEND(*reading, item);
+        if (learns)
+            learn(memo, &last);
     }
+}
+
+void trees_read(struct archive_reader *reader, struct store *store, struct tree_memo *memo,
+                store_id *roots, size_t count) {
+    struct tree_memo *used = memo ? memo : tree_memo_create(store);
+    read_items(reader, used, memo != NULL);
     for (size_t i = 0; i < count; i++) {
         uint64_t number = archive_get_number(reader);
-        roots[i] = expect_item(&reading, number, TREE_LEVELS)
-                       ? retain_item(&reading, number, TREE_LEVELS)
-                       : 0;
+        bool is_known = expect_item(&used->reading, number, TREE_LEVELS);
+        roots[i] = is_known ? retain_item(&used->reading, number, TREE_LEVELS) : 0;
     }
-    for (size_t i = 0; i < reading.count; i++)
-        store_release(store, reading.items[i].level, reading.items[i].id);
-    free(reading.items);
-    free(reading.weights.items);
+    if (memo)
+        trim(memo);
+    else
+        tree_memo_destroy(used);
 }
