@@ -56,7 +56,7 @@ for my $kind (sort keys %recordings) {
     my ($same, @forged) = forge($path, $content, @cut, @changed);
     is_deeply tool('replay', $same), $honest, "$kind: replays with a new envelope";
     my @wrong = map { judge_forgery($path, $forged[$_], $honest, $_ < @cut) } keys @forged;
-    is_deeply \@wrong, [], "$kind: a change behind a good checksum is refused, reported, or harmless";
+    is join('', @wrong), '', "$kind: a change behind a good checksum is refused, reported, or harmless";
 }
 
 # Gives what went wrong, if anything.
@@ -74,6 +74,34 @@ sub judge_forgery ($original, $file, $honest, $must_be_refused) {
     my $errors = join '', map { $_->{err} } $replay, $info, $diff;
     return $is_right && $errors !~ $LUA_ERROR ? () : "$file: statuses $statuses: $errors";
 }
+
+subtest 'legs that claim the impossible' => sub {
+    my $forger = script(<<~'LUA');
+        local recording = require "dejavm.recording"
+        local keys = { "parent", "time_ns", "instructions", "exits", "entry_count", "rip", "state", "is_before_input", "entries" }
+        local numbers = { 0, 1, 2, -1, 1 << 40, 1 << 62, math.maxinteger, math.mininteger }
+        for i = 1, tonumber(arg[1]) do
+          local rec = recording.open(arg[2 + i % 3])
+          local foreign = recording.open(arg[2 + math.random(0, 2)]).legs
+          local leg, key = rec.legs[math.random(#rec.legs)], keys[math.random(#keys)]
+          local number, at = numbers[math.random(#numbers)], 8 * math.random(5)
+          if key == "entries" then
+            leg = rec.legs[#rec.legs]
+            leg.entries = leg.entries:sub(1, at) .. string.pack("<i8", number) .. leg.entries:sub(at + 9)
+          elseif math.type(leg[key]) and math.random(3) > 1 then
+            leg[key] = number
+          else
+            leg[key] = foreign[math.random(#foreign)][key]
+          end
+          recording.save(rec, arg[2] .. " " .. i)
+        end
+        LUA
+    my @paths = @recordings{ sort keys %recordings };
+    is tool('run', $forger, $PLACES, @paths)->{status}, 0, 'are made';
+    my @honest = map { tool('replay', $_) } @paths;
+    is join('', map { judge_forgery($paths[$_ % 3], "$paths[0] $_", $honest[$_ % 3], 0) } 1 .. $PLACES), '',
+        'are refused, reported, or harmless';
+};
 
 subtest 'limits' => sub {
     my ($path, $content) = ($recordings{kernel}, content_of($recordings{kernel}));
@@ -109,7 +137,7 @@ subtest 'recordings that begin alike, in one process' => sub {
         LUA
     my @order = (@paths[0, 0, 2, 1], $cut, @paths[1, 0, 2], $recordings{kernel}, $paths[2]);
     my $together = tool('run', $list, @order)->{out};
-    like $together, qr/(^[0-9a-f]{32}\n){20}/m, 'have many states';
+    cmp_ok scalar(() = $together =~ /^[0-9a-f]{32}$/mg), '>', 20, 'have many states';
     is $together, join('', map { tool('run', $list, $_)->{out} } @order), 'which are those that each has alone';
 };
 
