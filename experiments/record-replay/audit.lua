@@ -89,7 +89,7 @@ end
 ---@param lab dejavm.Lab
 return function(lab)
   local requests = lab.quick and 3 or 100
-  local rows = lab.quick and { primes(1000) } or { primes(10000), primes(100000), squares(1000), squares(1000000) }
+  local rows = lab.quick and { primes(1000) } or { primes(10000), primes(100000), squares(100000) }
   experiment.command { "mkdir", "-p", WORK }
   for _, row in ipairs(rows) do
     record_all(row.command, requests)
