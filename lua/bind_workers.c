@@ -14,7 +14,9 @@ static _Noreturn void become_worker(lua_State *lua, pid_t parent, int line) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(EXIT_OWN_ERROR);
-    lua_pushcfunction(lua, set_timeout); // a deadline is the parent's to keep
+    lua_pushcfunction(lua, set_timeout); // deadlines and interrupts are the parent's to handle
+    lua_call(lua, 0, 0);
+    lua_pushcfunction(lua, on_interrupt);
     lua_call(lua, 0, 0);
     ticks_start(lua); // fork() does not copy timers
     lua_pushinteger(lua, line);

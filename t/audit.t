@@ -38,6 +38,14 @@ subtest 'the trace' => sub {
     like capture($DejaVM::executable, 'digest', @command)->{out}, qr/^(?!$run->{image})[0-9a-f]{64}$/, 'which covers the seed';
 };
 
+subtest 'a time-out while waiting for input' => sub {
+    my $case = { path => scratch('waiting.rec'), trace => scratch('waiting.json') };
+    my $result = capture('sh', '-c', '(echo one; sleep 2) | "$@"', 'sh', $DejaVM::executable, qw(record --timeout 1 -o), $case->{path},
+        '--trace', $case->{trace}, qw(-- busybox sh -c), 'read -r a; echo $a; read -r b');
+    is trace_of($case)->{runs}[-1]{outputs}{stdout}, $result->{out}, 'the trace has the output so far';
+    accepts($case, 'it');
+};
+
 subtest 'clock instructions' => sub {
     accepts(traced(qw(--clock instructions --keyframes 30011 -- build/t/threads), $_), $_) for qw(interleave sleepers deadlock);
 };

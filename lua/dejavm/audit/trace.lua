@@ -40,10 +40,12 @@ end
 ---@param path string
 ---@param machine? dejavm.core.Machine the one that ran last, with its output
 function trace.write(rec, path, machine)
-  local runs, executor, expects_deadlock = {}, Executor.new "soft", rec.reason == "deadlock"
-  local is_at_end = machine and not rec.is_script and not machine:abandoned_at()
-    and not recording.mismatch(machine, rec.legs[#rec.legs])
+  local runs, executor = {}, Executor.new "soft"
   for i, run in ipairs(claims.runs(rec)) do
+    local last = run.legs[#run.legs]
+    local ends_program = not rec.is_script and last == rec.legs[#rec.legs]
+    local expects_deadlock = ends_program and rec.reason == "deadlock"
+    local is_at_end = machine and ends_program and not machine:abandoned_at() and not recording.mismatch(machine, last)
     local outputs = machine and is_at_end and Executor.outputs(machine, { stdout = 0, stderr = 0 }, expects_deadlock)
       or find_outputs(run, executor, expects_deadlock)
     runs[i] = claims.of_run(run)
