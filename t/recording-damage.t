@@ -103,8 +103,22 @@ subtest 'legs that claim the impossible' => sub {
         'are refused, reported, or harmless';
 };
 
+subtest 'output that no run would check' => sub {
+    my $path = record('early', qw(-- busybox awk), 'BEGIN { print 6 * 7111; fflush() } { print }');
+    my ($changed) = forge($path, content_of($path) =~ s/(\x06\0{7})42666/${1}42667/r);
+    is tool('replay', '--input', '/dev/null', $path)->{out}, "42666\n", 'is shown on new input';
+    fails_with tool('replay', '--input', '/dev/null', $changed), 125, qr/output kept with the state of leg/, 'changed';
+    tool('run', script(<<~'LUA'), $path, $changed);
+        local recording = require "dejavm.recording"
+        local rec = recording.open(arg[1])
+        rec.legs[#rec.legs].echo = false
+        recording.save(rec, arg[2])
+        LUA
+    fails_with tool('replay', $changed), 125, qr/hides a program's output/, 'hidden';
+};
+
 subtest 'limits' => sub {
-    my ($path, $content) = ($recordings{kernel}, content_of($recordings{kernel}));
+    my $path = $recordings{kernel};
     my $node = sub ($level, $child) { pack 'C L<16', $level, ($child) x 16 };
     # A script's recording with no machine, up to its trees.
     my $opening = pack 'Q<4 (Q</a)4 Q<2', 4, 0, 0, 1, 'soft', 'exit', '', '', 0, 0;
@@ -118,6 +132,15 @@ subtest 'limits' => sub {
     );
     is tool('info', forge($path, "$opening\xff"))->{status}, 0, 'an empty recording';
     fails_with tool('info', forge($path, $cases{$_}[0])), 125, $cases{$_}[1], $_ for sort keys %cases;
+
+    # The search for leaking instructions takes the square of this.
+    my $program = slurp('build/t/fuzz/program');
+    my $code = "\x0f\x31" x (1 << 20);
+    my $slow = pack 'a16 S<2 L< Q<3 L< S<6 L<2 Q<6 a*', "\x7fELF\2\1\1", 2, 62, 1, 0x400078, 64, 0, 0, 64, 56, 1, 0, 0, 0,
+        1, 5, 0, 0x400000, 0, (120 + length $code) x 2, 4096, $code;
+    my ($sized, $slow_sized) = map { pack 'Q</a', $_ } $program, $slow;
+    fails_with tool('info', forge($path, content_of($recordings{program}) =~ s/\Q$sized\E/$slow_sized/r)), 125,
+        qr/its digest is not that of its files/, 'a program that is slow to load is not loaded';
 
     truncate scratch('zeros', ''), 100 << 20 or die $!;
     my $padded = record('padded', '--with', scratch('zeros'), qw(-- build/t/fuzz/program));

@@ -2,9 +2,8 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/base/file.h"
-#include "vmm/memory/regions.h"
+#include "vmm/memory/page.h"
 #include "vmm/program/sections.h"
-#include "vmm/program/sites.h"
 
 #include <elf.h>
 #include <stdlib.h>
@@ -12,6 +11,8 @@
 #define MAX_EXECUTABLE_BYTES (UINT64_C(2) << 30)
 #define POSITION_INDEPENDENT_BASE UINT64_C(0x555555400000)
 #define SEGMENTS_END UINT64_C(0x7f0000000000)
+
+enum { MAX_SEGMENTS = (64 << 10) / sizeof(Elf64_Phdr) }; // as in Linux
 
 static bool holds(const struct buffer *file, uint64_t offset, uint64_t size) {
     return offset <= file->size && size <= file->size - offset;
@@ -68,7 +69,7 @@ static bool add_segment(struct executable *executable, const Elf64_Phdr *load, c
     if (segment.file_size > segment.memory_size || segment.address < PAGE_BYTES ||
         segment.address > SEGMENTS_END || segment.memory_size > SEGMENTS_END - segment.address ||
         (segment.address - segment.file_offset) % PAGE_BYTES ||
-        executable->segments.count >= MAX_REGIONS / 4)
+        executable->segments.count >= MAX_SEGMENTS)
         return fail(error, "%s is a damaged ELF file: a segment has an impossible address or size",
                     path);
     APPEND(executable->segments, segment);
@@ -109,7 +110,6 @@ static bool parse(struct executable *executable, const char *path, struct error 
         return fail(error, "%s is an ELF file with no entry point: a library, or damaged", path);
     executable->symbols = symbols_open(&executable->file, executable->bias);
     sections_find_code(executable);
-    sites_find(executable);
     return true;
 }
 

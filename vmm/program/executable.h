@@ -40,7 +40,8 @@ struct executable {
     struct {
         struct site *items;
         size_t count, capacity;
-    } sites; // sorted
+    } sites; // sorted; empty until sites_find()
+    bool has_sites;
 };
 
 struct executable *executable_open(const char *path, struct error *error);

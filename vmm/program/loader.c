@@ -3,6 +3,7 @@
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/model.h"
 #include "vmm/program/mappings.h"
+#include "vmm/program/sites.h"
 #include "vmm/program/threads.h"
 #include "vmm/program/traps.h"
 
@@ -28,6 +29,7 @@ static void load_segments(struct machine *machine) {
         }
         process->break_start = process->break_end = max64(process->break_end, end);
     }
+    sites_find(machine->image->executable);
     for (size_t i = 0; i < executable->sites.count; i++)
         if (executable->sites.items[i].is_certain)
             trap_plant(machine, executable->sites.items[i].address);

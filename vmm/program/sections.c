@@ -44,6 +44,7 @@ static void read_sections(struct executable *executable) {
     Elf *elf = executable->symbols->elf;
     size_t names;
     GElf_Shdr header;
+    uint64_t unwind_bytes = 0; // more than the file has, if sections overlap
     if (elf_getshdrstrndx(elf, &names))
         return;
     for (Elf_Scn *section = NULL;
@@ -51,7 +52,7 @@ static void read_sections(struct executable *executable) {
         const char *name = elf_strptr(elf, names, header.sh_name);
         const Elf_Data *data =
             name && strcmp(name, ".eh_frame") == 0 ? elf_rawdata(section, NULL) : NULL;
-        if (data && data->d_buf)
+        if (data && data->d_buf && (unwind_bytes += data->d_size) <= executable->file.size)
             read_unwind_table(executable, data, header.sh_addr + executable->bias);
         if (header.sh_flags & SHF_EXECINSTR && header.sh_flags & SHF_ALLOC)
             add_if_in_file(executable, &executable->code, header.sh_addr + executable->bias,

@@ -323,6 +323,7 @@ static void scan_range(struct executable *executable, const struct range *code) 
 }
 
 void sites_find(struct executable *executable) {
-    for (size_t i = 0; i < executable->code.count; i++)
+    for (size_t i = 0; !executable->has_sites && i < executable->code.count; i++)
         scan_range(executable, &executable->code.items[i]);
+    executable->has_sites = true;
 }

@@ -3,5 +3,5 @@
 
 #include "vmm/program/executable.h"
 
-// Fills `sites`.
+// Fills `sites`, once. The search can take long, so it waits until a machine needs it.
 void sites_find(struct executable *executable);

@@ -3,6 +3,7 @@
 // A page that runs hot without reaching its suspects is released, and they are taken for data.
 #include "vmm/program/suspects.h"
 
+#include "vmm/program/sites.h"
 #include "vmm/program/traps.h"
 
 enum { STEPS_PER_PAGE = 20000 };
@@ -58,7 +59,9 @@ static void remap_suspects(struct machine *machine) {
 // Branches share the count. Steps that were taken back must not add up to a release, or the
 // hundredth rerun would execute an instruction that the first one trapped.
 void suspects_remap(struct machine *machine) {
-    const struct executable *executable = machine->image->executable;
+    struct executable *executable = machine->image->executable;
+    if (!machine->engine->operations->counts_instructions)
+        sites_find(executable);
     for (size_t i = 0; i < executable->sites.count; i++)
         if (executable->sites.items[i].steps_spent < STEPS_PER_PAGE)
             executable->sites.items[i].steps_spent = 0;
@@ -67,7 +70,8 @@ void suspects_remap(struct machine *machine) {
 
 // A suspect that was given up on counts too: an engine that traps it must still get the same state.
 static bool is_suspect(const struct machine *machine, const struct decoded *decoded) {
-    const struct executable *executable = machine->image->executable;
+    struct executable *executable = machine->image->executable;
+    sites_find(executable);
     if (!executable->sites.count || !instruction_leaks(decoded))
         return false;
     const struct site *site = first_site_from(executable, trap_opcode_address(decoded));

@@ -13,6 +13,9 @@
 // How far a symbol without a size is taken to reach.
 enum { LABEL_REACH = 4096 };
 
+// Of a name, in sorting. Every symbol of a forged file can share one name of many megabytes.
+enum { COMPARED_BYTES = 128 };
+
 static void read_table(struct symbols *symbols, Elf_Scn *section, const GElf_Shdr *header) {
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Sym entry;
@@ -31,6 +34,13 @@ static void read_table(struct symbols *symbols, Elf_Scn *section, const GElf_Shd
     }
 }
 
+static int leading_underscores(const char *name) {
+    int count = 0;
+    while (count < COMPARED_BYTES && name[count] == '_')
+        count++;
+    return count;
+}
+
 // Of several names for one address, the most telling sorts last.
 static int compare_symbols(const void *left, const void *right) {
     const struct symbol *a = left, *b = right;
@@ -38,8 +48,8 @@ static int compare_symbols(const void *left, const void *right) {
     if (!order)
         order = (a->size > 0) - (b->size > 0);
     if (!order)
-        order = (int)strspn(b->name, "_") - (int)strspn(a->name, "_");
-    return order ? order : strcmp(b->name, a->name);
+        order = leading_underscores(b->name) - leading_underscores(a->name);
+    return order ? order : strncmp(b->name, a->name, COMPARED_BYTES);
 }
 
 struct symbols *symbols_open(const struct buffer *file, uint64_t bias) {
@@ -48,10 +58,13 @@ struct symbols *symbols_open(const struct buffer *file, uint64_t bias) {
     symbols->elf = elf_memory((char *)file->bytes, file->size);
     symbols->bias = bias;
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(symbols->elf, section));)
+    unsigned tables = 0; // a file may have one of each type, and a forged one thousands
+    for (Elf_Scn *section = NULL; tables < 2 && (section = elf_nextscn(symbols->elf, section));)
         if (gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
             read_table(symbols, section, &header);
+            tables++;
+        }
     if (symbols->count)
         qsort(symbols->items, symbols->count, sizeof *symbols->items, compare_symbols);
     return symbols;

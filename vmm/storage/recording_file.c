@@ -148,6 +148,8 @@ static const char *check_newest_leg(const struct recording *recording) {
     if (!leg->parent)
         return leg->entries.size ? "is an origin, and has entries" : NULL;
     const struct leg_end *start = &recording->legs.items[leg->parent - 1].end;
+    if (!recording->is_script && !(leg->flags & LEG_ECHOES))
+        return "hides a program's output";
     if (start->time_ns > leg->end.time_ns)
         return "ends before it starts";
     return has_own_entries(leg, start) ? NULL : "has malformed entries, or not as many as it says";
@@ -166,16 +168,37 @@ static void read_legs(struct archive_reader *reader, struct recording *recording
     }
 }
 
+// It is shown with no run that would give it, so it must agree with the state's running hashes.
+static bool keeps_own_output(const struct snapshot *snapshot) {
+    struct state *state = allocate(sizeof *state);
+    fields_restore(state_fields, state, snapshot->fields.bytes);
+    bool is_own = true;
+    for (size_t stream = HISTORY_STDOUT; stream <= HISTORY_STDERR; stream++) {
+        const struct history **records = history_records(snapshot->histories[stream]);
+        struct hash hash = {0};
+        for (size_t i = 0; records[i]; i++)
+            hash = hash_extend(hash, records[i]->bytes, records[i]->size);
+        is_own &= hash_equal(hash, state->streams[stream].hash);
+        free(records);
+    }
+    free(state);
+    return is_own;
+}
+
 static void expect_sound(struct archive_reader *reader, const struct recording *recording,
                          const struct images *images) {
     for (size_t i = 0; i < images->count; i++)
         image_expect_sound(reader, images->items[i]);
     for (size_t i = 0; i < recording->legs.count; i++) {
-        if (!recording->legs.items[i].state)
+        const struct leg *leg = &recording->legs.items[i];
+        if (!leg->state)
             continue;
         char name[64];
         snprintf(name, sizeof name, "the state of leg %zu", i + 1);
-        state_expect_sound(reader, recording->legs.items[i].state, name);
+        state_expect_sound(reader, leg->state, name);
+        if (leg->flags & LEG_IS_BEFORE_INPUT && archive_is_well(reader))
+            archive_expect(reader, keeps_own_output(leg->state),
+                           "the output kept with %s is not what it has written", name);
     }
 }
 
