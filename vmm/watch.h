@@ -46,6 +46,9 @@ uint64_t watch_next_breakpoint(const struct watch *watch, uint64_t address);
 const struct watchpoint *watch_find(const struct watch *watch, uint64_t address, uint64_t size,
                                     unsigned rights);
 
+// One watchpoint that covers all those in a page, with an offset for its address; or no rights.
+struct watchpoint watch_hull(const struct watch *watch, uint64_t page_address);
+
 // Sets a bit for each offset in the page that has a breakpoint, and returns whether there is any.
 bool watch_mark_page(const struct watch *watch, uint64_t page_address,
                      uint8_t offsets[PAGE_BYTES / 8]);

@@ -140,20 +140,25 @@ uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t 
     return frame->bytes;
 }
 
-static bool is_watched(const struct interp *cpu, uint64_t address, unsigned right) {
-    return cpu->engine.watch &&
-           watch_find(cpu->engine.watch, page_floor(address), PAGE_BYTES, right);
+static void guard(struct mmu *mmu, int slot, const struct watch *watch) {
+    struct tlb_entry *entry = &mmu->entries[slot];
+    struct watchpoint hull = watch_hull(watch, entry->read_tag);
+    mmu->guards[slot] = (struct tlb_guard){hull.address, hull.address + hull.size};
+    if (hull.rights && entry->write_tag == entry->read_tag)
+        entry->write_tag ^= GUARDED_TAG;
+    if (hull.rights & RIGHT_READ)
+        entry->read_tag ^= GUARDED_TAG;
 }
 
 static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame, unsigned rights,
                  bool is_user) {
     struct mmu *mmu = &cpu->mmu;
-    if (debug_watches_page(cpu, address) || is_watched(cpu, address, RIGHT_READ))
+    if (debug_watches_page(cpu, address))
         return;
     int slot = (int)(address / PAGE_BYTES % TLB_ENTRIES) + (is_user ? TLB_ENTRIES : 0);
     bool is_writable = rights & RIGHT_WRITE && frame->is_dirty && !frame->code &&
                        !frame->translated && !is_table(mmu, frame, LOWER_HALF) &&
-                       !is_table(mmu, frame, UPPER_HALF) && !is_watched(cpu, address, RIGHT_WRITE);
+                       !is_table(mmu, frame, UPPER_HALF);
     struct tlb_half *half = &mmu->halves[half_of(address)];
     struct frame_use *use = &frame->uses[half_of(address)];
     if (!half->is_listed[slot])
@@ -162,6 +167,8 @@ static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame,
     mmu->entries[slot] =
         (struct tlb_entry){page_floor(address), is_writable ? page_floor(address) : no_tag(slot),
                            frame->bytes, rights & RIGHT_EXECUTE ? frame : NULL};
+    if (cpu->engine.watch)
+        guard(mmu, slot, cpu->engine.watch);
     use->tlb_slot = use->mapped_in == half->generation && use->tlb_slot != slot ? -1 : slot;
     use->mapped_in = half->generation;
     if (is_writable)

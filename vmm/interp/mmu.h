@@ -19,6 +19,13 @@ struct tlb_entry {
     struct page_frame *executable; // if the page of `read_tag` may be executed
 };
 
+// Where only a watchpoint forbids that, the tag has this bit flipped, and so is again not near any
+// address of the slot. An access that knows of this may go on if it keeps out of the guard's bytes.
+enum { GUARDED_TAG = 8 * PAGE_BYTES };
+struct tlb_guard {
+    uint16_t low, high;
+};
+
 // The entries that have held an address of one half since it was last flushed.
 struct tlb_half {
     uint64_t generation; // grows at each flush
@@ -34,6 +41,7 @@ static inline unsigned half_of(uint64_t address) {
 struct mmu {
     struct tlb_entry *tlb;                     // the half of `entries` for the present privilege
     struct tlb_entry entries[2 * TLB_ENTRIES]; // the kernel's, then the user's
+    struct tlb_guard guards[2 * TLB_ENTRIES];
     struct tlb_half halves[HALVES];
     struct frames frames;
     struct code_cache code;

@@ -157,7 +157,7 @@ static uint64_t steps_before_breakpoint(struct interp *cpu) {
     return steps;
 }
 
-// Translated code leaves before each breakpoint, and for each access to a watched page.
+// Translated code leaves before each breakpoint, and before each access near a watchpoint.
 static void run_watched_block(struct interp *cpu) {
     uint64_t budget = cpu->budget;
     uint64_t wanted =

@@ -87,19 +87,19 @@ static void *take_data(struct translations *translations, size_t size) {
 }
 
 struct translated_page *translations_page(struct translations *translations, const uint8_t *bytes,
-                                          unsigned privilege, const uint8_t stops[PAGE_BYTES / 8]) {
+                                          unsigned privilege, const struct page_variant *variant) {
     uint32_t tag = (uint32_t)hash_bytes(bytes, PAGE_BYTES).low;
     size_t probes = 0;
     for (uint32_t place; (place = index_next(&translations->pages, tag, &probes));) {
         struct translated_page *page = (struct translated_page *)(translations->data + place);
         if (page->privilege == privilege && memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
-            memcmp(page->stops, stops, sizeof page->stops) == 0)
+            memcmp(&page->variant, variant, sizeof *variant) == 0)
             return page;
     }
     index_insert(&translations->pages, tag, (uint32_t)translations->data_used);
     struct translated_page *page = take_data(translations, sizeof *page);
     memcpy(page->bytes, bytes, PAGE_BYTES);
-    memcpy(page->stops, stops, sizeof page->stops);
+    page->variant = *variant;
     page->privilege = privilege;
     return page;
 }

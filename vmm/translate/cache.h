@@ -19,11 +19,17 @@ enum { UNGROUPED = PAGE_BYTES };
 
 enum { LOOSE_LISTS = 128 };
 
+// A page that runs under a watch may need translations of its own.
+struct page_variant {
+    uint8_t stops[PAGE_BYTES / 8]; // a bit for each offset that is left to the interpreter
+    uint64_t knows_guards;         // of the TLB
+};
+
 struct translated_page {
     uint32_t entries[2 * PAGE_BYTES]; // host addresses, which lie below 2 GiB; 0 for none
     uint8_t bytes[PAGE_BYTES];
-    uint8_t stops[PAGE_BYTES / 8];  // a bit for each offset that is left to the interpreter
-    uint8_t visits[2 * PAGE_BYTES]; // by the interpreter
+    struct page_variant variant;
+    uint8_t visits[2 * PAGE_BYTES];            // by the interpreter
     struct loose_end *loose_ends[LOOSE_LISTS]; // by the low bits of the offset
     unsigned privilege;
 };
@@ -44,7 +50,7 @@ struct translations {
 void translations_make_room(struct translations *translations);
 
 struct translated_page *translations_page(struct translations *translations, const uint8_t *bytes,
-                                          unsigned privilege, const uint8_t stops[PAGE_BYTES / 8]);
+                                          unsigned privilege, const struct page_variant *variant);
 
 // Aims a jump at the translation of `offset`, now or when it is made.
 void translations_link(struct translations *translations, struct translated_page *page,

@@ -55,27 +55,31 @@ static void follow_epoch(struct soft *soft) {
     soft->epoch = soft->translations->epoch;
 }
 
+static bool choose_variant(const struct watch *watch, uint64_t rip, struct page_variant *variant) {
+    variant->knows_guards = watch->watchpoints.count > 0;
+    return watch_mark_page(watch, page_floor(rip), variant->stops) || variant->knows_guards;
+}
+
 // NULL for a page that is left to the interpreter.
 static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     struct interp *cpu = &soft->context.cpu;
     struct page_frame *frame = mmu_fetch(cpu, rip);
     if (!cpu->engine.translates_all && frame->rest && frame->rest--)
         return NULL;
-    static const uint8_t no_stops[PAGE_BYTES / 8];
-    uint8_t stops[PAGE_BYTES / 8];
-    bool has_stops =
-        cpu->engine.watch && watch_mark_page(cpu->engine.watch, page_floor(rip), stops);
-    if (!frame->translated || has_stops) {
+    static const struct page_variant plain;
+    struct page_variant variant;
+    bool is_special = cpu->engine.watch && choose_variant(cpu->engine.watch, rip, &variant);
+    if (!frame->translated || is_special) {
         translations_make_room(soft->translations);
         follow_epoch(soft);
     }
     if (!frame->translated) {
         frame->translated =
-            translations_page(soft->translations, frame->bytes, privilege(cpu), no_stops);
+            translations_page(soft->translations, frame->bytes, privilege(cpu), &plain);
         mmu_protect(&cpu->mmu, frame);
     }
-    if (has_stops) // they belong to this mapping of the frame alone
-        return translations_page(soft->translations, frame->bytes, privilege(cpu), stops);
+    if (is_special) // which belongs to this mapping of the frame alone
+        return translations_page(soft->translations, frame->bytes, privilege(cpu), &variant);
     return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
 }
 

@@ -31,6 +31,33 @@ void emit_address(struct translator *translator, unsigned number, const struct r
     emit(out, WIDE | OP_LEA, number, sum);
 }
 
+// After a failed look: goes to `resume`, as if it had not, where the group avoids a guard.
+static void emit_guard_check(struct translator *translator, struct place tag, int32_t width,
+                             const uint8_t *resume) {
+    enum { GUARD_SHIFT = ENTRY_SHIFT - 2 };
+    _Static_assert(sizeof(struct tlb_guard) == 4, "the index is made by shifting");
+    struct emitter *out = translator->out;
+    size_t guards = offsetof(struct context, cpu.mmu.guards) +
+                    (translator->page->privilege == 3 ? TLB_ENTRIES * sizeof(struct tlb_guard) : 0);
+    struct place low = {true, RSP, SCRATCH, 0, (int32_t)guards}, high = low;
+    high.displacement += offsetof(struct tlb_guard, high);
+    emit(out, WIDE | OP_ADD_TO_REGISTER, POINTER, tag);
+    emit_arithmetic(out, WIDE, ALU_XOR, in_register(POINTER), GUARDED_TAG);
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag);
+    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), (int32_t)PAGE_BYTES - width);
+    leave_if(translator, IF_ABOVE);
+    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, GUARD_SHIFT);
+    emit(out, PREFIX_66 | OP_COMPARE_REGISTER, POINTER, high);
+    uint8_t *if_above = emit_jump(out, IF_NOT_BELOW, NULL);
+    emit_offset(out, POINTER, POINTER, width);
+    emit(out, PREFIX_66 | OP_COMPARE_REGISTER, POINTER, low);
+    leave_if(translator, IF_ABOVE);
+    emit_offset(out, POINTER, POINTER, -width);
+    aim(if_above, out->at);
+    emit_shift(out, 0, SHIFT_LEFT, SCRATCH, GUARD_SHIFT);
+    emit_jump(out, ALWAYS, resume);
+}
+
 // The distance from the tag is the offset in the page if it is the right page, and huge otherwise.
 // Leaves that in the pointer register, and returns where the entry has the page's bytes.
 static struct place emit_tlb_check(struct translator *translator, const struct reference *reference,
@@ -49,11 +76,19 @@ static struct place emit_tlb_check(struct translator *translator, const struct r
     }
     emit_short(out, ALU_AND << 3 | 5, 0); // and eax
     emit_number(out, (TLB_ENTRIES - 1) << ENTRY_SHIFT, 4);
-    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER,
-         (struct place){true, RSP, SCRATCH, 0, (int32_t)(tlb + tag)});
-    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER),
-                    (int32_t)(PAGE_BYTES - (group.high - group.low)));
-    leave_if(translator, IF_ABOVE);
+    struct place tag_place = {true, RSP, SCRATCH, 0, (int32_t)(tlb + tag)};
+    int32_t width = (int32_t)(group.high - group.low);
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag_place);
+    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), (int32_t)PAGE_BYTES - width);
+    if (translator->page->variant.knows_guards) {
+        prepare_way_out(translator);
+        emit_jump(out, IF_ABOVE, translator->translations->cold.at);
+        translator->out = &translator->translations->cold;
+        emit_guard_check(translator, tag_place, width, out->at);
+        translator->out = out;
+    } else {
+        leave_if(translator, IF_ABOVE);
+    }
     return (struct place){true, RSP, SCRATCH, 0,
                           (int32_t)(tlb + offsetof(struct tlb_entry, bytes))};
 }
@@ -100,7 +135,7 @@ static void emit_check(struct translator *translator, const struct reference *re
                        struct group group) {
     flags_before_check(translator);
     struct place bytes = CONTEXT(stack_bytes);
-    if (is_on_stack(reference))
+    if (is_on_stack(reference) && !translator->page->variant.knows_guards)
         emit_stack_check(translator, reference, group);
     else
         bytes = emit_tlb_check(translator, reference, group);

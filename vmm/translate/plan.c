@@ -134,7 +134,7 @@ static void read_steps(struct plan *plan, const struct translations *translation
     for (plan->count = 0; plan->count < most_steps && offset < PAGE_BYTES;) {
         struct step *step = &plan->steps[plan->count];
         memset(&step->action, 0, sizeof *step - offsetof(struct step, action));
-        if (page->stops[offset / 8] >> offset % 8 & 1 ||
+        if (page->variant.stops[offset / 8] >> offset % 8 & 1 ||
             !decode(&step->decoded, offset, page->bytes + offset, PAGE_BYTES - offset) ||
             !step_classify(step, page->privilege, translations->has_bmi)) {
             plan->ends_at_refusal = true;

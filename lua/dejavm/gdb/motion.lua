@@ -226,7 +226,7 @@ function Motion:find_last_step(request, before, address)
     sighting = sighting or (seen.sighting and (not step or seen.sighting.position >= step.position) and seen.sighting)
     if step and step.kind == "diversion" and step.address == address and not sighting then
       return self:find_last_step(request, step.position, address)
-    elseif step or (sighting and not request.is_alone) then
+    elseif step or (sighting and not request.is_alone) or not self.view:has_thread(request.thread) then
       return step, sighting or nil
     end
   end
