@@ -59,7 +59,7 @@ static void read_over_account(void) {
 
 int main(int count, char **arguments) {
     const char *mode = count > 1 ? arguments[1] : "";
-    volatile long double third = 1.0L / (count + 1);
+    volatile long double fraction = 1.0L / (count + 1);
     errno = EDOM;
     printf("started %ld\n", square(7)); // calls square
     fflush(stdout);                     // after square
@@ -74,5 +74,5 @@ int main(int count, char **arguments) {
     work(300000);
     long left = *bank.account; // crashes
     printf("left %ld, drew %lu\n", left, dejavm_random());
-    return count > 9 ? untouched[count] + untouched_zeros[count] + (int)third : 3;
+    return count > 9 ? untouched[count] + untouched_zeros[count] + (int)fraction : 3;
 }
