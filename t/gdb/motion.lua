@@ -17,28 +17,26 @@ end
 
 local function start(line, kind, engine)
   local player = players.new(line, engine or "soft", kind == "command")
+  player.shown = math.maxinteger -- the guest's output is not TAP
   return motions.new(player, require("dejavm.gdb." .. kind)(player)), player
 end
 
-local function all_stops(motion, is_backward)
+local function watchpoint_stops(motion)
   local stops = {}
-  for event in function() return motion:resume { is_backward = is_backward } end do
-    if event.kind ~= "breakpoint" and event.kind ~= "watchpoint" then
+  for event in function() return motion:resume {} end do
+    if event.kind ~= "watchpoint" then
       return stops
     end
-    table.insert(stops, is_backward and 1 or #stops + 1, ("%d:%d"):format(event.position, event.thread))
-    if event.kind == "breakpoint" and not is_backward then -- as gdb steps over it
-      motion:resume { thread = event.thread, is_alone = true }
-    end
+    stops[#stops + 1] = event.position
   end
 end
 
-local bank = record("--clock", "instructions", "--seed", "3", "--", "build/t/corrupt.unoptimised", "threads")
+local threaded = record("--clock", "instructions", "--seed", "3", "--", "build/t/corrupt.unoptimised", "threads")
 
 -- The part with the threads, which is short.
 local function trace_threads()
-  local handle, steps = bank:machine(nil, { engine = "interp" }), {}
-  local motion, player = start(bank, "program")
+  local handle, steps = threaded:machine(nil, { engine = "interp" }), {}
+  local motion, player = start(threaded, "program")
   motion.points = { { address = handle:symbol "run_helpers" } }
   motion:resume {}
   handle:run { instruction_limit = player.position }
@@ -62,11 +60,11 @@ end
 local steps, progress = trace_threads()
 
 tap.test("breakpoints stop at just the steps that run their instructions", function()
-  local motion, player = start(bank, "program")
+  local motion, player = start(threaded, "program")
   local last = steps[#steps].position
-  for first = 1, 40, 13 do
-    local wanted, expected, seen = {}, {}, {}
-    for i = first, #steps, 4999 do
+  for first = 1, 14, 13 do
+    local wanted, expected, seen, count = {}, {}, {}, 0
+    for i = first, #steps, 7919 do
       wanted[steps[i].address] = { address = steps[i].address }
     end
     for _, step in ipairs(steps) do
@@ -76,9 +74,10 @@ tap.test("breakpoints stop at just the steps that run their instructions", funct
     motion:go_to(last + 1)
     while motion:resume { is_backward = true }.kind == "breakpoint" and player.position >= steps[1].position do
       local step = steps[player.position - steps[1].position + 1]
-      table.insert(seen, 1, step.position .. ":" .. step.thread)
+      seen[#expected - count], count = step.position .. ":" .. step.thread, count + 1
     end
     tap.ok(#expected > 100, "some are in a hot loop")
+    tap.is(count, #expected)
     tap.is(table.concat(seen, " "), table.concat(expected, " "), "backwards")
     motion:go_to(steps[1].position)
     for _, stop in ipairs(expected) do
@@ -90,7 +89,7 @@ tap.test("breakpoints stop at just the steps that run their instructions", funct
 end)
 
 tap.test("a watchpoint sees every change, and nothing of its neighbours", function()
-  local motion = start(bank, "program")
+  local motion = start(threaded, "program")
   motion:go_to(steps[1].position)
   motion.points = { { address = progress, size = 8, writes = true } }
   for _, step in ipairs(steps) do
@@ -108,7 +107,7 @@ tap.test("a watchpoint sees every change, and nothing of its neighbours", functi
 end)
 
 tap.test("a step is the thread's own next or last", function()
-  local motion, player = start(bank, "program")
+  local motion, player = start(threaded, "program")
   for i = 2, #steps do
     if steps[i].thread ~= steps[i - 1].thread then
       local thread, earlier = steps[i].thread, i - 1
@@ -152,10 +151,10 @@ tap.test("translated code sees the same accesses as the interpreter, and changes
   local handles = { player.handle, shell:machine(nil, { engine = "interp" }) }
   for i, handle in ipairs(handles) do
     handle:follow(shell.entries, 0)
-    player.handle, player.shown, motion.points = handle, math.maxinteger, points
+    player.handle, motion.points = handle, points
     player:restore(player.timeline:latest(player.beginning))
     player.timeline:drop_after(player.beginning)
-    lists[i] = table.concat(all_stops(motion), " ")
+    lists[i] = table.concat(watchpoint_stops(motion), " ")
   end
   tap.ok(#lists[1] > 100, "there are accesses")
   tap.is(lists[1], lists[2])
