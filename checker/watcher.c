@@ -49,6 +49,9 @@ static void look(struct watcher *watcher, const struct cpu *registers) {
     switch_to(watcher, running_thread(watcher));
     if (!query->awaits_thread || !is_wanted(watcher, watcher->running))
         return;
+    watcher->watch.wants_look = registers->rip - query->passed_start < query->passed_size;
+    if (watcher->watch.wants_look)
+        return;
     if (query->needed_right)
         engine->operations->demand(engine, query->needed_byte, 1, query->needed_right);
     sight_here(watcher, SIGHTING_ARRIVAL, registers->rip);

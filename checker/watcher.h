@@ -24,12 +24,13 @@ struct sighting {
 };
 
 struct watch_query {
-    bool stops;            // at the first sighting
-    uint64_t thread;       // whose last step is wanted; or ANY_THREAD, or 0
-    bool awaits_thread;    // its arrival is a sighting
-    bool excuses_thread;   // its breakpoints are not
-    uint64_t needed_byte;  // the thread arrives only once Linux has paged this in,
-    unsigned needed_right; // for this right if it is not 0. That changes the run.
+    bool stops;                         // at the first sighting
+    uint64_t thread;                    // whose last step is wanted; or ANY_THREAD, or 0
+    bool awaits_thread;                 // its arrival is a sighting
+    bool excuses_thread;                // its breakpoints are not
+    uint64_t passed_start, passed_size; // code in which it does not arrive
+    uint64_t needed_byte;               // the thread arrives only once Linux has paged this in,
+    unsigned needed_right;              // for this right if it is not 0. That changes the run.
 };
 
 struct watcher {

@@ -49,6 +49,8 @@ static struct watch_query read_query(lua_State *lua, int table) {
                                 .thread = get_integer(lua, table, "thread", 0),
                                 .awaits_thread = get_boolean(lua, table, "awaits"),
                                 .excuses_thread = get_boolean(lua, table, "excuses"),
+                                .passed_start = get_integer(lua, table, "passed_start", 0),
+                                .passed_size = get_integer(lua, table, "passed_size", 0),
                                 .needed_byte = needed_byte,
                                 .needed_right = needed_byte == NO_ADDRESS ? 0 : right};
 }

@@ -30,8 +30,8 @@ struct watch {
         struct watchpoint *items;
         size_t count, capacity;
     } watchpoints;
-    bool wants_look;
-    bool must_stop; // before the next step
+    bool wants_look; // if set again during a look, just one step is made
+    bool must_stop;  // before the next step
 
     void (*notice)(struct watch *watch, enum watch_event event, const struct cpu *registers);
 

@@ -20,6 +20,8 @@ local Watcher = {}
 ---@field thread? integer whose last step is wanted; -1 for any
 ---@field awaits? boolean that thread's arrival is a sighting
 ---@field excuses? boolean its breakpoints are not
+---@field passed_start? integer of code in which it does not arrive
+---@field passed_size? integer
 ---@field needs? integer an address that Linux must first page in, which changes the run
 ---@field needs_to_write? boolean
 

@@ -180,7 +180,7 @@ INLINE bool needs_care(const struct interp *cpu, uint64_t careful_flags) {
 static void run_watched_until(struct interp *cpu, uint64_t budget_left) {
     while (cpu->budget > budget_left && !cpu->must_return && !is_stopped(cpu)) {
         bool was_in_kernel = privilege(cpu) != 3;
-        if (needs_care(cpu, careful_flags_of(cpu)))
+        if (cpu->engine.watch->wants_look || needs_care(cpu, careful_flags_of(cpu)))
             step_with_care(cpu);
         else
             run_watched_block(cpu);

@@ -149,7 +149,7 @@ function Command:open(path)
     return disk.open(self.player.handle, self:absolute(path))
   end
   local start = elf.auxiliary_value(self:auxiliary_vector(), elf.AT_SYSINFO_EHDR)
-  local size = start and elf.loaded_size(self, start)
+  local size = start and elf.file_size(self, start)
   return size and view.file(("%x-%x r-xp 00000000 00:00 0 [vdso]\n"):format(start, start + size - size % -view.PAGE_BYTES))
 end
 

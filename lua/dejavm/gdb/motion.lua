@@ -13,11 +13,13 @@ local ANY_THREAD, FOREVER = -1, math.maxinteger
 ---@field access? "read"|"write"|"any"
 ---@field finish? dejavm.Stop how the history ends
 
+---@alias dejavm.gdb.Range { start: integer, size: integer }
+
 ---@class dejavm.gdb.Request
 ---@field is_backward? boolean
 ---@field thread? integer to step; nil to continue
 ---@field is_alone? boolean gdb believes that no other thread runs
----@field range? { low: integer, high: integer } go on stepping while inside
+---@field range? dejavm.gdb.Range go on stepping while inside
 ---@field passes_signal? boolean
 
 ---@class dejavm.gdb.Motion
@@ -132,18 +134,20 @@ end
 ---@class dejavm.gdb.Stride
 ---@field request dejavm.gdb.Request
 ---@field points? table<string, dejavm.core.Point>
----@field watched? dejavm.core.Sighting the thread's own use of a watchpoint
+---@field range? dejavm.gdb.Range
+---@field sighting? dejavm.core.Sighting the thread's own
 
----Runs to `limit`, or with none until the thread is about to make a step.
+---Runs to `limit`, or with none until the thread is about to make a step outside the range.
 ---@param stride dejavm.gdb.Stride
 ---@param limit? integer
 ---@return dejavm.gdb.Event? event that came in between
 function Motion:pass(stride, limit)
   local player, thread = self.player, stride.request.thread
   while player.position ~= limit or player.finish do
+    local range = stride.range or {}
     local seen = player:advance(limit or FOREVER, {
-      stops = true, points = stride.points, thread = thread, awaits = not limit, excuses = true,
-      is_cancelled = not limit and self.is_cancelled or nil,
+      stops = true, points = stride.points, thread = thread, awaits = not limit, excuses = not stride.range,
+      passed_start = range.start, passed_size = range.size, is_cancelled = not limit and self.is_cancelled or nil,
     })
     local sighting, position = seen.sighting, player.position
     if player.finish and (player.finish.status or position ~= limit) then
@@ -153,7 +157,7 @@ function Motion:pass(stride, limit)
     elseif not sighting or sighting.kind == "arrival" then
       return nil
     elseif sighting.thread == thread then
-      stride.watched = sighting
+      stride.sighting, stride.range = sighting, nil
     elseif not stride.request.is_alone then
       return self:report_forward(seen)
     else
@@ -183,8 +187,8 @@ function Motion:step(request)
     if event then
       return event
     end
-  until not has_left or stride.watched or view:instruction_pointer(thread) ~= address
-  return stride.watched --[[@as dejavm.gdb.Event]] or { kind = "step", thread = thread }
+  until not has_left or stride.sighting or view:instruction_pointer(thread) ~= address
+  return stride.sighting --[[@as dejavm.gdb.Event]] or { kind = "step", thread = thread }
 end
 
 ---@return dejavm.gdb.Event
@@ -196,17 +200,13 @@ end
 ---@param request dejavm.gdb.Request
 ---@return dejavm.gdb.Event
 function Motion:step_through_range(request)
-  local range, breakpoints = request.range, {}
-  for _, point in pairs(self.points) do
-    breakpoints[point.address] = breakpoints[point.address] or not (point.reads or point.writes)
+  local event, range = self:step(request), request.range
+  if not range or event.kind ~= "step"
+    or not math.ult(self.view:instruction_pointer(event.thread) - range.start, range.size) then
+    return event
   end
-  while true do
-    local event = self:step(request)
-    local address = range and event.kind == "step" and self.view:instruction_pointer(event.thread)
-    if not (range and address and math.ult(address - range.low, range.high - range.low)) or breakpoints[address] then
-      return event
-    end
-  end
+  local stride = { request = request, points = self.points, range = range }
+  return self:pass(stride) or stride.sighting --[[@as dejavm.gdb.Event]] or event
 end
 
 ---@param request dejavm.gdb.Request

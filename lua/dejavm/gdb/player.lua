@@ -71,15 +71,27 @@ function Player:restore(moment)
   end
   self.handle:restore(moment.snapshot)
   self.watcher:restore(moment.tracee)
-  self.position, self.leg, self.finish, self.version = moment.position, moment.leg, nil, self.version + 1
-  self:note_end(self.handle:run { instruction_limit = self.position })
+  self.position, self.leg, self.version = moment.position, moment.leg, self.version + 1
+  self:note_end()
 end
 
----@param stop dejavm.Stop
+---A deadlock shows only in trying to go on, which is left to a copy.
+---@return dejavm.Stop
+function Player:describe_last_leg()
+  local snapshot = self.handle:snapshot()
+  local copy = snapshot:branch { engine = "interp" }
+  local here, beyond = copy:run { instruction_limit = self.position }, copy:run { instruction_limit = self.position + 1 }
+  copy:close()
+  snapshot:close()
+  return beyond.reason == "deadlock" and beyond.instructions == self.position and beyond or here
+end
+
+---@param stop? dejavm.Stop of the run that led here
 function Player:note_end(stop)
-  local has_ended = stop.status or stop.reason == "deadlock"
-  if self.leg and self.leg > #self.line.legs or not self.leg and has_ended then
-    self.finish = stop
+  if self.leg then
+    self.finish = self.leg > #self.line.legs and self:describe_last_leg() or nil
+  else
+    self.finish = stop and (stop.status or stop.reason == "deadlock") and stop or nil
   end
 end
 
@@ -149,7 +161,7 @@ function Player:run_piece(limit, query, seen)
     return self:restore(edit)
   end
   self:check_legs(stop, seen, query)
-  self:note_end(stop.reason == "deadlock" and stop or self.handle:run { instruction_limit = self.position })
+  self:note_end(stop)
 end
 
 ---@param present integer
@@ -283,9 +295,8 @@ function player.new(line, engine, follows_command)
     position = position, beginning = position, shown = position, leg = 1, verified = 0, slice = SHORTEST_SLICE,
     version = 0,
   }, { __index = Player })
-  local stop = handle:run { instruction_limit = position }
-  self:check_legs(stop, {}, {})
-  self:note_end(stop)
+  self:check_legs(handle:run { instruction_limit = position }, {}, {})
+  self:note_end()
   self.timeline:add(self:capture())
   return self
 end

@@ -102,7 +102,7 @@ function Session:resume_by_actions(actions)
     request.passes_signal = request.passes_signal or action:find "^[CS]" ~= nil
     if action:find "^[sSr]" and not request.thread then
       request.thread = parse_thread(id) or self:living(self.thread)
-      request.range = low and { low = number(low), high = number(high) }
+      request.range = low and { start = number(low), size = number(high) - number(low) }
     else
       are_others_resumed = true
     end
