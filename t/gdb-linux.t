@@ -2,26 +2,33 @@
 use v5.36;
 use lib 't/lib';
 use DejaVM;
+use File::Spec;
 use Gdb;
 use LinuxGuest;
 use Test::More;
 
+# The library is found by a relative path.
 my $guest = scratch('corrupt');
-capture(qw(cc -g -O0 -pthread -Iguest t/guests/corrupt.c -o), $guest)->{status} == 0 or die 'cannot compile the guest';
+my $library = File::Spec->abs2rel(scratch('libextra.so'));
+for my $words (['-shared', '-fPIC', scratch('extra.c', "__thread int extra = 42;\n"), '-o', $library],
+    [qw(-pthread -Iguest t/guests/corrupt.c), '-Wl,--no-as-needed', $library, '-o', $guest]) {
+    capture(qw(cc -g -O0), @$words)->{status} == 0 or die "cannot compile @$words";
+}
 my $threads = recorded('threads', '--', $guest, 'threads');
 my $wrapped = recorded('wrapped', { stdin => '0' x 40 }, '--with', $guest, qw(-- sh -c), "$guest; exec $guest read");
-rename $guest, "$guest.moved" or die "cannot move $guest: $!";
+unlink $guest, $library;
 
 subtest 'a dynamically linked process whose files are gone' => sub {
     my $run = debug($threads, '--', 'print untouched[6000]', 'print untouched_zeros[6000]', 'x/x 0x10000', '--',
-        'break helper', 'continue', 'info sharedlibrary', 'info threads', 'thread apply 1 backtrace', '--',
+        'break helper', 'continue', 'info sharedlibrary', 'print extra', 'info threads',
+        'thread apply 1 backtrace', '--',
         'delete', 'continue', '--', 'watch -l bank.account', 'reverse-continue', 'print own_number', '--',
-        'set var untouched_zeros[6000] = 1', 'print untouched_zeros[10000]', 'set var i = 3', 'set $rdx = &balance',
+        'set var untouched_zeros[6000] = 1', 'print untouched_zeros[10000]',
         'delete', 'continue', '--', 'monitor return', @REFRESH, 'reverse-continue');
     like $run->{after}[0], qr/ in .* from target:.*ld-linux/, 'it starts in the dynamic linker';
     like $run->{after}[1], qr/= 117 'u'.*= 0 .*Cannot access memory/s, 'memory that is not paged in';
-    like $run->{after}[2], qr/${\at_line('in helper')}.*Yes.*libc\.so.*in the kernel.*in run_helpers/s,
-        'libraries, and a thread that waits';
+    like $run->{after}[2], qr/${\at_line('in helper')}.*Yes.*libc\.so.*= 42\n.*in the kernel.*in run_helpers/s,
+        'libraries, their thread-local variables, and a thread that waits';
     like $run->{after}[3], qr/received signal SIGSEGV.*${\at_line('crashes')}/s, 'the crash is a signal';
     like $run->{after}[4], qr/New value = .*<balance>.*${\at_line('guilty')}.*= 2$/s, 'the guilty line and thread';
     like $run->{after}[5], qr/= 0 '.*SIGSEGV/s, 'a change reaches no other page of zeros';

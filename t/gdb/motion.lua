@@ -1,5 +1,4 @@
 -- The debugger's moves against what single steps of an unwatched machine show, and against each other.
-local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local motions = require "dejavm.gdb.motion"
 local players = require "dejavm.gdb.player"
@@ -40,7 +39,7 @@ local function trace_threads()
   motion.points = { { address = handle:symbol "run_helpers" } }
   motion:resume {}
   handle:run { instruction_limit = player.position }
-  local progress = handle:symbol "progress"
+  local progress = assert(handle:symbol "progress")
   for position = player.position, player.position + 30000 do
     local before, value = {}, handle:read(progress, 8)
     for _, thread in ipairs((handle:threads())) do
@@ -101,7 +100,9 @@ tap.test("a watchpoint sees every change, and nothing of its neighbours", functi
       tap.is(event.position .. ":" .. event.thread, step.position .. ":" .. step.thread)
     end
   end
-  motion.points = { { address = progress + 8, size = 1, reads = true }, { address = progress - 1, size = 1, writes = true } }
+  motion.points = {
+    { address = progress + 8, size = 1, reads = true }, { address = progress - 1, size = 1, writes = true },
+  }
   motion:go_to(steps[#steps].position)
   tap.is(motion:resume {}.kind, "signal")
 end)
@@ -126,7 +127,8 @@ tap.test("a step is the thread's own next or last", function()
   end
 end)
 
-local shell = record("--", "sh", "-c", "i=0; while [ $i -lt 40 ]; do i=$((i + 1)); echo $i; done | sort > /dev/null; i=$(echo 1)")
+local shell = record("--", "sh", "-c",
+  "i=0; while [ $i -lt 40 ]; do i=$((i + 1)); echo $i; done | sort > /dev/null; i=$(echo 1)")
 
 tap.test("in Linux, steps pass over faults and system calls in both directions", function()
   local motion, player = start(shell, "command")
@@ -147,12 +149,14 @@ tap.test("translated code sees the same accesses as the interpreter, and changes
   local lists = {}
   local motion, player = start(shell, "command")
   local stack = string.unpack("<i8", motion.view:registers(1).rsp)
-  local points = { { address = stack - 700, size = 3, writes = true }, { address = stack - 1100, size = 8, reads = true } }
+  local points = {
+    { address = stack - 700, size = 3, writes = true }, { address = stack - 1100, size = 8, reads = true },
+  }
   local handles = { player.handle, shell:machine(nil, { engine = "interp" }) }
   for i, handle in ipairs(handles) do
     handle:follow(shell.entries, 0)
     player.handle, motion.points = handle, points
-    player:restore(player.timeline:latest(player.beginning))
+    player:restore(assert(player.timeline:latest(player.beginning)))
     player.timeline:drop_after(player.beginning)
     lists[i] = table.concat(watchpoint_stops(motion), " ")
   end
@@ -175,7 +179,7 @@ tap.test("a branch with open leaks repeats itself", function()
 end)
 
 tap.test("a timeline is bounded, and densest near the present", function()
-  local vm, line = dejavm.machine { program = "build/guest/bank", engine = "soft" }, timeline.new(40)
+  local vm, line = threaded:machine(), timeline.new(40)
   for position = 0, 100000, 10 do
     line:add { position = position, snapshot = vm:snapshot(), is_pinned = position == 70 }
   end

@@ -10,6 +10,7 @@ local validate = require "dejavm.validate"
 local view = require "dejavm.gdb.view"
 
 local LOWEST_ADDRESS, USER_END, FAULT_INSTRUCTIONS, MOST_INTERPRETERS = 4096, 1 << 47, 50000000, 5
+local VDSO_LINE = "%x-%x r-xp 00000000 00:00 0 [vdso]\n"
 
 ---@class dejavm.gdb.CommandView: dejavm.gdb.View
 ---@field programs table<integer, { vector: string, path: string }> by the position at which each begins
@@ -101,7 +102,8 @@ end
 ---@param path string
 ---@return string
 function Command:absolute(path)
-  return path:find "^/" and path or (self.player.handle:job():match "^[^\0]*\0([^\0]*)" or "") .. "/" .. path
+  local directory = self.player.handle:job():match "^[^\0]*\0([^\0]*)" or ""
+  return path:find "^/" and path or directory:gsub("/$", "") .. "/" .. path:gsub("^%./", "")
 end
 
 ---@param path string
@@ -129,7 +131,7 @@ function Command:program()
       entries[#entries + 1], at = self:read(at, 16), at + 16
     until (self:read_word(at - 16) or 0) == 0
     local vector = table.concat(entries)
-    local path = self:read(elf.auxiliary_value(vector, elf.AT_EXECFN) or 0, view.PAGE_BYTES):match "^[^\0]*"
+    local path = elf.read_path(self, elf.value_of(vector, elf.AT_EXECFN) or 0)
     self.programs[beginning] = { vector = vector, path = self:interpreter_of(path) }
   end
   return self.programs[beginning]
@@ -143,14 +145,23 @@ function Command:auxiliary_vector()
   return self:program().vector
 end
 
+---gdb could read this list by itself, but would look for a relative path on the host.
+function Command:libraries()
+  local objects, list = elf.loaded_objects(self)
+  for _, object in ipairs(objects) do
+    object.path = object.path:find "/" and self:absolute(object.path) or object.path
+  end
+  return objects, list
+end
+
 ---gdb looks in a thread's `maps` only for the extent of the vDSO.
 function Command:open(path)
   if not path:find "^/proc/%d+/task/%d+/maps$" then
     return disk.open(self.player.handle, self:absolute(path))
   end
-  local start = elf.auxiliary_value(self:auxiliary_vector(), elf.AT_SYSINFO_EHDR)
+  local start = elf.value_of(self:auxiliary_vector(), elf.AT_SYSINFO_EHDR)
   local size = start and elf.file_size(self, start)
-  return size and view.file(("%x-%x r-xp 00000000 00:00 0 [vdso]\n"):format(start, start + size - size % -view.PAGE_BYTES))
+  return size and view.file(VDSO_LINE:format(start, start + size - size % -view.PAGE_BYTES))
 end
 
 ---@param player dejavm.gdb.Player

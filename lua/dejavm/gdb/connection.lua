@@ -1,9 +1,11 @@
 -- The packets of gdb's remote protocol: "Overview" in the appendix "Remote Protocol" of gdb's manual.
+local core = require "dejavm.core"
+
 local connection = {}
 
 connection.PACKET_BYTES = 1 << 16
 
-local INTERRUPT = "\3"
+local INTERRUPT, REASSURING_SECONDS = "\3", 0.5
 
 local digits_of, byte_of, escapes = {}, {}, {}
 for code = 0, 255 do
@@ -46,6 +48,7 @@ end
 ---@field acknowledges boolean
 ---@field last_sent string
 ---@field is_closed? boolean
+---@field reassures_at? number host time; set while gdb would take a long silence for a fault
 local Connection = {}
 
 ---@param socket dejavm.core.Socket
@@ -98,6 +101,10 @@ end
 ---Whether the user has typed Ctrl-C, or gdb has gone, since the last packet.
 ---@return boolean
 function Connection:is_interrupted()
+  if self.reassures_at and core.host_time() > self.reassures_at then
+    self.reassures_at = core.host_time() + REASSURING_SECONDS
+    self:print ""
+  end
   if not self.is_closed then
     self:fill(false)
   end

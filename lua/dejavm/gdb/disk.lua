@@ -38,7 +38,8 @@ end
 ---@param name string
 ---@return dejavm.gdb.Inode?
 local function find_child(handle, directory, name)
-  for offset = 0, directory.kind == "directory" and math.min(directory.size, MOST_DIRECTORY_BYTES) - 1 or -1, PAGE_BYTES do
+  local size = directory.kind == "directory" and math.min(directory.size, MOST_DIRECTORY_BYTES) or 0
+  for offset = 0, size - 1, PAGE_BYTES do
     local slot = find_in_page(handle:read_disk(directory.start + offset, PAGE_BYTES), name)
     if slot then
       return read_inode(handle, slot)

@@ -1,6 +1,7 @@
 -- gdb's `monitor` commands.
 local journal = require "dejavm.journal"
 local names = require "dejavm.names"
+local recording = require "dejavm.recording"
 local units = require "dejavm.units"
 
 local monitor = {}
@@ -22,12 +23,13 @@ gdb has not seen the move. To refresh it, type:
 ---@param finish dejavm.Stop
 ---@return string
 function monitor.describe_end(finish)
+  local message = recording.printable(finish.message or "")
   if finish.signal then
-    return ("The guest ends with %s: %s.\n"):format(names.signal.name[finish.signal] or "a signal", finish.message)
+    return ("The guest ends with %s: %s.\n"):format(names.signal.name[finish.signal] or "a signal", message)
   elseif finish.status then
     return ("The guest exits with status %d.\n"):format(finish.status)
   end
-  return finish.reason == "deadlock" and ("Deadlock: %s\n"):format(finish.message) or "The recording ends here.\n"
+  return finish.reason == "deadlock" and ("Deadlock: %s\n"):format(message) or "The recording ends here.\n"
 end
 
 ---@param text? string

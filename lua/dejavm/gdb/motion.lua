@@ -9,6 +9,7 @@ local ANY_THREAD, FOREVER = -1, math.maxinteger
 ---@class dejavm.gdb.Event
 ---@field kind "step"|"breakpoint"|"watchpoint"|"program"|"signal"|"interrupt"|"begin"|"end"|"thread gone"
 ---@field thread? integer
+---@field position? integer of the step that met a point
 ---@field address? integer of a watchpoint
 ---@field access? "read"|"write"|"any"
 ---@field finish? dejavm.Stop how the history ends
@@ -74,6 +75,13 @@ function Motion:report_beginning()
   return { kind = "begin" }
 end
 
+---@return dejavm.gdb.Event? event that came first
+function Motion:await_any_thread()
+  local seen = self.player:advance(FOREVER,
+    { stops = true, thread = ANY_THREAD, awaits = true, is_cancelled = self.is_cancelled })
+  return (seen.sighting or {}).kind ~= "arrival" and self:report_forward(seen) or nil
+end
+
 ---The machine stands where the sighting stopped it.
 ---@param seen dejavm.gdb.Seen
 ---@return dejavm.gdb.Event
@@ -84,13 +92,7 @@ function Motion:report_forward(seen)
   elseif sighting.kind == "program" then
     player:begin_here()
   elseif not self.view:is_visible() then -- the kernel made the access
-    local position = player.position
-    local next = player:advance(FOREVER, { stops = true, thread = ANY_THREAD, awaits = true })
-    if not next.sighting or next.sighting.kind == "program" then
-      return self:report_forward(next)
-    elseif next.sighting.thread ~= sighting.thread and not self.view:has_thread(sighting.thread) then
-      self:back_to_step(position)
-    end
+    return self:await_any_thread() or sighting --[[@as dejavm.gdb.Event]]
   end
   return sighting --[[@as dejavm.gdb.Event]]
 end
@@ -181,20 +183,14 @@ function Motion:step(request)
     local event = self:pass(stride) or self:pass(stride, self.player.position + 1)
     local has_left = not view:is_visible()
     if not event and not view:has_thread(thread) then
-      return request.is_alone and self:report_gone() or self:continue()
+      return request.is_alone and (self:await_any_thread() or { kind = "thread gone" }) or self:continue()
     end
-    event = event or has_left and self:pass(stride)
+    event = event or has_left and self:pass(stride) or nil
     if event then
       return event
     end
   until not has_left or stride.sighting or view:instruction_pointer(thread) ~= address
   return stride.sighting --[[@as dejavm.gdb.Event]] or { kind = "step", thread = thread }
-end
-
----@return dejavm.gdb.Event
-function Motion:report_gone()
-  local seen = self.player:advance(FOREVER, { stops = true, thread = ANY_THREAD, awaits = true })
-  return seen.sighting and { kind = "thread gone" } or self:report_end()
 end
 
 ---@param request dejavm.gdb.Request
@@ -264,9 +260,10 @@ function Motion:resume(request)
     return request.thread and self:step_backward(request) or self:continue_backward()
   end
   local event = request.thread and self:step_through_range(request) or self:continue()
+  local is_signal = event.kind == "signal" or event.kind == "interrupt"
   if event.kind == "signal" and request.passes_signal and self.player.position == position then
     event.kind = "end"
-  elseif request.is_alone and event.thread ~= request.thread and (event.kind == "signal" or event.kind == "interrupt") then
+  elseif request.is_alone and event.thread ~= request.thread and is_signal then
     self.kept = self.kept or { report = function() return event end }
     return { kind = self.view:has_thread(request.thread) and "step" or "thread gone", thread = request.thread }
   end

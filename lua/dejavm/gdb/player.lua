@@ -80,7 +80,8 @@ end
 function Player:describe_last_leg()
   local snapshot = self.handle:snapshot()
   local copy = snapshot:branch { engine = "interp" }
-  local here, beyond = copy:run { instruction_limit = self.position }, copy:run { instruction_limit = self.position + 1 }
+  local here = copy:run { instruction_limit = self.position }
+  local beyond = copy:run { instruction_limit = self.position + 1 }
   copy:close()
   snapshot:close()
   return beyond.reason == "deadlock" and beyond.instructions == self.position and beyond or here
@@ -182,7 +183,8 @@ end
 ---@return dejavm.gdb.Seen
 function Player:advance(limit, query)
   local seen = {}
-  while self.position < limit and not self.finish and not (query.stops and seen.sighting) do
+  local function has_stopped() return self.finish or (query.stops and seen.sighting) end
+  while self.position < limit and not has_stopped() do
     if query.is_cancelled and query.is_cancelled() then
       seen.was_cancelled = true
       break
@@ -194,8 +196,8 @@ function Player:advance(limit, query)
     end
     repeat
       self:run_piece(math.min(due, limit), query, seen)
-    until self.position >= math.min(due, limit) or self.finish or (query.stops and seen.sighting)
-    if self.position >= due and not self.finish and self.timeline:latest(self.position).position < self.position then
+    until self.position >= math.min(due, limit) or has_stopped()
+    if self.position >= due and not has_stopped() and self.timeline:latest(due).position < due then
       self:keep_moment(query.approaches and limit or self.position, self.position - from, core.host_time() - began)
     end
   end

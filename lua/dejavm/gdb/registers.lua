@@ -5,8 +5,6 @@ local registers = {}
 ---@field name string gdb's
 ---@field field string ours
 ---@field bytes integer
----@field type string
----@field group? string
 
 ---@param id string
 ---@param bits string the names from bit 0 upwards, with - for an unnamed one
@@ -35,6 +33,8 @@ local function vector_type()
     :format(table.concat(vectors), table.concat(fields))
 end
 
+local SYSTEM_REGISTERS = "cr0 cr2 cr3 cr4 cr8 efer kernel_gs_base"
+
 -- Each row is names, bytes, type and group.
 local FEATURES = {
   {
@@ -53,7 +53,7 @@ local FEATURES = {
   },
   { name = "org.gnu.gdb.i386.linux", is_for_kernel = false, { "orig_rax", 8, "int", "system" } },
   { name = "org.gnu.gdb.i386.segments", { "fs_base gs_base", 8, "int" } },
-  { name = "org.dejavm.system", is_for_kernel = true, { "cr0 cr2 cr3 cr4 cr8 efer kernel_gs_base", 8, "int64", "system" } },
+  { name = "org.dejavm.system", is_for_kernel = true, { SYSTEM_REGISTERS, 8, "int64", "system" } },
 }
 
 local FIELDS = { eflags = "rflags", fctrl = "fcw", fstat = "fsw", ftag = "ftw" }
@@ -104,8 +104,8 @@ end
 ---@param fields table<string, string> a thread's
 ---@return string bytes
 function registers.get(register, fields)
-  local bytes = register.name == "ftag" and full_tags(fields) or fields[register.field] or CONSTANTS[register.name] or ""
-  return (bytes .. ("\0"):rep(register.bytes)):sub(1, register.bytes)
+  local bytes = register.name == "ftag" and full_tags(fields) or fields[register.field] or CONSTANTS[register.name]
+  return ((bytes or "") .. ("\0"):rep(register.bytes)):sub(1, register.bytes)
 end
 
 ---@param register dejavm.gdb.Register
@@ -125,8 +125,8 @@ function registers.convert(register, fields, bytes)
     end
     return string.pack("<I4", tags)
   end
-  local is_fixed = not fields[register.field] or name:find "^[cdefgs]s$" or name:find "^cr%d" or name == "efer"
-    or name == "kernel_gs_base"
+  local is_fixed = not fields[register.field] or name:find "^[cdefgs]s$"
+    or (" " .. SYSTEM_REGISTERS):find(" " .. name, 1, true)
   return not is_fixed and bytes or nil
 end
 

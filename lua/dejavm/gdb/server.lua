@@ -5,6 +5,7 @@ local elf = require "dejavm.gdb.elf"
 local files = require "dejavm.gdb.files"
 local monitor = require "dejavm.gdb.monitor"
 local motion = require "dejavm.gdb.motion"
+local objects = require "dejavm.gdb.objects"
 local registers = require "dejavm.gdb.registers"
 
 local server = {}
@@ -26,6 +27,7 @@ for real_time = 33, 63 do
 end
 local INTERRUPT, TRAP = 2, 5
 
+local BRANCHED = "this is a branch now; `monitor return` drops it"
 local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
 
 ---@class dejavm.gdb.Session
@@ -33,7 +35,6 @@ local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
 ---@field view dejavm.gdb.View
 ---@field motion dejavm.gdb.Motion
 ---@field registers dejavm.gdb.Register[]
----@field description string
 ---@field serve_file fun(operation: string, arguments: string): string
 ---@field thread? integer whose registers are meant
 ---@field resumed? integer the only one to run, for packets that name none
@@ -135,7 +136,7 @@ function Session:edit(change, ...)
   local is_done, problem = pcall(change, self.view, ...)
   self.motion.kept = nil
   if not is_done or not was_branch then
-    io.stderr:write("dejavm: ", is_done and "this is a branch now; `monitor return` drops it" or tostring(problem), "\n")
+    io.stderr:write("dejavm: ", is_done and BRANCHED or tostring(problem), "\n")
   end
   return is_done and OK or REFUSED
 end
@@ -183,30 +184,12 @@ function Session:set_point(verb, kind, address, size)
   return OK
 end
 
----@param text string
----@return string
-local function xml_text(text)
-  return (text:gsub("[^%w _.-]", "?"))
-end
-
----@return string
-function Session:list_threads()
-  local parts = {}
-  for i, thread in ipairs((self.view:threads())) do
-    parts[i] = ('<thread id="p1.%x"%s>%s</thread>')
-      :format(thread.number, thread.name and (' name="%s"'):format(xml_text(thread.name)) or "", thread.status or "")
-  end
-  return ("<threads>%s</threads>"):format(table.concat(parts))
-end
-
 ---@param object string
 ---@param offset string
 ---@param size string
 ---@return string
 function Session:transfer(object, offset, size)
-  local view = self.view
-  local whole = object == "features" and self.description or object == "threads" and self:list_threads()
-    or object == "exec-file" and view:executable() or object == "auxv" and view.auxiliary_vector and view:auxiliary_vector()
+  local whole = objects[object] and objects[object](self.view)
   if not whole then
     return UNKNOWN
   end
@@ -226,7 +209,9 @@ end
 ---@param digits string
 ---@return string
 function Session:monitor(digits)
+  self.connection.reassures_at = 0
   local answer, complaint = monitor.run(self.motion, from_hex(digits))
+  self.connection.reassures_at = nil
   self.connection:print(answer or complaint .. "\n")
   return answer and OK or REFUSED
 end
@@ -265,7 +250,10 @@ local PACKETS = {
   { "^vFile:(%a+):(.*)$", function(session, ...) return session.serve_file(...) end },
   { "^qRcmd,(%x*)$", Session.monitor },
   { "^qGetTLSAddr:([^,]*),(%x+),(%x+)$", Session.thread_local_address },
-  { "^qSupported", function(session) return FEATURES .. (session.view.is_kernel and "" or ";qXfer:auxv:read+") end },
+  { "^qSupported", function(session)
+    return FEATURES .. (session.view.auxiliary_vector and ";qXfer:auxv:read+" or "")
+      .. (session.view.libraries and ";qXfer:libraries-svr4:read+" or "")
+  end },
   { "^QStartNoAckMode$", function(session)
     session.connection.acknowledges = false
     return OK
@@ -295,10 +283,9 @@ end
 function server.serve(socket, view)
   local link = connection.new(socket)
   local session = setmetatable({
-    connection = link, view = view, serve_file = files(view),
+    connection = link, view = view, serve_file = files(view), registers = registers.describe(view.is_kernel or false),
     motion = motion.new(view.player, view, function() return link:is_interrupted() end),
   }, { __index = Session })
-  session.registers, session.description = registers.describe(view.is_kernel or false)
   for packet in link.receive, link do
     local is_answered, reply = pcall(session.answer, session, packet)
     if not is_answered then

@@ -1,5 +1,6 @@
 -- Makes an ELF file that holds nothing but symbols, from the text of /proc/kallsyms: System V ABI, chapter 4.
 local HEADER_BYTES, SECTION_BYTES, SYMBOL_BYTES, LAST_SYMBOL_BYTES, MOST_SECTIONS = 64, 64, 24, 4096, 0xfe00
+local IDENTITY, EXECUTABLE, X86_64 = "\127ELF\2\1\1", 2, 62
 local SYMTAB, STRTAB, NOTE, NOBITS = 2, 3, 7, 8
 local DATA_FLAGS, CODE_FLAGS, GLOBAL_OBJECT, GLOBAL_FUNCTION = 3, 6, 0x11, 0x12
 local SECTION_NAMES = "\0.text\0.data\0.symtab\0.strtab\0.shstrtab\0.note.gnu.build-id\0"
@@ -54,12 +55,13 @@ return function(text, build_note)
   local headers, contents, offset = { ("\0"):rep(SECTION_BYTES) }, {}, HEADER_BYTES + (#sections + 1) * SECTION_BYTES
   for i, section in ipairs(sections) do
     local bytes, is_table = section.bytes or "", section.type == SYMTAB
-    headers[i + 1] = string.pack("<I4I4i8i8i8i8I4I4i8i8", SECTION_NAMES:find("\0" .. section.name .. "\0", 1, true),
+    local name = SECTION_NAMES:find("\0" .. section.name .. "\0", 1, true) or 0
+    headers[i + 1] = string.pack("<I4I4i8i8i8i8I4I4i8i8", name,
       section.type, section.flags or 0, section.address or 0, offset, section.size or #bytes, section.link or 0,
       is_table and 1 or 0, section.type == NOTE and 4 or 1, is_table and SYMBOL_BYTES or 0)
     contents[i] = bytes .. ("\0"):rep(-#bytes % 8)
     offset = offset + #contents[i]
   end
-  return string.pack("<c16I2I2I4i8i8i8I4I2I2I2I2I2I2", "\127ELF\2\1\1", 2, 62, 1, 0, 0, HEADER_BYTES, 0, HEADER_BYTES, 0,
-    0, SECTION_BYTES, #sections + 1, #sections) .. table.concat(headers) .. table.concat(contents)
+  return string.pack("<c16I2I2I4i8i8i8I4I2I2I2I2I2I2", IDENTITY, EXECUTABLE, X86_64, 1, 0, 0, HEADER_BYTES, 0,
+    HEADER_BYTES, 0, 0, SECTION_BYTES, #sections + 1, #sections) .. table.concat(headers) .. table.concat(contents)
 end

@@ -14,6 +14,7 @@ view.PAGE_BYTES = 4096
 ---@field is_kernel? boolean
 ---@field executable fun(self): string its path, for open()
 ---@field auxiliary_vector? fun(self): string
+---@field libraries? fun(self): dejavm.gdb.Object[], integer as from elf.loaded_objects
 ---@field threads fun(self): dejavm.gdb.Thread[], integer with the number of the one that runs
 ---@field open fun(self, path: string): dejavm.gdb.File?
 local View = {}
