@@ -55,6 +55,14 @@ subtest 'threads' => sub {
         'backwards, the same hits come in the other order';
 };
 
+subtest 'breakpoints on the system calls by which threads sleep and end' => sub {
+    my @calls = map { capture(qw(gdb -nx -batch -ex), "disassemble $_", $GUEST)->{out} =~ /(0x\w+) .*\tsyscall/g }
+        qw(clock_nanosleep start_thread);
+    my $run = debug(scratch('threads'), (map {"break *$_"} @calls), 'break fill if count == 5', ('continue') x 20);
+    is scalar(() = $run->{all} =~ /Breakpoint \d+, \w+ in clock_nanosleep/g), 2, 'each sleep once';
+    like $run->{all}, qr/ fill \(count=5\).*SIGSEGV/s, 'no hit is lost, and the run goes on to its end';
+};
+
 subtest 'a static PIE, and a write by a system call' => sub {
     my $run = debug({ file => 'build/t/corrupt.pie' }, recorded('pie', { stdin => '0' x 40 }, qw(-- build/t/corrupt.pie read)),
         'continue', 'watch -l bank.account', 'reverse-continue', 'x/i $pc', 'up');

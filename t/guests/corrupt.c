@@ -36,7 +36,7 @@ static void work(long rounds) {
 }
 
 static void *helper(void *number) {
-    own_number = (long)number; // in helper
+    own_number = *(long *)number; // in helper
     usleep(1000);
     work(1000);
     if (own_number == 2)
@@ -45,9 +45,10 @@ static void *helper(void *number) {
 }
 
 static void run_helpers(void) {
+    static long numbers[] = {1, 2};
     pthread_t threads[2];
     for (long i = 0; i < 2; i++)
-        pthread_create(&threads[i], NULL, helper, (void *)(i + 1));
+        pthread_create(&threads[i], NULL, helper, &numbers[i]);
     for (long i = 0; i < 2; i++)
         pthread_join(threads[i], NULL);
 }

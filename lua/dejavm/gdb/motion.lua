@@ -7,7 +7,7 @@ local motion = {}
 local ANY_THREAD, FOREVER = -1, math.maxinteger
 
 ---@class dejavm.gdb.Event
----@field kind "step"|"breakpoint"|"watchpoint"|"program"|"signal"|"interrupt"|"begin"|"end"|"thread gone"
+---@field kind "step"|"breakpoint"|"watchpoint"|"program"|"signal"|"interrupt"|"begin"|"end"|"last step"
 ---@field thread? integer
 ---@field position? integer of the step that met a point
 ---@field address? integer of a watchpoint
@@ -183,7 +183,7 @@ function Motion:step(request)
     local event = self:pass(stride) or self:pass(stride, self.player.position + 1)
     local has_left = not view:is_visible()
     if not event and not view:has_thread(thread) then
-      return request.is_alone and (self:await_any_thread() or { kind = "thread gone" }) or self:continue()
+      return request.is_alone and { kind = "last step", thread = thread } or self:continue()
     end
     event = event or has_left and self:pass(stride) or nil
     if event then
@@ -249,6 +249,26 @@ function Motion:step_backward(request)
   return { kind = "step", thread = thread }
 end
 
+---A thread that is stepped alone must be the one to stop, even if it has ended. It is then left before its last step.
+---@param event dejavm.gdb.Event
+---@param thread integer
+---@param start integer where the step began
+---@return dejavm.gdb.Event
+function Motion:postpone(event, thread, start)
+  local position = self.player.position
+  self.kept = self.kept or {
+    report = function()
+      self.player:seek(position)
+      return event.kind == "last step" and self:continue() or event
+    end,
+  }
+  if self.view:has_thread(thread) then
+    return { kind = "step", thread = thread }
+  end
+  self.player:seek(start)
+  return { kind = "last step", thread = thread }
+end
+
 ---@param request dejavm.gdb.Request
 ---@return dejavm.gdb.Event
 function Motion:resume(request)
@@ -263,9 +283,8 @@ function Motion:resume(request)
   local is_signal = event.kind == "signal" or event.kind == "interrupt"
   if event.kind == "signal" and request.passes_signal and self.player.position == position then
     event.kind = "end"
-  elseif request.is_alone and event.thread ~= request.thread and is_signal then
-    self.kept = self.kept or { report = function() return event end }
-    return { kind = self.view:has_thread(request.thread) and "step" or "thread gone", thread = request.thread }
+  elseif request.is_alone and (event.kind == "last step" or is_signal and event.thread ~= request.thread) then
+    return self:postpone(event, request.thread --[[@as integer]], position)
   end
   return event
 end

@@ -15,7 +15,7 @@ local to_hex, from_hex = connection.to_hex, connection.from_hex
 local OK, REFUSED, UNKNOWN = "OK", "E01", ""
 local FEATURES = ("PacketSize=%x;"):format(connection.PACKET_BYTES)
   .. "QStartNoAckMode+;multiprocess+;swbreak+;hwbreak+;vContSupported+;ReverseStep+;ReverseContinue+;exec-events+;"
-  .. "no-resumed+;qXfer:features:read+;qXfer:threads:read+;qXfer:exec-file:read+"
+  .. "qXfer:features:read+;qXfer:threads:read+;qXfer:exec-file:read+"
 
 -- gdb has its own numbers for signals; these are the ones of Linux's that differ.
 local SIGNALS = {
@@ -25,7 +25,7 @@ local SIGNALS = {
 for real_time = 33, 63 do
   SIGNALS[real_time] = real_time + 12
 end
-local INTERRUPT, TRAP = 2, 5
+local INTERRUPT, TRAP, SYSCALL_BYTES = 2, 5, 2
 
 local BRANCHED = "this is a branch now; `monitor return` drops it"
 local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
@@ -38,6 +38,7 @@ local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
 ---@field serve_file fun(operation: string, arguments: string): string
 ---@field thread? integer whose registers are meant
 ---@field resumed? integer the only one to run, for packets that name none
+---@field overstep? { thread: integer, bytes: integer } shown as past its last step, or gdb would retry it for ever
 ---@field is_over? boolean
 local Session = {}
 
@@ -76,9 +77,9 @@ end
 ---@param event dejavm.gdb.Event
 ---@return string
 function Session:stop_reply(event)
-  if event.kind == "thread gone" then
-    return "N"
-  elseif event.finish then
+  self.overstep = event.kind == "last step"
+    and { thread = event.thread, bytes = (self.overstep and self.overstep.bytes or 0) + SYSCALL_BYTES } or nil
+  if event.finish then
     self.connection:print(monitor.describe_end(event.finish))
   end
   local signal = event.kind == "signal" and (SIGNALS[event.finish.signal] or event.finish.signal)
@@ -121,7 +122,11 @@ end
 
 ---@return string
 function Session:read_registers()
-  local fields, parts = self.view:registers(self:living(self.thread)), {}
+  local thread = self:living(self.thread)
+  local fields, parts = self.view:registers(thread), {}
+  if self.overstep and self.overstep.thread == thread then
+    fields.rip = string.pack("<i8", self.view:instruction_pointer(thread) + self.overstep.bytes)
+  end
   for i, register in ipairs(self.registers) do
     parts[i] = registers.get(register, fields)
   end
@@ -209,7 +214,7 @@ end
 ---@param digits string
 ---@return string
 function Session:monitor(digits)
-  self.connection.reassures_at = 0
+  self.connection.reassures_at, self.overstep = 0, nil
   local answer, complaint = monitor.run(self.motion, from_hex(digits))
   self.connection.reassures_at = nil
   self.connection:print(answer or complaint .. "\n")
