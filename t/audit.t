@@ -105,6 +105,10 @@ subtest 'a batch' => sub {
     my $result = audit($false, @cases[ 0, 3 ]);
     is $result->{status}, 1, 'one rejection is the status';
     is_deeply [ map { $_->{verdict} } @{ $result->{report}{recordings} } ], [qw(rejected accepted accepted)], 'and spoils no other';
+    my @mixed = ($cases[0], traced({ stdin => "a\n" }, qw(-- busybox cat)), $cases[1],
+        with_bytes($cases[1], 'multi-call binary', 'multi-call BINARY'), $cases[2], traced(qw(-- build/guest/bank)), $cases[3]);
+    is_deeply [ map { $_->{verdict} eq 'accepted' ? 1 : 0 } @{ audit(@mixed)->{report}{recordings} } ], [ 1, 1, 1, 0, 1, 1, 1 ],
+        'no file is taken for the one before it';
 };
 
 subtest 'trouble' => sub {
