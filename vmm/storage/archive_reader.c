@@ -168,7 +168,7 @@ void archive_get(struct archive_reader *reader, void *bytes, size_t size) {
 }
 
 uint64_t archive_get_number(struct archive_reader *reader) {
-    uint64_t number;
+    uint64_t number = 0;
     archive_get(reader, &number, sizeof number);
     return number;
 }

@@ -113,8 +113,9 @@ static void read_leg(struct archive_reader *reader, struct leg *leg, struct host
     archive_get(reader, &leg->end, sizeof leg->end);
     archive_get_sized(reader, &leg->entries);
     archive_get_sized(reader, &leg->printed);
-    uint64_t image = archive_get_below(reader, images->count + 1, "the number of a leg's image");
-    if (!image)
+    uint64_t image = archive_get_number(reader);
+    archive_expect(reader, image <= images->count, "a leg names an image that is not there");
+    if (!image || image > images->count)
         return;
     leg->state = state_read(reader, host, image_retain(images->items[image - 1]));
     for (size_t i = HISTORY_STDOUT; leg->flags & LEG_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
