@@ -8,7 +8,7 @@ disk:write(0, "a disk")
 local handle = core.machine {
   linux = {
     kernel = assert(io.open("build/t/fuzz/kernel", "rb")):read "a", initramfs = "", command_line = "", job = "a job",
-    disk = disk, disk_bytes = 4096,
+    kernel_path = "", files = {}, disk = disk, disk_bytes = 4096,
   },
   path = "kernel", arguments = { "kernel" }, environment = {}, with = {}, memory = 64 << 20, input = "some input",
 }

@@ -5,7 +5,7 @@ local vm = dejavm.machine { program = "build/t/fuzz/program", stdin = "some inpu
 vm:run { exits = 8 }
 local fork = vm:snapshot()
 vm:write("bytes", "changed")
-vm:set_register("rbx", vm:registers().rbx)
+vm:set_register("r11", 5)
 vm:inject { kind = "fail", syscall = "fstat" }
 vm:inject { kind = "pause", thread = 2, duration = "1ms" }
 vm:run()
