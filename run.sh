@@ -3,7 +3,7 @@
 set -eu
 
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
-    libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
+    libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static e2fsprogs gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl gdb sqlite3 xz-utils python3 openssl stress-ng golang-go luajit nodejs
     clang libclang-rt-dev zstd strace"
 EXPERIMENT_PACKAGES="hyperfine"

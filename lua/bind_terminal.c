@@ -150,7 +150,8 @@ static int wake_time(lua_State *lua) {
     uint64_t now_ns = machine->state.clock.now_ns;
     uint64_t next_ns =
         min64(linux_guest.next_event_ns(machine), faults_next_ns(&machine->state.faults, now_ns));
-    bool is_stuck = !(machine_cpu(machine)->rflags & FLAG_IF); // a run will say so
+    bool is_stuck = !(machine_cpu(machine)->rflags & FLAG_IF) && // a run will say so
+                    now_ns >= machine->state.pc.paused_until_ns;
     lua_pushinteger(lua, (lua_Integer)(is_stuck || linux_guest.choose(machine) ? now_ns : next_ns));
     return 1;
 }

@@ -9,6 +9,7 @@ const struct field clock_fields[] = {
     FIELD_FLAG(struct clock, counts_instructions),
     FIELD(struct clock, wall_offset_ns),
     FIELD(struct clock, monotonic_offset_ns),
+    FIELD_BELOW(struct clock, slowness_ns, MAX_SLOWNESS_NS),
     {0},
 };
 

@@ -20,7 +20,10 @@ struct clock {
     uint64_t busy_ns;             // the part of `now_ns` that was not idle
     uint64_t counts_instructions; // clock `instructions`, on which each takes 1 ns; or else `exits`
     uint64_t wall_offset_ns, monotonic_offset_ns; // from `now_ns`, modulo 2^64
+    uint64_t slowness_ns;                         // that each instruction takes beyond its one
 };
+
+enum { MAX_SLOWNESS_NS = 1000 };
 
 extern const struct field clock_fields[];
 

@@ -2,13 +2,14 @@
 
 #include "vmm/access.h"
 #include "vmm/leaks.h"
+#include "vmm/linux/controls.h"
 
 #include <inttypes.h>
 
 const char *const entry_names[ENTRY_KINDS] = {
     [ENTRY_WRITE] = "write", [ENTRY_REGISTER] = "register", [ENTRY_FAULT] = "fault",
     [ENTRY_SEED] = "seed",   [ENTRY_INPUT] = "input",       [ENTRY_MESSAGE] = "message",
-    [ENTRY_LEAK] = "leak",
+    [ENTRY_LEAK] = "leak",   [ENTRY_FRAME] = "frame",       [ENTRY_CONTROL] = "control",
 };
 
 bool entry_is_well_formed(uint64_t kind, uint64_t target, const void *data, size_t size) {
@@ -20,6 +21,10 @@ bool entry_is_well_formed(uint64_t kind, uint64_t target, const void *data, size
                load64((const uint8_t *)data + offsetof(struct fault, kind)) < FAULT_KINDS;
     case ENTRY_SEED:
         return size == 0;
+    case ENTRY_FRAME:
+        return size <= MAX_FRAME_BYTES;
+    case ENTRY_CONTROL:
+        return target < CONTROLS && size == sizeof(uint64_t);
     case ENTRY_LEAK:
         return target < LEAK_COUNT;
     default:
@@ -56,6 +61,8 @@ static bool add_fault(struct machine *machine, const struct fault *fault, struct
 
 static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t target,
                       const void *data, size_t size, struct error *error) {
+    if ((kind == ENTRY_FRAME || kind == ENTRY_CONTROL) && !machine_is_linux(machine))
+        return fail(error, "only a Linux guest takes a %s", entry_names[kind]);
     switch (kind) {
     case ENTRY_WRITE:
         return guest_write(machine, target, data, size, 0) ||
@@ -67,6 +74,11 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
     case ENTRY_SEED:
         random_seed(&machine->state.random, target);
         return true;
+    case ENTRY_FRAME:
+        virtio_net_receive(machine, data, size);
+        return true;
+    case ENTRY_CONTROL:
+        return control_apply(machine, target, load64(data), error);
     case ENTRY_MESSAGE:
         return mailbox_post(machine, target, data, size, error);
     default: // input and leaks are recorded by what takes them

@@ -13,6 +13,8 @@ enum entry_kind {
     ENTRY_INPUT,    // data: bytes that the guest read from standard input
     ENTRY_MESSAGE,  // target: an enum init_message_type; data: its bytes
     ENTRY_LEAK,     // target: an enum leak; data: what it let in
+    ENTRY_FRAME,    // data: a frame for the network card
+    ENTRY_CONTROL,  // target: an enum control; data: its value, in 8 bytes
     ENTRY_KINDS,
 };
 

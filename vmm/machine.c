@@ -43,8 +43,8 @@ void machine_count(struct machine *machine, uint64_t instructions) {
     if (machine->progress.instructions != UNCOUNTED)
         machine->progress.instructions += instructions;
     if (clock->counts_instructions) {
-        clock->now_ns += instructions;
-        clock->busy_ns += instructions;
+        clock->now_ns += instructions * (1 + clock->slowness_ns);
+        clock->busy_ns += instructions * (1 + clock->slowness_ns);
     }
 }
 

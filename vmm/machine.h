@@ -8,7 +8,7 @@
 #include "vmm/state.h"
 
 // Those of the two output streams have the streams' descriptors as their numbers.
-enum { HISTORY_JOURNAL, HISTORY_STDOUT, HISTORY_STDERR, HISTORIES };
+enum { HISTORY_JOURNAL, HISTORY_STDOUT, HISTORY_STDERR, HISTORY_EVENTS, HISTORIES };
 
 // How a machine is attached to this process. None of it changes what the guest does.
 struct machine_options {

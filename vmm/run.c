@@ -66,9 +66,10 @@ static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
     uint64_t limit = goal.instruction_limit == NO_LIMIT
                          ? NO_LIMIT
                          : goal.instruction_limit - machine->progress.instructions;
-    return clock->counts_instructions
-               ? min64(limit, min64(goal.deadline_ns, next_event_ns(machine)) - clock->now_ns)
-               : limit;
+    if (!clock->counts_instructions)
+        return limit;
+    uint64_t left_ns = min64(goal.deadline_ns, next_event_ns(machine)) - clock->now_ns;
+    return min64(limit, (left_ns + clock->slowness_ns) / (1 + clock->slowness_ns));
 }
 
 static void serve(struct machine *machine, const struct engine_exit *exit) {

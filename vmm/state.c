@@ -29,6 +29,7 @@ const struct field state_fields[] = {
     STREAM("stdin", 0),
     STREAM("stdout", 1),
     STREAM("stderr", 2),
+    FIELD_STRUCT(struct state, events, stream_fields),
     FIELD_STRUCT(struct state, result, result_fields),
 
     FIELD_STRUCT(struct state, faults, faults_fields),

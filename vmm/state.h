@@ -26,6 +26,7 @@ struct state {
     struct clock clock;
     struct random_streams random;
     struct stream streams[3]; // by descriptor
+    struct stream events;
     struct result result;
     struct faults faults;
     union {

@@ -1,10 +1,12 @@
-// Process 1 of a Linux guest. It sets up the system, runs one command and carries its streams.
+// Process 1 of a Linux guest. It sets up the system, runs one command and carries its streams; or
+// on a world's node, does as it is told.
 #pragma once
 
 #include "protocol.h"
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 // host.c: the line to the VMM.
@@ -16,19 +18,28 @@ long must(long result, const char *action, const char *subject);
 // system.c. The first is all that can be done without the seed, the disk and the job.
 void system_boot(void);
 void system_reseed(const unsigned char seed[INIT_SEED_BYTES]);
+void system_prepare_node(void);
 void system_enter_root(void);
+void system_bind_data_disk(void);
 
 // job.c
+enum job_mode { JOB_RUN, JOB_TERMINAL, JOB_SYMBOLS, JOB_NODE, JOB_PUT, JOB_GET, JOB_MODES };
+
 struct job {
-    bool lists_symbols; // prints the kernel's symbols instead of running a command
-    bool has_terminal;
-    const char *directory, *path;
+    enum job_mode mode;
+    char *directory, *path;
     char **arguments, **environment;
 };
 
-struct job job_fetch(size_t size);
+// Returns the string at `*next`, and moves past it.
+char *take_text(char **next);
 
-// `streams` become the command's descriptors 0 to 2.
+// The job points into the bytes.
+struct job job_parse(char *bytes, size_t size);
+struct job job_fetch(size_t size);
+void job_free(struct job *job);
+
+// `streams` become the command's descriptors 0 to 2. Returns -1 if there is no room for a process.
 pid_t job_start(const struct job *job, const int streams[3]);
 
 // input.c: feeds the pipe that is the command's standard input.
@@ -76,3 +87,25 @@ void mailbox_serve(struct terminal *terminal);
 
 // waiters.c: whether a process numbered `first` or above sleeps until `pipe` has data.
 bool pipe_has_waiter(int pipe, pid_t first);
+
+// node.c
+_Noreturn void node_serve(int signals, int bell);
+
+// commands.c. Pipes are added to the epoll set, with their descriptor as data.
+void commands_open(int epoll);
+void commands_add_input(const char *bytes, size_t size);
+void commands_start(uint64_t id, char *job_bytes, size_t size);
+void commands_signal(uint64_t id, int signal, const char *name);
+bool commands_carry_output(int descriptor); // whether there was any
+void commands_reap(void);
+void tell(enum event_kind kind, uint64_t id, const void *bytes, size_t size);
+
+// setup.c
+void setup_node(char *next);
+void setup_clock(const struct init_clock *change);
+void complain(const char *action, const char *subject, int cause); // in the world's log
+
+// copy.c
+void make_parents(char *path);
+_Noreturn void copy_in(char *path, const char *mode);
+_Noreturn void copy_out(const char *path);

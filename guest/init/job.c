@@ -1,6 +1,6 @@
 // A job is a row of strings that each end with NUL: the mode, the directory, the
 // executable, the number of arguments, the arguments, and the environment.
-// lua/dejavm/linux/init.lua writes it.
+// lua/dejavm/linux/job.lua writes it.
 #include "init.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@ static void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-static char *take(char **next) {
+char *take_text(char **next) {
     char *text = *next;
     // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): must() has ended a failed allocation
     *next += strlen(text) + 1;
@@ -31,30 +31,41 @@ static char *take(char **next) {
 static char **take_list(char **next, size_t count) {
     char **list = allocate(count + 1, sizeof *list);
     for (size_t i = 0; i < count; i++)
-        list[i] = take(next);
+        list[i] = take_text(next);
     return list;
 }
 
 static size_t count_strings(char *next, const char *end) {
     size_t count = 0;
-    for (; next < end; take(&next))
+    for (; next < end; take_text(&next))
         count++;
     return count;
 }
 
-struct job job_fetch(size_t size) {
-    char *next = allocate(size, 1), *end = next + size;
-    hypercall(INIT_JOB, (long)next, (long)size, 0);
-    struct job job;
-    const char *mode = take(&next);
-    job.lists_symbols = strcmp(mode, "symbols") == 0;
-    job.has_terminal = strcmp(mode, "terminal") == 0;
-    job.directory = take(&next);
-    job.path = take(&next);
-    size_t argument_count = atol(take(&next));
+struct job job_parse(char *bytes, size_t size) {
+    static const char *const modes[JOB_MODES] = {"run",  "terminal", "symbols",
+                                                 "node", "put",      "get"};
+    char *next = bytes, *end = bytes + size;
+    struct job job = {.mode = JOB_MODES - 1};
+    for (const char *mode = take_text(&next); job.mode > 0 && strcmp(mode, modes[job.mode]) != 0;)
+        job.mode--;
+    job.directory = take_text(&next);
+    job.path = take_text(&next);
+    size_t argument_count = atol(take_text(&next));
     job.arguments = take_list(&next, argument_count);
     job.environment = take_list(&next, count_strings(next, end));
     return job;
+}
+
+struct job job_fetch(size_t size) {
+    char *bytes = allocate(size, 1);
+    hypercall(INIT_JOB, (long)bytes, (long)size, 0);
+    return job_parse(bytes, size);
+}
+
+void job_free(struct job *job) {
+    free(job->arguments);
+    free(job->environment);
 }
 
 static _Noreturn void list_symbols(void) {
@@ -66,8 +77,8 @@ static _Noreturn void list_symbols(void) {
 }
 
 static _Noreturn void execute(const struct job *job) {
-    must(chdir(job->directory), "enter", job->directory);
-    execve(job->path, job->arguments, job->environment);
+    environ = job->environment; // whose PATH finds a node's commands
+    execvp(job->path, job->arguments);
     int cause = errno;
     bool lacks_interpreter = cause == ENOENT && access(job->path, F_OK) == 0;
     dprintf(STDERR_FILENO, "dejavm: cannot run '%s' in the guest: %s\n", job->path,
@@ -76,7 +87,7 @@ static _Noreturn void execute(const struct job *job) {
 }
 
 pid_t job_start(const struct job *job, const int streams[3]) {
-    pid_t command = (pid_t)must(fork(), "start", "the command");
+    pid_t command = fork();
     if (command)
         return command;
     sigset_t none;
@@ -85,9 +96,18 @@ pid_t job_start(const struct job *job, const int streams[3]) {
     setsid();
     for (int descriptor = 0; descriptor < 3; descriptor++)
         dup2(streams[descriptor], descriptor);
-    if (job->has_terminal)
+    if (job->mode == JOB_TERMINAL)
         must(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "give the command", "its terminal");
-    if (job->lists_symbols)
+    if (chdir(job->directory) < 0) {
+        dprintf(STDERR_FILENO, "dejavm: cannot enter '%s' in the guest: %s\n", job->directory,
+                strerror(errno));
+        _exit(EXIT_CANNOT_RUN);
+    }
+    if (job->mode == JOB_SYMBOLS)
         list_symbols();
+    if (job->mode == JOB_PUT)
+        copy_in(job->path, job->arguments[0]);
+    if (job->mode == JOB_GET)
+        copy_out(job->path);
     execute(job);
 }

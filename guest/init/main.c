@@ -86,7 +86,7 @@ static pid_t start_on_pipes(const struct job *job, struct pollfd watches[WATCHES
                             struct input *input) {
     int streams[3];
     open_pipes(watches, streams);
-    pid_t command = job_start(job, streams);
+    pid_t command = (pid_t)must(job_start(job, streams), "start", "the command");
     for (int descriptor = 0; descriptor < 3; descriptor++)
         close(streams[descriptor]);
     input_open(input, watches[STDIN_FILENO].fd, command);
@@ -101,7 +101,8 @@ static pid_t start_on_terminal(const struct job *job, struct pollfd watches[WATC
     mailbox_serve(terminal); // the command starts with the window's size
     watches[STDOUT_FILENO] = (struct pollfd){.fd = terminal->master, .events = POLLIN};
     watches[STDERR_FILENO] = (struct pollfd){.fd = -1};
-    return job_start(job, (int[]){terminal->slave, terminal->slave, terminal->slave});
+    const int streams[] = {terminal->slave, terminal->slave, terminal->slave};
+    return (pid_t)must(job_start(job, streams), "start", "the command");
 }
 
 int main(void) {
@@ -119,12 +120,16 @@ int main(void) {
     errno = (int)-job_size;
     struct job job = job_fetch(must(job_size, "reach", "DejaVM"));
     system_reseed(seed);
+    if (job.mode == JOB_NODE)
+        system_prepare_node();
     system_enter_root();
+    if (job.mode == JOB_NODE)
+        node_serve(watches[SIGNALS].fd, watches[BELL].fd);
 
-    pid_t command = job.has_terminal ? start_on_terminal(&job, watches, &terminal)
-                                     : start_on_pipes(&job, watches, &input);
+    pid_t command = job.mode == JOB_TERMINAL ? start_on_terminal(&job, watches, &terminal)
+                                             : start_on_pipes(&job, watches, &input);
     int status = relay(watches, &input, &terminal, command);
-    if (job.has_terminal)
+    if (job.mode == JOB_TERMINAL)
         terminal_stop_output(&terminal);
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         while (carry_output(&watches[descriptor], descriptor))

@@ -13,14 +13,34 @@ enum init_call {
     INIT_END,            // (status): the command ended with this status of wait()
     INIT_ERROR,          // (text): init cannot do its work
     INIT_RECEIVE,        // (struct init_message *): takes the oldest; returns 0 if there is none
+    INIT_READY,          // (): a node waits for its messages
+    INIT_EVENT,          // (bytes, size, target << INIT_EVENT_KIND_BITS | kind)
 };
+
+enum event_kind {
+    EVENT_FRAME,  // the network card has sent it
+    EVENT_STDOUT, // target: a command
+    EVENT_STDERR,
+    EVENT_END,    // target: a command; data: its status, in 4 bytes
+    EVENT_NOTICE, // a sentence from init
+    EVENT_KINDS,
+};
+
+enum { INIT_EVENT_KIND_BITS = 8 };
 
 enum { INIT_SEED_BYTES = 32, INIT_TRANSFER_BYTES = 64 << 10, INIT_MESSAGE_BYTES = 64 << 10 };
 
-// Recordings hold these numbers. lua/dejavm/journal.lua names them, and mailbox.c carries them out.
+// Recordings hold these numbers. lua/dejavm/journal.lua names them, and mailbox.c carries them out,
+// or on a node node.c.
 enum init_message_type {
     INIT_MESSAGE_KEYS,   // typed at the command's terminal
     INIT_MESSAGE_WINDOW, // a struct init_window: the terminal's new size
+    INIT_MESSAGE_SEED,   // INIT_SEED_BYTES for the kernel's randomness
+    INIT_MESSAGE_SETUP,  // strings: see setup.c
+    INIT_MESSAGE_CLOCK,
+    INIT_MESSAGE_INPUT,  // more standard input for the next command
+    INIT_MESSAGE_START,  // then a job
+    INIT_MESSAGE_SIGNAL, // then, for command 0, the name of a process
     INIT_MESSAGE_TYPES,
 };
 
@@ -31,4 +51,17 @@ struct init_message {
 
 struct init_window {
     uint16_t columns, rows;
+};
+
+// What the messages of these names begin with.
+union init_numbers {
+    struct init_clock {
+        int64_t step_ns, skew_ppm;
+    } clock;
+    struct {
+        uint64_t id;
+    } start;
+    struct {
+        uint64_t id, number;
+    } signal;
 };

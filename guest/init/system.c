@@ -23,7 +23,9 @@
 #define HOST_NAME "dejavm"
 #define DISK_DRIVER "/sys/bus/virtio/drivers/virtio_blk"
 
-static char disk_device[sizeof((struct dirent *)0)->d_name];
+// Named in the order of the ACPI tables.
+#define IMAGE_DEVICE "virtio0"
+#define DATA_DEVICE "virtio1"
 
 static void mount_new(const char *source, const char *path, const char *type, long flags,
                       const char *options) {
@@ -60,10 +62,10 @@ static void occupy_standard_descriptors(void) {
 }
 
 // Their names sort in the order of their dependencies.
-static void load_modules(void) {
+static void load_modules(const char *directory) {
     struct dirent **entries;
-    must(chdir("/modules"), "enter", "/modules");
-    int count = (int)must(scandir(".", &entries, NULL, alphasort), "list", "/modules");
+    must(chdir(directory), "enter", directory);
+    int count = (int)must(scandir(".", &entries, NULL, alphasort), "list", directory);
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (name[0] == '.')
@@ -76,17 +78,12 @@ static void load_modules(void) {
     must(chdir("/"), "enter", "/");
 }
 
-// The disk is empty until the boot is over. Its driver reads the size again when it is bound again.
-static void release_disk(void) {
-    DIR *driver = opendir(DISK_DRIVER);
-    for (struct dirent *entry; driver && (entry = readdir(driver));)
-        if (strncmp(entry->d_name, "virtio", strlen("virtio")) == 0)
-            // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.strcpy): the two have one size
-            strcpy(disk_device, entry->d_name);
+// The disks are empty until the boot is over. Their driver reads the size when it is bound again.
+static void release_disks(void) {
     errno = ENODEV;
-    must(disk_device[0] ? 0 : -1, "find", "the virtio disk");
-    closedir(driver); // NOLINT(clang-analyzer-core.NonNullParamChecker): it held the disk
-    write_text(DISK_DRIVER "/unbind", disk_device);
+    must(access(DISK_DRIVER "/" IMAGE_DEVICE, F_OK), "find", "the virtio disk");
+    write_text(DISK_DRIVER "/unbind", IMAGE_DEVICE);
+    write_text(DISK_DRIVER "/unbind", DATA_DEVICE);
 }
 
 static void start_network(void) {
@@ -110,8 +107,8 @@ static void take_priority(void) {
 void system_boot(void) {
     mount_kernel_file_systems();
     occupy_standard_descriptors();
-    load_modules();
-    release_disk();
+    load_modules("/modules");
+    release_disks();
     start_network();
     mount_new("tmpfs", "/changes", "tmpfs", 0, "size=75%");
     must(mkdir("/changes/upper", 0755), "make", "/changes/upper");
@@ -132,8 +129,20 @@ void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
     close(random);
 }
 
+// Without IPv6 a card sends nothing of its own accord.
+void system_prepare_node(void) {
+    static const char no_ipv6[] = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
+    if (access(no_ipv6, F_OK) == 0)
+        write_text(no_ipv6, "1");
+    load_modules("/node-modules");
+}
+
+void system_bind_data_disk(void) {
+    write_text(DISK_DRIVER "/bind", DATA_DEVICE);
+}
+
 void system_enter_root(void) {
-    write_text(DISK_DRIVER "/bind", disk_device);
+    write_text(DISK_DRIVER "/bind", IMAGE_DEVICE);
     mount_new("/dev/vda", "/image", "erofs", MS_RDONLY, NULL);
     mount_new("overlay", "/root", "overlay", 0,
               "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work,"

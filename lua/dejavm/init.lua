@@ -8,10 +8,25 @@ local dejavm = {
   version = "0.1.0",
   machine = require("dejavm.machine").create,
   load = require("dejavm.machine").load,
-  random_faults = require("dejavm.faults").generate,
   store_stats = core.store_stats,
   host_time = core.host_time,
 }
+
+---@param options table<string, any>
+---@return dejavm.World
+function dejavm.world(options)
+  return require "dejavm.world"(options)
+end
+
+---A schedule drawn from a seed: for a world if it is given `nodes`, and otherwise for a machine.
+---@param options? table<string, any>
+---@return dejavm.Fault[]
+function dejavm.random_faults(options)
+  if type(options) == "table" and options.nodes then
+    return require "dejavm.world.generate"(options)
+  end
+  return require("dejavm.faults").generate(options)
+end
 
 ---The value of --seed.
 ---@return integer

@@ -18,7 +18,8 @@ for i, name in ipairs(registers) do
 end
 
 -- As enum init_message_type has them.
-local message_numbers, message_names = { keys = 0, window = 1 }, {}
+journal.MESSAGES = { keys = 0, window = 1, seed = 2, setup = 3, clock = 4, input = 5, start = 6, signal = 7 }
+local message_numbers, message_names = journal.MESSAGES, {}
 for name, number in pairs(message_numbers) do
   message_names[number] = name
 end
@@ -58,6 +59,16 @@ local kinds = {
     keys = { type = validate.one_of("message type", validate.sorted_keys(message_numbers)), bytes = validate.bytes },
     pack = function(entry) return message_numbers[entry.type], entry.bytes end,
     unpack = function(number, bytes) return { type = message_names[number] or number, bytes = bytes } end,
+  },
+  frame = {
+    keys = { bytes = validate.bytes },
+    pack = function(entry) return 0, entry.bytes end,
+    unpack = function(_, bytes) return { bytes = bytes } end,
+  },
+  control = {
+    keys = { name = names.control.check, value = validate.integer(0) },
+    pack = function(entry) return names.control.number[entry.name], string.pack("<i8", entry.value) end,
+    unpack = function(number, data) return { name = names.control.name[number], value = ("<i8"):unpack(data) } end,
   },
   leak = {
     keys = { name = names.leak.check, bytes = validate.bytes },

@@ -106,14 +106,9 @@ local function enter(vm, entry)
   journal.enter(handle, entry)
 end
 
----@type dejavm.Checker
-local function check_filled(value, name)
-  return validate.bytes(value, name) ~= "" and value or validate.fail("%s cannot be empty", name)
-end
-
 local run_keys = {
-  time = units.duration, at = units.duration, exits = validate.integer(0, 1 << 62), output = check_filled,
-  mark = function(value, name) return value == true and "" or check_filled(validate.text(value, name), name) end,
+  time = units.duration, at = units.duration, exits = validate.integer(0, 1 << 62), output = validate.filled,
+  mark = function(value, name) return value == true and "" or validate.filled(validate.text(value, name), name) end,
   instructions = validate.integer(0, 1 << 62), boot = validate.boolean,
 }
 
@@ -395,9 +390,11 @@ local function replay(vm, entries)
 end
 
 ---@param options table<string, any>
+---@param node? dejavm.linux.NodeContents
 ---@return dejavm.Machine
-local function create(options)
-  local made, given = recipe.make(options)
+---@return table<string, any> recipe
+local function make(options, node)
+  local made, given = recipe.make(options, node)
   local handle = core.machine(made)
   announce("machine", {
     program = made.path, args = made.arguments, env = made.environment, with = made.with, stdin = made.input,
@@ -411,7 +408,23 @@ local function create(options)
       return replay(vm, given.journal)
     end
     inject_all(vm, given.faults)
-  end)
+  end), made
+end
+
+---@param options table<string, any>
+---@return dejavm.Machine
+local function create(options)
+  return (make(options))
+end
+
+---@param options table<string, any>
+---@param contents dejavm.linux.NodeContents
+---@return dejavm.Machine
+---@return dejavm.core.Attachment
+---@return dejavm.linux.Job
+local function for_node(options, contents)
+  local vm, made = make(options, contents)
+  return vm, attachments[vm], made.linux.plain_job
 end
 
 ---@param path string
@@ -423,4 +436,4 @@ local function load(path)
   })
 end
 
-return { create = create, load = load, handle_of = machine_handle }
+return { create = create, for_node = for_node, load = load, handle_of = machine_handle }

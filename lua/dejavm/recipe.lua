@@ -127,17 +127,20 @@ local function add_linux(made, given)
   local kernel = given.kernel or settings.kernel
   made.linux = require("dejavm.linux").prepare {
     program = given.program, args = given.args or {}, env = made.environment, with = made.with,
-    root = given.root or settings.root, kernel = kernel, tty = has_terminal(given),
+    root = given.root or settings.root, kernel = kernel, tty = has_terminal(given), node = given.node,
   }
   made.notes = require("dejavm.places").notes(kernel, made.linux.files)
 end
 
 ---@param options any
+---@param node? dejavm.linux.NodeContents
 ---@return table<string, any> recipe for core.machine
 ---@return table<string, any> options checked
-function recipe.make(options)
+function recipe.make(options, node)
   local given = validate.options(options, keys, "dejavm.machine")
-  if not given.program then
+  if node then
+    given.node, given.program, given.args, given.linux, given.tty = node, "a node", node.paths, true, false
+  elseif not given.program then
     validate.fail "dejavm.machine needs 'program': the executable to run"
   end
   local leaks, with = 0, joined(settings.with, given.with)
@@ -155,7 +158,7 @@ function recipe.make(options)
     counts_instructions = (given.clock or settings.clock) == "instructions", folds = settings.exact,
     console = given.console or settings.console, cold = given.cold or settings.cold, forgetful = settings.forgetful,
   }
-  if not path and not (given.root or settings.root) then
+  if not path and not (node or given.root or settings.root) then
     fail_not_found(given.program)
   end
   if recipe.is_linux(given) then

@@ -104,6 +104,11 @@ end
 
 validate.boolean, validate.bytes, validate.table = of_type "boolean", of_type "string", of_type "table"
 
+---@type dejavm.Checker
+function validate.filled(value, name)
+  return validate.bytes(value, name) ~= "" and value or fail("%s cannot be empty", name)
+end
+
 ---A string that C can take; a number will do.
 ---@type dejavm.Checker
 function validate.text(value, name)

@@ -387,6 +387,23 @@ function Machine:input() end
 ---@param changes { input?: string, job?: string }
 function Machine:vary(changes) end
 
+-- bind_node.c
+
+---Empties the machine's history of events.
+---@return any[]? events for each its time, kind, target and bytes
+function Machine:take_events() end
+
+---@param source dejavm.core.Disk|dejavm.core.Snapshot of a machine, whose data disk is taken
+---@param size integer
+function Machine:insert_disk(source, size) end
+
+---@param text string
+---@return integer[] positions of its first copy in each page of the data disk that is not all zeros
+function Machine:search_disk(text) end
+
+---@return integer
+function Machine:cached_writes() end
+
 -- bind_snapshot.c
 
 ---@return dejavm.core.Snapshot
@@ -462,7 +479,7 @@ function core.hash(bytes) end
 ---@return fun(bound: integer): integer draw from 0 to bound - 1
 function core.random_stream(seed, name) end
 
----@param kind "leak"|"fault"|"entry"|"syscall"|"errno"|"signal"
+---@param kind "leak"|"fault"|"entry"|"syscall"|"errno"|"signal"|"control"
 ---@return table<integer, string>
 function core.names(kind) end
 

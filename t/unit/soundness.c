@@ -59,7 +59,7 @@ static const struct change linux_changes[] = {
     SET(pc.rtc.selected, RTC_MEMORY_BYTES, "rtc.selected"),
     SET(pc.block.sectors, 9, "block.sectors"),
     SET(pc.block.deadline_ns, 1, "block.deadline_ns is in the past"),
-    SET(pc.block.virtio.queue.taken, 1 << 16, "block.queue.taken"),
+    SET(pc.block.virtio.queues[0].taken, 1 << 16, "block.queue.taken"),
     SET(pc.mailbox.count, 1, "mailbox.words"),
 };
 

@@ -33,7 +33,8 @@ const struct field virtio_fields[] = {
     OWN(driver_features_word),
     OWN(driver_features),
     OWN(selected_queue),
-    FIELD_STRUCT(struct virtio, queue, queue_fields),
+    {.name = "queue", FIELD_PLACE(struct virtio, queues[0]), .members = queue_fields},
+    {.name = "second_queue", FIELD_PLACE(struct virtio, queues[1]), .members = queue_fields},
     {0},
 };
 
@@ -72,6 +73,7 @@ static void set_word(uint64_t *value, uint64_t word, uint32_t bits) {
 
 uint32_t virtio_read(const struct virtio_device *device, uint64_t offset) {
     const struct virtio *state = device->state;
+    bool has_queue = state->selected_queue < device->model->queues;
     switch (offset) {
     case VIRTIO_MMIO_MAGIC_VALUE:
         return MAGIC;
@@ -84,9 +86,9 @@ uint32_t virtio_read(const struct virtio_device *device, uint64_t offset) {
     case VIRTIO_MMIO_DEVICE_FEATURES:
         return word_of(offered_features(device), state->device_features_word);
     case VIRTIO_MMIO_QUEUE_NUM_MAX:
-        return state->selected_queue ? 0 : VIRTIO_QUEUE_CAPACITY;
+        return has_queue ? VIRTIO_QUEUE_CAPACITY : 0;
     case VIRTIO_MMIO_QUEUE_READY:
-        return state->selected_queue ? 0 : state->queue.is_ready;
+        return has_queue && state->queues[state->selected_queue].is_ready;
     case VIRTIO_MMIO_INTERRUPT_STATUS:
         return state->interrupt_status;
     case VIRTIO_MMIO_STATUS:
@@ -137,8 +139,8 @@ void virtio_write(const struct virtio_device *device, uint64_t offset, uint32_t 
         set_interrupts(device, state->interrupt_status & ~value);
     else if (offset == VIRTIO_MMIO_STATUS)
         set_status(device, value);
-    else if (state->selected_queue == 0)
-        write_queue(&state->queue, offset, value);
+    else if (state->selected_queue < device->model->queues)
+        write_queue(&state->queues[state->selected_queue], offset, value);
 }
 
 static bool add_buffer(struct virtio_chain *chain, const struct vring_desc *descriptor) {
@@ -186,14 +188,14 @@ static bool take_next(struct machine *machine, struct virtio_queue *queue,
 }
 
 static bool is_running(const struct virtio *state) {
-    return state->queue.is_ready && state->status & VIRTIO_CONFIG_S_DRIVER_OK &&
+    return state->status & VIRTIO_CONFIG_S_DRIVER_OK &&
            !(state->status & VIRTIO_CONFIG_S_NEEDS_RESET);
 }
 
 bool virtio_take(const struct virtio_device *device, struct virtio_chain *chain) {
-    struct virtio_queue *queue = &device->state->queue;
+    struct virtio_queue *queue = &device->state->queues[device->queue];
     uint16_t waiting;
-    if (!is_running(device->state))
+    if (!queue->is_ready || !is_running(device->state))
         return false;
     if (count_waiting(device->machine, queue, &waiting) &&
         (!waiting || take_next(device->machine, queue, chain)))
@@ -204,7 +206,7 @@ bool virtio_take(const struct virtio_device *device, struct virtio_chain *chain)
 
 void virtio_return(const struct virtio_device *device, const struct virtio_chain *chain,
                    uint32_t written_bytes) {
-    struct virtio_queue *queue = &device->state->queue;
+    struct virtio_queue *queue = &device->state->queues[device->queue];
     struct vring_used_elem used = {.id = chain->head, .len = written_bytes};
     uint64_t entry = RING_ENTRIES + queue->returned % queue->size * sizeof used;
     uint16_t returned = queue->returned + 1;

@@ -1,10 +1,10 @@
-// Virtio over MMIO with one split queue (Virtio 1.2, sections 2.7 and 4.2). A driver that breaks
+// Virtio over MMIO with split queues (Virtio 1.2, sections 2.7 and 4.2). A driver that breaks
 // the rules finds the device in need of a reset, and can do no other harm.
 #pragma once
 
 #include "vmm/devices/device.h"
 
-enum { VIRTIO_BYTES = 0x200, VIRTIO_QUEUE_CAPACITY = 256 };
+enum { VIRTIO_BYTES = 0x200, VIRTIO_QUEUE_CAPACITY = 256, VIRTIO_QUEUES = 2 };
 
 struct virtio_queue {
     uint64_t size, is_ready;
@@ -15,14 +15,14 @@ struct virtio_queue {
 struct virtio {
     uint64_t status, interrupt_status, generation;
     uint64_t device_features_word, driver_features_word, driver_features, selected_queue;
-    struct virtio_queue queue;
+    struct virtio_queue queues[VIRTIO_QUEUES];
 };
 
 extern const struct field virtio_fields[];
 
 // What is fixed about a device.
 struct virtio_model {
-    uint32_t id, line;
+    uint32_t id, line, queues;
     uint64_t features;
 };
 
@@ -31,6 +31,7 @@ struct virtio_device {
     struct machine *machine;
     struct virtio *state;
     const struct virtio_model *model;
+    unsigned queue; // that requests are taken from
 };
 
 // A request: the buffers that the device may read, and then those that it may write.

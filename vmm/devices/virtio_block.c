@@ -5,34 +5,41 @@
 #include <linux/virtio_blk.h>
 #include <linux/virtio_mmio.h>
 
-enum { SECTOR_BYTES = 512, LATENCY_NS = 20000 };
-
-static const struct virtio_model model = {
+static const struct virtio_model image_model = {
     .id = VIRTIO_ID_BLOCK,
     .line = VIRTIO_BLOCK_LINE,
+    .queues = 1,
     .features = 1 << VIRTIO_BLK_F_RO | 1 << VIRTIO_BLK_F_SEG_MAX,
 };
 
-static uint64_t sectors_for(uint64_t disk_bytes) {
-    return (disk_bytes + SECTOR_BYTES - 1) / SECTOR_BYTES;
-}
+static const struct virtio_model data_model = {
+    .id = VIRTIO_ID_BLOCK,
+    .line = VIRTIO_DATA_LINE,
+    .queues = 1,
+    .features = 1 << VIRTIO_BLK_F_FLUSH | 1 << VIRTIO_BLK_F_SEG_MAX,
+};
 
-static const char *check_block(const void *object, const struct image *image) {
-    const struct virtio_block *block = object;
-    return block->sectors > sectors_for(image->linux_image.disk_bytes)
-               ? "sectors are more than the disk has"
-               : NULL;
-}
+enum { IMAGE_LATENCY_NS = 20000, DATA_LATENCY_NS = 100000 };
 
 const struct field virtio_block_fields[] = {
     FIELD_INLINE(struct virtio_block, virtio, virtio_fields),
-    FIELD(struct virtio_block, sectors),
+    FIELD_BELOW(struct virtio_block, sectors, MAX_DISK_BYTES / SECTOR_BYTES + 1),
+    FIELD_BELOW(struct virtio_block, extra_latency_ns, NEVER_NS),
     FIELD_BELOW(struct virtio_block, deadline_ns, NEVER_NS + 1),
-    FIELD_RULES(check_block),
+    {0},
 };
 
-static struct virtio_device device_of(struct machine *machine) {
-    return (struct virtio_device){machine, &machine->state.pc.block.virtio, &model};
+// One of the two, for the length of a call.
+struct drive {
+    struct virtio_device device;
+    struct virtio_block *block;
+    bool is_data;
+};
+
+static struct drive drive_of(struct machine *machine, bool is_data) {
+    struct virtio_block *block = is_data ? &machine->state.pc.data_block : &machine->state.pc.block;
+    return (struct drive){
+        {machine, &block->virtio, is_data ? &data_model : &image_model, 0}, block, is_data};
 }
 
 void virtio_block_reset(struct virtio_block *block) {
@@ -40,12 +47,12 @@ void virtio_block_reset(struct virtio_block *block) {
 }
 
 void virtio_block_resize(struct machine *machine, uint64_t disk_bytes) {
-    struct virtio_device device = device_of(machine);
-    uint64_t sectors = sectors_for(disk_bytes);
-    if (machine->state.pc.block.sectors == sectors)
+    struct drive drive = drive_of(machine, false);
+    uint64_t sectors = (disk_bytes + SECTOR_BYTES - 1) / SECTOR_BYTES;
+    if (drive.block->sectors == sectors)
         return;
-    machine->state.pc.block.sectors = sectors;
-    virtio_announce_configuration(&device);
+    drive.block->sectors = sectors;
+    virtio_announce_configuration(&drive.device);
 }
 
 static uint64_t read_configuration(const struct virtio_block *block, uint64_t offset,
@@ -59,71 +66,123 @@ static uint64_t read_configuration(const struct virtio_block *block, uint64_t of
     return value;
 }
 
-uint64_t virtio_block_read(struct machine *machine, uint64_t offset, unsigned size) {
-    struct virtio_device device = device_of(machine);
+static uint64_t read_register(struct drive drive, uint64_t offset, unsigned size) {
     if (offset >= VIRTIO_MMIO_CONFIG)
-        return read_configuration(&machine->state.pc.block, offset - VIRTIO_MMIO_CONFIG, size);
-    return size == 4 ? virtio_read(&device, offset) : 0;
+        return read_configuration(drive.block, offset - VIRTIO_MMIO_CONFIG, size);
+    return size == 4 ? virtio_read(&drive.device, offset) : 0;
+}
+
+static void write_register(struct drive drive, uint64_t offset, unsigned size, uint64_t value) {
+    struct virtio_block *block = drive.block;
+    uint64_t done_ns = drive.device.machine->state.clock.now_ns + block->extra_latency_ns +
+                       (drive.is_data ? DATA_LATENCY_NS : IMAGE_LATENCY_NS);
+    if (size == 4 && offset == VIRTIO_MMIO_QUEUE_NOTIFY)
+        block->deadline_ns = min64(block->deadline_ns, done_ns);
+    else if (size == 4)
+        virtio_write(&drive.device, offset, value);
+}
+
+uint64_t virtio_block_read(struct machine *machine, uint64_t offset, unsigned size) {
+    return read_register(drive_of(machine, false), offset, size);
+}
+
+uint64_t virtio_data_read(struct machine *machine, uint64_t offset, unsigned size) {
+    return read_register(drive_of(machine, true), offset, size);
 }
 
 void virtio_block_write(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
-    struct virtio_block *block = &machine->state.pc.block;
-    struct virtio_device device = device_of(machine);
-    if (size != 4)
-        return;
-    if (offset == VIRTIO_MMIO_QUEUE_NOTIFY)
-        block->deadline_ns = min64(block->deadline_ns, machine->state.clock.now_ns + LATENCY_NS);
-    else
-        virtio_write(&device, offset, value);
+    write_register(drive_of(machine, false), offset, size, value);
 }
 
-static bool read_sectors(struct machine *machine, const struct virtio_chain *chain, uint64_t first,
-                         uint64_t size) {
-    uint64_t sectors = machine->state.pc.block.sectors;
-    if (size % SECTOR_BYTES || first > sectors || size / SECTOR_BYTES > sectors - first)
+void virtio_data_write(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
+    write_register(drive_of(machine, true), offset, size, value);
+}
+
+// Moves bytes that lie in one page of the disk, and at `offset` in the request's data.
+typedef bool mover(const struct drive *drive, const struct virtio_chain *chain, uint64_t offset,
+                   uint64_t position, size_t size);
+
+static bool read_part(const struct drive *drive, const struct virtio_chain *chain, uint64_t offset,
+                      uint64_t position, size_t size) {
+    struct machine *machine = drive->device.machine;
+    uint8_t bytes[PAGE_BYTES];
+    if (drive->is_data)
+        return virtio_chain_write(machine, chain, offset,
+                                  memcpy(bytes, disk_read(machine, position), size), size);
+    const uint8_t *page =
+        tree_page(machine->host->store, machine->image->linux_image.disk, position / PAGE_BYTES);
+    return virtio_chain_write(machine, chain, offset, page + position % PAGE_BYTES, size);
+}
+
+static bool write_part(const struct drive *drive, const struct virtio_chain *chain, uint64_t offset,
+                       uint64_t position, size_t size) {
+    struct machine *machine = drive->device.machine;
+    uint8_t bytes[PAGE_BYTES];
+    if (!virtio_chain_read(machine, chain, sizeof(struct virtio_blk_outhdr) + offset, bytes, size))
+        return false;
+    disk_write(machine, position, bytes, size);
+    return true;
+}
+
+static bool move_sectors(const struct drive *drive, const struct virtio_chain *chain, mover *move,
+                         uint64_t first, uint64_t size) {
+    uint64_t sectors = drive->block->sectors;
+    if (size % SECTOR_BYTES || size > UINT32_MAX || first > sectors ||
+        size / SECTOR_BYTES > sectors - first)
         return false;
     for (uint64_t done = 0, part; done < size; done += part) {
-        uint64_t position = first * SECTOR_BYTES + done, within = position % PAGE_BYTES;
-        const uint8_t *page = tree_page(machine->host->store, machine->image->linux_image.disk,
-                                        position / PAGE_BYTES);
-        part = min64(size - done, PAGE_BYTES - within);
-        if (!virtio_chain_write(machine, chain, done, page + within, part))
+        uint64_t position = first * SECTOR_BYTES + done;
+        part = min64(size - done, page_remainder(position));
+        if (!move(drive, chain, done, position, part))
             return false;
     }
     return true;
 }
 
-static uint8_t perform(struct machine *machine, const struct virtio_chain *chain, uint64_t size) {
+static uint8_t perform(const struct drive *drive, const struct virtio_chain *chain) {
+    struct machine *machine = drive->device.machine;
     struct virtio_blk_outhdr header;
-    if (!virtio_chain_read(machine, chain, 0, &header, sizeof header) ||
-        header.type == VIRTIO_BLK_T_OUT)
+    if (!virtio_chain_read(machine, chain, 0, &header, sizeof header))
         return VIRTIO_BLK_S_IOERR;
-    if (header.type != VIRTIO_BLK_T_IN)
+    bool is_read = header.type == VIRTIO_BLK_T_IN, is_write = header.type == VIRTIO_BLK_T_OUT;
+    if (!is_read && !is_write && !(header.type == VIRTIO_BLK_T_FLUSH && drive->is_data))
         return VIRTIO_BLK_S_UNSUPP;
-    return read_sectors(machine, chain, header.sector, size) ? VIRTIO_BLK_S_OK : VIRTIO_BLK_S_IOERR;
+    bool is_done = drive->is_data ? !disk_fails(machine, !is_read) : is_read;
+    if (is_done && is_read)
+        is_done = move_sectors(drive, chain, read_part, header.sector, chain->writable_bytes - 1);
+    else if (is_done && is_write)
+        is_done = move_sectors(drive, chain, write_part, header.sector,
+                               chain->readable_bytes - sizeof header);
+    else if (is_done)
+        disk_flush(machine);
+    return is_done ? VIRTIO_BLK_S_OK : VIRTIO_BLK_S_IOERR;
 }
 
 // The last writable byte is for the status, and those before it for the data.
-static bool serve(const struct virtio_device *device, const struct virtio_chain *chain) {
+static bool serve(const struct drive *drive, const struct virtio_chain *chain) {
     if (chain->writable_bytes == 0 || chain->writable_bytes > UINT32_MAX)
         return false;
     uint64_t data_bytes = chain->writable_bytes - 1;
-    uint8_t status = perform(device->machine, chain, data_bytes);
-    if (!virtio_chain_write(device->machine, chain, data_bytes, &status, sizeof status))
+    uint8_t status = perform(drive, chain);
+    if (!virtio_chain_write(drive->device.machine, chain, data_bytes, &status, sizeof status))
         return false;
-    virtio_return(device, chain, status == VIRTIO_BLK_S_OK || !data_bytes ? data_bytes + 1 : 0);
+    virtio_return(&drive->device, chain,
+                  status == VIRTIO_BLK_S_OK || !data_bytes ? data_bytes + 1 : 0);
     return true;
 }
 
-void virtio_block_settle(struct machine *machine) {
-    struct virtio_block *block = &machine->state.pc.block;
-    if (machine->state.clock.now_ns < block->deadline_ns)
-        return;
-    block->deadline_ns = NEVER_NS;
-    struct virtio_device device = device_of(machine);
+static void complete_requests(struct drive drive) {
     struct virtio_chain chain;
+    drive.block->deadline_ns = NEVER_NS;
     // Counted, because a read into the ring itself could add requests for ever.
-    for (size_t i = 0; i < VIRTIO_QUEUE_CAPACITY && virtio_take(&device, &chain); i++)
-        if (!serve(&device, &chain))
-            virtio_break(&device);
+    for (size_t i = 0; i < VIRTIO_QUEUE_CAPACITY && virtio_take(&drive.device, &chain); i++)
+        if (!serve(&drive, &chain))
+            virtio_break(&drive.device);
+}
+
+void virtio_block_settle(struct machine *machine) {
+    if (machine->state.clock.now_ns >= machine->state.pc.block.deadline_ns)
+        complete_requests(drive_of(machine, false));
+    if (machine->state.clock.now_ns >= machine->state.pc.data_block.deadline_ns)
+        complete_requests(drive_of(machine, true));
 }

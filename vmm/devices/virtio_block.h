@@ -1,27 +1,30 @@
-// The read-only disk (Virtio 1.2, section 5.2), served from the image's tree.
+// The two disks (Virtio 1.2, section 5.2): the image, which is read-only, and a node's data disk.
 //
-// It has no sectors until the hypercall that ends the boot sets `pc.disk_bytes`. A driver that
-// binds after that sees the capacity at once. One that was bound before, as part of the cached
-// boot, gets a configuration interrupt, which Linux handles in a worker: init must then wait until
-// BLKGETSIZE64 on /dev/vda is not 0.
+// Neither has sectors during the boot, which is the same for every image. Init binds their driver
+// afterwards, and it then reads the capacity.
 #pragma once
 
 #include "vmm/devices/virtio.h"
 
 #define VIRTIO_BLOCK_ADDRESS UINT64_C(0xd0000000)
-enum { VIRTIO_BLOCK_LINE = 16 };
+#define VIRTIO_DATA_ADDRESS UINT64_C(0xd0001000)
+enum { VIRTIO_BLOCK_LINE = 16, VIRTIO_DATA_LINE = 17 };
 
 struct virtio_block {
     struct virtio virtio;
     uint64_t sectors;
+    uint64_t extra_latency_ns;
     uint64_t deadline_ns; // when the waiting requests complete, or NEVER_NS
 };
 
 extern const struct field virtio_block_fields[];
 
 void virtio_block_reset(struct virtio_block *block);
-device_read virtio_block_read;
-device_write virtio_block_write;
+device_read virtio_block_read, virtio_data_read;
+device_write virtio_block_write, virtio_data_write;
 
+// Of the image.
 void virtio_block_resize(struct machine *machine, uint64_t disk_bytes);
+
+// Of both.
 void virtio_block_settle(struct machine *machine);

@@ -104,6 +104,10 @@ static const struct description {
     {"RTC0", "PNP0B00", .port = RTC_PORT, .ports = RTC_PORTS},
     {"DISK", "LNRO0005", .address = VIRTIO_BLOCK_ADDRESS, .bytes = VIRTIO_BYTES,
      .line = VIRTIO_BLOCK_LINE},
+    {"DATA", "LNRO0005", .address = VIRTIO_DATA_ADDRESS, .bytes = VIRTIO_BYTES,
+     .line = VIRTIO_DATA_LINE},
+    {"CARD", "LNRO0005", .address = VIRTIO_NET_ADDRESS, .bytes = VIRTIO_BYTES,
+     .line = VIRTIO_NET_LINE},
 };
 
 // 6.4.2.5

@@ -13,6 +13,8 @@ static const char *check_times(const void *object, const struct image *image) {
         return "clock.counts_instructions is not set, as it always is for Linux";
     if (state->pc.block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
         return "block.deadline_ns is in the past";
+    if (state->pc.data_block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
+        return "data_block.deadline_ns is in the past";
     return NULL;
 }
 
@@ -25,7 +27,8 @@ static const struct field fields[] = {
 static bool covers(const struct state *state, const struct store *store, store_id memory) {
     return tree_is_zero(store, memory, DEVICE_GAP_START / PAGE_BYTES,
                         DEVICE_GAP_END / PAGE_BYTES) &&
-           tree_is_zero(store, memory, pc_ram_end(&state->pc) / PAGE_BYTES, TREE_PAGES);
+           tree_is_zero(store, memory, pc_ram_end(&state->pc) / PAGE_BYTES, BRANCH_PAGES) &&
+           disk_covers(store, memory, state->pc.data_block.sectors * SECTOR_BYTES);
 }
 
 static struct cpu *cpu(struct machine *machine) {
@@ -39,11 +42,17 @@ static void settle(struct machine *machine) {
 
 static bool choose(struct machine *machine) {
     const struct pc *pc = &machine->state.pc;
+    if (machine->state.clock.now_ns < pc->paused_until_ns)
+        return false;
     return !pc->system.is_halted || (pc->cpu.rflags & FLAG_IF && apic_has_interrupt(machine));
 }
 
 static uint64_t next_event_ns(struct machine *machine) {
-    return min64(apic_next_event_ns(machine), machine->state.pc.block.deadline_ns);
+    const struct pc *pc = &machine->state.pc;
+    uint64_t next_ns = min64(apic_next_event_ns(machine),
+                             min64(pc->block.deadline_ns, pc->data_block.deadline_ns));
+    return machine->state.clock.now_ns < pc->paused_until_ns ? min64(next_ns, pc->paused_until_ns)
+                                                             : next_ns;
 }
 
 static bool execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,

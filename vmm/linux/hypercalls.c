@@ -5,6 +5,7 @@
 #include "guest/dejavm.h"
 #include "guest/init/protocol.h"
 #include "vmm/access.h"
+#include "vmm/events.h"
 #include "vmm/leaks.h"
 #include "vmm/linux/image.h"
 #include "vmm/run.h"
@@ -115,6 +116,18 @@ static int64_t take_output(struct machine *machine, uint64_t address, uint64_t s
     return (int64_t)size;
 }
 
+static int64_t take_event(struct machine *machine, uint64_t address, uint64_t size, uint64_t tag) {
+    uint8_t bytes[INIT_TRANSFER_BYTES];
+    uint64_t kind = tag % (1 << INIT_EVENT_KIND_BITS);
+    if (size > sizeof bytes || kind == EVENT_FRAME || kind >= EVENT_KINDS)
+        return -EINVAL;
+    demand(machine, address, size, RIGHT_READ);
+    if (!guest_read(machine, address, bytes, size, RIGHT_READ))
+        return -EFAULT;
+    event_emit(machine, kind, tag >> INIT_EVENT_KIND_BITS, bytes, size);
+    return 0;
+}
+
 static int64_t end_command(struct machine *machine, int status) {
     int signal = WTERMSIG(status);
     if (!WIFSIGNALED(status))
@@ -147,6 +160,11 @@ int64_t linux_hypercall(struct machine *machine, const uint64_t arguments[4]) {
         return take_output(machine, arguments[1], arguments[2], arguments[3]);
     case INIT_RECEIVE:
         return give_message(machine, arguments[1]);
+    case INIT_READY:
+        run_saw_mark(machine->run, "node ready");
+        return 0;
+    case INIT_EVENT:
+        return take_event(machine, arguments[1], arguments[2], arguments[3]);
     case INIT_END:
         return end_command(machine, (int)arguments[1]);
     default:

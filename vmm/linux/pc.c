@@ -8,6 +8,13 @@ static const char *check_pc(const void *object, const struct image *image) {
         return "memory_bytes is no number of pages";
     if (pc->disk_bytes && pc->disk_bytes != image->linux_image.disk_bytes)
         return "disk_bytes is not the size of the image's disk";
+    if (pc->block.sectors * SECTOR_BYTES >= image->linux_image.disk_bytes + SECTOR_BYTES)
+        return "block.sectors are more than the disk has";
+    if (pc->data_block.sectors * SECTOR_BYTES % PAGE_BYTES)
+        return "data_block.sectors are no number of pages";
+    for (size_t i = 0; i < pc->disk.write_count; i++)
+        if (pc->disk.writes[i].position / SECTOR_BYTES >= pc->data_block.sectors)
+            return "disk.writes go past the end of the disk";
     return NULL;
 }
 
@@ -15,6 +22,7 @@ const struct field pc_fields[] = {
     FIELD_INLINE(struct pc, cpu, cpu_fields),
     FIELD_INLINE(struct pc, system, system_cpu_fields),
     FIELD_BELOW(struct pc, memory_bytes, MAX_MEMORY_BYTES + 1),
+    FIELD_BELOW(struct pc, paused_until_ns, NEVER_NS),
     FIELD_FLAG(struct pc, is_booted),
     FIELD(struct pc, boot_random),
     FIELD(struct pc, disk_bytes),
@@ -24,8 +32,11 @@ const struct field pc_fields[] = {
     FIELD_STRUCT(struct pc, rtc, rtc_fields),
     FIELD_STRUCT(struct pc, serial, serial_fields),
     FIELD_STRUCT(struct pc, block, virtio_block_fields),
+    FIELD_STRUCT(struct pc, data_block, virtio_block_fields),
+    FIELD_STRUCT(struct pc, net, virtio_fields),
     FIELD_STRUCT(struct pc, console, console_fields),
     FIELD_STRUCT(struct pc, mailbox, mailbox_fields),
+    FIELD_STRUCT(struct pc, disk, disk_fields),
     FIELD_RULES(check_pc),
 };
 
@@ -35,6 +46,7 @@ void pc_reset(struct pc *pc, uint64_t memory_bytes) {
     apic_reset(&pc->apic);
     io_apic_reset(&pc->io_apic);
     virtio_block_reset(&pc->block);
+    virtio_block_reset(&pc->data_block);
 }
 
 uint64_t pc_ram_end(const struct pc *pc) {

@@ -5,11 +5,13 @@
 #include "vmm/cpu/system.h"
 #include "vmm/devices/apic.h"
 #include "vmm/devices/console.h"
+#include "vmm/devices/disk.h"
 #include "vmm/devices/io_apic.h"
 #include "vmm/devices/mailbox.h"
 #include "vmm/devices/rtc.h"
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_block.h"
+#include "vmm/devices/virtio_net.h"
 
 // The CPU has 40 address bits, and the gap for devices takes 1 GiB.
 #define MAX_MEMORY_BYTES (UINT64_C(1023) << 30)
@@ -18,6 +20,7 @@ struct pc {
     struct cpu cpu;
     struct system_cpu system;
     uint64_t memory_bytes;
+    uint64_t paused_until_ns; // the devices go on meanwhile
 
     // One cached boot serves every seed and disk. So until init says that the boot is over, RDRAND
     // draws from `boot_random`, and the disk's size and hash are zero.
@@ -28,9 +31,11 @@ struct pc {
     struct io_apic io_apic;
     struct rtc rtc;
     struct serial serial;
-    struct virtio_block block;
+    struct virtio_block block, data_block;
+    struct virtio net;
     struct console console;
     struct mailbox mailbox;
+    struct disk disk; // behind `data_block`
 };
 
 extern const struct field pc_fields[];

@@ -1,6 +1,7 @@
 #include "vmm/storage/snapshot_file.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/events.h"
 #include "vmm/storage/parts.h"
 #include "vmm/storage/tree_file.h"
 
@@ -32,6 +33,9 @@ static void expect_entries(struct archive_reader *reader, const struct snapshot 
                                                 record->size - sizeof *entry),
                        "its journal has a malformed entry");
     }
+    for (const struct history *record = snapshot->histories[HISTORY_EVENTS]; record;
+         record = record->earlier)
+        archive_expect(reader, record->size >= sizeof(struct event), "it has a malformed event");
 }
 
 static struct snapshot *load(struct host *host, bool is_boot, const char *path,

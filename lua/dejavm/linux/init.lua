@@ -4,6 +4,7 @@ local bytecode = require "dejavm.linux.bytecode"
 local cache = require "dejavm.cache"
 local command_line = require "dejavm.linux.command_line"
 local core = require "dejavm.core"
+local encode = require "dejavm.linux.job"
 local erofs = require "dejavm.linux.erofs"
 local executable = require "dejavm.linux.executable"
 local host = require "dejavm.linux.host"
@@ -27,6 +28,12 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field root? string a directory or a tar archive
 ---@field kernel? string a bzImage or vmlinux
 ---@field tty? boolean
+---@field node? dejavm.linux.NodeContents for a world's node, which has no program of its own
+
+---@class dejavm.linux.NodeContents
+---@field programs string[] as typed
+---@field paths string[] arguments, which may name files
+---@field files table<string, string> contents by path
 
 ---@class dejavm.linux.Image
 ---@field kernel string the vmlinux
@@ -34,28 +41,10 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field initramfs string
 ---@field command_line string
 ---@field job string
+---@field plain_job dejavm.linux.Job
 ---@field disk dejavm.core.Disk
 ---@field disk_bytes integer
 ---@field files dejavm.linux.PackedFile[]
-
----@class dejavm.linux.Job
----@field mode "run"|"terminal"|"symbols"
----@field directory string
----@field program string
----@field arguments string[]
----@field variables table<string, string>
-
----guest/init/job.c reads this.
----@param job dejavm.linux.Job
----@return string
-local function encode(job)
-  local strings = { job.mode, job.directory, job.program, #job.arguments }
-  table.move(job.arguments, 1, #job.arguments, #strings + 1, strings)
-  for _, name in ipairs(validate.sorted_keys(job.variables)) do
-    strings[#strings + 1] = name .. "=" .. job.variables[name]
-  end
-  return table.concat(strings, "\0") .. "\0"
-end
 
 ---@param kernel_path? string
 ---@param files dejavm.linux.Tree
@@ -67,7 +56,7 @@ local function assemble(kernel_path, files, job)
   local disk, disk_bytes, packed = erofs.pack(files.root)
   return {
     kernel = loaded.vmlinux, kernel_path = loaded.path, initramfs = loaded.initramfs,
-    command_line = command_line, job = encode(job),
+    command_line = command_line, job = encode(job), plain_job = job,
     disk = disk, disk_bytes = disk_bytes, files = packed,
   }
 end
@@ -98,7 +87,7 @@ function linux.prepare(request)
   variables.PATH, variables.HOME = variables.PATH or made.search_path, variables.HOME or "/root"
   local directory = made.tree:find(host.working_directory())
   return assemble(request.kernel, made.tree, {
-    mode = request.tty and "terminal" or "run",
+    mode = request.node and "node" or request.tty and "terminal" or "run",
     directory = directory and directory.children and host.working_directory() or "/", program = made.program,
     arguments = table.move(request.args, 1, #request.args, 2, { request.program }), variables = variables,
   })

@@ -11,6 +11,8 @@ local DRIVERS = {
   { module = "virtio_mmio", sign = "virtio-mmio\0" }, { module = "virtio_blk", sign = "virtio-blk\0" },
   { module = "erofs", sign = "erofs_inode\0" }, { module = "overlay", sign = "ovl_inode\0" },
 }
+-- Only a node loads these, and only a node misses them.
+local NODE_DRIVERS = { "virtio_net", "crc32c_generic", "ext4" }
 
 ---@param bytes string
 ---@return string
@@ -49,7 +51,7 @@ end
 ---@param complaint string the error, with %s for the module that is missing
 ---@return string
 function initramfs.pack_modules(vmlinux, read, complaint)
-  local members, seen = {}, {}
+  local members, seen, directory = {}, {}, "modules"
   local function add(name, sign)
     local module = not seen[name] and find_module(read, name)
     if not module and not seen[name] and not (sign and vmlinux:find(sign, 1, true)) then
@@ -60,11 +62,17 @@ function initramfs.pack_modules(vmlinux, read, complaint)
       for dependency in (module:match "\0depends=([^\0]*)" or ""):gmatch "[^,]+" do
         add(dependency)
       end
-      members[#members + 1] = member(("modules/%02d-%s.ko"):format(#members, name), FILE, module)
+      members[#members + 1] = member(("%s/%02d-%s.ko"):format(directory, #members, name), FILE, module)
     end
   end
   for _, driver in ipairs(DRIVERS) do
     add(driver.module, driver.sign)
+  end
+  directory = "node-modules"
+  for _, name in ipairs(NODE_DRIVERS) do
+    if find_module(read, name) then
+      add(name)
+    end
   end
   return table.concat(members)
 end
@@ -72,8 +80,8 @@ end
 ---@param modules string from pack_modules
 ---@return string
 function initramfs.make(modules)
-  return member("init", EXECUTABLE, (require "guest.init")) .. member("modules", DIRECTORY, "") .. modules
-    .. member("TRAILER!!!", 0, "")
+  return member("init", EXECUTABLE, (require "guest.init")) .. member("modules", DIRECTORY, "")
+    .. member("node-modules", DIRECTORY, "") .. modules .. member("TRAILER!!!", 0, "")
 end
 
 return initramfs

@@ -63,7 +63,7 @@ end
 ---@return string? modules
 local function read_default()
   local release = cache.read "kernels/default"
-  return release, release and cache.read(entry(release, "vmlinux")), release and cache.read(entry(release, "modules"))
+  return release, release and cache.read(entry(release, "vmlinux")), release and cache.read(entry(release, "drivers"))
 end
 
 ---@return string? release of the default kernel, if it need not be fetched
@@ -84,7 +84,7 @@ local function load_default()
     modules = initramfs.pack_modules(vmlinux, function(name) return files[name] end,
       "Debian's kernel lacks the module %s; give another with --kernel FILE")
     cache.write(entry(release, "vmlinux"), vmlinux)
-    cache.write(entry(release, "modules"), modules)
+    cache.write(entry(release, "drivers"), modules)
     cache.write("kernels/default", release)
   end
   return vmlinux, cache.path(entry(release, "vmlinux")), modules
@@ -114,7 +114,7 @@ local function find_modules(path, vmlinux, title)
   for _, prefix in ipairs { beside, beside .. "/..", beside .. "/../usr", "" } do
     index_files(("%s/lib/modules/%s"):format(prefix, release), paths)
   end
-  local cached = cache.read(entry(release, "modules"))
+  local cached = cache.read(entry(release, "drivers"))
   if cached and not next(paths) then
     return cached
   end

@@ -142,7 +142,12 @@ end
 ---@return dejavm.linux.Root
 local function from_host(request, variables)
   local gatherer = gather.new(variables)
-  local program = add_program(gatherer, request.program)
+  local program = request.node and "" or add_program(gatherer, request.program)
+  for _, name in ipairs(request.node and request.node.programs or {}) do
+    if name ~= "sh" then
+      add_program(gatherer, name)
+    end
+  end
   for _, path in ipairs(request.with) do
     check_with(path)
     add_with(gatherer, host.absolute(path))
@@ -232,7 +237,7 @@ local function from_given_root(request, variables)
       copy_all(files, host.absolute(argument), check_with(argument))
     end
   end
-  local program = find_inside(files, request.program, variables.PATH or SEARCH_PATH)
+  local program = request.node and "" or find_inside(files, request.program, variables.PATH or SEARCH_PATH)
   if not program then
     validate.fail("program '%s' not found in the root '%s'", request.program, request.root)
   end
@@ -244,6 +249,9 @@ end
 ---@return dejavm.linux.Root
 function root.make(request, variables)
   local made = (request.root and from_given_root or from_host)(request, variables)
+  for path, content in pairs(request.node and request.node.files or {}) do
+    made.tree:put(path, tree.file(content, content:find "^#!" or content:find "^\127ELF"))
+  end
   add_skeleton(made.tree)
   if request.tty then
     add_terminal_description(made.tree, variables.TERM)

@@ -40,9 +40,10 @@ function tree.link(target)
 end
 
 ---@param content string
+---@param is_executable? any
 ---@return dejavm.linux.Node
-function tree.file(content)
-  return { kind = "file", mode = PLAIN, content = content, size = #content }
+function tree.file(content, is_executable)
+  return { kind = "file", mode = is_executable and EXECUTABLE or PLAIN, content = content, size = #content }
 end
 
 ---@param status dejavm.core.FileStatus|dejavm.core.Member

@@ -1,0 +1,83 @@
+// What a world needs of its machines: their events, and the data disk.
+#include "lua/bindings.h"
+
+#include "vmm/events.h"
+
+#include <stdlib.h>
+
+// As one flat list, four values to an event, since a busy network makes many.
+static int take_events(lua_State *lua) {
+    struct history **events = &check_machine(lua, 1)->histories[HISTORY_EVENTS];
+    if (!*events)
+        return 0;
+    const struct history **records = history_records(*events);
+    lua_newtable(lua);
+    for (lua_Integer i = 0; records[i]; i++) {
+        const struct event *event = (const struct event *)records[i]->bytes;
+        lua_pushlstring(lua, (const char *)(event + 1), records[i]->size - sizeof *event);
+        lua_pushinteger(lua, (lua_Integer)event->target);
+        lua_pushinteger(lua, (lua_Integer)event->kind);
+        lua_pushinteger(lua, (lua_Integer)event->time_ns);
+        for (int value = 1; value <= 4; value++)
+            lua_rawseti(lua, value - 6, 4 * i + value);
+    }
+    free(records);
+    history_release(*events);
+    *events = NULL;
+    return 1;
+}
+
+static int insert_disk(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    const store_id *made = luaL_testudata(lua, 2, "dejavm.core.disk");
+    uint64_t size = luaL_checkinteger(lua, 3);
+    luaL_argcheck(lua, machine_is_linux(machine), 1, "not a Linux guest");
+    luaL_argcheck(lua, size <= MAX_DISK_BYTES && size % PAGE_BYTES == 0, 3, "not a disk's size");
+    disk_insert(machine, made ? *made : check_snapshot(lua, 2)->root, made ? 0 : DISK_MEDIUM_BRANCH,
+                size);
+    return 0;
+}
+
+struct disk_listing {
+    lua_State *lua;
+    const char *text;
+    size_t size;
+    lua_Integer count;
+};
+
+static void list_position(void *context, uint64_t page, const uint8_t *bytes) {
+    struct disk_listing *listing = context;
+    const uint8_t *found = memmem(bytes, PAGE_BYTES, listing->text, listing->size);
+    if (!found)
+        return;
+    uint64_t position = page % BRANCH_PAGES * PAGE_BYTES + (found - bytes);
+    lua_pushinteger(listing->lua, (lua_Integer)position);
+    lua_rawseti(listing->lua, -2, ++listing->count);
+}
+
+static int search_disk(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    struct disk_listing listing = {.lua = lua};
+    listing.text = luaL_checklstring(lua, 2, &listing.size);
+    lua_newtable(lua);
+    tree_diff(machine->host->store, 0, machine->engine->operations->commit(machine->engine),
+              DISK_MEDIUM_BRANCH * BRANCH_PAGES, (DISK_MEDIUM_BRANCH + 1) * BRANCH_PAGES,
+              list_position, &listing);
+    return 1;
+}
+
+static int cached_writes(lua_State *lua) {
+    const struct machine *machine = check_machine(lua, 1);
+    lua_pushinteger(lua, machine_is_linux(machine) ? (lua_Integer)machine->state.pc.disk.write_count
+                                                   : 0);
+    return 1;
+}
+
+void bind_node(lua_State *lua) {
+    static const luaL_Reg methods[] = {{"take_events", take_events},
+                                       {"insert_disk", insert_disk},
+                                       {"search_disk", search_disk},
+                                       {"cached_writes", cached_writes},
+                                       {0}};
+    define_class(lua, MACHINE_CLASS, methods);
+}

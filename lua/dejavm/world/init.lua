@@ -1,0 +1,259 @@
+-- Worlds and their snapshots as scripts see them. docs/worlds.md is the reference.
+local core = require "dejavm.core"
+local effects = require "dejavm.world.effects"
+local faults = require "dejavm.world.faults"
+local log = require "dejavm.world.log"
+local loop = require "dejavm.world.loop"
+local node = require "dejavm.world.node"
+local nodes = require "dejavm.world.nodes"
+local objects = require "dejavm.world.objects"
+local plan = require "dejavm.world.plan"
+local state = require "dejavm.world.state"
+local switch = require "dejavm.world.switch"
+local template = require "dejavm.world.template"
+local units = require "dejavm.units"
+local validate = require "dejavm.validate"
+
+---@class dejavm.World
+---@field nodes dejavm.Node[] in order, and also by name
+local World = {}
+
+---@class dejavm.WorldSnapshot
+local Snapshot = {}
+
+local wrap_world, sim_of = objects.class("world", World)
+local wrap_snapshot, saved_of = objects.class("world snapshot", Snapshot)
+
+---@param made dejavm.world.Plan
+---@param echo? boolean
+---@return dejavm.World
+---@return dejavm.world.Sim
+local function new_world(made, echo)
+  local sim = {
+    plan = made, state = state.new(made), machines = {}, due = {}, link_faults = {}, echo = echo,
+    checkpoints = setmetatable({}, { __mode = "k" }),
+  }
+  local members = {}
+  for index, name in ipairs(made.names) do
+    members[index], sim.due[index] = node.node_of(sim, index), 0
+    members[name] = members[index]
+  end
+  return wrap_world(sim, { nodes = members }), sim
+end
+
+---@param name string
+---@return dejavm.Node
+function World:node(name)
+  local sim = sim_of(self)
+  return node.node_of(sim, sim.plan.index[validate.one_of("node", sim.plan.names)(name, "the node")])
+end
+
+---A command by its `id`, which is the same in a branch.
+---@param id integer
+---@return dejavm.Process
+function World:process(id)
+  return node.process_of(sim_of(self), validate.integer(1)(id, "the command's id"))
+end
+
+---@class dejavm.WorldStop
+---@field reason "time"|"output"|"exit"|"crash"|"deadlock"
+---@field time_ns integer
+---@field node? string
+---@field message? string
+---@field console? string
+
+---@param limits table<string, any>
+---@return fun(entry: dejavm.world.LogEntry): table? test gives the stop that an entry is a reason for
+local function stop_test(limits)
+  local tails = {} -- the text may span two writes
+  return function(entry)
+    if entry.kind == "crash" then
+      return { reason = "crash", node = entry.node, message = entry.text, console = entry.bytes }
+    elseif (limits.node or entry.node) ~= entry.node then
+      return nil
+    elseif entry.kind == "output" and limits.output then
+      local key = entry.process .. entry.stream
+      local text = (tails[key] or "") .. entry.bytes
+      tails[key] = text:sub(-#limits.output)
+      return text:find(limits.output, 1, true) and { reason = "output", node = entry.node } or nil
+    end
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@return boolean
+local function have_commands_ended(sim)
+  for _, own in ipairs(sim.state.nodes) do
+    if own.running[1] then
+      return false
+    end
+  end
+  return not sim.state.agenda[1]
+end
+
+---Runs until the first of the conditions holds or a node crashes; with none, until all commands have ended.
+---@param conditions? table<string, any> any of time, at, output and node
+---@return dejavm.WorldStop
+function World:run(conditions)
+  local sim = sim_of(self)
+  local limits = validate.options(conditions, {
+    time = units.duration, at = units.duration, output = validate.filled,
+    node = validate.one_of("node", sim.plan.names),
+  }, "world:run")
+  objects.announce("run", limits)
+  local deadline_ns = math.min(limits.time and sim.state.now_ns + limits.time or nodes.NEVER, limits.at or nodes.NEVER)
+  local test, stop = stop_test(limits), nil
+  sim.watch = function(entry) stop = stop or test(entry) end
+  local _ <close> = setmetatable({}, { __close = function() sim.watch = nil end })
+  local has_moved = loop(sim, deadline_ns, function()
+    stop = stop or deadline_ns == nodes.NEVER and have_commands_ended(sim) and { reason = "exit" } or nil
+    return stop
+  end)
+  stop = stop or { reason = has_moved and "time" or "deadlock" }
+  stop.time_ns = sim.state.now_ns
+  return stop
+end
+
+---Adds a fault, or a list of them, to the schedule. One without `at` strikes now.
+---@param fault dejavm.Fault|dejavm.Fault[]
+function World:inject(fault)
+  local sim = sim_of(self)
+  local is_list = validate.table(fault, "the fault")[1] ~= nil or next(fault) == nil
+  local schedule = is_list and faults.check_all(sim.plan, fault, sim.state.now_ns)
+    or { faults.check(sim.plan, fault, "the fault", sim.state.now_ns) }
+  objects.announce("inject", schedule)
+  effects.schedule(sim, schedule)
+end
+
+---Ends every fault that is in force.
+function World:heal()
+  self:inject { kind = "heal" }
+end
+
+---Draws all randomness from here on, in the network, the disks and the kernels, from another seed.
+---@param seed integer
+function World:reseed(seed)
+  local sim = sim_of(self)
+  sim.state.seed = validate.integer()(seed, "the seed")
+  objects.announce("reseed", { seed = seed })
+  switch.reseed(sim)
+  for index in pairs(sim.machines) do
+    nodes.reseed(sim, index)
+  end
+end
+
+---@return integer time_ns
+function World:time()
+  return sim_of(self).state.now_ns
+end
+
+---Puts a line of the script's own into the log.
+---@param text string
+function World:note(text)
+  local sim = sim_of(self)
+  log.add(sim, { kind = "note", time_ns = sim.state.now_ns, text = validate.bytes(text, "the text") })
+end
+
+---@return { state: string, memory: string, registers: string, nodes: table<string, string> }
+function World:hash()
+  local sim, states, memories, registers, by_node = sim_of(self), {}, {}, {}, {}
+  for index, name in ipairs(sim.plan.names) do
+    states[index], memories[index], registers[index] = "off", "off", "off"
+    if sim.machines[index] then
+      states[index], memories[index], registers[index] = sim.machines[index]:hashes()
+      by_node[name] = states[index]
+    end
+  end
+  return {
+    state = core.hash(table.concat(states) .. state.hash(sim.state)), memory = core.hash(table.concat(memories)),
+    registers = core.hash(table.concat(registers)), nodes = by_node,
+  }
+end
+
+---@return dejavm.WorldSnapshot
+function World:snapshot()
+  local sim, machines = sim_of(self), {}
+  for index, handle in pairs(sim.machines) do
+    machines[index] = handle:snapshot()
+  end
+  return wrap_snapshot { plan = sim.plan, state = state.copy(sim.state), machines = machines, echo = sim.echo }
+end
+
+---@param sim dejavm.world.Sim
+---@param saved { state: dejavm.world.State, machines: table<integer, dejavm.core.Snapshot> }
+local function restore(sim, saved)
+  sim.state, sim.link_faults = state.copy(saved.state), {}
+  for index, own in ipairs(sim.plan.nodes) do
+    local handle, snapshot = sim.machines[index], saved.machines[index]
+    if handle and snapshot then
+      handle:restore(snapshot)
+      sim.checkpoints[handle] = nil
+    elseif handle then
+      handle:close()
+      sim.machines[index] = nil
+    elseif snapshot then
+      sim.machines[index] = snapshot:branch(assert(own.template).attachment)
+    end
+    nodes.find_due(sim, index, sim.state.now_ns)
+  end
+end
+
+---@param snapshot dejavm.WorldSnapshot
+function World:restore(snapshot)
+  local sim, saved = sim_of(self), saved_of(snapshot)
+  if saved.plan ~= sim.plan then
+    validate.fail "the snapshot is of another world; use snapshot:branch() to get a world for it"
+  end
+  objects.announce("restore", { time_ns = saved.state.now_ns })
+  restore(sim, saved)
+end
+
+---@param inside { machines: table<integer, { close: function }>, is_closed?: boolean }
+local function close(inside)
+  for _, machine in pairs(inside.machines) do
+    machine:close()
+  end
+  inside.machines, inside.is_closed = {}, true
+end
+
+function World:close()
+  close(sim_of(self, true))
+end
+
+function Snapshot:close()
+  close(saved_of(self, true))
+end
+
+local branch_keys = { seed = validate.integer(), faults = validate.table, echo = validate.boolean }
+
+---A new world in this state. Without a seed or faults it has the same future.
+---@param options? { seed?: integer, faults?: dejavm.Fault[], echo?: boolean }
+---@return dejavm.World
+function Snapshot:branch(options)
+  local saved, given = saved_of(self), validate.options(options, branch_keys, "snapshot:branch")
+  local schedule = faults.check_all(saved.plan, given.faults, saved.state.now_ns)
+  objects.announce("branch", { time_ns = saved.state.now_ns })
+  local world, sim = new_world(saved.plan, given.echo or given.echo == nil and saved.echo)
+  restore(sim, saved)
+  if given.seed then
+    world:reseed(given.seed)
+  end
+  world:inject(schedule)
+  return world
+end
+
+---@param options table<string, any>
+---@return dejavm.World
+return function(options)
+  local made = plan.make(options)
+  objects.announce("world", { seed = made.seed, nodes = made.names, delay = made.delay_ns, faults = made.faults })
+  template.boot_all(made)
+  local world, sim = new_world(made, made.echo)
+  switch.reseed(sim)
+  for index, own in ipairs(made.nodes) do
+    objects.announce("node", { name = own.name, address = own.address, commands = own.commands })
+    effects.start_node(sim, index)
+  end
+  effects.schedule(sim, made.faults)
+  return world
+end

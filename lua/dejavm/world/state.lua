@@ -1,0 +1,135 @@
+-- All of a world but its machines, as plain data. Records that are in a list never change, so a copy needs
+-- new lists and nothing deeper; the log and each command's output are chains that copies share.
+local core = require "dejavm.core"
+
+local state = {}
+
+---@class dejavm.world.Frame
+---@field arrival_ns integer
+---@field from integer
+---@field bytes string
+
+---@class dejavm.world.Chunk
+---@field earlier? dejavm.world.Chunk
+---@field bytes string
+
+---@class dejavm.world.Process
+---@field node integer
+---@field name string
+---@field is_quiet? boolean it copies a file, and is not in the log
+---@field stdout? dejavm.world.Chunk
+---@field stderr? dejavm.world.Chunk
+---@field status? integer
+---@field is_lost? boolean its node went down under it
+
+---@class dejavm.world.NodeState
+---@field boots integer
+---@field offset_ns integer the world's time minus the machine's
+---@field wall_offset_ns integer what jumps and skew had done to its clock by `skewed_since_ns`
+---@field skewed_since_ns integer
+---@field skew_ppm integer
+---@field medium? dejavm.core.Snapshot holds the disk while the node is off
+---@field controls integer[] as last given to the machine
+---@field inbox dejavm.world.Frame[] in order of arrival
+---@field mail { type: integer, bytes: string }[] that the mailbox has had no room for
+---@field running integer[] processes
+---@field services integer[] the last process of each of its own commands
+---@field rot dejavm.Fault[] that struck while it was off
+
+---@class dejavm.world.State
+---@field now_ns integer
+---@field seed integer
+---@field agenda { at: integer, fault: dejavm.Fault, heals?: boolean }[] in order of time
+---@field active dejavm.Fault[]
+---@field nodes dejavm.world.NodeState[]
+---@field processes dejavm.world.Process[]
+---@field link_random integer[] these three by link: (from - 1) * nodes + to
+---@field link_free_ns integer[] when it has sent all that it has
+---@field link_last_ns integer[] the last arrival, which the next does not overtake
+---@field log? dejavm.world.LogEntry the newest
+
+---A running world.
+---@class dejavm.world.Sim
+---@field plan dejavm.world.Plan
+---@field state dejavm.world.State
+---@field machines table<integer, dejavm.core.Machine> of the nodes that are on
+---@field due integer[] when each node next has something to do
+---@field checkpoints table<dejavm.core.Machine, integer> the count at which the observer wants its next
+---@field link_faults table<integer, dejavm.Fault[]> those that are active, as far as they have been looked up
+---@field watch? fun(entry: dejavm.world.LogEntry) is shown each new entry of the log
+---@field echo? boolean
+
+local NODE_VALUES = { "boots", "offset_ns", "wall_offset_ns", "skewed_since_ns", "skew_ppm", "medium" }
+local NODE_LISTS = { "controls", "inbox", "mail", "running", "services", "rot" }
+local VALUES = { "now_ns", "seed", "log" }
+local LISTS = { "agenda", "active", "processes", "link_random", "link_free_ns", "link_last_ns" }
+
+---@param from table
+---@param values string[]
+---@param lists string[]
+---@return any
+local function copy_keys(from, values, lists)
+  local copy = {}
+  for _, key in ipairs(values) do
+    copy[key] = from[key]
+  end
+  for _, key in ipairs(lists) do
+    local list = from[key] or {}
+    copy[key] = table.move(list, 1, #list, 1, {})
+  end
+  return copy
+end
+
+---@param old dejavm.world.State
+---@return dejavm.world.State
+function state.copy(old)
+  local new = copy_keys(old, VALUES, LISTS)
+  new.nodes = {}
+  for i, node in ipairs(old.nodes) do
+    new.nodes[i] = copy_keys(node, NODE_VALUES, NODE_LISTS)
+  end
+  return new
+end
+
+---@param plan dejavm.world.Plan
+---@return dejavm.world.State
+function state.new(plan)
+  local new = copy_keys({ now_ns = 0, seed = plan.seed }, VALUES, LISTS)
+  new.nodes = {}
+  for i = 1, #plan.nodes do
+    new.nodes[i] = copy_keys({ boots = 0, offset_ns = 0, wall_offset_ns = 0, skewed_since_ns = 0, skew_ppm = 0 },
+      NODE_VALUES, NODE_LISTS)
+  end
+  for link = 1, #plan.nodes * #plan.nodes do
+    new.link_random[link], new.link_free_ns[link], new.link_last_ns[link] = 0, 0, 0
+  end
+  return new
+end
+
+---@param value any
+---@param pieces string[]
+local function spell(value, pieces)
+  if type(value) == "table" then
+    pieces[#pieces + 1] = "{"
+    for key, item in pairs(value) do
+      spell(key, pieces)
+      spell(item, pieces)
+    end
+    pieces[#pieces + 1] = "}"
+  else
+    pieces[#pieces + 1] = type(value) == "userdata" and value:hash() or ("%q"):format(value)
+  end
+end
+
+---The log and the commands' records are left out: they tell of the past, which the machines' own hashes cover,
+---and have no effect on the future.
+---@param of dejavm.world.State
+---@return string
+function state.hash(of)
+  local copy, pieces = state.copy(of), {}
+  copy.log, copy.processes = nil, {}
+  spell({ copy, #of.processes }, pieces)
+  return core.hash(table.concat(pieces, ","))
+end
+
+return state

@@ -1,0 +1,54 @@
+// What is behind the writable disk: a medium, and a volatile write cache that a flush makes safe.
+//
+// Both lie in the machine's own tree, above any address that its CPU can form. So snapshots, hashes
+// and files need to know nothing of them. The medium always shows the newest data; the cache lists
+// the writes since the last flush, each with the bytes from before and after, for a power cut.
+#pragma once
+
+#include "vmm/devices/device.h"
+#include "vmm/memory/tree.h"
+
+enum { SECTOR_BYTES = 512, DISK_CACHE_WRITES = 4096, CERTAIN_PPM = 1000000 };
+
+// Each is one child of the tree's root.
+enum { DISK_MEDIUM_BRANCH = 1, DISK_CACHE_BRANCH };
+#define BRANCH_PAGES (TREE_PAGES / FANOUT)
+#define MAX_DISK_BYTES (UINT64_C(1) << 40)
+
+struct disk {
+    uint64_t read_errors_ppm, write_errors_ppm;
+    uint64_t random; // decides which requests fail
+    uint64_t write_count;
+    struct cached_write {
+        uint64_t position, size; // within one page
+    } writes[DISK_CACHE_WRITES];
+};
+
+extern const struct field disk_fields[];
+
+// What becomes of the cached writes when the power goes.
+enum power_cut {
+    POWER_CUT_KEEP,
+    POWER_CUT_DROP,
+    POWER_CUT_REORDER, // some have reached the medium, in any order
+    POWER_CUT_TEAR,    // they have reached it in order, up to one that has in part
+    POWER_CUTS,
+};
+
+// Replaces the medium with a branch of some tree. That is no journal entry, so a recording needs a
+// new origin afterwards.
+void disk_insert(struct machine *machine, store_id tree, unsigned branch, uint64_t size);
+
+// Whether the tree has nothing above RAM but a medium of this size and its cache.
+bool disk_covers(const struct store *store, store_id memory, uint64_t size);
+
+// Positions and sizes are in bytes, and do not cross a page.
+const uint8_t *disk_read(struct machine *machine, uint64_t position);
+void disk_write(struct machine *machine, uint64_t position, const uint8_t *bytes, size_t size);
+void disk_flush(struct machine *machine);
+
+// Draws whether the next request fails.
+bool disk_fails(struct machine *machine, bool is_write);
+
+void disk_flip(struct machine *machine, uint64_t bit);
+void disk_cut_power(struct machine *machine, enum power_cut cut);

@@ -1,0 +1,23 @@
+// What can be done to a running computer from outside. A world makes its node and disk faults from
+// these; each use is a journal entry.
+#pragma once
+
+#include "vmm/machine.h"
+
+enum control {
+    CONTROL_PAUSE,        // the CPU stands still until this time
+    CONTROL_SLOW,         // each instruction takes this many nanoseconds more
+    CONTROL_DISK_LATENCY, // each request takes this many nanoseconds more
+    CONTROL_READ_ERRORS,  // so many reads in a million fail
+    CONTROL_WRITE_ERRORS, // likewise writes and flushes
+    CONTROL_DISK_SEED,    // of the disk's own choices
+    CONTROL_DISK_FLIP,    // inverts this bit of the medium
+    CONTROL_POWER_CUT,    // an enum power_cut; ends the run
+    CONTROLS,
+};
+
+extern const char *const control_names[CONTROLS];
+
+// A refused value changes nothing.
+bool control_apply(struct machine *machine, enum control control, uint64_t value,
+                   struct error *error);
