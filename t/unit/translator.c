@@ -194,13 +194,12 @@ static uint64_t setting(const char *name, uint64_t fallback) {
     return text ? strtoull(text, NULL, 10) : fallback;
 }
 
-static void random_code_agrees(void **unused) {
-    (void)unused;
+// NULL if this host cannot run translated code.
+static struct rig *rig_create(void) {
     struct rig *rig = allocate(sizeof *rig);
     if (!(rig->translations = translations_create())) {
         free(rig);
-        skip(); // this host cannot run translated code
-        return;
+        return NULL;
     }
     rig->stream = setting("TEST_SEED", 1);
     rig->store = store_create();
@@ -210,6 +209,24 @@ static void random_code_agrees(void **unused) {
     for (size_t i = 0; i < 2; i++) {
         rig->engines[i]->regions = &rig->regions;
         rig->engines[i]->hooks = (struct engine_hooks){.context = &rig->counts[i], .count = count};
+    }
+    return rig;
+}
+
+static void rig_destroy(struct rig *rig) {
+    for (size_t i = 0; i < 2; i++)
+        rig->engines[i]->operations->destroy(rig->engines[i]);
+    translations_destroy(rig->translations);
+    store_destroy(rig->store);
+    free(rig);
+}
+
+static void random_code_agrees(void **unused) {
+    (void)unused;
+    struct rig *rig = rig_create();
+    if (!rig) {
+        skip();
+        return;
     }
     for (uint64_t number = 0, programs = setting("TEST_PROGRAMS", 4000); number < programs;
          number++) {
@@ -228,14 +245,94 @@ static void random_code_agrees(void **unused) {
         try_program(rig, number);
     }
     assert_true(translations_made(rig->translations) > setting("TEST_PROGRAMS", 4000) / 2);
+    rig_destroy(rig);
+}
+
+static void run_both(struct rig *rig, struct cpu cpus[2], uint64_t instructions) {
+    cpus[0].rip = CODE + PAGE_BYTES - 2;
+    cpus[1] = cpus[0];
+    assert_true(runs_agree(rig, cpus, instructions));
+}
+
+static void translated_instruction_follows_its_second_page(void **unused) {
+    (void)unused;
+    struct rig *rig = rig_create();
+    if (!rig) {
+        skip();
+        return;
+    }
+    uint8_t code[CODE_BYTES] = {[PAGE_BYTES - 2] = 0x83, 0xc0, 1, 0xeb, 0xfb}; // add eax, 1; jmp
+    regions_set(&rig->regions, CODE, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE);
+    struct cpu cpus[2];
+    cpu_reset(&cpus[0]);
+    for (uint8_t added = 1; added <= 2; added++) {
+        code[PAGE_BYTES] = added;
+        check_out_code(rig, code);
+        run_both(rig, cpus, 200);
+    }
+    assert_int_equal(cpus[0].gpr[RAX], 300);
+    regions_set(&rig->regions, CODE + PAGE_BYTES, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ);
     for (size_t i = 0; i < 2; i++)
-        rig->engines[i]->operations->destroy(rig->engines[i]);
-    translations_destroy(rig->translations);
-    store_destroy(rig->store);
-    free(rig);
+        rig->engines[i]->operations->remap(rig->engines[i], 0, TREE_PAGES);
+    run_both(rig, cpus, 200);
+    assert_int_equal(cpus[0].gpr[RAX], 300);
+    rig_destroy(rig);
+}
+
+// The engines share the TLB's code, so here the sums are checked too.
+static void tlb_grows_unseen(void **unused) {
+    (void)unused;
+    enum { HEAP = 1 << 30, PAGES = 200000, PAGES_PER_WRITE = 64, PASSES = 3 };
+    struct rig *rig = rig_create();
+    if (!rig) {
+        skip();
+        return;
+    }
+    // add rax, [rbx]; add rbx, 4096; test ebx, 63 << 12; jnz back; inc qword [rbx]; jmp back
+    const uint8_t code[CODE_BYTES] = {[PAGE_BYTES - 2] = 0x48,
+                                      0x03,
+                                      0x03,
+                                      0x48,
+                                      0x81,
+                                      0xc3,
+                                      0,
+                                      0x10,
+                                      0,
+                                      0,
+                                      0xf7,
+                                      0xc3,
+                                      0,
+                                      0xf0,
+                                      3,
+                                      0,
+                                      0x75,
+                                      0xee,
+                                      0x48,
+                                      0xff,
+                                      0x03,
+                                      0xeb,
+                                      0xe9};
+    const uint64_t writes = PAGES / PAGES_PER_WRITE;
+    regions_set(&rig->regions, CODE, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE);
+    regions_set(&rig->regions, HEAP, HEAP + (PAGES + 1) * PAGE_BYTES,
+                REGION_MAPPED | RIGHT_READ | RIGHT_WRITE);
+    check_out_code(rig, code);
+    struct cpu cpus[2];
+    cpu_reset(&cpus[0]);
+    for (uint64_t pass = 1; pass <= PASSES; pass++) {
+        cpus[0].gpr[RAX] = 0;
+        cpus[0].gpr[RBX] = HEAP;
+        run_both(rig, cpus, writes * (4 * PAGES_PER_WRITE + 2));
+        assert_int_equal(cpus[0].gpr[RAX], pass * (writes - 1));
+    }
+    rig_destroy(rig);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_code_agrees)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_code_agrees),
+        cmocka_unit_test(translated_instruction_follows_its_second_page),
+        cmocka_unit_test(tlb_grows_unseen),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -76,10 +76,6 @@ bool decoded_ends_flow(const struct decoded *decoded) {
            mnemonic == ZYDIS_MNEMONIC_INT3;
 }
 
-unsigned gpr_index(ZydisRegister name) {
-    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) - ZYDIS_REGISTER_RAX;
-}
-
 uint64_t decoded_operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand,
                                  const struct cpu *cpu) {
     uint64_t address = (uint64_t)operand->mem.disp.value;

@@ -5,10 +5,8 @@
 
 #include <sys/mman.h>
 
-enum { ARENA_BYTES = 256 << 20, ARENA_START = 64, MAX_BLOCK_INSTRUCTIONS = 64 };
-#define ROOM_FOR_A_BLOCK \
-    (sizeof(struct code_page) + sizeof(struct block) + \
-     MAX_BLOCK_INSTRUCTIONS * sizeof(struct instruction))
+enum { ARENA_BYTES = 256 << 20, ARENA_START = 64 };
+#define ROOM_FOR_A_BLOCK (sizeof(struct code_page) + MAX_BLOCK_BYTES)
 
 void code_cache_start(struct code_cache *cache) {
     *cache = (struct code_cache){reserve(ARENA_BYTES), ARENA_START};
@@ -19,11 +17,14 @@ void code_cache_free(struct code_cache *cache) {
     munmap(cache->arena, ARENA_BYTES);
 }
 
+static void drop_code(struct page_frame *frame) {
+    frame->code = NULL;
+}
+
 static void make_room(struct mmu *mmu) {
     if (mmu->code.used + ROOM_FOR_A_BLOCK <= ARENA_BYTES)
         return;
-    for (size_t i = 0; i < mmu->frames.all.count; i++)
-        mmu->frames.all.items[i]->code = NULL;
+    frames_visit(&mmu->frames, drop_code);
     mmu->code.used = ARENA_START;
 }
 
@@ -40,16 +41,26 @@ static struct block *block_at(const struct code_cache *cache, size_t offset) {
 
 static uint32_t keep_block(struct code_cache *cache) {
     size_t offset = cache->used;
-    cache->used +=
-        sizeof(struct block) + block_at(cache, offset)->count * sizeof(struct instruction);
+    cache->used += block_bytes(block_at(cache, offset));
     return offset;
 }
 
 // Appends to a block, and returns whether it may go on.
-static bool append(struct interp *cpu, struct block *block, const struct decoded *decoded) {
-    return !instruction_prepare(&block->instructions[block->count++], decoded,
-                                !cpu->engine.board) &&
+static bool append(struct block *block, const struct decoded *decoded, bool is_program) {
+    return !instruction_prepare(&block->instructions[block->count++], decoded, is_program) &&
            block->count < MAX_BLOCK_INSTRUCTIONS;
+}
+
+size_t block_decode(struct block *block, struct decode_cache *shapes, const uint8_t *page,
+                    size_t offset, bool is_program) {
+    struct decoded decoded;
+    block->count = 0;
+    for (bool goes_on = true;
+         goes_on && offset < PAGE_BYTES &&
+         decode_cached(shapes, &decoded, 0, page + offset, PAGE_BYTES - offset);
+         offset += decoded.info.length)
+        goes_on = append(block, &decoded, is_program);
+    return offset;
 }
 
 static bool is_known_to_cross(const struct page_frame *frame, size_t offset) {
@@ -75,7 +86,7 @@ static const struct block *fetch_crossing(struct interp *cpu, struct page_frame 
         if (!decode(&decoded, 0, bytes, sizeof bytes))
             raise_exception(cpu, VECTOR_INVALID_OPCODE, 0);
         block_at(cache, cache->used)->count = 0;
-        append(cpu, block_at(cache, cache->used), &decoded);
+        append(block_at(cache, cache->used), &decoded, !cpu->engine.board);
         code->crossing_block = keep_block(cache);
         code->crossing_offset = offset;
         memcpy(code->crossing_bytes, bytes, sizeof bytes);
@@ -102,13 +113,9 @@ const struct block *block_fetch(struct interp *cpu) {
 
     struct code_page *code = frame->code;
     struct block *block = block_at(cache, cache->used);
-    struct decoded decoded;
-    block->count = 0;
-    for (bool goes_on = !is_known_to_cross(frame, start);
-         goes_on && end < PAGE_BYTES && decode(&decoded, 0, frame->bytes + end, PAGE_BYTES - end);
-         end += decoded.info.length)
-        goes_on = append(cpu, block, &decoded);
-    if (block->count == 0)
+    if (!is_known_to_cross(frame, start))
+        end = block_decode(block, NULL, frame->bytes, start, !cpu->engine.board);
+    if (end == start)
         return fetch_crossing(cpu, frame, start);
     for (size_t at = start; at < end; at++)
         code->is_decoded[at / 8] |= 1 << at % 8;

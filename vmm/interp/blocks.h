@@ -3,6 +3,7 @@
 // blocks of its page, and stops the one in progress.
 #pragma once
 
+#include "vmm/cpu/decode_cache.h"
 #include "vmm/interp/instruction.h"
 #include "vmm/memory/page.h"
 
@@ -10,6 +11,20 @@ struct block {
     size_t count;
     struct instruction instructions[];
 };
+
+enum {
+    MAX_BLOCK_INSTRUCTIONS = 64,
+    MAX_BLOCK_BYTES = sizeof(struct block) + MAX_BLOCK_INSTRUCTIONS * sizeof(struct instruction),
+};
+
+static inline size_t block_bytes(const struct block *block) {
+    return sizeof *block + block->count * sizeof(struct instruction);
+}
+
+// Decodes from an offset in a page, and returns where the block ends. It is empty if the page holds
+// no whole instruction there.
+size_t block_decode(struct block *block, struct decode_cache *shapes, const uint8_t *page,
+                    size_t offset, bool is_program);
 
 struct code_page {
     uint32_t block_at[PAGE_BYTES]; // as an offset into the arena, or 0

@@ -32,6 +32,8 @@ struct interp {
     // If set, runs up to `limit` instructions from RIP by other means, takes them off the budget,
     // and returns how many of the block that follows are to be interpreted.
     uint64_t (*accelerate)(struct interp *cpu, uint64_t limit);
+    // With that: the block at RIP, or NULL for the interpreter to find its own.
+    const struct block *(*lend_block)(struct interp *cpu);
 
     jmp_buf on_exception;
     struct exception {
@@ -79,14 +81,14 @@ void store_bytes(struct interp *cpu, uint64_t address, const void *bytes, size_t
 // Faults now if an access with this RIGHT_ bit would.
 void check_access(struct interp *cpu, uint64_t address, size_t size, unsigned right);
 
-// Where the bytes are on the host if the TLB knows, or NULL.
+// Where the bytes are on the host if the TLB knows, or NULL. `size` is from 1 to a page.
 INLINE uint8_t *tlb_lookup(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
-    const struct tlb_entry *entry = &cpu->mmu.tlb[address / PAGE_BYTES % TLB_ENTRIES];
-    uint64_t last_page = page_floor(address + size - 1); // differs from the tag if the bytes cross
-    if (__builtin_expect((right == RIGHT_WRITE ? entry->write_tag : entry->read_tag) != last_page,
-                         0))
+    const struct tlb_side *side = cpu->mmu.tlb.side;
+    size_t slot = tlb_slot(&cpu->mmu.tlb, address);
+    uint64_t offset = address - (right == RIGHT_WRITE ? side->write_tags : side->read_tags)[slot];
+    if (__builtin_expect(offset > PAGE_BYTES - size, 0))
         return NULL;
-    uint8_t *bytes = entry->bytes + address % PAGE_BYTES;
+    uint8_t *bytes = side->bytes[slot] + offset;
     if (!bytes)
         __builtin_unreachable();
     return bytes;

@@ -5,7 +5,7 @@
 #include "vmm/interp/paging.h"
 #include "vmm/interp/run.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 
 static struct interp *interp_of(struct engine *engine) {
     return (struct interp *)engine;
@@ -93,7 +93,7 @@ void interp_finish(struct interp *cpu) {
 
 static void destroy(struct engine *engine) {
     interp_finish(interp_of(engine));
-    free(engine);
+    munmap(engine, page_ceiling(sizeof(struct interp)));
 }
 
 static const struct engine_operations operations = {
@@ -115,7 +115,7 @@ void interp_start(struct interp *cpu, struct store *store, const volatile sig_at
 }
 
 struct engine *interp_engine_create(struct store *store, const volatile sig_atomic_t *ticks) {
-    struct interp *cpu = allocate(sizeof *cpu);
+    struct interp *cpu = reserve(page_ceiling(sizeof *cpu));
     interp_start(cpu, store, ticks);
     return &cpu->engine;
 }

@@ -7,58 +7,64 @@
 
 enum { SLAB_BYTES = 2 << 20, SMALL_SLABS = 2 };
 
-static uint32_t tag_of(uint64_t page) {
-    return (uint32_t)(page * 0x9e3779b97f4a7c15 >> 32);
-}
-
 void frames_free(struct frames *frames) {
-    for (size_t i = 0; i < frames->all.count; i++)
-        free(frames->all.items[i]);
+    for (size_t i = 0; i < frames->groups.count; i++)
+        free(frames->groups.items[i]);
+    for (size_t i = 0; i < frames->directories.count; i++)
+        free(frames->directories.items[i]);
     for (size_t i = 0; i < frames->slabs.count; i++)
         munmap(frames->slabs.items[i], SLAB_BYTES);
     tree_release(frames->store, frames->base);
-    index_free(&frames->by_page);
-    free(frames->all.items);
+    free(frames->groups.items);
+    free(frames->directories.items);
     free(frames->dirty.items);
     free(frames->spare.items);
     free(frames->slabs.items);
 }
 
-struct page_frame *frames_find(const struct frames *frames, uint64_t page) {
-    size_t probes = 0;
-    for (uint32_t id; (id = index_next(&frames->by_page, tag_of(page), &probes));)
-        if (frames->all.items[id - 1]->page == page)
-            return frames->all.items[id - 1];
-    return NULL;
-}
-
-struct page_frame *frames_get_slowly(struct frames *frames, uint64_t page) {
-    struct page_frame *frame = frames_find(frames, page);
-    if (frame)
-        return frame;
-    frame = allocate(sizeof *frame);
-    frame->page = page;
+struct page_frame *frames_add(struct frames *frames, uint64_t page) {
+    void **link = &frames->top[directory_index(page, DIRECTORY_LEVELS)];
+    for (unsigned level = DIRECTORY_LEVELS - 1; level > 0; level--) {
+        if (!*link)
+            APPEND(frames->directories, *link = allocate(sizeof frames->top));
+        link = (void **)*link + directory_index(page, level);
+    }
+    if (!*link)
+        APPEND(frames->groups, *link = allocate(GROUP_FRAMES * sizeof(struct page_frame)));
+    struct page_frame *frame = (struct page_frame *)*link + page % GROUP_FRAMES;
+    frame->page = page % TREE_PAGES;
     frame->bytes = (uint8_t *)tree_page(frames->store, frames->base, page);
-    APPEND(frames->all, frame);
-    index_insert(&frames->by_page, tag_of(page), (uint32_t)frames->all.count);
     return frame;
 }
 
-static uint8_t *take_spare(struct frames *frames) {
-    if (!frames->spare.count) {
+void frames_visit(struct frames *frames, void (*visit)(struct page_frame *frame)) {
+    for (size_t i = 0; i < frames->groups.count * GROUP_FRAMES; i++)
+        visit(&frames->groups.items[i / GROUP_FRAMES][i % GROUP_FRAMES]);
+}
+
+static uint8_t *take_fresh(struct frames *frames) {
+    if (!frames->fresh_bytes) {
         uint8_t *slab = reserve(SLAB_BYTES);
         madvise(slab, SLAB_BYTES,
                 frames->slabs.count < SMALL_SLABS ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
         APPEND(frames->slabs, slab);
-        for (size_t offset = SLAB_BYTES; offset > 0; offset -= PAGE_BYTES)
-            APPEND(frames->spare, slab + offset - PAGE_BYTES);
+        frames->fresh_bytes = SLAB_BYTES;
     }
-    return frames->spare.items[--frames->spare.count];
+    uint8_t *end = (uint8_t *)frames->slabs.items[frames->slabs.count - 1] + SLAB_BYTES;
+    frames->fresh_bytes -= PAGE_BYTES;
+    return end - frames->fresh_bytes - PAGE_BYTES;
+}
+
+static uint8_t *copy_page(struct frames *frames, const uint8_t *bytes) {
+    if (frames->spare.count)
+        return memcpy(frames->spare.items[--frames->spare.count], bytes, PAGE_BYTES);
+    uint8_t *fresh = take_fresh(frames);
+    return bytes == store_page(frames->store, 0) ? fresh : memcpy(fresh, bytes, PAGE_BYTES);
 }
 
 void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked) {
     if (!frame->is_private)
-        frame->bytes = memcpy(take_spare(frames), frame->bytes, PAGE_BYTES);
+        frame->bytes = copy_page(frames, frame->bytes);
     if (tracked && !frame->is_dirty)
         APPEND(frames->dirty, frame);
     frame->is_private = true;
@@ -114,7 +120,7 @@ static void rebase(struct frames *frames, store_id root, uint64_t first, uint64_
             frames->dirty.items[kept++] = frame;
     }
     frames->dirty.count = kept;
-    if (frames->all.count)
+    if (frames->groups.count)
         tree_diff(frames->store, frames->base, root, first, end, replace_content, frames);
     tree_replace(frames->store, &frames->base, root);
 }

@@ -10,29 +10,15 @@
 // A page of code is left to the interpreter after a write, for twice as many blocks each time.
 enum { LONGEST_REST_BITS = 12 };
 
-static void clear_entry(struct mmu *mmu, size_t slot) {
-    mmu->entries[slot] = (struct tlb_entry){.read_tag = no_tag(slot), .write_tag = no_tag(slot)};
-}
-
 void mmu_start(struct mmu *mmu, struct store *store) {
-    mmu->tlb = mmu->entries;
-    for (size_t i = 0; i < 2 * (size_t)TLB_ENTRIES; i++)
-        clear_entry(mmu, i);
-    mmu->halves[LOWER_HALF].generation = mmu->halves[UPPER_HALF].generation = 1;
+    tlb_start(&mmu->tlb);
     mmu->frames.store = store;
     code_cache_start(&mmu->code);
 }
 
 // The block in progress ends too, as the mapping of its own page may have changed.
-static void flush_half(struct interp *cpu, unsigned number) {
-    struct tlb_half *half = &cpu->mmu.halves[number];
-    while (half->count) {
-        size_t slot = half->slots[--half->count];
-        half->is_listed[slot] = false;
-        if (half_of(cpu->mmu.entries[slot].read_tag) == number)
-            clear_entry(&cpu->mmu, slot);
-    }
-    half->generation++;
+static void flush_half(struct interp *cpu, unsigned half) {
+    tlb_flush(&cpu->mmu.tlb, half);
     end_block(cpu);
 }
 
@@ -42,10 +28,10 @@ void mmu_flush(struct interp *cpu) {
 }
 
 void mmu_use_as_table(struct mmu *mmu, struct page_frame *table, unsigned half) {
-    if (table->uses[half].table_in == mmu->halves[half].generation)
+    if (table->uses[half].table_in == mmu->tlb.halves[half].generation)
         return;
     mmu_protect(mmu, table);
-    table->uses[half].table_in = mmu->halves[half].generation;
+    table->uses[half].table_in = mmu->tlb.halves[half].generation;
 }
 
 // Equal entries at the top lead to the same pages, and have the same accessed bits.
@@ -65,46 +51,33 @@ void mmu_switch(struct interp *cpu, uint64_t cr3) {
 }
 
 void mmu_select(struct interp *cpu) {
-    cpu->mmu.tlb = cpu->mmu.entries + (privilege(cpu) == 3 ? TLB_ENTRIES : 0);
+    cpu->mmu.tlb.side = &cpu->mmu.tlb.sides[privilege(cpu) == 3 ? USER_SIDE : KERNEL_SIDE];
 }
 
-static void evict_from(struct mmu *mmu, size_t slot, const struct page_frame *frame) {
-    struct tlb_entry *entry = &mmu->entries[slot];
-    if (entry->bytes == frame->bytes)
-        entry->read_tag = entry->write_tag = no_tag(slot);
-}
-
-static void evict(struct mmu *mmu, struct page_frame *frame, unsigned number) {
-    const struct tlb_half *half = &mmu->halves[number];
-    struct frame_use *use = &frame->uses[number];
-    if (use->mapped_in != half->generation)
-        return;
-    if (use->tlb_slot >= 0)
-        evict_from(mmu, use->tlb_slot, frame);
-    for (size_t i = 0; use->tlb_slot < 0 && i < half->count; i++)
-        evict_from(mmu, half->slots[i], frame);
-    use->mapped_in = use->writable_in = 0;
+bool mmu_maps_for_writing(const struct mmu *mmu, const struct page_frame *frame) {
+    return frame->uses[LOWER_HALF].writable_in == mmu->tlb.halves[LOWER_HALF].generation ||
+           frame->uses[UPPER_HALF].writable_in == mmu->tlb.halves[UPPER_HALF].generation;
 }
 
 void mmu_protect(struct mmu *mmu, struct page_frame *frame) {
     for (unsigned half = 0; half < HALVES; half++)
-        if (frame->uses[half].writable_in == mmu->halves[half].generation)
-            evict(mmu, frame, half);
+        if (frame->uses[half].writable_in == mmu->tlb.halves[half].generation)
+            tlb_evict(&mmu->tlb, frame, half);
 }
 
 static bool is_table(const struct mmu *mmu, const struct page_frame *frame, unsigned half) {
-    return frame->uses[half].table_in == mmu->halves[half].generation;
+    return frame->uses[half].table_in == mmu->tlb.halves[half].generation;
 }
 
 static uint64_t flushes(const struct mmu *mmu) {
-    return mmu->halves[LOWER_HALF].generation + mmu->halves[UPPER_HALF].generation;
+    return mmu->tlb.halves[LOWER_HALF].generation + mmu->tlb.halves[UPPER_HALF].generation;
 }
 
 void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
     if (frame->is_dirty)
         return;
     for (unsigned half = 0; half < HALVES; half++)
-        evict(mmu, frame, half); // or an alias would stay on the old bytes
+        tlb_evict(&mmu->tlb, frame, half); // or an alias would stay on the old bytes
     frames_unshare(&mmu->frames, frame, true);
 }
 
@@ -140,45 +113,57 @@ uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t 
     return frame->bytes;
 }
 
-static void guard(struct mmu *mmu, int slot, const struct watch *watch) {
-    struct tlb_entry *entry = &mmu->entries[slot];
-    struct watchpoint hull = watch_hull(watch, entry->read_tag);
-    mmu->guards[slot] = (struct tlb_guard){hull.address, hull.address + hull.size};
-    if (hull.rights && entry->write_tag == entry->read_tag)
-        entry->write_tag ^= GUARDED_TAG;
+static void guard(struct tlb_side *side, size_t slot, const struct watch *watch) {
+    struct watchpoint hull = watch_hull(watch, side->read_tags[slot]);
+    side->guards[slot] = (struct tlb_guard){hull.address, hull.address + hull.size};
+    if (hull.rights && side->write_tags[slot] == side->read_tags[slot])
+        side->write_tags[slot] ^= GUARDED_TAG;
     if (hull.rights & RIGHT_READ)
-        entry->read_tag ^= GUARDED_TAG;
+        side->read_tags[slot] ^= GUARDED_TAG;
+}
+
+static bool must_see_writes(const struct mmu *mmu, const struct page_frame *frame) {
+    return frame->code || frame->translated || is_table(mmu, frame, LOWER_HALF) ||
+           is_table(mmu, frame, UPPER_HALF);
 }
 
 static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame, unsigned rights,
                  bool is_user) {
-    struct mmu *mmu = &cpu->mmu;
+    struct tlb *tlb = &cpu->mmu.tlb;
+    unsigned side = is_user ? USER_SIDE : KERNEL_SIDE;
     if (debug_watches_page(cpu, address))
         return;
-    int slot = (int)(address / PAGE_BYTES % TLB_ENTRIES) + (is_user ? TLB_ENTRIES : 0);
-    bool is_writable = rights & RIGHT_WRITE && frame->is_dirty && !frame->code &&
-                       !frame->translated && !is_table(mmu, frame, LOWER_HALF) &&
-                       !is_table(mmu, frame, UPPER_HALF);
-    struct tlb_half *half = &mmu->halves[half_of(address)];
-    struct frame_use *use = &frame->uses[half_of(address)];
-    if (!half->is_listed[slot])
-        half->slots[half->count++] = slot;
-    half->is_listed[slot] = true;
-    mmu->entries[slot] =
-        (struct tlb_entry){page_floor(address), is_writable ? page_floor(address) : no_tag(slot),
-                           frame->bytes, rights & RIGHT_EXECUTE ? frame : NULL};
+    if (!frame->is_dirty || must_see_writes(&cpu->mmu, frame))
+        rights &= ~RIGHT_WRITE;
+    tlb_enter(tlb, side, address, frame, rights);
     if (cpu->engine.watch)
-        guard(mmu, slot, cpu->engine.watch);
-    use->tlb_slot = use->mapped_in == half->generation && use->tlb_slot != slot ? -1 : slot;
-    use->mapped_in = half->generation;
-    if (is_writable)
-        use->writable_in = half->generation;
+        guard(&tlb->sides[side], tlb_slot(tlb, address), cpu->engine.watch);
+}
+
+// An untracked write must stay one, and a pointer to the shared bytes may still be in use.
+static bool may_unshare_early(const struct mmu *mmu, const struct page_frame *frame) {
+    return !frame->is_private && !must_see_writes(mmu, frame) &&
+           frame->uses[LOWER_HALF].mapped_in != mmu->tlb.halves[LOWER_HALF].generation &&
+           frame->uses[UPPER_HALF].mapped_in != mmu->tlb.halves[UPPER_HALF].generation;
+}
+
+bool mmu_refill(struct interp *cpu, uint64_t address, unsigned right) {
+    struct mmu *mmu = &cpu->mmu;
+    struct translation translation = paging_translate_quietly(cpu, address);
+    if (!(translation.rights & right) || !is_ram(cpu, translation.page) ||
+        tlb_is_crowded(&mmu->tlb))
+        return false;
+    struct page_frame *frame = frames_get(&mmu->frames, translation.page);
+    if (right == RIGHT_WRITE && may_unshare_early(mmu, frame))
+        frames_unshare(&mmu->frames, frame, true);
+    fill(cpu, address, frame, translation.rights, privilege(cpu) == 3);
+    return tlb_lookup(cpu, address, 1, right) != NULL;
 }
 
 struct page_frame *mmu_fetch(struct interp *cpu, uint64_t address) {
-    const struct tlb_entry *entry = &cpu->mmu.tlb[address / PAGE_BYTES % TLB_ENTRIES];
-    if (entry->read_tag == page_floor(address) && entry->executable)
-        return entry->executable;
+    struct page_frame *known = tlb_executable(&cpu->mmu.tlb, address);
+    if (known)
+        return known;
     struct translation translation =
         paging_translate(cpu, address, RIGHT_EXECUTE, privilege(cpu) == 3);
     if (!is_ram(cpu, translation.page))
@@ -231,6 +216,10 @@ static void access_page(struct interp *cpu, const struct access *access,
 }
 
 static void access_slowly(struct interp *cpu, struct access first) {
+    if (tlb_is_crowded(&cpu->mmu.tlb)) {
+        mmu_flush(cpu);
+        tlb_grow(&cpu->mmu.tlb);
+    }
     struct access second = first;
     uint64_t generation = flushes(&cpu->mmu);
     first.size = min64(first.size, page_remainder(first.address));
@@ -286,9 +275,9 @@ void check_access(struct interp *cpu, uint64_t address, size_t size, unsigned ri
         access_slowly(cpu, (struct access){address, NULL, size, right, false, privilege(cpu) == 3});
 }
 
-// These look in the kernel's half of the TLB, whatever the present privilege.
+// These look in the kernel's side of the TLB, whatever the present privilege.
 static uint8_t *system_lookup(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
-    cpu->mmu.tlb = cpu->mmu.entries;
+    cpu->mmu.tlb.side = &cpu->mmu.tlb.sides[KERNEL_SIDE];
     uint8_t *known = tlb_lookup(cpu, address, size, right);
     mmu_select(cpu);
     return known;

@@ -3,48 +3,13 @@
 #pragma once
 
 #include "vmm/interp/blocks.h"
-#include "vmm/interp/frames.h"
+#include "vmm/interp/tlb.h"
 
-enum { TLB_ENTRIES = 16384 };
-
-// A tag that is not near any address that belongs in this slot.
-static inline uint64_t no_tag(size_t slot) {
-    return (slot + 4) * PAGE_BYTES;
-}
-
-// A tag is the address of the page, if that kind of access may go straight to `bytes`.
-struct tlb_entry {
-    uint64_t read_tag, write_tag;
-    uint8_t *bytes;
-    struct page_frame *executable; // if the page of `read_tag` may be executed
-};
-
-// Where only a watchpoint forbids that, the tag has this bit flipped, and so is again not near any
-// address of the slot. An access that knows of this may go on if it keeps out of the guard's bytes.
-enum { GUARDED_TAG = 8 * PAGE_BYTES };
-struct tlb_guard {
-    uint16_t low, high;
-};
-
-// The entries that have held an address of one half since it was last flushed.
-struct tlb_half {
-    uint64_t generation; // grows at each flush
-    size_t count;
-    uint16_t slots[2 * TLB_ENTRIES];
-    bool is_listed[2 * TLB_ENTRIES];
-};
-
-static inline unsigned half_of(uint64_t address) {
-    return address >> 63;
-}
-
+// It is large and must start as zeros, so it belongs in memory from reserve().
 struct mmu {
-    struct tlb_entry *tlb;                     // the half of `entries` for the present privilege
-    struct tlb_entry entries[2 * TLB_ENTRIES]; // the kernel's, then the user's
-    struct tlb_guard guards[2 * TLB_ENTRIES];
-    struct tlb_half halves[HALVES];
-    struct frames frames;
     struct code_cache code;
+    struct frames frames;
+    struct tlb tlb;
 };
 
 struct interp;
@@ -63,6 +28,13 @@ void mmu_select(struct interp *cpu);
 
 // The frame that holds the code at `address`. Faults if there is none.
 struct page_frame *mmu_fetch(struct interp *cpu, uint64_t address);
+
+// Puts the page of `address` into the TLB for an access with this RIGHT_ bit, if that neither shows
+// to the guest nor takes anything from a mapping that is in use. Returns whether it is there.
+bool mmu_refill(struct interp *cpu, uint64_t address, unsigned right);
+
+// Whether making a frame a page table would take a mapping away.
+bool mmu_maps_for_writing(const struct mmu *mmu, const struct page_frame *frame);
 
 // Sends all writes to a frame through mmu_prepare_write(), until it is mapped for writing again.
 void mmu_protect(struct mmu *mmu, struct page_frame *frame);

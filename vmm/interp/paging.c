@@ -40,7 +40,7 @@ static bool has_reserved_bits(const struct interp *cpu, uint64_t entry, unsigned
 static bool walk_tables(struct interp *cpu, uint64_t address, struct walk *walk) {
     uint64_t entry = cpu->system->cr3;
     walk->depth = walk->fault = walk->forbidden = 0;
-    walk->allowed = WRITABLE | USER;
+    walk->allowed = WRITABLE | USER | ACCESSED;
     for (unsigned shift = 39;; shift -= 9) {
         uint64_t table_page = (entry & ADDRESS_BITS) / PAGE_BYTES;
         if (!is_ram(cpu, table_page))
@@ -65,6 +65,13 @@ static bool walk_tables(struct interp *cpu, uint64_t address, struct walk *walk)
     }
 }
 
+static void use_tables(struct interp *cpu, const struct walk *walk, unsigned half) {
+    for (unsigned i = 0; i < walk->depth; i++) {
+        mmu_use_as_table(&cpu->mmu, walk->steps[i].table, half);
+        walk->steps[i].table->is_inner_table |= i > 0 && half == UPPER_HALF;
+    }
+}
+
 // Setting these bits makes no TLB entry wrong, so it needs no flush.
 static void mark_used(struct interp *cpu, const struct walk *walk, unsigned half, bool writes) {
     for (unsigned i = 0; i < walk->depth; i++) {
@@ -77,10 +84,7 @@ static void mark_used(struct interp *cpu, const struct walk *walk, unsigned half
         }
     }
     // Only now: a table that is also code may have caused a flush, which forgets all tables.
-    for (unsigned i = 0; i < walk->depth; i++) {
-        mmu_use_as_table(&cpu->mmu, walk->steps[i].table, half);
-        walk->steps[i].table->is_inner_table |= i > 0 && half == UPPER_HALF;
-    }
+    use_tables(cpu, walk, half);
 }
 
 static _Noreturn void page_fault(struct interp *cpu, uint64_t address, unsigned right,
@@ -119,6 +123,19 @@ static bool is_on_stack(const struct interp *cpu, uint64_t address) {
     return (instruction->base == RSP || instruction->base == RBP) && instruction->segment == ES;
 }
 
+static unsigned rights_by_regions(struct interp *cpu, uint64_t address) {
+    return engine_rights(&cpu->engine, address / PAGE_BYTES,
+                         regions_flags(cpu->engine.regions, address));
+}
+
+static unsigned rights_by_tables(const struct interp *cpu, const struct walk *walk, bool is_user) {
+    if (is_user && !(walk->allowed & USER))
+        return 0;
+    bool may_write = walk->allowed & WRITABLE || !(is_user || cpu->system->cr0 & CR0_WP);
+    return RIGHT_READ | (may_write ? RIGHT_WRITE : 0) |
+           (walk->forbidden & NO_EXECUTE ? 0 : RIGHT_EXECUTE);
+}
+
 struct translation paging_translate(struct interp *cpu, uint64_t address, unsigned right,
                                     bool is_user) {
     if (!is_canonical(address))
@@ -128,8 +145,7 @@ struct translation paging_translate(struct interp *cpu, uint64_t address, unsign
                         0);
     unsigned who = is_user ? FAULT_USER : 0;
     if (!cpu->engine.board) {
-        unsigned rights = engine_rights(&cpu->engine, address / PAGE_BYTES,
-                                        regions_flags(cpu->engine.regions, address));
+        unsigned rights = rights_by_regions(cpu, address);
         if (!(rights & right))
             page_fault(cpu, address, right, who);
         return (struct translation){address / PAGE_BYTES, rights};
@@ -137,14 +153,27 @@ struct translation paging_translate(struct interp *cpu, uint64_t address, unsign
     struct walk walk;
     if (!walk_tables(cpu, address, &walk))
         page_fault(cpu, address, right, walk.fault | who);
-    bool may_write = walk.allowed & WRITABLE || !(is_user || cpu->system->cr0 & CR0_WP);
-    unsigned rights = RIGHT_READ | (may_write ? RIGHT_WRITE : 0) |
-                      (walk.forbidden & NO_EXECUTE ? 0 : RIGHT_EXECUTE);
-    if (!(rights & right) || (is_user && !(walk.allowed & USER)))
+    unsigned rights = rights_by_tables(cpu, &walk, is_user);
+    if (!(rights & right))
         page_fault(cpu, address, right, FAULT_PRESENT | who);
     mark_used(cpu, &walk, half_of(address), right == RIGHT_WRITE);
     return (struct translation){
         walk.page, right == RIGHT_WRITE || walk.leaf & DIRTY ? rights : rights & ~RIGHT_WRITE};
+}
+
+struct translation paging_translate_quietly(struct interp *cpu, uint64_t address) {
+    const struct translation none = {0};
+    if (!cpu->engine.board)
+        return (struct translation){address / PAGE_BYTES, rights_by_regions(cpu, address)};
+    struct walk walk;
+    if (!is_canonical(address) || !walk_tables(cpu, address, &walk) || !(walk.allowed & ACCESSED))
+        return none;
+    for (unsigned i = 0; i < walk.depth; i++)
+        if (mmu_maps_for_writing(&cpu->mmu, walk.steps[i].table))
+            return none;
+    use_tables(cpu, &walk, half_of(address));
+    unsigned rights = rights_by_tables(cpu, &walk, privilege(cpu) == 3);
+    return (struct translation){walk.page, walk.leaf & DIRTY ? rights : rights & ~RIGHT_WRITE};
 }
 
 bool paging_peek(struct interp *cpu, uint64_t address, uint64_t *physical) {

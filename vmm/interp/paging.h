@@ -15,6 +15,10 @@ struct translation {
 struct translation paging_translate(struct interp *cpu, uint64_t address, unsigned right,
                                     bool is_user);
 
+// For the present privilege. It has no rights where paging_translate() would fault, set a bit or
+// take a mapping from the TLB.
+struct translation paging_translate_quietly(struct interp *cpu, uint64_t address);
+
 // A walk that sets no bit, asks for no right and raises no fault.
 bool paging_peek(struct interp *cpu, uint64_t address, uint64_t *physical);
 

@@ -52,9 +52,9 @@ void interp_note_access(struct interp *cpu, uint64_t address, size_t size, unsig
 }
 
 INLINE const struct block *find_block(struct interp *cpu, uint64_t rip) {
-    const struct tlb_entry *entry = &cpu->mmu.tlb[rip / PAGE_BYTES % TLB_ENTRIES];
-    if (entry->read_tag == page_floor(rip) && entry->executable && entry->executable->code) {
-        uint32_t offset = entry->executable->code->block_at[rip % PAGE_BYTES];
+    const struct page_frame *frame = tlb_executable(&cpu->mmu.tlb, rip);
+    if (frame && frame->code) {
+        uint32_t offset = frame->code->block_at[rip % PAGE_BYTES];
         if (offset)
             return (const struct block *)(cpu->mmu.code.arena + offset);
     }
@@ -64,7 +64,9 @@ INLINE const struct block *find_block(struct interp *cpu, uint64_t rip) {
 // Only the last instruction of a block may set RIP.
 INLINE void run_block(struct interp *cpu, uint64_t limit) {
     uint64_t rip = cpu->gpr[RIP];
-    const struct block *block = find_block(cpu, rip);
+    const struct block *block = cpu->lend_block ? cpu->lend_block(cpu) : NULL;
+    if (!block)
+        block = find_block(cpu, rip);
     const struct instruction *instruction = cpu->first = block->instructions;
     cpu->end = instruction + min64(block->count, limit);
     do {

@@ -11,7 +11,6 @@ enum {
     DATA_BYTES = 512 << 20,
     MARGIN_BYTES = 128 << 10, // more than any one translation takes of each
     UNIT_BYTES = 8,
-
 };
 
 // Two results that the model defines, that the architecture does not, and that are copied as they
@@ -37,7 +36,7 @@ struct translations *translations_create(void) {
         !(extended_features() & bit_LAHF_LM) || !host_agrees_with_model())
         return NULL;
     uint8_t *code = mmap(NULL, 2 * (size_t)HALF_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_32BIT, -1, 0);
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (code == MAP_FAILED)
         return NULL;
     madvise(code, 2 * (size_t)HALF_BYTES, MADV_HUGEPAGE);
@@ -47,9 +46,9 @@ struct translations *translations_create(void) {
                                           .cold = {code + HALF_BYTES},
                                           .data = reserve(DATA_BYTES),
                                           .data_used = UNIT_BYTES,
-
+                                          .shapes = decode_cache_create(),
                                           .has_bmi = __builtin_cpu_supports("bmi") &&
-                                                     __builtin_cpu_supports("bmi2") &&
+
                                                      extended_features() & bit_LZCNT};
     madvise(translations->data, DATA_BYTES, MADV_HUGEPAGE);
     gates_emit(&translations->gates, &translations->hot);
@@ -61,6 +60,7 @@ void translations_destroy(struct translations *translations) {
     munmap(translations->code, 2 * (size_t)HALF_BYTES);
     munmap(translations->data, DATA_BYTES);
     index_free(&translations->pages);
+    decode_cache_destroy(translations->shapes);
     free(translations);
 }
 
@@ -87,12 +87,15 @@ static void *take_data(struct translations *translations, size_t size) {
 }
 
 struct translated_page *translations_page(struct translations *translations, const uint8_t *bytes,
-                                          unsigned privilege, const struct page_variant *variant) {
+                                          const struct interp *cpu,
+                                          const struct page_variant *variant) {
+    bool is_program = !cpu->engine.board;
     uint32_t tag = (uint32_t)hash_bytes(bytes, PAGE_BYTES).low;
     size_t probes = 0;
     for (uint32_t place; (place = index_next(&translations->pages, tag, &probes));) {
         struct translated_page *page = (struct translated_page *)(translations->data + place);
-        if (page->privilege == privilege && memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
+        if (page->privilege == privilege(cpu) && page->is_program == is_program &&
+            memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
             memcmp(&page->variant, variant, sizeof *variant) == 0)
             return page;
     }
@@ -100,28 +103,47 @@ struct translated_page *translations_page(struct translations *translations, con
     struct translated_page *page = take_data(translations, sizeof *page);
     memcpy(page->bytes, bytes, PAGE_BYTES);
     page->variant = *variant;
-    page->privilege = privilege;
+    page->privilege = privilege(cpu);
+    page->is_program = is_program;
     return page;
+}
+
+struct start *translations_start(struct translations *translations, struct translated_page *page,
+                                 unsigned offset) {
+    struct start *start = translations_find(page, offset);
+    if (start)
+        return start;
+    start = take_data(translations, sizeof *start);
+    start->offset = offset;
+    start->next = page->starts[start_list(offset)];
+    return page->starts[start_list(offset)] = start;
+}
+
+const struct block *translations_block(struct translations *translations,
+                                       struct translated_page *page, unsigned offset) {
+    struct start *start = translations_start(translations, page, offset);
+    if (start->block)
+        return start->block;
+    struct block *block = (struct block *)(translations->data + translations->data_used);
+    block_decode(block, translations->shapes, page->bytes, offset, page->is_program);
+    translations->data_used += block_bytes(block);
+    return start->block = block;
 }
 
 void translations_link(struct translations *translations, struct translated_page *page,
                        uint8_t *jump_end, unsigned offset) {
-    if (translation_at(page, offset)) {
-        aim(jump_end, translation_at(page, offset));
+    struct start *start = translations_start(translations, page, offset);
+    if (start->code) {
+        aim(jump_end, start->code);
         return;
     }
     struct loose_end *end = take_data(translations, sizeof *end);
-    *end = (struct loose_end){page->loose_ends[offset % LOOSE_LISTS], jump_end, offset};
-    page->loose_ends[offset % LOOSE_LISTS] = end;
+    *end = (struct loose_end){start->loose_ends, jump_end};
+    start->loose_ends = end;
 }
 
-void translations_publish(struct translated_page *page, unsigned offset, const uint8_t *code) {
-    page->entries[offset] = (uint32_t)(uintptr_t)code;
-    for (struct loose_end **link = &page->loose_ends[offset % LOOSE_LISTS]; *link;)
-        if ((*link)->offset == offset) {
-            aim((*link)->jump_end, code);
-            *link = (*link)->next;
-        } else {
-            link = &(*link)->next;
-        }
+void translations_publish(struct start *start, const uint8_t *code) {
+    start->code = code;
+    for (; start->loose_ends; start->loose_ends = start->loose_ends->next)
+        aim(start->loose_ends->jump_end, code);
 }

@@ -10,14 +10,23 @@
 struct loose_end {
     struct loose_end *next;
     uint8_t *jump_end;
-    uint32_t offset;
 };
 
 // A group of references that lies across two pages always fails its check. Where that keeps
 // happening, a second translation checks them one by one. It is filed this much further on.
 enum { UNGROUPED = PAGE_BYTES };
 
-enum { LOOSE_LISTS = 128 };
+// An offset in a page from which code has run, or to which a translation jumps.
+struct start {
+    struct start *next;
+    uint32_t offset, visits; // the second by the interpreter
+    const uint8_t *code;
+    const struct block *block;
+    struct loose_end *loose_ends;
+};
+
+// A page's starts are in lists, by the top bits of a product.
+enum { START_LIST_BITS = 8, START_MULTIPLIER = 0x61c88647 };
 
 // A page that runs under a watch may need translations of its own.
 struct page_variant {
@@ -26,12 +35,11 @@ struct page_variant {
 };
 
 struct translated_page {
-    uint32_t entries[2 * PAGE_BYTES]; // host addresses, which lie below 2 GiB; 0 for none
+    unsigned privilege;
+    bool is_program; // whose leaking instructions are decoded as traps
+    struct start *starts[1 << START_LIST_BITS];
     uint8_t bytes[PAGE_BYTES];
     struct page_variant variant;
-    uint8_t visits[2 * PAGE_BYTES];            // by the interpreter
-    struct loose_end *loose_ends[LOOSE_LISTS]; // by the low bits of the offset
-    unsigned privilege;
 };
 
 struct translations {
@@ -41,23 +49,45 @@ struct translations {
     uint8_t *data;
     size_t data_used;
     struct index pages;
+    struct decode_cache *shapes;
     uint64_t epoch; // grows when it is emptied
     uint64_t made;
-    bool has_bmi; // the host has TZCNT, LZCNT and RORX
+    bool has_bmi; // the host has TZCNT, LZCNT and BEXTR
 };
 
-// Empties the cache unless there is room for a page and a translation.
+// Empties the cache unless there is room for all that one pass through the dispatcher can add.
 void translations_make_room(struct translations *translations);
 
+// For the CPU's present privilege.
 struct translated_page *translations_page(struct translations *translations, const uint8_t *bytes,
-                                          unsigned privilege, const struct page_variant *variant);
+                                          const struct interp *cpu,
+                                          const struct page_variant *variant);
+
+static inline size_t start_list(uint32_t offset) {
+    return offset * START_MULTIPLIER >> (32 - START_LIST_BITS);
+}
+
+// NULL for an offset that is no start yet.
+static inline struct start *translations_find(const struct translated_page *page, unsigned offset) {
+    struct start *start = page->starts[start_list(offset)];
+    while (start && start->offset != offset)
+        start = start->next;
+    return start;
+}
+
+struct start *translations_start(struct translations *translations, struct translated_page *page,
+                                 unsigned offset);
+
+// What the interpreter is to run from an offset. It is empty as for block_decode().
+const struct block *translations_block(struct translations *translations,
+                                       struct translated_page *page, unsigned offset);
 
 // Aims a jump at the translation of `offset`, now or when it is made.
 void translations_link(struct translations *translations, struct translated_page *page,
                        uint8_t *jump_end, unsigned offset);
-void translations_publish(struct translated_page *page, unsigned offset, const uint8_t *code);
+void translations_publish(struct start *start, const uint8_t *code);
 
 static inline const uint8_t *translation_at(const struct translated_page *page, unsigned offset) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): half-size pointers keep the table in the cache
-    return (const uint8_t *)(uintptr_t)page->entries[offset];
+    const struct start *start = translations_find(page, offset);
+    return start ? start->code : NULL;
 }

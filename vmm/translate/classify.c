@@ -17,6 +17,12 @@ static bool has_register_class(const struct decoded *decoded, ZydisRegisterClass
     return false;
 }
 
+// These need MXCSR even if they name no vector register.
+static bool converts_to_integer(ZydisMnemonic mnemonic) {
+    return mnemonic == ZYDIS_MNEMONIC_CVTSS2SI || mnemonic == ZYDIS_MNEMONIC_CVTTSS2SI ||
+           mnemonic == ZYDIS_MNEMONIC_CVTSD2SI || mnemonic == ZYDIS_MNEMONIC_CVTTSD2SI;
+}
+
 static bool allow_vector(struct step *step) {
     switch (step->decoded.info.mnemonic) {
     case ZYDIS_MNEMONIC_RCPPS: // hosts differ on these
@@ -297,6 +303,7 @@ bool step_classify(struct step *step, unsigned privilege, bool has_bmi) {
     }
     step->action = ACTION_COPY;
     bool is_vector = is_vector_set(decoded->info.meta.isa_set) &&
-                     has_register_class(decoded, ZYDIS_REGCLASS_XMM);
+                     (has_register_class(decoded, ZYDIS_REGCLASS_XMM) ||
+                      converts_to_integer(decoded->info.mnemonic));
     return (is_vector ? allow_vector(step) : allow_integer(step, has_bmi)) && fits_registers(step);
 }

@@ -21,6 +21,14 @@ static const uint8_t host_register_of[GPR_COUNT] = {
 
 enum { MAX_STEPS = 48 };
 
+// The budget's register has its count above this many bits. Those tell BEXTR which bits of an
+// address are its slot in the TLB.
+enum { BUDGET_SHIFT = 16, PAGE_BITS = 12 };
+
+static inline int32_t budget_for(size_t steps) {
+    return (int32_t)(steps << BUDGET_SHIFT);
+}
+
 enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80 }; // the second is every exception's mask
 
 // Ranges of stack up to 16, 64 and 256 bytes wide each have a limit on their offset in the page.
@@ -33,18 +41,22 @@ enum vector_state { VECTORS_FORBIDDEN, VECTORS_IN_MEMORY, VECTORS_LOADED };
 enum { JUMP_ENTRIES = 1024 };
 struct jump_entry {
     uint64_t tag;
-    const uint32_t *entries;
+    struct translated_page *page;
 };
 
 // In front of that, by the target's low bits, straight to its translation.
-enum { TARGET_ENTRIES = 4096 };
+enum { TARGET_ENTRIES = 1 << 15 };
+struct target_entry {
+    uint64_t tag;
+    const uint8_t *code;
+};
 
-// Ring 0 has one of these for the upper half of the addresses, and ring 3 one for the lower.
+// Ring 0 has one of these for the upper half of the addresses, and ring 3 one for the lower. As in
+// the TLB, an entry of zeros is empty unless address 0 belongs there.
 struct jump_tables {
-    uint64_t target_tags[TARGET_ENTRIES];
-    const uint8_t *target_code[TARGET_ENTRIES];
+    struct target_entry targets[TARGET_ENTRIES];
     struct jump_entry pages[JUMP_ENTRIES];
-    uint64_t target_count, page_count; // of the slots that are in use:
+    uint64_t target_count, page_count; // of the slots that are in use; a target's is doubled:
     uint16_t filled_targets[TARGET_ENTRIES], filled_pages[JUMP_ENTRIES];
     uint64_t generation; // of the TLB, of which these are a part
 };
@@ -82,6 +94,12 @@ struct context {
                     (int32_t)(offsetof(struct context, jumps[0].member) + \
                               (half) * sizeof(struct jump_tables))})
 
+// An element of an array in the TLB, at the slot in the scratch register.
+#define TLB(side, member, scale) \
+    ((struct place){true, RSP, SCRATCH, (scale), \
+                    (int32_t)(offsetof(struct context, cpu.mmu.tlb.sides[0].member) + \
+                              (side) * sizeof(struct tlb_side))})
+
 #define CONTEXT(member) at_offset(RSP, offsetof(struct context, member))
 
 static inline struct place guest_register(unsigned number) {
@@ -95,12 +113,19 @@ static inline struct place guest_register(unsigned number) {
 struct gates {
     int32_t (*enter)(struct context *context, const uint8_t *code);
     const uint8_t *leave, *load_vectors;
+    // To be called after a failed look into the TLB, for a read and for a write. Clears CF if
+    // another look is worth while.
+    const uint8_t *refill[2];
     const uint8_t
         *look_up[HALVES]; // jumps to the address in the pointer register, which is canonical
 };
 
 void gates_emit(struct gates *gates, struct emitter *out);
 
-// Jumps to the address in the pointer register, whose slot in the targets is in the scratch
+// From the address in the pointer register to its place in a jump table, in the scratch register.
+void emit_page_slot(struct emitter *out);
+void emit_target_slot(struct emitter *out);
+
+// Jumps to the address in the pointer register, whose place in the targets is in the scratch
 // register.
 void emit_enter_target(struct emitter *out, unsigned half);

@@ -85,6 +85,12 @@ uint8_t *emit_jump(struct emitter *out, unsigned condition, const uint8_t *targe
     return out->at;
 }
 
+void emit_call(struct emitter *out, const uint8_t *target) {
+    emit_short(out, 0xe8, 0);
+    out->at += sizeof(int32_t);
+    aim(out->at, target);
+}
+
 void aim(uint8_t *jump_end, const uint8_t *target) {
     int32_t distance = (int32_t)(target - jump_end);
     memcpy(jump_end - sizeof distance, &distance, sizeof distance);

@@ -94,4 +94,5 @@ void emit_offset(struct emitter *out, unsigned number, unsigned base, int32_t di
 
 // Returns the end of the jump, by which aim() can give it another target.
 uint8_t *emit_jump(struct emitter *out, unsigned condition, const uint8_t *target);
+void emit_call(struct emitter *out, const uint8_t *target);
 void aim(uint8_t *jump_end, const uint8_t *target);

@@ -8,10 +8,8 @@
 #include <sys/mman.h>
 
 enum {
-
     FAILURES_BEFORE_UNGROUPING = 250, // most are plain misses in the TLB
     SIGNAL_STACK_BYTES = 128 << 10,
-
 };
 
 struct soft {
@@ -28,8 +26,7 @@ static struct soft *soft_of(struct interp *cpu) {
 }
 
 static void clear_target(struct jump_tables *jumps, size_t slot) {
-    jumps->target_tags[slot] = slot + 1; // which belongs in another slot
-    jumps->target_code[slot] = NULL;
+    jumps->targets[slot] = (struct target_entry){.tag = slot == 0}; // which belongs elsewhere
 }
 
 static void clear_page(struct jump_tables *jumps, size_t slot) {
@@ -38,18 +35,21 @@ static void clear_page(struct jump_tables *jumps, size_t slot) {
 
 static void clear_jumps(struct jump_tables *jumps) {
     while (jumps->target_count)
-        clear_target(jumps, jumps->filled_targets[--jumps->target_count]);
+        clear_target(jumps, jumps->filled_targets[--jumps->target_count] / 2);
     while (jumps->page_count)
         clear_page(jumps, jumps->filled_pages[--jumps->page_count]);
 }
 
+static void drop_translations(struct page_frame *frame) {
+    frame->translated = NULL;
+}
+
 // Any machine may have emptied the cache.
-static void follow_epoch(struct soft *soft) {
-    struct mmu *mmu = &soft->context.cpu.mmu;
+static void make_room(struct soft *soft) {
+    translations_make_room(soft->translations);
     if (soft->epoch == soft->translations->epoch)
         return;
-    for (size_t i = 0; i < mmu->frames.all.count; i++)
-        mmu->frames.all.items[i]->translated = NULL;
+    frames_visit(&soft->context.cpu.mmu.frames, drop_translations);
     for (size_t half = 0; half < HALVES; half++)
         clear_jumps(&soft->context.jumps[half]);
     soft->epoch = soft->translations->epoch;
@@ -69,17 +69,12 @@ static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     static const struct page_variant plain;
     struct page_variant variant;
     bool is_special = cpu->engine.watch && choose_variant(cpu->engine.watch, rip, &variant);
-    if (!frame->translated || is_special) {
-        translations_make_room(soft->translations);
-        follow_epoch(soft);
-    }
     if (!frame->translated) {
-        frame->translated =
-            translations_page(soft->translations, frame->bytes, privilege(cpu), &plain);
+        frame->translated = translations_page(soft->translations, frame->bytes, cpu, &plain);
         mmu_protect(&cpu->mmu, frame);
     }
     if (is_special) // which belongs to this mapping of the frame alone
-        return translations_page(soft->translations, frame->bytes, privilege(cpu), &variant);
+        return translations_page(soft->translations, frame->bytes, cpu, &variant);
     return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
 }
 
@@ -89,31 +84,47 @@ static void follow_tlb(struct jump_tables *jumps, const struct tlb_half *half) {
     jumps->generation = half->generation;
 }
 
+static bool is_in_own_half(const struct interp *cpu, uint64_t rip) {
+    return privilege(cpu) == (half_of(rip) == LOWER_HALF ? 3 : 0);
+}
+
+static struct translated_page *known_page(struct soft *soft, uint64_t rip) {
+    struct jump_tables *jumps = &soft->context.jumps[half_of(rip)];
+    follow_tlb(jumps, &soft->context.cpu.mmu.tlb.halves[half_of(rip)]);
+    const struct jump_entry *entry = &jumps->pages[rip / PAGE_BYTES % JUMP_ENTRIES];
+    return entry->tag == page_floor(rip) && is_in_own_half(&soft->context.cpu, rip) ? entry->page
+                                                                                    : NULL;
+}
+
 static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
     struct interp *cpu = &soft->context.cpu;
-    if (privilege(cpu) != (half_of(rip) == LOWER_HALF ? 3 : 0))
-        return NULL;
+    struct translated_page *page = known_page(soft, rip);
+    if (page || !is_in_own_half(cpu, rip))
+        return page;
     struct jump_tables *jumps = &soft->context.jumps[half_of(rip)];
-    follow_tlb(jumps, &cpu->mmu.halves[half_of(rip)]);
     size_t slot = rip / PAGE_BYTES % JUMP_ENTRIES;
-    if (jumps->pages[slot].tag == page_floor(rip))
-        return (struct translated_page *)jumps->pages[slot].entries;
-    struct translated_page *page = attach_page(soft, rip);
-    follow_tlb(jumps, &cpu->mmu.halves[half_of(rip)]); // the fetch may have set a bit in code
-    if (page && !jumps->pages[slot].entries)
+    page = attach_page(soft, rip);
+    follow_tlb(jumps, &cpu->mmu.tlb.halves[half_of(rip)]); // the fetch may have set a bit in code
+    if (page && !jumps->pages[slot].page)
         jumps->filled_pages[jumps->page_count++] = slot;
     if (page)
-        jumps->pages[slot] = (struct jump_entry){page_floor(rip), page->entries};
+        jumps->pages[slot] = (struct jump_entry){page_floor(rip), page};
     return page;
 }
 
-// NULL if the cache had to be emptied first, and the page with it.
+// NULL unless the TLB has it, since a fetch could fault or set a bit.
+static struct translated_page *find_next_page(struct soft *soft) {
+    const struct interp *cpu = &soft->context.cpu;
+    uint64_t address = page_floor(cpu->gpr[RIP]) + PAGE_BYTES;
+    return tlb_executable(&cpu->mmu.tlb, address) ? find_page(soft, address) : NULL;
+}
+
 static const uint8_t *make_code(struct soft *soft, struct translated_page *page, unsigned offset,
                                 size_t most_steps) {
-    translations_make_room(soft->translations);
-    if (soft->epoch != soft->translations->epoch)
+    const struct translated_page *next = NULL;
+    if (crosses_page(page, offset % PAGE_BYTES) && !(next = find_next_page(soft)))
         return NULL;
-    const uint8_t *code = translate(soft->translations, page, offset, most_steps);
+    const uint8_t *code = translate(soft->translations, page, next, offset, most_steps);
     const struct engine_hooks *hooks = &soft->context.cpu.engine.hooks;
     if (hooks->translated)
         hooks->translated(hooks->context, soft->context.cpu.gpr[RIP], code,
@@ -124,17 +135,33 @@ static const uint8_t *make_code(struct soft *soft, struct translated_page *page,
 // Counts a visit to RIP, or with UNGROUPED to its second translation.
 static const uint8_t *find_code(struct soft *soft, unsigned bias, uint64_t limit) {
     const struct interp *cpu = &soft->context.cpu;
-    follow_epoch(soft);
+    make_room(soft);
     struct translated_page *page = find_page(soft, cpu->gpr[RIP]);
     unsigned offset = cpu->gpr[RIP] % PAGE_BYTES + bias;
     if (!page)
         return NULL;
-    if (cpu->engine.translates_all && (limit < MAX_STEPS || !translation_at(page, offset)))
+    struct start *start = translations_start(soft->translations, page, offset);
+    if (cpu->engine.translates_all && (limit < MAX_STEPS || !start->code))
         return make_code(soft, page, offset, min64(limit, MAX_STEPS));
-    if (translation_at(page, offset) ||
-        ++page->visits[offset] < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
-        return translation_at(page, offset);
+    if (start->code ||
+        ++start->visits < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
+        return start->code;
     return make_code(soft, page, offset, MAX_STEPS);
+}
+
+// Blocks are kept with the translations, so that they too serve every machine.
+static const struct block *lend_block(struct interp *cpu) {
+    struct soft *soft = soft_of(cpu);
+    make_room(soft);
+    struct translated_page *page = known_page(soft, cpu->gpr[RIP]);
+    if (!page)
+        return NULL;
+    const struct block *block =
+        translations_block(soft->translations, page, cpu->gpr[RIP] % PAGE_BYTES);
+    if (block->count)
+        return block;
+    find_next_page(soft); // for which the translation of a crossing instruction may have left
+    return NULL;
 }
 
 // With an exception unmasked an instruction could fault, and with a reserved bit so would LDMXCSR.
@@ -156,12 +183,13 @@ static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t li
     context->fs_base = cpu->registers->fs_base;
     context->gs_base = cpu->registers->gs_base;
     context->page_address = page_floor(cpu->gpr[RIP]);
-    context->budget = limit;
+    context->budget =
+        limit << BUDGET_SHIFT | __builtin_ctzll(cpu->mmu.tlb.mask + 1) << 8 | PAGE_BITS;
     memset(context->stack_limits, 0, sizeof context->stack_limits);
 
     int32_t result = soft->translations->gates.enter(context, code);
 
-    cpu->budget -= limit - context->budget;
+    cpu->budget -= limit - (context->budget >> BUDGET_SHIFT);
     cpu->registers->fpu.mxcsr = context->guest_mxcsr;
     cpu->flags |= (context->status & FLAGS_STATUS) | (context->overflow ? FLAG_OF : 0);
     cpu->gpr[RIP] =
@@ -196,13 +224,12 @@ struct engine *soft_engine_create(struct translations *translations, struct stor
     soft->operations.destroy = destroy;
     cpu->engine.operations = &soft->operations;
     cpu->accelerate = translations ? accelerate : NULL;
+    cpu->lend_block = translations ? lend_block : NULL;
     soft->translations = translations;
     for (struct jump_tables *jumps = soft->context.jumps; jumps < soft->context.jumps + HALVES;
          jumps++) {
-        for (size_t slot = 0; slot < TARGET_ENTRIES; slot++)
-            clear_target(jumps, slot);
-        for (size_t slot = 0; slot < JUMP_ENTRIES; slot++)
-            clear_page(jumps, slot);
+        clear_target(jumps, 0);
+        clear_page(jumps, 0);
     }
     return &cpu->engine;
 }

@@ -2,9 +2,6 @@
 // a host pointer that is good for a whole group of references.
 #include "vmm/translate/translator.h"
 
-enum { ENTRY_SHIFT = 5 };
-_Static_assert(sizeof(struct tlb_entry) == 1 << ENTRY_SHIFT, "the index is made by shifting");
-
 void emit_address(struct translator *translator, unsigned number, const struct reference *reference,
                   int64_t extra) {
     struct emitter *out = translator->out;
@@ -31,22 +28,22 @@ void emit_address(struct translator *translator, unsigned number, const struct r
     emit(out, WIDE | OP_LEA, number, sum);
 }
 
+static unsigned own_side(const struct translator *translator) {
+    return translator->page->privilege == 3 ? USER_SIDE : KERNEL_SIDE;
+}
+
 // After a failed look: goes to `resume`, as if it had not, where the group avoids a guard.
 static void emit_guard_check(struct translator *translator, struct place tag, int32_t width,
                              const uint8_t *resume) {
-    enum { GUARD_SHIFT = ENTRY_SHIFT - 2 };
-    _Static_assert(sizeof(struct tlb_guard) == 4, "the index is made by shifting");
+    _Static_assert(sizeof(struct tlb_guard) == 4, "the slot is scaled by 4");
     struct emitter *out = translator->out;
-    size_t guards = offsetof(struct context, cpu.mmu.guards) +
-                    (translator->page->privilege == 3 ? TLB_ENTRIES * sizeof(struct tlb_guard) : 0);
-    struct place low = {true, RSP, SCRATCH, 0, (int32_t)guards}, high = low;
+    struct place low = TLB(own_side(translator), guards, 2), high = low;
     high.displacement += offsetof(struct tlb_guard, high);
     emit(out, WIDE | OP_ADD_TO_REGISTER, POINTER, tag);
     emit_arithmetic(out, WIDE, ALU_XOR, in_register(POINTER), GUARDED_TAG);
     emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag);
     emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), (int32_t)PAGE_BYTES - width);
     leave_if(translator, IF_ABOVE);
-    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, GUARD_SHIFT);
     emit(out, PREFIX_66 | OP_COMPARE_REGISTER, POINTER, high);
     uint8_t *if_above = emit_jump(out, IF_NOT_BELOW, NULL);
     emit_offset(out, POINTER, POINTER, width);
@@ -54,8 +51,25 @@ static void emit_guard_check(struct translator *translator, struct place tag, in
     leave_if(translator, IF_ABOVE);
     emit_offset(out, POINTER, POINTER, -width);
     aim(if_above, out->at);
-    emit_shift(out, 0, SHIFT_LEFT, SCRATCH, GUARD_SHIFT);
     emit_jump(out, ALWAYS, resume);
+}
+
+static void emit_tlb_slot(struct translator *translator) {
+    struct emitter *out = translator->out;
+    if (translator->translations->has_bmi) {
+        emit_bytes(out, (uint8_t[]){0xc4, 0xc2, 0x80, 0xf7, 0xc3}, 5); // bextr rax, r11, r15
+        return;
+    }
+    emit_move(out, SCRATCH, in_register(POINTER));
+    emit_shift(out, WIDE, SHIFT_RIGHT, SCRATCH, PAGE_BITS);
+    emit(out, ALU_AND << 3 | 3, SCRATCH, CONTEXT(cpu.mmu.tlb.mask));
+}
+
+// After a failed look: goes back to it, if the page could be put into the TLB.
+static void emit_refill(struct translator *translator, bool writes, const uint8_t *look) {
+    emit_call(translator->out, translator->translations->gates.refill[writes]);
+    leave_if(translator, IF_BELOW);
+    emit_jump(translator->out, ALWAYS, look);
 }
 
 // The distance from the tag is the offset in the page if it is the right page, and huge otherwise.
@@ -63,34 +77,27 @@ static void emit_guard_check(struct translator *translator, struct place tag, in
 static struct place emit_tlb_check(struct translator *translator, const struct reference *reference,
                                    struct group group) {
     struct emitter *out = translator->out;
-    size_t tlb = offsetof(struct context, cpu.mmu.entries) +
-                 (translator->page->privilege == 3 ? TLB_ENTRIES << ENTRY_SHIFT : 0);
-    size_t tag =
-        group.writes ? offsetof(struct tlb_entry, write_tag) : offsetof(struct tlb_entry, read_tag);
-    emit_address(translator, POINTER, reference, group.low - reference->displacement);
-    if (translator->translations->has_bmi) { // rorx eax, r11d
-        emit_bytes(out, (uint8_t[]){0xc4, 0xc3, 0x7b, 0xf0, 0xc3, 12 - ENTRY_SHIFT}, 6);
-    } else {
-        emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
-        emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 12 - ENTRY_SHIFT);
-    }
-    emit_short(out, ALU_AND << 3 | 5, 0); // and eax
-    emit_number(out, (TLB_ENTRIES - 1) << ENTRY_SHIFT, 4);
-    struct place tag_place = {true, RSP, SCRATCH, 0, (int32_t)(tlb + tag)};
+    unsigned side = own_side(translator);
+    struct place tag = group.writes ? TLB(side, write_tags, 3) : TLB(side, read_tags, 3);
     int32_t width = (int32_t)(group.high - group.low);
-    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag_place);
+    prepare_way_out(translator);
+    const uint8_t *look = out->at;
+    emit_address(translator, POINTER, reference, group.low - reference->displacement);
+    emit_tlb_slot(translator);
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag);
     emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), (int32_t)PAGE_BYTES - width);
-    if (translator->page->variant.knows_guards) {
-        prepare_way_out(translator);
-        emit_jump(out, IF_ABOVE, translator->translations->cold.at);
-        translator->out = &translator->translations->cold;
-        emit_guard_check(translator, tag_place, width, out->at);
-        translator->out = out;
-    } else {
+    if (out == &translator->translations->cold) { // for the stack, where misses are rare
         leave_if(translator, IF_ABOVE);
+        return TLB(side, bytes, 3);
     }
-    return (struct place){true, RSP, SCRATCH, 0,
-                          (int32_t)(tlb + offsetof(struct tlb_entry, bytes))};
+    emit_jump(out, IF_ABOVE, translator->translations->cold.at);
+    translator->out = &translator->translations->cold;
+    if (translator->page->variant.knows_guards)
+        emit_guard_check(translator, tag, width, out->at);
+    else
+        emit_refill(translator, group.writes, look);
+    translator->out = out;
+    return TLB(side, bytes, 3);
 }
 
 static struct place stack_limit(unsigned width) {

@@ -127,24 +127,49 @@ static void follow_pointer_register(struct plan *plan) {
     }
 }
 
+bool crosses_page(const struct translated_page *page, unsigned offset) {
+    return PAGE_BYTES - offset < MAX_INSTRUCTION_BYTES &&
+           decode_needs_more(page->bytes + offset, PAGE_BYTES - offset);
+}
+
+static bool read_step(struct step *step, const struct translations *translations,
+                      const struct translated_page *page, const struct translated_page *next,
+                      unsigned offset) {
+    const uint8_t *bytes = page->bytes + offset;
+    size_t size = PAGE_BYTES - offset;
+    uint8_t joined[MAX_INSTRUCTION_BYTES];
+    if (next) {
+        memcpy(joined + size, next->bytes, sizeof joined - size);
+        bytes = memcpy(joined, bytes, size);
+        size = sizeof joined;
+    }
+    memset(&step->action, 0, sizeof *step - offsetof(struct step, action));
+    return !(page->variant.stops[offset / 8] >> offset % 8 & 1) &&
+           decode_cached(translations->shapes, &step->decoded, offset, bytes, size) &&
+           step_classify(step, page->privilege, translations->has_bmi);
+}
+
+static bool is_visited(const struct translated_page *page, unsigned offset) {
+    const struct start *start = translations_find(page, offset);
+    return start && start->visits;
+}
+
 static void read_steps(struct plan *plan, const struct translations *translations,
-                       const struct translated_page *page, unsigned offset, size_t most_steps) {
-    bool has_profile = page->visits[offset] > 0;
+                       const struct translated_page *page, const struct translated_page *next,
+                       unsigned offset, size_t most_steps) {
+    bool has_profile = is_visited(page, offset);
     plan->ends_at_refusal = false;
     for (plan->count = 0; plan->count < most_steps && offset < PAGE_BYTES;) {
         struct step *step = &plan->steps[plan->count];
-        memset(&step->action, 0, sizeof *step - offsetof(struct step, action));
-        if (page->variant.stops[offset / 8] >> offset % 8 & 1 ||
-            !decode(&step->decoded, offset, page->bytes + offset, PAGE_BYTES - offset) ||
-            !step_classify(step, page->privilege, translations->has_bmi)) {
-            plan->ends_at_refusal = true;
+        if (!read_step(step, translations, page, next, offset)) {
+            plan->ends_at_refusal = plan->count == 0 || !crosses_page(page, offset);
             break;
         }
         plan->count++;
         offset = decoded_end(&step->decoded);
         // What lies behind a branch that has always been taken can wait until it runs.
         bool is_unvisited =
-            has_profile && step->action == ACTION_BRANCH_IF && !page->visits[offset];
+            has_profile && step->action == ACTION_BRANCH_IF && !is_visited(page, offset);
         if (step->action >= ACTION_JUMP || is_unvisited)
             break;
     }
@@ -152,8 +177,9 @@ static void read_steps(struct plan *plan, const struct translations *translation
 }
 
 void plan_make(struct plan *plan, const struct translations *translations,
-               const struct translated_page *page, unsigned offset, size_t most_steps) {
-    read_steps(plan, translations, page, offset % PAGE_BYTES, most_steps);
+               const struct translated_page *page, const struct translated_page *next,
+               unsigned offset, size_t most_steps) {
+    read_steps(plan, translations, page, next, offset % PAGE_BYTES, most_steps);
     for (;;) {
         find_groups(plan, offset < UNGROUPED);
         follow_pointer_register(plan);

@@ -93,5 +93,10 @@ static inline bool leads_group(const struct step *step) {
 // False if the instruction must be interpreted.
 bool step_classify(struct step *step, unsigned privilege, bool has_bmi);
 
+// Whether the instruction at an offset runs into the next page.
+bool crosses_page(const struct translated_page *page, unsigned offset);
+
+// Such an instruction is a plan of its own, for which `next` is that page; otherwise it is NULL.
 void plan_make(struct plan *plan, const struct translations *translations,
-               const struct translated_page *page, unsigned offset, size_t most_steps);
+               const struct translated_page *page, const struct translated_page *next,
+               unsigned offset, size_t most_steps);

@@ -35,7 +35,7 @@ void prepare_way_out(struct translator *translator) {
         return;
     struct detour detour = begin_detour(translator, &translator->translations->cold);
     flags_to_context(translator);
-    emit_offset(translator->out, BUDGET, BUDGET, (int32_t)steps_from_here(translator));
+    emit_offset(translator->out, BUDGET, BUDGET, budget_for(steps_from_here(translator)));
     const struct step *step = translator->step;
     int64_t offset = (int64_t)step->decoded.address;
     if (leads_group(step) && step->group.high - step->group.low > step->reference.size) {
@@ -61,10 +61,9 @@ static unsigned own_half(const struct translator *translator) {
 // Jumps to `miss` unless the address in the pointer register is a known target.
 static void emit_find_target(struct translator *translator, const uint8_t *miss) {
     struct emitter *out = translator->out;
-    emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
-    emit_arithmetic(out, 0, ALU_AND, in_register(SCRATCH), TARGET_ENTRIES - 1);
+    emit_target_slot(out);
     emit(out, WIDE | OP_COMPARE_REGISTER, POINTER,
-         JUMPS(own_half(translator), target_tags, SCRATCH, 3));
+         JUMPS(own_half(translator), targets[0].tag, SCRATCH, 3));
     emit_jump(out, IF_UNEQUAL, miss);
 }
 
@@ -80,6 +79,18 @@ static void emit_code_address(struct translator *translator, unsigned number, in
         offset -= offset / 2;
     }
     emit_offset(translator->out, number, number, (int32_t)offset);
+}
+
+void emit_next_page_check(struct translator *translator, const struct translated_page *next) {
+    struct emitter *out = translator->out;
+    unsigned half = own_half(translator);
+    emit_code_address(translator, POINTER, PAGE_BYTES);
+    emit_page_slot(out);
+    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, pages[0].tag, SCRATCH, 0));
+    leave_if(translator, IF_UNEQUAL);
+    emit_constant(out, POINTER, (uintptr_t)next);
+    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, pages[0].page, SCRATCH, 0));
+    leave_if(translator, IF_UNEQUAL);
 }
 
 static bool is_in_page(int64_t offset) {
@@ -98,7 +109,7 @@ static void emit_link(struct translator *translator, unsigned condition, int64_t
 
 void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps) {
     flags_to_context(translator);
-    emit_offset(translator->out, BUDGET, BUDGET, (int32_t)unused_steps);
+    emit_offset(translator->out, BUDGET, BUDGET, budget_for(unused_steps));
     if (is_in_page(offset)) {
         emit_link(translator, ALWAYS, offset);
         return;

@@ -2,13 +2,7 @@
 // use.
 #include "vmm/translate/translator.h"
 
-enum {
-    ALIGNMENT = 16,
-    OP_CALL = 0xe8,
-
-    OP_OR_TO_REGISTER = 0x0b,
-    AH = 4
-};
+enum { ALIGNMENT = 16, OP_OR_TO_REGISTER = 0x0b, AH = 4 };
 
 static unsigned first_register(const struct translator *translator) {
     return gpr_index(translator->step->decoded.operands[0].reg.value);
@@ -97,9 +91,7 @@ static void emit_vector_check(struct translator *translator) {
     emit_byte_arithmetic(out, ALU_CMP, CONTEXT(vector_state), VECTORS_IN_MEMORY);
     uint8_t *if_loaded = emit_jump(out, IF_ABOVE, NULL);
     leave_if(translator, IF_BELOW);
-    emit_short(out, OP_CALL, 0);
-    emit_number(out, 0, sizeof(int32_t));
-    aim(out->at, translator->translations->gates.load_vectors);
+    emit_call(out, translator->translations->gates.load_vectors);
     aim(if_loaded, out->at);
 }
 
@@ -134,10 +126,10 @@ static void emit_steps(struct translator *translator) {
 }
 
 const uint8_t *translate(struct translations *translations, struct translated_page *page,
-                         unsigned offset, size_t most_steps) {
+                         const struct translated_page *next, unsigned offset, size_t most_steps) {
     struct translator translator;
     const struct plan *plan = &translator.plan;
-    plan_make(&translator.plan, translations, page, offset, most_steps);
+    plan_make(&translator.plan, translations, page, next, offset, most_steps);
     translator.translations = translations;
     translator.page = page;
     translator.out = &translations->hot;
@@ -149,10 +141,13 @@ const uint8_t *translate(struct translations *translations, struct translated_pa
     translations->made++;
     const uint8_t *code = translations->hot.at;
     if (most_steps == MAX_STEPS)
-        translations_publish(page, offset, code);
+        translations_publish(translations_start(translations, page, offset), code);
     if (plan->count) {
-        emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET), (int32_t)plan->count);
+        emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET),
+                        budget_for(plan->count));
         leave_if(&translator, IF_BELOW);
+        if (next)
+            emit_next_page_check(&translator, next);
         emit_steps(&translator);
     }
     if (plan->ends_at_refusal) {

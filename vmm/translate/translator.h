@@ -33,8 +33,9 @@ struct translator {
 };
 
 // Translates from an offset. Unless it is cut below MAX_STEPS, the result is published in the page.
+// `next` is as for plan_make().
 const uint8_t *translate(struct translations *translations, struct translated_page *page,
-                         unsigned offset, size_t most_steps);
+                         const struct translated_page *next, unsigned offset, size_t most_steps);
 
 // flags.c. These may use the scratch register.
 void flags_to_context(struct translator *translator);
@@ -63,6 +64,8 @@ void emit_copy(struct translator *translator);
 void leave_if(struct translator *translator, unsigned condition);
 void prepare_way_out(struct translator *translator);
 void emit_leaving(struct translator *translator, enum leaving why, int64_t offset);
+// Leaves unless code may run in the page that follows, and that is this one.
+void emit_next_page_check(struct translator *translator, const struct translated_page *next);
 void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps);
 void emit_branch_if(struct translator *translator);
 void emit_side_exits(struct translator *translator);
