@@ -5,7 +5,7 @@ set -eu
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
     libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static e2fsprogs gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl gdb sqlite3 xz-utils python3 openssl stress-ng golang-go luajit nodejs
-    clang libclang-rt-dev zstd strace"
+    clang libclang-rt-dev zstd strace tshark libxml2-utils"
 EXPERIMENT_PACKAGES="hyperfine"
 PEER_PACKAGES="qemu-system-x86 qemu-utils"
 WORKLOAD_PACKAGES="xz-utils gdb lua5.4 sqlite3 python3 perl vorbis-tools"

@@ -13,6 +13,7 @@ local switch = require "dejavm.world.switch"
 local template = require "dejavm.world.template"
 local units = require "dejavm.units"
 local validate = require "dejavm.validate"
+local views = require "dejavm.world.views"
 
 ---@class dejavm.World
 ---@field nodes dejavm.Node[] in order, and also by name
@@ -152,6 +153,32 @@ end
 function World:note(text)
   local sim = sim_of(self)
   log.add(sim, { kind = "note", time_ns = sim.state.now_ns, text = validate.bytes(text, "the text") })
+end
+
+---@return string text one line for each thing that has happened, frames aside
+function World:log()
+  return views.log(sim_of(self))
+end
+
+---@param kind? string
+---@return dejavm.world.LogEntry[]
+function World:history(kind)
+  return views.history(sim_of(self), kind)
+end
+
+---@param path string
+function World:save_log(path)
+  views.save_log(sim_of(self), path)
+end
+
+---@param path string
+function World:save_pcap(path)
+  views.save_pcap(sim_of(self), path)
+end
+
+---@param path string
+function World:save_timeline(path)
+  views.save_timeline(sim_of(self), path)
 end
 
 ---@return { state: string, memory: string, registers: string, nodes: table<string, string> }

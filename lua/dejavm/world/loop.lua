@@ -2,6 +2,7 @@
 -- can run one after another. Frames and faults keep their exact times, so neither the order of the nodes nor
 -- where a run stops has any effect. Quanta in which no node has work are skipped.
 local effects = require "dejavm.world.effects"
+local log = require "dejavm.world.log"
 local nodes = require "dejavm.world.nodes"
 
 ---@param sim dejavm.world.Sim
@@ -21,6 +22,7 @@ local function step(sim, deadline_ns)
     end
   end
   state.now_ns = until_ns
+  log.flush(sim)
   effects.catch_up(sim)
   return true
 end

@@ -1,0 +1,72 @@
+-- A world's frames as pcapng (draft-ietf-opsawg-pcapng). Each node is an interface, which holds what it sent.
+
+local SECTION, INTERFACE, NAMES, PACKET = 0x0a0d0d0a, 1, 4, 6
+local BYTE_ORDER, ETHERNET, NANOSECONDS = 0x1a2b3c4d, 1, "\9"
+local COMMENT, INTERFACE_NAME, TIME_RESOLUTION, IPV4_NAME, LAST_OPTION = 1, 2, 9, 1, "\0\0\0\0"
+
+---@param bytes string
+---@return string
+local function padded(bytes)
+  return bytes .. ("\0"):rep(-#bytes % 4)
+end
+
+---@param code integer
+---@param value string
+---@return string
+local function option(code, value)
+  return padded(string.pack("<I2s2", code, value))
+end
+
+---@param block_type integer
+---@param body string
+---@return string
+local function block(block_type, body)
+  return string.pack("<I4I4", block_type, #body + 12) .. body .. string.pack("<I4", #body + 12)
+end
+
+---@param plan dejavm.world.Plan
+---@return string
+local function header(plan)
+  local blocks, names = { block(SECTION, string.pack("<I4I2I2i8", BYTE_ORDER, 1, 0, -1)) }, {}
+  for i, node in ipairs(plan.nodes) do
+    blocks[i + 1] = block(INTERFACE, string.pack("<I2I2I4", ETHERNET, 0, 0) .. option(INTERFACE_NAME, node.name)
+      .. option(TIME_RESOLUTION, NANOSECONDS) .. LAST_OPTION)
+    local address = node.address:gsub("(%d+)%.?", function(digits) return string.char(tonumber(digits, 10)) end)
+    names[i] = option(IPV4_NAME, address .. node.name .. "\0")
+  end
+  return table.concat(blocks) .. block(NAMES, table.concat(names) .. LAST_OPTION)
+end
+
+---The log has a broadcast once for each receiver, and the file has it once.
+---@param frames dejavm.world.LogEntry[]
+---@param first integer
+---@return integer next
+---@return string comment on what faults did to it
+local function gather(frames, first)
+  local frame, at, receivers, remarks = frames[first], first, {}, {}
+  repeat
+    local copy = frames[at]
+    receivers[copy.to], at = true, at + 1
+    remarks[#remarks + 1] = copy.fate
+      and (copy.arrival_ns and "%s on the way to %s" or "lost to %s on the way to %s"):format(copy.fate, copy.to)
+    copy = frames[at]
+  until not copy or receivers[copy.to] or copy.time_ns ~= frame.time_ns or copy.node ~= frame.node
+    or copy.bytes ~= frame.bytes
+  return at, table.concat(remarks, "; ")
+end
+
+---@param plan dejavm.world.Plan
+---@param frames dejavm.world.LogEntry[]
+---@param write fun(bytes: string)
+return function(plan, frames, write)
+  write(header(plan))
+  local at = 1
+  while frames[at] do
+    local frame = frames[at]
+    local after, comment = gather(frames, at)
+    write(block(PACKET, padded(string.pack("<I4I4I4I4s4", plan.index[frame.node] - 1, frame.time_ns >> 32,
+      frame.time_ns & 0xffffffff, #frame.bytes, frame.bytes))
+      .. (comment ~= "" and option(COMMENT, comment) .. LAST_OPTION or "")))
+    at = after
+  end
+end

@@ -1,0 +1,91 @@
+-- The methods of a world that show what has happened in it. docs/worlds.md is the reference.
+local draw = require "dejavm.world.figure"
+local lanes_of = require "dejavm.world.lanes"
+local lines = require "dejavm.world.lines"
+local log = require "dejavm.world.log"
+local validate = require "dejavm.validate"
+local write_pcap = require "dejavm.world.pcap"
+
+local views = {}
+
+---@param sim dejavm.world.Sim
+---@param write fun(line: string)
+local function write_log(sim, write)
+  local writer = lines.writer(sim.plan.names, write)
+  for _, entry in ipairs(log.entries(sim, function(entry) return entry.kind ~= "frame" end)) do
+    writer:take(entry)
+  end
+  writer:finish(sim.state.now_ns)
+end
+
+---@param path any
+---@param what string
+---@param fill fun(write: fun(bytes: string))
+local function save(path, what, fill)
+  local function insist(result, problem)
+    return result or validate.fail("cannot write %s to %s: %s", what, path, (problem:gsub("^.*: ", "")))
+  end
+  local file <close> = insist(io.open(validate.text(path, "the path"), "wb"))
+  fill(function(bytes) insist(file:write(bytes)) end)
+  insist(file:flush())
+end
+
+---Entries are shared with snapshots and the schedule, so a script gets copies.
+---@param value any
+---@return any
+local function copy(value)
+  if type(value) ~= "table" then
+    return value
+  end
+  local new = {}
+  for key, item in pairs(value) do
+    if key ~= "earlier" then
+      new[key] = copy(item)
+    end
+  end
+  return new
+end
+
+---@param sim dejavm.world.Sim
+---@return string
+function views.log(sim)
+  local pieces = {}
+  write_log(sim, function(line) pieces[#pieces + 1] = line end)
+  return table.concat(pieces)
+end
+
+---@param sim dejavm.world.Sim
+---@param kind? string
+---@return dejavm.world.LogEntry[]
+function views.history(sim, kind)
+  kind = kind ~= nil and validate.text(kind, "the kind") or nil
+  local entries = log.entries(sim, kind and function(entry) return entry.kind == kind end)
+  for i, entry in ipairs(entries) do
+    entries[i] = copy(entry)
+  end
+  return entries
+end
+
+---@param sim dejavm.world.Sim
+---@param path string
+function views.save_log(sim, path)
+  save(path, "the log", function(write) write_log(sim, write) end)
+end
+
+---@param sim dejavm.world.Sim
+---@param path string
+function views.save_pcap(sim, path)
+  save(path, "the frames", function(write)
+    write_pcap(sim.plan, log.entries(sim, function(entry) return entry.kind == "frame" end), write)
+  end)
+end
+
+---@param sim dejavm.world.Sim
+---@param path string
+function views.save_timeline(sim, path)
+  save(path, "the timeline", function(write)
+    write(draw(sim.plan.names, lanes_of(sim.plan.names, log.entries(sim), sim.state.now_ns)))
+  end)
+end
+
+return views
