@@ -97,7 +97,7 @@ local function have_equal_checkpoints(a, b)
       hashes[key] = leg.hash
     end
   end
-  return a.last.hash == b.last.hash
+  return a.last.hash == b.last.hash and a.handle:input() == b.handle:input()
 end
 
 ---@param a dejavm.Side

@@ -60,6 +60,7 @@ function Recorder:retrace(handle, position)
   local copy = assert(checkpoints.last_state(handle)):branch { engine = handle:identity().engine }
   copy:follow(handle:entries_since((copy:entries())))
   recording.move(copy, position)
+  copy:leg(handle:leg())
   self:add_leg(copy, handle:echo())
   handle:leg(copy:leg())
   return copy
