@@ -148,6 +148,16 @@ function World:time()
   return sim_of(self).state.now_ns
 end
 
+---@return { frames: integer, writes: integer } counts of frames under way, and of writes that no flush has made safe
+function World:in_flight()
+  local sim, counts = sim_of(self), { frames = 0, writes = 0 }
+  for index, own in ipairs(sim.state.nodes) do
+    counts.frames = counts.frames + #own.inbox
+    counts.writes = counts.writes + (sim.machines[index] and sim.machines[index]:cached_writes() or 0)
+  end
+  return counts
+end
+
 ---Puts a line of the script's own into the log.
 ---@param text string
 function World:note(text)
