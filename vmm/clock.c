@@ -10,13 +10,37 @@ const struct field clock_fields[] = {
     FIELD(struct clock, wall_offset_ns),
     FIELD(struct clock, monotonic_offset_ns),
     FIELD_BELOW(struct clock, slowness_ns, MAX_SLOWNESS_NS),
+    FIELD_BELOW(struct clock, rate_ppm, MAX_RATE_PPM + 1),
+    FIELD(struct clock, rate_since_ns),
     {0},
 };
+
+// Modulo 2^64.
+static uint64_t drift_ns(const struct clock *clock) {
+    uint64_t passed_ns = clock->now_ns - clock->rate_since_ns;
+    return clock->rate_ppm
+               ? (uint64_t)((__uint128_t)passed_ns * clock->rate_ppm / TRUE_RATE_PPM) - passed_ns
+               : 0;
+}
+
+void clock_set_rate(struct clock *clock, uint64_t rate_ppm) {
+    clock->wall_offset_ns += drift_ns(clock);
+    clock->monotonic_offset_ns += drift_ns(clock);
+    clock->rate_ppm = rate_ppm;
+    clock->rate_since_ns = clock->now_ns;
+}
+
+uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns) {
+    __uint128_t span_ns = reading_ns;
+    if (clock->rate_ppm)
+        span_ns = (span_ns * TRUE_RATE_PPM + clock->rate_ppm - 1) / clock->rate_ppm;
+    return span_ns < NEVER_NS ? (uint64_t)span_ns : NEVER_NS;
+}
 
 uint64_t clock_read(const struct clock *clock, enum clock_kind kind) {
     if (kind == CLOCK_KIND_ELAPSED)
         return clock->now_ns;
-    return clock->now_ns +
+    return clock->now_ns + drift_ns(clock) +
            (kind == CLOCK_KIND_WALL ? clock->wall_offset_ns : clock->monotonic_offset_ns);
 }
 
@@ -24,7 +48,7 @@ uint64_t clock_when(const struct clock *clock, enum clock_kind kind, uint64_t re
     uint64_t reading_now = clock_read(clock, kind);
     if (reading_ns <= reading_now)
         return clock->now_ns;
-    return min64(clock->now_ns + min64(reading_ns - reading_now, NEVER_NS), NEVER_NS);
+    return min64(clock->now_ns + clock_span_ns(clock, reading_ns - reading_now), NEVER_NS);
 }
 
 void clock_jump(struct clock *clock, int64_t by_ns, bool all) {

@@ -21,9 +21,10 @@ struct clock {
     uint64_t counts_instructions; // clock `instructions`, on which each takes 1 ns; or else `exits`
     uint64_t wall_offset_ns, monotonic_offset_ns; // from `now_ns`, modulo 2^64
     uint64_t slowness_ns;                         // that each instruction takes beyond its one
+    uint64_t rate_ppm, rate_since_ns;             // how fast a node's crystal runs; 0 if it is true
 };
 
-enum { MAX_SLOWNESS_NS = 1000 };
+enum { MAX_SLOWNESS_NS = 1000, TRUE_RATE_PPM = 1000000, MAX_RATE_PPM = 2 * TRUE_RATE_PPM };
 
 extern const struct field clock_fields[];
 
@@ -33,6 +34,12 @@ uint64_t clock_read(const struct clock *clock, enum clock_kind kind);
 
 // The `now_ns` at which that clock will show `reading_ns`, if it does not jump; at most NEVER_NS.
 uint64_t clock_when(const struct clock *clock, enum clock_kind kind, uint64_t reading_ns);
+
+// From now on the monotonic and wall clocks run at this rate.
+void clock_set_rate(struct clock *clock, uint64_t rate_ppm);
+
+// How long those clocks take to move on by so much; at most NEVER_NS.
+uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns);
 
 // Moves the wall clock, no further back than 1970, and with `all` the monotonic clock too.
 void clock_jump(struct clock *clock, int64_t by_ns, bool all);

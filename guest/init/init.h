@@ -102,7 +102,7 @@ void tell(enum event_kind kind, uint64_t id, const void *bytes, size_t size);
 
 // setup.c
 void setup_node(char *next);
-void setup_clock(const struct init_clock *change);
+void setup_step_clock(int64_t step_ns);
 void complain(const char *action, const char *subject, int cause); // in the world's log
 
 // copy.c

@@ -19,7 +19,7 @@ static void obey(struct init_message *message) {
         setup_node(message->bytes);
         break;
     case INIT_MESSAGE_CLOCK:
-        setup_clock(&numbers.clock);
+        setup_step_clock(numbers.clock.step_ns);
         break;
     case INIT_MESSAGE_INPUT:
         commands_add_input(message->bytes, message->size);

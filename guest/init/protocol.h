@@ -55,8 +55,8 @@ struct init_window {
 
 // What the messages of these names begin with.
 union init_numbers {
-    struct init_clock {
-        int64_t step_ns, skew_ppm;
+    struct {
+        int64_t step_ns;
     } clock;
     struct {
         uint64_t id;

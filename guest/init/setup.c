@@ -19,7 +19,7 @@
 #define CARD "eth0"
 #define DATA_DISK "/dev/vdb"
 
-enum { SECOND_NS = 1000000000, TICKS_PER_SECOND = 100, USUAL_TICK_US = 10000 };
+enum { SECOND_NS = 1000000000 };
 
 void complain(const char *action, const char *subject, int cause) {
     char text[512];
@@ -86,14 +86,10 @@ void setup_node(char *next) {
         mount_disk(disk, take_text(&next));
 }
 
-// The length of a tick moves the rate by 100 ppm at a time, and the frequency does the rest.
-void setup_clock(const struct init_clock *change) {
-    int64_t within_ns = (change->step_ns % SECOND_NS + SECOND_NS) % SECOND_NS;
+void setup_step_clock(int64_t step_ns) {
+    int64_t within_ns = (step_ns % SECOND_NS + SECOND_NS) % SECOND_NS;
     struct timex step = {.modes = ADJ_SETOFFSET | ADJ_NANO,
-                         .time = {(change->step_ns - within_ns) / SECOND_NS, within_ns}};
-    struct timex rate = {.modes = ADJ_TICK | ADJ_FREQUENCY,
-                         .tick = USUAL_TICK_US + change->skew_ppm / TICKS_PER_SECOND,
-                         .freq = change->skew_ppm % TICKS_PER_SECOND * 65536};
-    if ((change->step_ns && adjtimex(&step) < 0) || adjtimex(&rate) < 0)
-        complain("cannot change", "the clock", errno);
+                         .time = {(step_ns - within_ns) / SECOND_NS, within_ns}};
+    if (adjtimex(&step) < 0)
+        complain("cannot move", "the clock", errno);
 }

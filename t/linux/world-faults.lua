@@ -1,6 +1,6 @@
 -- Each kind of fault in a world, as the guests see it.
 local dejavm = require "dejavm"
-local tap = require "tap"
+local tap = require "lib.tap"
 
 local world = dejavm.world {
   nodes = {
@@ -46,7 +46,7 @@ local function is_sorted(list)
 end
 
 local function counter(node, protocol, name)
-  local titles, values = shell(node, "cat /proc/net/snmp"):match(("%s: ([^\n]*)\n%s: ([^\n]*)"):format(protocol, protocol))
+  local titles, values = shell(node, "cat /proc/net/snmp"):match((protocol .. ": ([^\n]*)\n"):rep(2))
   local next_value = values:gmatch "%S+"
   for title in titles:gmatch "%S+" do
     local value = next_value()
@@ -155,7 +155,7 @@ test("a power cut keeps, drops, reorders or tears what was not flushed", functio
   tap.is(cut_raw_disk("keep", 1), "WWWWWWWWW")
   tap.is(cut_raw_disk("drop", 1), "W--------")
   local has_gap = false
-  for seed = 1, 3 do
+  for seed = 1, 6 do
     local pages = cut_raw_disk("reorder", seed)
     tap.like(pages, "^W[W-]+$")
     has_gap = has_gap or pages:find "%-W" ~= nil
@@ -182,7 +182,8 @@ test("power_cut and restart", function()
 end)
 
 test("disk_errors", function()
-  local read, write = "dd if=/dev/vdb of=/dev/null count=1 iflag=direct", "dd if=/dev/zero of=/dev/vdb count=1 oflag=direct"
+  local read = "dd if=/dev/vdb of=/dev/null bs=4096 count=1 iflag=direct"
+  local write = "dd if=/dev/zero of=/dev/vdb bs=4096 count=1 oflag=direct"
   world:inject { kind = "disk_errors", node = "a", operations = "write" }
   tap.like(a:run(write).stderr, "Input/output error")
   tap.is(a:run(read).status, 0, "reads go on")
@@ -195,7 +196,7 @@ test("disk_errors", function()
 end)
 
 test("disk_latency", function()
-  local reads = "dd if=/dev/vdb of=/dev/null count=10 iflag=direct"
+  local reads = "dd if=/dev/vdb of=/dev/null bs=4096 count=10 iflag=direct"
   tap.ok(seconds(a, reads) < 0.1, "quick")
   world:inject { kind = "disk_latency", node = "a", by = "100ms" }
   local taken = seconds(a, reads)

@@ -1,11 +1,11 @@
 -- Worlds: their nodes and commands, snapshots, determinism and mistakes.
 local dejavm = require "dejavm"
-local tap = require "tap"
+local tap = require "lib.tap"
 
 tap.test("mistakes are refused with their line", function()
   local function refused(pattern, options)
     options.nodes, options.kernel = options.nodes or { "a", "b" }, "/no kernel/so nothing boots"
-    tap.raises("^t/linux/world.lua:%d+: .*" .. pattern, dejavm.world, options)
+    tap.raises("^t/linux/world.lua:%d+: .*" .. pattern, function() return dejavm.world(options), nil end)
   end
   local function fault(pattern, given) refused(pattern, { faults = { given } }) end
   fault("unknown node 'c'", { kind = "pause", node = "c" })
@@ -36,7 +36,8 @@ tap.test("generated faults are valid, seeded, and heal in time", function()
   local kinds = require("dejavm.validate").sorted_keys(require("dejavm.world.faults").kinds)
   local options = { nodes = { "a", "b", "c" }, count = 300, from = "1s", to = "9s", kinds = kinds, processes = { "x" } }
   local schedule, seen = dejavm.random_faults(options), {}
-  for _, fault in ipairs(require("dejavm.world.plan").make { nodes = options.nodes, disk = true, faults = schedule }.faults) do
+  local plan = require("dejavm.world.plan").make { nodes = options.nodes, disk = true, faults = schedule }
+  for _, fault in ipairs(plan.faults) do
     seen[fault.kind] = true
     tap.ok(fault.at >= 1e9 and fault.at + (fault.duration or 0) <= 9e9, "within the span")
   end

@@ -12,6 +12,7 @@ const char *const control_names[CONTROLS] = {
     [CONTROL_DISK_SEED] = "disk_seed",
     [CONTROL_DISK_FLIP] = "disk_flip",
     [CONTROL_POWER_CUT] = "power_cut",
+    [CONTROL_CLOCK_RATE] = "clock_rate",
 };
 
 // Values must be below it.
@@ -23,6 +24,8 @@ static uint64_t limit_of(const struct pc *pc, enum control control) {
         return pc->data_block.sectors * SECTOR_BYTES * 8;
     case CONTROL_POWER_CUT:
         return POWER_CUTS;
+    case CONTROL_CLOCK_RATE:
+        return MAX_RATE_PPM + 1;
     default:
         return NEVER_NS;
     }
@@ -43,6 +46,8 @@ bool control_apply(struct machine *machine, enum control control, uint64_t value
         return fail(error, "%s cannot be %" PRIu64, control_names[control], value);
     if (settings[control]) {
         *settings[control] = value;
+    } else if (control == CONTROL_CLOCK_RATE) {
+        clock_set_rate(&machine->state.clock, value);
     } else if (control == CONTROL_DISK_FLIP) {
         disk_flip(machine, value);
     } else {

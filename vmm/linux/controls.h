@@ -13,6 +13,7 @@ enum control {
     CONTROL_DISK_SEED,    // of the disk's own choices
     CONTROL_DISK_FLIP,    // inverts this bit of the medium
     CONTROL_POWER_CUT,    // an enum power_cut; ends the run
+    CONTROL_CLOCK_RATE,   // in millionths; 0 for the true one
     CONTROLS,
 };
 

@@ -7,29 +7,32 @@ local processes = require "dejavm.world.processes"
 
 local effects = {}
 
-local MILLION, MOST_SLOWNESS, MOST_SKEW_PPM, PAGE_BYTES = 1000000, 999, 100000, 4096
+local MILLION, PAGE_BYTES = 1000000, 4096
 
-local CONTROLS = { "pause", "slow", "disk_latency", "read_errors", "write_errors" }
+local CONTROLS = { "pause", "slow", "disk_latency", "read_errors", "write_errors", "clock_rate" }
 
 ---@param sim dejavm.world.Sim
 ---@param index integer
----@return table<string, integer> settings the controls, "skew" and "is_off"
+---@return table<string, integer> settings the controls, and "is_off"
 local function wanted_by_faults(sim, index)
-  local wanted = { pause = 0, slow = 0, disk_latency = 0, read_errors = 0, write_errors = 0, skew = 0, is_off = 0 }
+  local wanted = { is_off = 0 }
+  for _, control in ipairs(CONTROLS) do
+    wanted[control] = 0
+  end
   local function raise(key, value) wanted[key] = math.max(wanted[key], value) end
   for _, fault in ipairs(sim.state.active) do
     local kind = faults.names_node(fault.node, sim.plan.names[index]) and fault.kind
     if kind == "pause" or kind == "power_cut" then
       raise(kind == "pause" and "pause" or "is_off", nodes.NEVER - 1)
     elseif kind == "slow" then
-      raise("slow", math.min(fault.factor - 1, MOST_SLOWNESS))
+      raise("slow", fault.factor - 1)
     elseif kind == "disk_latency" then
       raise("disk_latency", fault.by)
     elseif kind == "disk_errors" then
       raise("read_errors", fault.operations ~= "write" and math.ceil(fault.probability * MILLION) or 0)
       raise("write_errors", fault.operations ~= "read" and math.ceil(fault.probability * MILLION) or 0)
     elseif kind == "clock_skew" then
-      wanted.skew = math.max(-MOST_SKEW_PPM, math.min(math.floor((fault.rate - 1) * MILLION + 0.5), MOST_SKEW_PPM))
+      wanted.clock_rate = math.floor(fault.rate * MILLION + 0.5)
     end
   end
   return wanted
@@ -42,7 +45,7 @@ local function change_clock(sim, index, step_ns)
   local node = sim.state.nodes[index]
   node.wall_offset_ns = node.wall_offset_ns + step_ns
   if sim.machines[index] then
-    processes.post(sim, index, "clock", string.pack("<i8i8", step_ns, node.skew_ppm))
+    processes.post(sim, index, "clock", string.pack("<i8", step_ns))
   end
 end
 
@@ -56,10 +59,10 @@ local function refresh(sim, index)
     end
     node.controls[i] = wanted[control]
   end
-  if wanted.skew ~= node.skew_ppm then
+  local skew_ppm = wanted.clock_rate > 0 and wanted.clock_rate - MILLION or 0
+  if skew_ppm ~= node.skew_ppm then
     nodes.settle_clock(sim, index)
-    node.skew_ppm = wanted.skew
-    change_clock(sim, index, 0)
+    node.skew_ppm = skew_ppm
   end
 end
 
@@ -97,9 +100,6 @@ function effects.start_node(sim, index)
   end
   node.rot = {}
   refresh(sim, index)
-  if node.skew_ppm ~= 0 then
-    change_clock(sim, index, 0)
-  end
   processes.start_services(sim, index)
 end
 

@@ -78,7 +78,7 @@ local kinds = {
   },
   pause = { target = "node", keys = {} },
   slow = { target = "node", keys = { factor = validate.integer(1, 1000) } },
-  clock_skew = { target = "node", keys = { rate = between(0.9, 1.1) } },
+  clock_skew = { target = "node", keys = { rate = between(0.5, 2) } },
   clock_jump = { target = "node", keys = { by = units.signed_duration } },
 
   heal = { target = "world", keys = {}, is_instant = true },
