@@ -30,7 +30,8 @@ void clock_set_rate(struct clock *clock, uint64_t rate_ppm) {
     clock->rate_since_ns = clock->now_ns;
 }
 
-uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns) {
+// How long the crystal takes to count so far.
+static uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns) {
     __uint128_t span_ns = reading_ns;
     if (clock->rate_ppm)
         span_ns = (span_ns * TRUE_RATE_PPM + clock->rate_ppm - 1) / clock->rate_ppm;

@@ -38,9 +38,6 @@ uint64_t clock_when(const struct clock *clock, enum clock_kind kind, uint64_t re
 // From now on the monotonic and wall clocks run at this rate.
 void clock_set_rate(struct clock *clock, uint64_t rate_ppm);
 
-// How long those clocks take to move on by so much; at most NEVER_NS.
-uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns);
-
 // Moves the wall clock, no further back than 1970, and with `all` the monotonic clock too.
 void clock_jump(struct clock *clock, int64_t by_ns, bool all);
 

@@ -54,7 +54,7 @@ local world = dejavm.world {
   env = { SHARED = "both" }, disk = "32M", files = { ["/bin/greet"] = "#!/bin/sh\necho hello $1 from $(hostname)\n" },
   nodes = {
     { name = "server", address = "192.168.7.9", commands = { "nc -ll -p 7 -e sh -c 'tee -a /data/got; sync'" } },
-    { name = "client" },
+    { name = "client", commands = { { "greet", "all" }, { "usleep", "1" } } },
   },
 }
 local server, client = world.nodes.server, world:node "client"
@@ -69,6 +69,7 @@ local function test(name, body)
 end
 
 test("names, addresses and files", function()
+  tap.is({ client:command "greet":output(), client:command(2):status() }, { "hello all from client\n", 0 })
   tap.is(client:run { "greet", "you" }.stdout, "hello you from client\n")
   tap.is(client:run "echo $SHARED | nc server 7".stdout, "both\n")
   tap.is(server:run "echo $(hostname -i); ping -c1 client >/dev/null".stdout, "192.168.7.9\n")

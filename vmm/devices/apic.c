@@ -150,8 +150,7 @@ void apic_set_deadline(struct machine *machine, uint64_t deadline_tsc) {
     uint64_t wait_ns = deadline_tsc - min64(source_tsc(machine), deadline_tsc);
     apic->deadline_tsc = deadline_tsc;
     apic->deadline_ns = clock_read(&machine->state.clock, CLOCK_KIND_MONOTONIC) +
-                        clock_span_ns(&machine->state.clock, wait_ns) +
-                        source_interrupt_delay_ns(machine);
+                        min64(wait_ns, NEVER_NS) + source_interrupt_delay_ns(machine);
 }
 
 uint64_t apic_next_event_ns(const struct machine *machine) {

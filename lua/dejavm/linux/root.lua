@@ -144,7 +144,7 @@ local function from_host(request, variables)
   local gatherer = gather.new(variables)
   local program = request.node and "" or add_program(gatherer, request.program)
   for _, name in ipairs(request.node and request.node.programs or {}) do
-    if name ~= "sh" then
+    if name ~= "sh" and search.program(name) then
       add_program(gatherer, name)
     end
   end
@@ -251,6 +251,11 @@ function root.make(request, variables)
   local made = (request.root and from_given_root or from_host)(request, variables)
   for path, content in pairs(request.node and request.node.files or {}) do
     made.tree:put(path, tree.file(content, content:find "^#!" or content:find "^\127ELF"))
+  end
+  for _, name in ipairs(request.node and request.node.programs or {}) do -- BusyBox or `files` may have it
+    if not find_inside(made.tree, name, variables.PATH or made.search_path) then
+      validate.fail("program '%s' not found %s", name, request.root and "in the root" or "on PATH")
+    end
   end
   add_skeleton(made.tree)
   if request.tty then
