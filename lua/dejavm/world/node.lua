@@ -180,6 +180,13 @@ function Node:is_up()
   return inside.sim.machines[inside.index] ~= nil
 end
 
+---How many writes a power cut would now put at risk: those in the disk's cache.
+---@return integer
+function Node:unflushed_writes()
+  local inside = node_inside(self)
+  return inside.sim.machines[inside.index] and inside.sim.machines[inside.index]:cached_writes() or 0
+end
+
 ---The end of what its kernel has printed; nil while it is off.
 ---@return string?
 function Node:console()
