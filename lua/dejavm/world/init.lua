@@ -57,7 +57,7 @@ function World:process(id)
 end
 
 ---@class dejavm.WorldStop
----@field reason "time"|"output"|"exit"|"crash"|"deadlock"
+---@field reason "time"|"output"|"unflushed"|"exit"|"crash"|"deadlock"
 ---@field time_ns integer
 ---@field node? string
 ---@field message? string
@@ -92,13 +92,24 @@ local function have_commands_ended(sim)
   return not sim.state.agenda[1]
 end
 
+---@param sim dejavm.world.Sim
+---@param name? string of the one node to look at
+---@return table? stop
+local function find_unflushed(sim, name)
+  for index, own in ipairs(sim.plan.names) do
+    if (name or own) == own and sim.machines[index] and sim.machines[index]:cached_writes() > 0 then
+      return { reason = "unflushed", node = own }
+    end
+  end
+end
+
 ---Runs until the first of the conditions holds or a node crashes; with none, until all commands have ended.
----@param conditions? table<string, any> any of time, at, output and node
+---@param conditions? table<string, any> any of time, at, output, unflushed and node
 ---@return dejavm.WorldStop
 function World:run(conditions)
   local sim = sim_of(self)
   local limits = validate.options(conditions, {
-    time = units.duration, at = units.duration, output = validate.filled,
+    time = units.duration, at = units.duration, output = validate.filled, unflushed = validate.boolean,
     node = validate.one_of("node", sim.plan.names),
   }, "world:run")
   objects.announce("run", limits)
@@ -107,6 +118,7 @@ function World:run(conditions)
   sim.watch = function(entry) stop = stop or test(entry) end
   local _ <close> = setmetatable({}, { __close = function() sim.watch = nil end })
   local has_moved = loop(sim, deadline_ns, function()
+    stop = stop or limits.unflushed and find_unflushed(sim, limits.node) or nil
     stop = stop or deadline_ns == nodes.NEVER and have_commands_ended(sim) and { reason = "exit" } or nil
     return stop
   end)
