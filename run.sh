@@ -49,6 +49,15 @@ build() {
     make -s -j "$(nproc)" "$2"
 }
 
+# Installing a server's package would start its daemon, so it is only unpacked, for guests to run.
+# provide_server PROGRAM PACKAGE...
+provide_server() {
+    PATH=$PATH:$PWD/build/servers/usr/bin
+    command -v "$1" >/dev/null && return
+    shift
+    unpack_packages build/servers "$@"
+}
+
 name=${1-tour}
 [ $# -eq 0 ] || shift
 case $name in
@@ -68,7 +77,9 @@ tour)
     exec examples/tour.sh
     ;;
 test)
-    build "$TEST_PACKAGES $EXPERIMENT_PACKAGES" all
+    build "$TEST_PACKAGES $EXPERIMENT_PACKAGES redis-tools" all
+    provide_server redis-server redis-server redis-tools
+    provide_server etcd etcd-server
     exec make -s -j "$(nproc)" test
     ;;
 *)
@@ -77,6 +88,15 @@ test)
     cpu-speed) build "$EXPERIMENT_PACKAGES $PEER_PACKAGES $WORKLOAD_PACKAGES" experiments ;;
     record-replay) build "$EXPERIMENT_PACKAGES python3 gdb" experiments ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
+    sqlite-power) build sqlite3 all ;;
+    redis-failover)
+        build redis-tools all
+        provide_server redis-server redis-server redis-tools
+        ;;
+    etcd-faults)
+        build "" all
+        provide_server etcd etcd-server
+        ;;
     *) build "$EXPERIMENT_PACKAGES" experiments ;;
     esac
     # A relative --out is relative to where the user stands, not to the checkout.

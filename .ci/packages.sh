@@ -32,3 +32,21 @@ install_packages() {
     # shellcheck disable=SC2086 # one word for each package
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends $missing
 }
+
+# Downloads Debian packages and unpacks their files into the directory $1. None of their scripts is run.
+unpack_packages() (
+    directory=$1
+    shift
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get here. Put your system's counterparts of these on PATH: $*" >&2
+        return 0
+    fi
+    echo "Unpacking into $directory: $*"
+    mkdir -p "$directory"
+    cd "$directory" || return
+    # The package lists may be missing or stale.
+    apt-get -qq download "$@" || { as_root apt-get -qq update; apt-get -qq download "$@"; } || return
+    for file in ./*.deb; do
+        dpkg-deb --extract "$file" . && rm -- "$file" || return
+    done
+)
