@@ -65,5 +65,5 @@ local function make_watched_world(options)
 end
 
 rawset(dejavm, "world", make_watched_world)
-arg[0] = table.remove(arg, 1)
+rawset(arg, 0, table.remove(arg, 1))
 dofile(arg[0])

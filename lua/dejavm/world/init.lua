@@ -16,7 +16,7 @@ local validate = require "dejavm.validate"
 local views = require "dejavm.world.views"
 
 ---@class dejavm.World
----@field nodes dejavm.Node[] in order, and also by name
+---@field nodes table<integer|string, dejavm.Node> in order, and also by name
 local World = {}
 
 ---@class dejavm.WorldSnapshot
