@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-enum { COMPRESSION_LEVEL = 1 };
+enum { COMPRESSION_LEVEL = 1, COMPRESSION_THREADS = 2 };
 
 struct archive_writer {
     struct replacement file;
@@ -29,6 +29,7 @@ struct archive_writer *archive_create(const char *path, struct error *error) {
     if (!writer->compressor)
         fatal_errno("the host is out of memory");
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_nbWorkers, COMPRESSION_THREADS);
     writer->piece = (ZSTD_outBuffer){allocate(PIECE_BYTES), PIECE_BYTES, sizeof OUR_HEADER};
     memcpy(writer->piece.dst, &OUR_HEADER, sizeof OUR_HEADER);
     return writer;
