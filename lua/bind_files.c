@@ -92,6 +92,17 @@ static int replace_file(lua_State *lua) {
     return 0;
 }
 
+static int replacement_problem(lua_State *lua) {
+    struct replacement file;
+    struct error error;
+    if (!replacement_start(&file, luaL_checkstring(lua, 1), &error)) {
+        lua_pushstring(lua, error.message);
+        return 1;
+    }
+    replacement_abandon(&file);
+    return 0;
+}
+
 void bind_files(lua_State *lua) {
     static const luaL_Reg functions[] = {
         {"file_status", file_status},
@@ -100,6 +111,7 @@ void bind_files(lua_State *lua) {
         {"make_directory", make_directory},
         {"make_private_directory", make_private_directory},
         {"replace_file", replace_file},
+        {"replacement_problem", replacement_problem},
         {0},
     };
     luaL_setfuncs(lua, functions, 0);

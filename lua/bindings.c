@@ -121,9 +121,13 @@ void define_class(lua_State *lua, const char *name, const luaL_Reg *methods) {
 
 int open_core(lua_State *lua) {
     static const luaL_Reg functions[] = {
-        {"raise", raise_from_lua},        {"script_line", script_line},
-        {"object_number", object_number}, {"set_timeout", set_timeout},
-        {"on_interrupt", on_interrupt},   {0},
+        {"raise", raise_from_lua},
+        {"script_line", script_line},
+        {"object_number", object_number},
+        {"set_timeout", set_timeout},
+        {"on_interrupt", on_interrupt},
+        {"uninterrupted", uninterrupted},
+        {0},
     };
     lua_newtable(lua);
     luaL_setfuncs(lua, functions, 0);

@@ -88,4 +88,5 @@ void ticks_start(lua_State *lua);
 void ticks_stop(void); // before Lua is closed
 int set_timeout(lua_State *lua);
 int on_interrupt(lua_State *lua);
+int uninterrupted(lua_State *lua);
 _Noreturn void time_out(lua_State *lua);

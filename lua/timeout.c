@@ -9,18 +9,22 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { EXIT_TIMEOUT = 124, GRACE_TICKS = 5 };
+enum { EXIT_TIMEOUT = 124, GRACE_TICKS = 5, GRACE_TICKS_WITH_WORK_TO_SAVE = 50 };
+
+// timeout(1) signals its child and then its group, and a hang-up comes from kernel and shell both.
+enum { SAME_REQUEST_NS = 250 * 1000 * 1000 };
 
 static const char handler_key[] = "dejavm.timeout", interrupt_key[] = "dejavm.interrupt";
 
 // A signal handler can be given nothing, so these are globals.
 static lua_State *volatile ticking_lua;
-static volatile uint64_t deadline_ns;
-static volatile sig_atomic_t late_ticks, ending_signal;
+static volatile uint64_t deadline_ns, ending_signal_ns;
+static volatile sig_atomic_t late_ticks, ending_signal, has_work_to_save, is_uninterrupted;
 
 static void interrupt_script(lua_State *lua, lua_Debug *frame) {
     (void)frame;
-    time_out(lua);
+    if (!is_uninterrupted)
+        time_out(lua);
 }
 
 static void tick(int signal);
@@ -39,24 +43,37 @@ static void give_up(void) {
     lua_sethook(ticking_lua, interrupt_script, LUA_MASKCOUNT, 1); // documented as safe here
 }
 
+static _Noreturn void end_by_force(void) {
+    static const char timed_out[] = "dejavm: timed out\n",
+                      lost[] = "dejavm: the run would not stop, so nothing is saved\n";
+    terminal_release();
+    (void)!write(STDERR_FILENO, timed_out, ending_signal ? 0 : sizeof timed_out - 1);
+    (void)!write(STDERR_FILENO, lost, has_work_to_save ? sizeof lost - 1 : 0);
+    _exit(exit_status());
+}
+
 static void tick(int signal) {
-    static const char message[] = "dejavm: timed out\n";
     (void)signal;
     bound_host(ticking_lua)->ticks++;
     if (!deadline_ns || host_clock_ns(CLOCK_KIND_MONOTONIC) < deadline_ns)
         return;
-    if (late_ticks++ == GRACE_TICKS) {
-        terminal_release();
-        (void)!write(STDERR_FILENO, message, ending_signal ? 0 : sizeof message - 1);
-        _exit(exit_status());
-    }
+    if (!is_uninterrupted &&
+        late_ticks++ >= (has_work_to_save ? GRACE_TICKS_WITH_WORK_TO_SAVE : GRACE_TICKS))
+        end_by_force();
     give_up();
 }
 
-static void end_on_signal(int signal) {
-    ending_signal = signal;
-    deadline_ns = 1;
-    give_up();
+static void end_on_signal(int number) {
+    uint64_t now_ns = host_clock_ns(CLOCK_KIND_MONOTONIC);
+    if (!ending_signal) {
+        ending_signal = number;
+        ending_signal_ns = now_ns;
+        deadline_ns = 1;
+        give_up();
+    } else if (number != SIGPIPE && now_ns - ending_signal_ns > SAME_REQUEST_NS) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
 }
 
 void ticks_start(lua_State *lua) {
@@ -85,18 +102,29 @@ int set_timeout(lua_State *lua) {
     return 0;
 }
 
-// A second signal of the same kind ends the process at once. One that is ignored stays so.
+// A later signal ends the process at once. One that is ignored stays so.
 int on_interrupt(lua_State *lua) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    bool is_wanted = lua_isfunction(lua, 1);
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    has_work_to_save = lua_isfunction(lua, 1);
     struct sigaction old,
-        action = {.sa_handler = is_wanted ? end_on_signal : SIG_DFL, .sa_flags = SA_RESETHAND};
+        action = {.sa_handler = has_work_to_save || ending_signal ? end_on_signal : SIG_DFL};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&action.sa_mask, signals[i]);
     lua_settop(lua, 1);
     lua_setfield(lua, LUA_REGISTRYINDEX, interrupt_key);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
             sigaction(signals[i], &action, NULL);
     return 0;
+}
+
+int uninterrupted(lua_State *lua) {
+    sig_atomic_t outer = is_uninterrupted;
+    luaL_checktype(lua, 1, LUA_TFUNCTION);
+    is_uninterrupted = true;
+    int status = lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0);
+    is_uninterrupted = outer;
+    return status == LUA_OK ? lua_gettop(lua) : lua_error(lua);
 }
 
 void time_out(lua_State *lua) {

@@ -3,6 +3,7 @@ use v5.36;
 use lib 't/lib';
 use DejaVM;
 use Recording;
+use Terminal;
 use Test::More;
 
 sub diff (@runs) {
@@ -15,6 +16,14 @@ subtest 'the same run' => sub {
     my @bank = qw(--seed 3 -- build/guest/bank);
     is diff(record(@bank), record(qw(--engine interp --keyframes 5000), @bank)), undef, 'whatever the checkpoints';
     is diff(record(@bank), record(qw(--engine kvm), @bank)), undef, 'and from kvm' unless engine_problem();
+};
+
+subtest 'the same bytes from a terminal and from a pipe' => sub {
+    my $typed = { path => scratch('typed.rec') };
+    my $terminal = Terminal->start($DejaVM::executable, 'record', '-o', $typed->{path}, qw(-- busybox cat));
+    $terminal->type("a\nb\n\4");
+    is $terminal->finish, 0, 'lines are recorded';
+    like diff($typed, record({ stdin => "a\nb\n" }, qw(-- busybox cat)))->{cause}, qr/typed\.rec had a terminal/, 'the cause';
 };
 
 subtest 'the first divergent instruction' => sub {

@@ -80,18 +80,23 @@ size_t streams_read(struct machine *machine, size_t size, const uint8_t **bytes)
     return size;
 }
 
-static bool echo(int descriptor, const uint8_t *bytes, size_t size) {
+// A reader that has stalled or gone must not keep a run from ending. The machine stays whole.
+static void echo(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
+    struct run *run = machine->run;
     fflush(stdout); // what a script printed comes first
-    for (size_t done = 0; done < size;) {
+    for (size_t done = 0; done < size && run->reason != STOP_TIMEOUT;) {
         ssize_t written = write(descriptor, bytes + done, size - done);
-        if (written >= 0)
-            done += written;
-        else if (errno == EAGAIN)
+        done += written > 0 ? written : 0;
+        if (done < size && machine->host->out_of_time) {
+            run->reason = STOP_TIMEOUT;
+        } else if (written < 0 && errno == EAGAIN) {
             wait_for(descriptor, POLLOUT);
-        else if (errno != EINTR)
-            return false;
+        } else if (written < 0 && errno != EINTR) {
+            fail_errno(&run->error, "cannot write the guest's output");
+            run->reason = STOP_ERROR;
+            return;
+        }
     }
-    return true;
 }
 
 void streams_write(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
@@ -100,8 +105,6 @@ void streams_write(struct machine *machine, int descriptor, const uint8_t *bytes
         memcpy(history_append(&machine->histories[descriptor], size), bytes, size);
     if (descriptor == STDOUT_FILENO)
         run_saw_output(machine->run, bytes, size);
-    if (machine->options.echo && !echo(descriptor, bytes, size)) {
-        fail_errno(&machine->run->error, "cannot write the guest's output");
-        machine->run->reason = STOP_ERROR;
-    }
+    if (machine->options.echo)
+        echo(machine, descriptor, bytes, size);
 }

@@ -69,8 +69,14 @@ function core.object_number(object) end
 ---@param handler? fun(status: integer) called when the time is up, before the process exits with 124
 function core.set_timeout(nanoseconds, handler) end
 
----@param handler? fun(status: integer) called after SIGINT, SIGTERM or SIGHUP, before the process exits
+---@param handler? fun(status: integer) called after SIGINT, SIGTERM, SIGHUP or SIGPIPE, before the process exits
 function core.on_interrupt(handler) end
+
+---A time-out or a signal waits for the end of the call, unless that runs a machine.
+---@param work function
+---@param ... any
+---@return any ...
+function core.uninterrupted(work, ...) end
 
 -- bind_machine.c
 
@@ -593,6 +599,11 @@ function core.make_private_directory(prefix) end
 ---@param path string
 ---@param bytes string
 function core.replace_file(path, bytes) end
+
+---Whether replace_file could start on it. Nothing changes.
+---@param path string
+---@return string? problem
+function core.replacement_problem(path) end
 
 -- bind_archive.c
 

@@ -39,6 +39,7 @@ local function dispatch(arguments)
     io.write(options.help())
     return 0
   end
+  require "dejavm.cli.overwriting"(name, request)
   return require(commands[name].module)(request)
 end
 

@@ -78,9 +78,13 @@ function Outcome:finish(status, reason, stop, more)
 end
 
 ---The machine may stand between two positions, so nothing is known of it.
+function Outcome:note_cut_short()
+  self.last = { seed = self.last.seed, engine = self.last.engine }
+end
+
 function Outcome:note_timeout()
   say("timed out after %s of host time (--timeout)", units.show_duration(self.request.timeout))
-  self.last = { seed = self.last.seed, engine = self.last.engine }
+  self:note_cut_short()
 end
 
 return Outcome

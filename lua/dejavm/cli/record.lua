@@ -10,6 +10,16 @@ local validate = require "dejavm.validate"
 
 local OWN_ERROR = 125
 
+---@param path string
+---@param what string
+local function check_replaceable(path, what)
+  report.check_writable(path, what)
+  local problem = core.replacement_problem(path)
+  if problem then
+    validate.fail("%s; %s is written as a new file, which then takes that name", problem, what)
+  end
+end
+
 ---@param request dejavm.Request
 local function check_request(request)
   if not request.output then
@@ -17,22 +27,11 @@ local function check_request(request)
   elseif request.keyframes and request.engine == "kvm" then
     validate.fail "--keyframes counts instructions, which the kvm engine cannot"
   end
-  local uses = {}
-  for _, file in ipairs {
-    { request.program or request.script, "what is to run" }, { request.output, "the recording" },
-    { request.trace[1], "the trace" }, { request.report, "the report" },
-  } do
-    local path = file[1] and (core.real_path(file[1]) or file[1])
-    if uses[path] then
-      validate.fail("%s cannot be both %s and %s", file[1], uses[path], file[2])
-    end
-    uses[path or ""] = file[2]
-  end
-  report.check_writable(request.output, "the recording")
+  check_replaceable(request.output, "the recording")
   if request.trace[2] then
     validate.fail "record writes one trace, and --trace was given twice"
   elseif request.trace[1] then
-    report.check_writable(request.trace[1], "the trace")
+    check_replaceable(request.trace[1], "the trace")
   end
 end
 
@@ -49,13 +48,15 @@ return function(request)
     keyframes = request.keyframes, is_program = request.program ~= nil, keeps_output = request.trace[1] ~= nil,
     take_printed = take_printed,
   }
+  -- A leg that is half added would be saved wrongly, and a large guest's checkpoint takes seconds.
+  local function checkpoint(handle) core.uninterrupted(recorder.checkpoint, recorder, handle) end
   settings.observer = {
-    begin = function(handle) recorder:checkpoint(handle) end,
+    begin = checkpoint,
     checkpoint = function(handle)
-      recorder:checkpoint(handle)
+      checkpoint(handle)
       outcome:see(handle)
     end,
-    next_checkpoint = function(handle) return recorder:next_checkpoint(handle) end,
+    next_checkpoint = function(handle) return core.uninterrupted(recorder.next_checkpoint, recorder, handle) end,
   }
   local is_finished
   local function save(status, reason, message)
@@ -68,6 +69,7 @@ return function(request)
     if recording.CUT_SHORT[reason] then
       recorder:salvage()
     end
+    recorder:end_with_last_machine()
     local rec = {
       legs = recorder.legs, status = status, reason = reason, message = message, engine = settings.engine,
       seed = settings.seed, is_script = request.script ~= nil, printed = take_printed and take_printed(),
@@ -77,22 +79,38 @@ return function(request)
     if request.trace[1] then
       require("dejavm.audit.trace").write(rec, request.trace[1], recorder.last)
     end
-    if recording.CUT_SHORT[reason] then
-      Outcome.say("%s holds the run up to %s", request.output, recording.show_position(rec.legs[#rec.legs]))
+  end
+  -- Only after the saving, since a write to standard error may block.
+  local function tell_extent()
+    local last = recorder.legs[#recorder.legs]
+    if last then
+      Outcome.say("%s holds the run up to %s", request.output, recording.show_position(last))
     end
   end
   core.set_timeout(request.timeout, function(status)
-    outcome:note_timeout()
     save(status, "timeout")
+    outcome:note_timeout()
+    tell_extent()
     outcome:finish(status, "timeout")
   end)
-  core.on_interrupt(function(status) save(status, "interrupt") end)
+  core.on_interrupt(function(status)
+    save(status, "interrupt")
+    tell_extent()
+    outcome:note_cut_short()
+    outcome:finish(status, "interrupt")
+  end)
   local done, result = pcall(subject.run, request, function(status, reason, stop)
     save(status, reason)
+    if recording.CUT_SHORT[reason] then
+      tell_extent()
+    end
     outcome:finish(status, reason, stop)
   end)
   if not done and not is_finished then
     local is_saved, problem = pcall(save, OWN_ERROR, "error", tostring(result))
+    if is_saved then
+      tell_extent()
+    end
     error(is_saved and result or ("%s\ndejavm: %s"):format(result, problem), 0)
   end
   return done and result or error(result, 0)

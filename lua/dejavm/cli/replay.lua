@@ -79,7 +79,13 @@ local function replay_on_new_input(rec, path, attachment, outcome)
   end
   local handle, fit = require "dejavm.recording.new_input"(rec, read_input(path), attachment)
   tell_fit(handle, fit)
-  io.stdout:write(table.concat(handle:history "stdout")):flush()
+  local is_shown, problem = io.stdout:write(table.concat(handle:history "stdout"))
+  if is_shown then
+    is_shown, problem = io.stdout:flush()
+  end
+  if not is_shown then
+    validate.fail("cannot write the guest's output: %s", problem)
+  end
   io.stderr:write(table.concat(handle:history "stderr"))
   handle:set_echo(true)
   handle:forget_output()

@@ -1,4 +1,5 @@
 -- JSON reports, and the wording of addresses.
+local core = require "dejavm.core"
 local validate = require "dejavm.validate"
 
 local report = {}
@@ -57,7 +58,7 @@ function report.check_writable(path, what)
   if not existing then
     insist(path, what)(io.open(path, "ab")):close()
     local ENOENT = 2
-    local _ = errno == ENOENT and os.remove(path)
+    local _ = errno == ENOENT and os.remove(core.real_path(path) or path) -- not a link to it
   end
 end
 

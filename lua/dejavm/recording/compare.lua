@@ -105,8 +105,15 @@ end
 ---@param found dejavm.Divergence
 ---@return dejavm.Divergence
 local function blame_input(a, b, found)
+  local _, are_ours_lines = a.line.legs[1].state:input()
+  local _, are_theirs_lines = b.line.legs[1].state:input()
   for _, field in ipairs(found.fields or {}) do
-    if field.name:match "^stdin%." then
+    if field.name == "stdin.bytes" and are_ours_lines ~= are_theirs_lines then
+      found.kind, found.cause = "input", recording.printable(
+        ("The first input that differs is standard input, read here: %s had a terminal, where a read ends with its "
+        .. "line, and %s did not."):format((are_ours_lines and a or b).name, (are_ours_lines and b or a).name))
+      return found
+    elseif field.name:match "^stdin%." then
       local ours, theirs, at = a.handle:input(), b.handle:input(), a.handle:streams() + 1
       while at <= #ours and ours:byte(at) == theirs:byte(at) do
         at = at + 1

@@ -19,6 +19,7 @@ local MOST_EARLY_OUTPUT = 16 << 20
 ---@field options dejavm.RecorderOptions
 ---@field awaits_input? boolean
 ---@field last? dejavm.core.Machine the one that ran last
+---@field last_leg? integer where it stood then
 local Recorder = {}
 Recorder.__index = Recorder
 
@@ -85,7 +86,7 @@ function Recorder:checkpoint(handle)
   if not parent or has_moved(handle, parent) then
     self:add_leg(handle, handle:echo())
   end
-  self.last = handle
+  self.last, self.last_leg = handle, handle:leg()
 end
 
 ---@param handle dejavm.core.Machine
@@ -116,6 +117,18 @@ function Recorder:salvage()
   elseif is_open and time_ns and checkpoints.last_state(handle) then
     self:keep_state_before_input(handle)
     self.last = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
+    self.last_leg = #self.legs
+  end
+end
+
+---A replay reports on the last leg. A machine that was made or run without moving has added none.
+function Recorder:end_with_last_machine()
+  local parent = self.legs[self.last_leg]
+  if parent and self.last_leg < #self.legs then
+    self.legs[#self.legs + 1] = {
+      parent = self.last_leg, entries = "", entry_count = parent.entry_count, time_ns = parent.time_ns,
+      exits = parent.exits, instructions = parent.instructions, rip = parent.rip, hash = parent.hash,
+    }
   end
 end
 
