@@ -26,6 +26,19 @@ subtest 'the same bytes from a terminal and from a pipe' => sub {
     like diff($typed, record({ stdin => "a\nb\n" }, qw(-- busybox cat)))->{cause}, qr/typed\.rec had a terminal/, 'the cause';
 };
 
+subtest 'two writes at one position' => sub {
+    my $writer = script('local vm = dejavm.machine { program = "build/guest/bank" }; '
+            . 'vm:write("balance", string.pack("<i8", arg[1])); vm:run()');
+    like diff(record($writer, 1), record($writer, 2))->{cause}, qr/'0100000000000000'.* has a write .*'0200000000000000'/,
+        'both are shown';
+};
+
+subtest 'kvm cannot stop at an instruction' => sub {
+    plan skip_all => engine_problem() if engine_problem();
+    my $recorded = record(script('dejavm.machine { program = "build/guest/bank" }:run { instructions = 1001 }'));
+    fails_with(tool(qw(replay --engine kvm), $recorded->{path}), 125, 'replay without --engine kvm', 'and replay says so');
+};
+
 subtest 'the first divergent instruction' => sub {
     my @sources = qw(-- build/guest/sources);
     my $found = diff(map { record(qw(--leak tsc), @sources) } 1, 2);

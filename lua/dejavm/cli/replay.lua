@@ -12,6 +12,18 @@ local MISMATCH = 125
 
 ---@param rec dejavm.Recording
 ---@param attachment dejavm.core.Attachment
+---@return string # what may lie behind a mismatch
+local function advise(rec, attachment)
+  if rec.engine == "kvm" then
+    return " The kvm engine can show a guest its host, which no recording holds; "
+      .. "`dejavm check --engines kvm,soft` finds where."
+  end
+  return attachment.engine ~= "kvm" and ""
+    or " The kvm engine cannot stop between two exits, and can show a guest its host; replay without --engine kvm."
+end
+
+---@param rec dejavm.Recording
+---@param attachment dejavm.core.Attachment
 ---@param outcome dejavm.Outcome
 ---@return integer status
 local function replay(rec, attachment, outcome)
@@ -27,8 +39,7 @@ local function replay(rec, attachment, outcome)
   if played.mismatch then
     Outcome.say("the replay does not match %s: %s.%s%s", rec.path, played.mismatch,
       played.agreed and (" It matched up to %s."):format(recording.show_position(played.agreed)) or "",
-      (rec.engine == "kvm" or attachment.engine == "kvm") and " The kvm engine can show a guest its host, which no "
-      .. "recording holds; `dejavm check --engines kvm,soft` finds where." or "")
+      advise(rec, attachment))
     outcome:finish(MISMATCH, "mismatch")
     return MISMATCH
   elseif recording.CUT_SHORT[rec.reason] then

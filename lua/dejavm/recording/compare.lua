@@ -18,6 +18,8 @@ local stops = require "dejavm.stops"
 
 local compare_positions = recording.compare_positions
 
+local SHOWN_BYTES = 16
+
 ---@param kind string
 ---@param position? dejavm.Position
 ---@param format string
@@ -63,7 +65,12 @@ local function compare_origins(a, b)
     or #ours:changed_pages(theirs) > 0 and "the program's arguments or environment" or "the size of memory")
 end
 
----@alias dejavm.Waypoint { position: dejavm.Position, side: dejavm.Side, entry?: dejavm.Entry, leg?: dejavm.Leg }
+---@class dejavm.Waypoint
+---@field position dejavm.Position
+---@field side dejavm.Side
+---@field entry? dejavm.Entry
+---@field rival? dejavm.Entry what the other side has in its place
+---@field leg? dejavm.Leg
 
 ---The entries that the other side lacks, in order.
 ---@param a dejavm.Side
@@ -76,7 +83,8 @@ local function lone_entries(a, b)
     local order = not theirs and -1 or not ours and 1 or compare_positions(ours, theirs)
     if order ~= 0 or not journal.are_alike(ours, theirs) then
       local entry = order <= 0 and ours or theirs
-      found[#found + 1] = { position = entry, side = order <= 0 and a or b, entry = entry }
+      local rival = order == 0 and theirs or nil
+      found[#found + 1] = { position = entry, side = order <= 0 and a or b, entry = entry, rival = rival }
     end
     i, j = i + (order <= 0 and 1 or 0), j + (order >= 0 and 1 or 0)
   end
@@ -160,6 +168,27 @@ local function pass_leak(handle, entry)
   handle:run { exit_limit = exits + 1, instruction_limit = entry.instructions and instructions and instructions + 1 }
 end
 
+---Bytes that are not text are shown in hexadecimal, from near the first that differs from the rival's.
+---@param entry dejavm.Entry
+---@param rival? dejavm.Entry
+---@return string
+local function show_action(entry, rival)
+  local bytes, theirs, shown = entry.bytes, rival and rival.bytes or "", {}
+  for key, value in pairs(entry) do
+    shown[key] = value
+  end
+  if bytes and (#bytes > SHOWN_BYTES or (bytes .. theirs):find "[^ -~]") then
+    local from = 1
+    local function part(text) return text:sub(from, from + SHOWN_BYTES - 1) end
+    while from + SHOWN_BYTES <= #bytes and part(bytes) == part(theirs) do
+      from = from + SHOWN_BYTES
+    end
+    local digits = part(bytes):gsub(".", function(byte) return ("%02x"):format(byte:byte()) end)
+    shown.bytes, shown.size, shown[("hex at offset %d"):format(from - 1)] = nil, #bytes, digits
+  end
+  return explain.entry(shown)
+end
+
 ---@param a dejavm.Side
 ---@param b dejavm.Side
 ---@param waypoint dejavm.Waypoint
@@ -172,8 +201,9 @@ local function visit(a, b, waypoint)
   elseif entry and entry.kind == "leak" then
     return move_both(a, b, function(handle) pass_leak(handle, entry) end)
   elseif entry then
-    return finding("input", entry, "The first input that differs is an action: here %s has %s, and %s does not.",
-      side.name, explain.entry(entry), (side == a and b or a).name)
+    return finding("input", entry, "The first input that differs is an action: here %s has %s, and %s %s.",
+      side.name, show_action(entry, waypoint.rival), (side == a and b or a).name,
+      waypoint.rival and "has " .. show_action(waypoint.rival, entry) or "does not")
   end
   ---@cast leg -nil
   side.handle:catch_up(leg.entry_count)
