@@ -20,10 +20,11 @@ VMM_OBJECTS := $(VMM_SOURCES:%.c=$(BUILD)/%.o)
 LUA_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lua/*.c)) $(BUILD)/modules.o
 MODULE_FILES := $(sort $(shell find lua/dejavm -name '*.lua'))
 GUESTS := $(patsubst guest/%.c,build/guest/%,$(wildcard guest/*.c))
+EMBEDDED := $(addprefix build/guest/,doctor init command libvoidstar.so)
 
 module_name = $(subst /,.,$(patsubst lua/%.lua,%,$(patsubst %/init.lua,%.lua,$(1))))
 MODULES := $(foreach file,$(MODULE_FILES),$(call module_name,$(file))=$(file)) \
-	dkjson=$(DKJSON) guest.doctor=build/guest/doctor guest.init=build/guest/init
+	dkjson=$(DKJSON) $(foreach file,$(EMBEDDED),guest.$(basename $(notdir $(file)))=$(file))
 
 .PHONY: all sanitized install clean
 .DELETE_ON_ERROR:
@@ -42,7 +43,7 @@ $(BUILD)/syscall_names.inc:
 	echo '#include <asm/unistd_64.h>' | $(CC) -dM -E - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
 
-$(BUILD)/modules.o: lua/embed.sh $(MODULE_FILES) $(DKJSON) build/guest/doctor build/guest/init
+$(BUILD)/modules.o: lua/embed.sh $(MODULE_FILES) $(DKJSON) $(EMBEDDED)
 	@mkdir -p $(@D)
 	@lua/embed.sh $(MODULES) | $(CC) $(LANGUAGE) -x c -c -o $@ -
 
@@ -59,7 +60,17 @@ build/guest/init: $(sort $(wildcard guest/init/*.[ch])) guest/dejavm.h
 	@mkdir -p $(@D)
 	musl-gcc -std=gnu11 -O2 -s -static -D_GNU_SOURCE -Iguest $(WARNINGS) -o $@ $(filter %.c,$^)
 
-sanitized: build/guest/doctor build/guest/init
+build/guest/command: guest/sdk/command.c guest/dejavm.h
+	@mkdir -p $(@D)
+	musl-gcc -std=gnu11 -O2 -s -static -D_GNU_SOURCE -Iguest $(WARNINGS) -o $@ $<
+
+# With no C library, so that it loads beside any.
+build/guest/libvoidstar.so: guest/sdk/voidstar.c guest/dejavm.h
+	@mkdir -p $(@D)
+	musl-gcc -std=gnu11 -O2 -s -shared -fPIC -nostdlib -fno-stack-protector -Iguest $(WARNINGS) \
+		-Wl,-soname,$(@F),--hash-style=both,--no-undefined,-z,noseparate-code -o $@ $<
+
+sanitized: $(EMBEDDED)
 	$(MAKE) BUILD=build/sanitized CFLAGS='$(SANITIZERS)' build/sanitized/dejavm
 
 install: $(BUILD)/dejavm

@@ -122,20 +122,37 @@ static void push_stop(lua_State *lua, struct machine *machine, const struct run 
     }
 }
 
+static void call_during(lua_State *lua, struct run *run, int arguments, int results) {
+    if (lua_pcall(lua, arguments, results, 0) != LUA_OK) {
+        run_finish(run);
+        lua_error(lua);
+    }
+}
+
+// Shows each report of the SDK to the limits' `on_report`, which says whether to stop at it.
+static void run_past_reports(lua_State *lua, struct run *run) {
+    for (bool stops = false; !stops && machine_run(check_machine(lua, 1), run) == STOP_REPORT;) {
+        lua_getfield(lua, 2, "on_report");
+        lua_pushinteger(lua, (lua_Integer)run->report_ns);
+        lua_pushinteger(lua, (lua_Integer)run->report_format);
+        lua_pushlstring(lua, (const char *)run->report.bytes, run->report.size);
+        call_during(lua, run, 3, 1);
+        stops = lua_toboolean(lua, -1);
+        lua_pop(lua, 1);
+    }
+}
+
 // Runs in pieces. Before each, the function at index 3 says at which exit, or instruction, to call
 // it again.
 static void run_with_checkpoints(lua_State *lua, struct run *run) {
     const uint64_t exits = run->exit_limit, instructions = run->instruction_limit;
     do {
         lua_pushvalue(lua, 3);
-        if (lua_pcall(lua, 0, 2, 0) != LUA_OK) {
-            run_finish(run);
-            lua_error(lua);
-        }
+        call_during(lua, run, 0, 2);
         run->exit_limit = min64(exits, lua_tointeger(lua, -2));
         run->instruction_limit = min64(instructions, luaL_optinteger(lua, -1, -1));
         lua_pop(lua, 2);
-        machine_run(check_machine(lua, 1), run);
+        run_past_reports(lua, run);
     } while ((run->reason == STOP_EXITS && run->exit_limit < exits) ||
              (run->reason == STOP_INSTRUCTIONS && run->instruction_limit < instructions));
 }
@@ -149,6 +166,7 @@ static int run_machine(lua_State *lua) {
                       .exit_limit = get_integer(lua, 2, "exit_limit", NO_LIMIT),
                       .instruction_limit = get_integer(lua, 2, "instruction_limit", NO_LIMIT),
                       .until_boot = get_boolean(lua, 2, "boot"),
+                      .until_report = get_boolean(lua, 2, "on_report"),
                       .mark = get_string(lua, 2, "mark", NULL)};
     run.text = get_string(lua, 2, "output", &run.text_size);
     luaL_argcheck(lua, !run.text || run.text_size, 2, "empty text");
@@ -158,7 +176,7 @@ static int run_machine(lua_State *lua) {
     if (lua_isfunction(lua, 3))
         run_with_checkpoints(lua, &run);
     else
-        machine_run(machine, &run);
+        run_past_reports(lua, &run);
     run_finish(&run);
     if (run.reason == STOP_TIMEOUT)
         time_out(lua);

@@ -1,4 +1,4 @@
-// What a world needs of its machines: their events, and the data disk.
+// A machine's events, and for a world its data disk.
 #include "lua/bindings.h"
 
 #include "vmm/events.h"
@@ -24,6 +24,25 @@ static int take_events(lua_State *lua) {
     free(records);
     history_release(*events);
     *events = NULL;
+    return 1;
+}
+
+static int reports(lua_State *lua) {
+    const struct history **records =
+        history_records(check_machine(lua, 1)->histories[HISTORY_EVENTS]);
+    lua_newtable(lua);
+    for (lua_Integer i = 0, count = 0; records[i]; i++) {
+        const struct event *event = (const struct event *)records[i]->bytes;
+        if (event->kind != EVENT_REPORT)
+            continue;
+        lua_pushinteger(lua, (lua_Integer)event->time_ns);
+        lua_rawseti(lua, -2, ++count);
+        lua_pushinteger(lua, (lua_Integer)event->target);
+        lua_rawseti(lua, -2, ++count);
+        lua_pushlstring(lua, (const char *)(event + 1), records[i]->size - sizeof *event);
+        lua_rawseti(lua, -2, ++count);
+    }
+    free(records);
     return 1;
 }
 
@@ -74,10 +93,9 @@ static int cached_writes(lua_State *lua) {
 }
 
 void bind_node(lua_State *lua) {
-    static const luaL_Reg methods[] = {{"take_events", take_events},
-                                       {"insert_disk", insert_disk},
-                                       {"search_disk", search_disk},
-                                       {"cached_writes", cached_writes},
-                                       {0}};
+    static const luaL_Reg methods[] = {
+        {"take_events", take_events},     {"reports", reports},
+        {"insert_disk", insert_disk},     {"search_disk", search_disk},
+        {"cached_writes", cached_writes}, {0}};
     define_class(lua, MACHINE_CLASS, methods);
 }

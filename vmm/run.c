@@ -8,6 +8,7 @@ const char *const stop_names[STOP_REASONS] = {
     [STOP_INSTRUCTIONS] = "instructions",
     [STOP_BOOT] = "boot",
     [STOP_MARK] = "mark",
+    [STOP_REPORT] = "report",
     [STOP_EXIT] = "exit",
     [STOP_CRASH] = "crash",
     [STOP_DEADLOCK] = "deadlock",
@@ -133,6 +134,7 @@ enum stop_reason machine_run(struct machine *machine, struct run *run) {
 }
 
 void run_finish(struct run *run) {
+    buffer_free(&run->report);
     buffer_free(&run->recent_output);
 }
 
@@ -153,6 +155,17 @@ void run_saw_mark(struct run *run, const char *name) {
         snprintf(run->mark_reached, sizeof run->mark_reached, "%s", name);
         run->reason = STOP_MARK;
     }
+}
+
+void run_saw_report(struct run *run, uint64_t time_ns, uint64_t format, const uint8_t *bytes,
+                    size_t size) {
+    if (!run->until_report)
+        return;
+    run->report_ns = time_ns;
+    run->report_format = format;
+    run->report.size = 0;
+    buffer_append(&run->report, bytes, size);
+    run->reason = STOP_REPORT;
 }
 
 void run_saw_boot(struct run *run) {

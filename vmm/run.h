@@ -11,6 +11,7 @@ enum stop_reason {
     STOP_INSTRUCTIONS,
     STOP_BOOT,
     STOP_MARK,
+    STOP_REPORT,
     STOP_EXIT,
     STOP_CRASH,
     STOP_DEADLOCK,
@@ -27,14 +28,15 @@ enum { MAX_MARK_BYTES = 256 };
 // that it has seen.
 struct run {
     uint64_t deadline_ns, exit_limit, instruction_limit; // counted from the start, or NO_LIMIT
-    bool until_boot;
+    bool until_boot, until_report;
     const char *text; // to appear in new standard output, or NULL
     size_t text_size;
     const char *mark; // "" for any mark, or NULL
 
     enum stop_reason reason;
     char mark_reached[MAX_MARK_BYTES];
-    struct buffer recent_output;
+    uint64_t report_ns, report_format;
+    struct buffer report, recent_output;
     struct error error;
 };
 
@@ -47,4 +49,6 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns);
 // The guest did something that a run may be waiting for.
 void run_saw_output(struct run *run, const uint8_t *bytes, size_t size);
 void run_saw_mark(struct run *run, const char *name);
+void run_saw_report(struct run *run, uint64_t time_ns, uint64_t format, const uint8_t *bytes,
+                    size_t size);
 void run_saw_boot(struct run *run);

@@ -67,6 +67,7 @@ void commands_start(uint64_t id, char *job_bytes, size_t size) {
     struct command *place = commands;
     while (place->process && place < commands + MAX_DESCRIPTORS - 1)
         place++;
+    sdk_file_watch(job.environment);
     lseek(streams[0], 0, SEEK_SET);
     bool has_room = streams[0] >= 0 && streams[1] >= 0 && streams[2] >= 0 && !place->process;
     pid_t process = has_room ? job_start(&job, streams) : -1;

@@ -88,8 +88,15 @@ void mailbox_serve(struct terminal *terminal);
 // waiters.c: whether a process numbered `first` or above sleeps until `pipe` has data.
 bool pipe_has_waiter(int pipe, pid_t first);
 
+// sdk_file.c: passes on the lines of $ANTITHESIS_OUTPUT_DIR/sdk.jsonl. The descriptor is readable
+// when there may be some, and is -1 if the kernel has no inotify.
+int sdk_file_open(void);
+void sdk_file_watch(char *const *environment);
+void sdk_file_serve(void);
+void sdk_file_finish(void); // a last line needs no line feed
+
 // node.c
-_Noreturn void node_serve(int signals, int bell);
+_Noreturn void node_serve(int signals, int bell, int sdk_file);
 
 // commands.c. Pipes are added to the epoll set, with their descriptor as data.
 void commands_open(int epoll);

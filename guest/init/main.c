@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// What init waits for: the command's three streams by their descriptors, signals and messages.
-enum { SIGNALS = 3, BELL, WATCHES };
+// What init waits for: the command's three streams by their descriptors, and these.
+enum { SIGNALS = 3, BELL, SDK_FILE, WATCHES };
 
 static int open_signals(void) {
     sigset_t set;
@@ -73,6 +73,8 @@ static int relay(struct pollfd watches[WATCHES], struct input *input, struct ter
         for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
             if (watches[descriptor].revents)
                 carry_output(&watches[descriptor], descriptor);
+        if (watches[SDK_FILE].revents)
+            sdk_file_serve();
         if (watches[BELL].revents)
             mailbox_silence(watches[BELL].fd);
         int signal = take_signal(&watches[SIGNALS]);
@@ -113,6 +115,7 @@ int main(void) {
     system_boot();
     watches[SIGNALS] = (struct pollfd){.fd = open_signals(), .events = POLLIN};
     watches[BELL] = (struct pollfd){.fd = mailbox_open(), .events = POLLIN};
+    watches[SDK_FILE] = (struct pollfd){.fd = sdk_file_open(), .events = POLLIN};
     hypercall(INIT_BOOTED, 0, 0, 0);
 
     unsigned char seed[INIT_SEED_BYTES];
@@ -124,8 +127,9 @@ int main(void) {
         system_prepare_node();
     system_enter_root();
     if (job.mode == JOB_NODE)
-        node_serve(watches[SIGNALS].fd, watches[BELL].fd);
+        node_serve(watches[SIGNALS].fd, watches[BELL].fd, watches[SDK_FILE].fd);
 
+    sdk_file_watch(job.environment);
     pid_t command = job.mode == JOB_TERMINAL ? start_on_terminal(&job, watches, &terminal)
                                              : start_on_pipes(&job, watches, &input);
     int status = relay(watches, &input, &terminal, command);
@@ -134,5 +138,6 @@ int main(void) {
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         while (carry_output(&watches[descriptor], descriptor))
             continue;
+    sdk_file_finish();
     hypercall(INIT_END, status, 0, 0);
 }

@@ -42,12 +42,14 @@ static void watch(int watches, int descriptor) {
     must(epoll_ctl(watches, EPOLL_CTL_ADD, descriptor, &wanted), "watch", "a descriptor");
 }
 
-void node_serve(int signals, int bell) {
+void node_serve(int signals, int bell, int sdk_file) {
     static struct init_message message;
     int watches = (int)must(epoll_create1(EPOLL_CLOEXEC), "watch", "the commands");
     errno = ENODEV;
     watch(watches, (int)must(bell, "find", "the second serial port, which a node needs"));
     watch(watches, signals);
+    if (sdk_file >= 0)
+        watch(watches, sdk_file);
     commands_open(watches);
     hypercall(INIT_READY, 0, 0, 0);
     for (struct epoll_event event;;) {
@@ -57,6 +59,8 @@ void node_serve(int signals, int bell) {
             continue;
         if (event.data.fd == bell)
             mailbox_silence(bell);
+        else if (event.data.fd == sdk_file)
+            sdk_file_serve();
         else if (event.data.fd != signals)
             commands_carry_output(event.data.fd);
         else if (read(signals, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0)

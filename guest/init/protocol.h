@@ -23,10 +23,11 @@ enum event_kind {
     EVENT_STDERR,
     EVENT_END,    // target: a command; data: its status, in 4 bytes
     EVENT_NOTICE, // a sentence from init
+    EVENT_REPORT, // from the SDK; target: DEJAVM_REPORT or DEJAVM_REPORT_JSON
     EVENT_KINDS,
 };
 
-enum { INIT_EVENT_KIND_BITS = 8 };
+enum { INIT_EVENT_KIND_BITS = 8, MAX_REPORT_BYTES = 1 << 20 };
 
 enum { INIT_SEED_BYTES = 32, INIT_TRANSFER_BYTES = 64 << 10, INIT_MESSAGE_BYTES = 64 << 10 };
 

@@ -4,6 +4,7 @@ local core = require "dejavm.core"
 local faults = require "dejavm.faults"
 local journal = require "dejavm.journal"
 local places = require "dejavm.places"
+local properties = require "dejavm.properties"
 local recipe = require "dejavm.recipe"
 local settings = require "dejavm.settings"
 local stops = require "dejavm.stops"
@@ -108,7 +109,7 @@ end
 
 local run_keys = {
   time = units.duration, at = units.duration, exits = validate.integer(0, 1 << 62), output = validate.filled,
-  mark = function(value, name) return value == true and "" or validate.filled(validate.text(value, name), name) end,
+  mark = properties.check_name, event = properties.check_name, setup = validate.boolean, failure = validate.boolean,
   instructions = validate.integer(0, 1 << 62), boot = validate.boolean,
 }
 
@@ -128,7 +129,7 @@ local function move_to_counting_engine(vm)
 end
 
 ---Runs until the first of the conditions holds, or to the end.
----@param conditions? table<string, any> any of time, at, exits, instructions, output, mark and boot
+---@param conditions? table<string, any> any of time, at, exits, instructions, output, mark, boot, event, setup, failure
 ---@return dejavm.Stop
 function Machine:run(conditions)
   local handle, observer = machine_handle(self), settings.observer
@@ -145,6 +146,7 @@ function Machine:run(conditions)
   limits.instruction_limit = limits.instructions and instructions + limits.instructions
   limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger)
   limits.exit_limit = limits.exits and exits + limits.exits
+  local name_report = properties.watch(limits)
   local stop
   if instructions == 0 and not attachments[self].cold and handle:identity().boot then
     checkpoint(handle)
@@ -158,7 +160,7 @@ function Machine:run(conditions)
   if perf_map then
     perf_map.extend(handle)
   end
-  return stops.complete(handle, stop)
+  return stops.complete(handle, name_report and name_report(stop) or stop)
 end
 
 ---Adds a fault to the schedule. Without `at` it strikes now.
@@ -270,6 +272,16 @@ end
 function Machine:output(stream)
   stream = validate.one_of("stream", { "stdout", "stderr" })(stream or "stdout", "the stream")
   return table.concat(machine_handle(self):history(stream))
+end
+
+---@return dejavm.Property[] properties in order, and also by name
+function Machine:properties()
+  return properties.indexed(properties.sightings(machine_handle(self)))
+end
+
+---@return dejavm.Event[]
+function Machine:events()
+  return properties.events(properties.sightings(machine_handle(self)))
 end
 
 ---@return dejavm.Entry[]

@@ -5,11 +5,14 @@ local stops = {}
 
 ---@class dejavm.Stop
 ---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
+---| "event"|"setup"|"failure"
 ---@field time_ns integer
 ---@field instructions? integer
 ---@field console? string
 ---@field status? integer
 ---@field mark? string
+---@field name? string of an event or a property
+---@field details? any
 ---@field message? string
 ---@field signal? integer
 ---@field signal_name? string

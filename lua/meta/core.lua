@@ -48,6 +48,7 @@ local Snapshot = {}
 ---@field instruction_limit? integer
 ---@field boot? boolean stop at the end of Linux's boot
 ---@field mark? string "" for any
+---@field on_report? fun(time_ns: integer, format: integer, bytes: string): any whether to stop, with reason "report"
 ---@field output? string
 
 -- bindings.c, allocator.c, timeout.c
@@ -398,6 +399,10 @@ function Machine:vary(changes) end
 ---Empties the machine's history of events.
 ---@return any[]? events for each its time, kind, target and bytes
 function Machine:take_events() end
+
+---What the SDK has sent in this history.
+---@return any[] reports for each its time, format and bytes
+function Machine:reports() end
 
 ---@param source dejavm.core.Disk|dejavm.core.Snapshot of a machine, whose data disk is taken
 ---@param size integer

@@ -8,6 +8,7 @@
 #include "vmm/events.h"
 #include "vmm/leaks.h"
 #include "vmm/linux/image.h"
+#include "vmm/reports.h"
 #include "vmm/run.h"
 #include "vmm/streams.h"
 
@@ -119,7 +120,7 @@ static int64_t take_output(struct machine *machine, uint64_t address, uint64_t s
 static int64_t take_event(struct machine *machine, uint64_t address, uint64_t size, uint64_t tag) {
     uint8_t bytes[INIT_TRANSFER_BYTES];
     uint64_t kind = tag % (1 << INIT_EVENT_KIND_BITS);
-    if (size > sizeof bytes || kind == EVENT_FRAME || kind >= EVENT_KINDS)
+    if (size > sizeof bytes || kind == EVENT_FRAME || kind >= EVENT_REPORT)
         return -EINVAL;
     demand(machine, address, size, RIGHT_READ);
     if (!guest_read(machine, address, bytes, size, RIGHT_READ))
@@ -148,6 +149,11 @@ int64_t linux_hypercall(struct machine *machine, const uint64_t arguments[4]) {
         return serve_text(machine, arguments[0], arguments[1]);
     case DEJAVM_RANDOM:
         return give_random(machine, arguments[1]);
+    case DEJAVM_REPORT:
+    case DEJAVM_REPORT_JSON:
+        demand(machine, arguments[1], arguments[2] > MAX_REPORT_BYTES ? 0 : arguments[2],
+               RIGHT_READ);
+        return report_take(machine, arguments[0], arguments[1], arguments[2]);
     case INIT_BOOTED:
         return end_boot(machine);
     case INIT_ATTACH:

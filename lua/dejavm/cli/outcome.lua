@@ -1,11 +1,13 @@
 -- How `run`, `record` and `replay` tell of a run's end: on standard error, and in the report.
 local report = require "dejavm.cli.report"
+local settings = require "dejavm.settings"
 local units = require "dejavm.units"
 
 ---@class dejavm.Outcome
 ---@field request dejavm.Request
 ---@field write fun(content: table)
 ---@field last table<string, any> what the report says of the machine that ran last
+---@field properties? fun(): table[]
 local Outcome = {}
 Outcome.__index = Outcome
 
@@ -23,6 +25,11 @@ local say = Outcome.say
 ---@return dejavm.Outcome
 function Outcome.new(request, seed)
   return setmetatable({ request = request, write = report.open(request.report), last = { seed = seed } }, Outcome)
+end
+
+---From now on, tells of failed assertions as they come.
+function Outcome:listen()
+  settings.listener, self.properties = require "dejavm.cli.assertions"(say)
 end
 
 ---@param handle dejavm.core.Machine
@@ -72,6 +79,7 @@ function Outcome:finish(status, reason, stop, more)
     content.engine, content.seed, content.status, content.reason = null(last.engine), last.seed, status, reason
     content.instructions, content.time_ns = null(last.instructions), null(last.time_ns)
     content.crash = null(describe_crash(stop))
+    content.properties = null(self.properties and self.properties())
     content.hash = { state = null(last.state), memory = null(last.memory), registers = null(last.registers) }
     self.write(content)
   end

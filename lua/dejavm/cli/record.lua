@@ -43,6 +43,7 @@ return function(request)
   -- On kvm, code made at run time can take values from the host without our seeing them.
   settings.engine = settings.engine == "auto" and "soft" or settings.engine
   local outcome = Outcome.new(request, settings.seed)
+  outcome:listen()
   local take_printed = request.script and require "dejavm.recording.printing"()
   local recorder = Recorder.new {
     keyframes = request.keyframes, is_program = request.program ~= nil, keeps_output = request.trace[1] ~= nil,

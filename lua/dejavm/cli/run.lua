@@ -9,6 +9,7 @@ local subject = require "dejavm.cli.subject"
 return function(request)
   subject.configure(request)
   local outcome = Outcome.new(request, settings.seed)
+  outcome:listen()
   settings.observer = request.report and { checkpoint = function(handle) outcome:see(handle) end }
   settings.forgetful = request.program ~= nil
   core.set_timeout(request.timeout, function(status)

@@ -4,6 +4,7 @@ local executable = require "dejavm.linux.executable"
 local host = require "dejavm.linux.host"
 local loader_cache = require "dejavm.linux.loader_cache"
 local runtimes = require "dejavm.linux.runtimes"
+local sdk = require "dejavm.linux.sdk"
 local search = require "dejavm.linux.search"
 local tree = require "dejavm.linux.tree"
 
@@ -79,7 +80,7 @@ end
 ---@param path string
 ---@param needs dejavm.linux.Needs
 function gather:add_libraries(path, needs)
-  local queue, loaded = { { path = path, needs = needs, rpath = "" } }, {}
+  local queue, loaded = { { path = path, needs = needs, rpath = "" } }, { [sdk.LIBRARY] = true }
   for _, user in ipairs(queue) do
     local runpath = user.needs.runpath
     local rpath = expand(not runpath and user.needs.rpath or nil, user.path) .. ":" .. user.rpath

@@ -10,6 +10,7 @@ local executable = require "dejavm.linux.executable"
 local host = require "dejavm.linux.host"
 local kernel = require "dejavm.linux.kernel"
 local root = require "dejavm.linux.root"
+local sdk = require "dejavm.linux.sdk"
 local validate = require "dejavm.validate"
 
 local linux = {}
@@ -85,6 +86,8 @@ function linux.prepare(request)
   variables.TERM = variables.TERM or request.tty and TERMINAL_TYPE or nil
   local made = root.make(request, variables)
   variables.PATH, variables.HOME = variables.PATH or made.search_path, variables.HOME or "/root"
+  sdk.add_files(made.tree)
+  sdk.add_variables(variables)
   local directory = made.tree:find(host.working_directory())
   return assemble(request.kernel, made.tree, {
     mode = request.node and "node" or request.tty and "terminal" or "run",

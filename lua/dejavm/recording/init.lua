@@ -1,5 +1,6 @@
 -- Recordings as tables, and machines that follow them. vmm/storage/recording_file.h has the idea.
 local core = require "dejavm.core"
+local properties = require "dejavm.properties"
 local places = require "dejavm.places"
 local units = require "dejavm.units"
 
@@ -105,10 +106,14 @@ end
 ---@param position dejavm.Position
 function recording.move(handle, position)
   local count = select(3, handle:clock()) and position.instructions
-  if count then
-    handle:run { instruction_limit = count, deadline_ns = position.time_ns + 1 }
+  local function run(limits)
+    properties.watch(limits)
+    handle:run(limits)
   end
-  handle:run { instruction_limit = count and count + 1, deadline_ns = position.time_ns }
+  if count then
+    run { instruction_limit = count, deadline_ns = position.time_ns + 1 }
+  end
+  run { instruction_limit = count and count + 1, deadline_ns = position.time_ns }
 end
 
 ---@param handle dejavm.core.Machine

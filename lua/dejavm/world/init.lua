@@ -1,4 +1,5 @@
 -- Worlds and their snapshots as scripts see them. docs/worlds.md is the reference.
+local assertions = require "dejavm.world.assertions"
 local core = require "dejavm.core"
 local effects = require "dejavm.world.effects"
 local faults = require "dejavm.world.faults"
@@ -8,6 +9,7 @@ local node = require "dejavm.world.node"
 local nodes = require "dejavm.world.nodes"
 local objects = require "dejavm.world.objects"
 local plan = require "dejavm.world.plan"
+local properties = require "dejavm.properties"
 local state = require "dejavm.world.state"
 local switch = require "dejavm.world.switch"
 local template = require "dejavm.world.template"
@@ -57,7 +59,7 @@ function World:process(id)
 end
 
 ---@class dejavm.WorldStop
----@field reason "time"|"output"|"unflushed"|"exit"|"crash"|"deadlock"
+---@field reason "time"|"output"|"unflushed"|"mark"|"event"|"setup"|"failure"|"exit"|"crash"|"deadlock"
 ---@field time_ns integer
 ---@field node? string
 ---@field message? string
@@ -72,6 +74,10 @@ local function stop_test(limits)
       return { reason = "crash", node = entry.node, message = entry.text, console = entry.bytes }
     elseif (limits.node or entry.node) ~= entry.node then
       return nil
+    elseif entry.report then
+      return properties.stop_at(limits, entry --[[@as dejavm.Sighting]])
+    elseif entry.mark and (limits.mark == "" or limits.mark == entry.mark) then
+      return { reason = "mark", node = entry.node, mark = entry.mark }
     elseif entry.kind == "output" and limits.output then
       local key = entry.process .. entry.stream
       local text = (tails[key] or "") .. entry.bytes
@@ -104,12 +110,13 @@ local function find_unflushed(sim, name)
 end
 
 ---Runs until the first of the conditions holds or a node crashes; with none, until all commands have ended.
----@param conditions? table<string, any> any of time, at, output, unflushed and node
+---@param conditions? table<string, any> any of time, at, output, unflushed, mark, event, setup, failure and node
 ---@return dejavm.WorldStop
 function World:run(conditions)
   local sim = sim_of(self)
   local limits = validate.options(conditions, {
     time = units.duration, at = units.duration, output = validate.filled, unflushed = validate.boolean,
+    mark = properties.check_name, event = properties.check_name, setup = validate.boolean, failure = validate.boolean,
     node = validate.one_of("node", sim.plan.names),
   }, "world:run")
   objects.announce("run", limits)
@@ -168,6 +175,16 @@ function World:in_flight()
     counts.writes = counts.writes + (sim.machines[index] and sim.machines[index]:cached_writes() or 0)
   end
   return counts
+end
+
+---@return dejavm.Property[] properties in order, and also by name
+function World:properties()
+  return properties.indexed(sim_of(self).state.assertions)
+end
+
+---@return dejavm.Event[]
+function World:events()
+  return properties.events(assertions.events(sim_of(self)))
 end
 
 ---Puts a line of the script's own into the log.

@@ -6,7 +6,7 @@ local log = {}
 ---@class dejavm.world.LogEntry
 ---@field earlier? dejavm.world.LogEntry
 ---@field time_ns integer
----@field kind "start"|"output"|"end"|"fault"|"heal"|"power"|"crash"|"notice"|"note"|"frame"
+---@field kind "start"|"output"|"end"|"fault"|"heal"|"power"|"crash"|"notice"|"note"|"frame"|"assertion"|"event"
 ---@field node? string
 ---@field process? integer
 ---@field name? string of the process
@@ -17,6 +17,8 @@ local log = {}
 ---@field fault? dejavm.Fault
 ---@field text? string
 ---@field is_failure? boolean the figure shows it in red
+---@field report? dejavm.Report of an assertion, or an event that is no mark
+---@field mark? string
 ---@field is_on? boolean
 ---@field to? string who a frame is for
 ---@field arrival_ns? integer of a frame

@@ -1,5 +1,6 @@
 -- A node's machine: turning it on and off, and moving it to a time. Idle machines are left behind until
 -- something happens to them; `sim.due` says when that is.
+local assertions = require "dejavm.world.assertions"
 local core = require "dejavm.core"
 local log = require "dejavm.world.log"
 local names = require "dejavm.names"
@@ -113,9 +114,10 @@ local receivers = {
   function(sim, index, time_ns, _, bytes)
     log.add(sim, { kind = "notice", time_ns = time_ns, node = sim.plan.names[index], text = bytes })
   end,
+  assertions.take,
 }
 
-local limits = {} -- used again, as there are ten thousand runs to a busy second
+local limits = { mark = "" } -- used again, as there are ten thousand runs to a busy second
 
 ---@param sim dejavm.world.Sim
 ---@param index integer
@@ -134,6 +136,9 @@ local function run_to(sim, index, time_ns)
   end
   if stop.reason == "time" then
     return handle
+  elseif stop.reason == "mark" then
+    assertions.take_mark(sim, index, stop.time_ns + offset_ns, stop.mark)
+    return run_to(sim, index, time_ns)
   end
   stops.complete(handle, stop)
   nodes.retire(sim, index)

@@ -47,6 +47,8 @@ local state = {}
 ---@field link_free_ns integer[] when it has sent all that it has
 ---@field link_last_ns integer[] the last arrival, which the next does not overtake
 ---@field log? dejavm.world.LogEntry the newest
+---@field events? dejavm.Sighting|{ earlier: any } the newest from the SDK
+---@field assertions dejavm.Sighting[] the first of each node, property and outcome
 
 ---A running world.
 ---@class dejavm.world.Sim
@@ -61,8 +63,8 @@ local state = {}
 
 local NODE_VALUES = { "boots", "offset_ns", "wall_offset_ns", "skewed_since_ns", "skew_ppm", "medium" }
 local NODE_LISTS = { "controls", "inbox", "mail", "running", "services", "rot" }
-local VALUES = { "now_ns", "seed", "log" }
-local LISTS = { "agenda", "active", "processes", "link_random", "link_free_ns", "link_last_ns" }
+local VALUES = { "now_ns", "seed", "log", "events" }
+local LISTS = { "agenda", "active", "processes", "link_random", "link_free_ns", "link_last_ns", "assertions" }
 
 ---@param from table
 ---@param values string[]
@@ -121,13 +123,13 @@ local function spell(value, pieces)
   end
 end
 
----The log and the commands' records are left out: they tell of the past, which the machines' own hashes cover,
----and have no effect on the future.
+---The log, the SDK's reports and the commands' records are left out: they tell of the past, which the machines'
+---own hashes cover, and have no effect on the future.
 ---@param of dejavm.world.State
 ---@return string
 function state.hash(of)
   local copy, pieces = state.copy(of), {}
-  copy.log, copy.processes = nil, {}
+  copy.log, copy.events, copy.assertions, copy.processes = nil, nil, nil, {}
   spell({ copy, #of.processes }, pieces)
   return core.hash(table.concat(pieces, ","))
 end

@@ -1,6 +1,7 @@
 // The other end of guest/dejavm.h.
 #include "guest/dejavm.h"
 #include "vmm/program/syscalls/calls.h"
+#include "vmm/reports.h"
 #include "vmm/run.h"
 
 int64_t sys_dejavm(struct call *call) {
@@ -9,6 +10,8 @@ int64_t sys_dejavm(struct call *call) {
         uint64_t value = random_next(&machine->state.random.sdk);
         return call_put(call, call->argument[1], &value, sizeof value);
     }
+    if (call->argument[0] == DEJAVM_REPORT || call->argument[0] == DEJAVM_REPORT_JSON)
+        return report_take(machine, call->argument[0], call->argument[1], call->argument[2]);
     char text[MAX_MARK_BYTES];
     if (guest_read_string(machine, call->argument[1], text, sizeof text) == -EFAULT)
         return -EFAULT;

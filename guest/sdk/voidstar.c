@@ -1,0 +1,60 @@
+// /usr/lib/libvoidstar.so, which the Antithesis SDKs load to reach their platform.
+#include "dejavm.h"
+
+#include <stdbool.h>
+
+void fuzz_json_data(const char *message, size_t size);
+void fuzz_flush(void);
+uint64_t fuzz_get_random(void);
+size_t init_coverage_module(size_t edge_count, const char *symbol_file);
+bool notify_coverage(size_t edge);
+
+void fuzz_json_data(const char *message, size_t size) {
+    dejavm_send(DEJAVM_REPORT_JSON, message, size);
+}
+
+// Nothing is held back.
+void fuzz_flush(void) {
+}
+
+uint64_t fuzz_get_random(void) {
+    return dejavm_random();
+}
+
+// Returns the number of the module's first edge.
+size_t init_coverage_module(size_t edge_count, const char *symbol_file) {
+    static size_t edges;
+    (void)symbol_file;
+    return __atomic_fetch_add(&edges, edge_count, __ATOMIC_RELAXED);
+}
+
+// The VMM sees all code that runs, so it has no use for a program's own account. False says that
+// this edge need not be told of again.
+bool notify_coverage(size_t edge) {
+    (void)edge;
+    return false;
+}
+
+// The same goes for the hooks of -fsanitize-coverage, whatever their arguments.
+#define HOOK(name) void __sanitizer_cov_##name(void) __attribute__((alias("fuzz_flush")))
+#define SIZED_HOOKS(name) \
+    HOOK(name##1); \
+    HOOK(name##2); \
+    HOOK(name##4); \
+    HOOK(name##8)
+
+HOOK(trace_pc_guard_init);
+HOOK(trace_pc_guard);
+HOOK(trace_pc);
+HOOK(trace_pc_indir);
+HOOK(8bit_counters_init);
+HOOK(bool_flag_init);
+HOOK(pcs_init);
+HOOK(trace_switch);
+HOOK(trace_div4);
+HOOK(trace_div8);
+HOOK(trace_gep);
+HOOK(trace_cmpf);
+HOOK(trace_cmpd);
+SIZED_HOOKS(trace_cmp);
+SIZED_HOOKS(trace_const_cmp);
