@@ -57,9 +57,10 @@ end
 
 -- Nothing in the file system may come from the host: no date, no random number, and no setting from
 -- its mke2fs.conf. The inode tables and the journal are holes, which read as zeros.
+-- With metadata_csum, Linux refuses a torn superblock before it replays the journal, and a node has no e2fsck.
 local FORMAT = "MKE2FS_CONFIG=/dev/null E2FSPROGS_FAKE_TIME=1577836800 %s -q -F -b 4096 -I 256 -i 16384 -m 0 "
   .. "-O none,has_journal,extent,huge_file,flex_bg,dir_nlink,extra_isize,sparse_super,large_file,filetype,dir_index,"
-  .. "ext_attr,metadata_csum -U %s -E hash_seed=%s,lazy_itable_init=0,lazy_journal_init=0,root_owner=0:0 %s %d"
+  .. "ext_attr -U %s -E hash_seed=%s,lazy_itable_init=0,lazy_journal_init=0,root_owner=0:0 %s %d"
 local IDENTITY = "de7a0000-0000-4000-8000-000000000001"
 
 local blanks = {} ---@type table<integer, dejavm.core.Disk>
