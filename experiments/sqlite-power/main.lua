@@ -55,6 +55,7 @@ local function cut_power(base, writer_id, seed)
 
   row.acknowledged = tonumber(writer:output():match ".*committed (%d+)\n")
   local check = db:run { "sqlite3", "/data/db", CHECK:format(row.acknowledged) }
+  assert(not world:log():find "cannot mount", "the cut broke ext4 itself, which is not SQLite's doing")
   local kept = check.stdout:match "^ok\n(%d+)\n$"
   if kept then
     row.lost = row.acknowledged - tonumber(kept)
