@@ -58,9 +58,13 @@ local ready <close> = world:snapshot()
 local function try(scenario, faults)
   world:restore(ready)
   world:inject(faults)
-  world:run { at = "25s" } -- by now an old master has been made a replica
+  world:run { at = "12s" } -- through the faults
+  writer:wait()
 
   local master = client:run("redis-cli -h redis2 -p 26379 sentinel get-master-addr-by-name store").stdout:match "%S+"
+  if master ~= "redis1" then -- the last copy of a write goes only when the old master becomes a replica
+    assert(client:run("until redis-cli -h redis1 role | grep -qx connected; do sleep 1; done", "60s").status == 0)
+  end
   local numbers = client:run { "redis-cli", "-e", "-h", master, "smembers", "numbers" }
   assert(numbers.status == 0, numbers.stderr)
   local stored, acknowledged, lost = {}, 0, {}
