@@ -3,10 +3,11 @@
 #include "vmm/access.h"
 #include "vmm/base/allocate.h"
 
+#include <elf.h>
 #include <sched.h>
 #include <sys/syscall.h>
 
-enum { ENTRY_INSTRUCTIONS = 32 };
+enum { ENTRY_INSTRUCTIONS = 32, MOST_AUXILIARY_ENTRIES = 64 };
 
 static uint64_t read_word(struct machine *machine, uint64_t address) {
     uint64_t word = 0;
@@ -44,6 +45,17 @@ static bool is_start_of_program(const struct cpu *registers) {
     return bits == 0;
 }
 
+// Above a new program's stack pointer lie its arguments, its environment and the auxiliary vector.
+static uint64_t find_random_bytes(struct machine *machine, uint64_t at) {
+    at += 8 * (read_word(machine, at) + 2);
+    while (read_word(machine, at))
+        at += 8;
+    for (int i = 0; i < MOST_AUXILIARY_ENTRIES; i++, at += 16)
+        if (read_word(machine, at + 8) == AT_RANDOM)
+            return read_word(machine, at + 16);
+    return 0;
+}
+
 static bool is_mapped(const struct tracee *tracee, const struct machine *machine) {
     return tracee->facts.programs && page_floor(machine->state.pc.system.cr3) == tracee->facts.cr3;
 }
@@ -75,23 +87,37 @@ static void remove_thread(struct tracee *tracee, struct tracee_thread *thread) {
     memmove(thread, thread + 1, (last - thread) * sizeof *thread);
 }
 
-static void begin_program(struct tracee *tracee, struct machine *machine) {
+static void begin_program(struct tracee *tracee, struct machine *machine, uint64_t stack) {
     tracee->facts = (struct tracee_facts){.programs = tracee->facts.programs + 1,
                                           .cr3 = page_floor(machine->state.pc.system.cr3),
-                                          .stack_slot = find_stack_slot(machine)};
+                                          .stack_slot = find_stack_slot(machine),
+                                          .mark_address = find_random_bytes(machine, stack)};
+    tracee->facts.mark = read_word(machine, tracee->facts.mark_address);
     tracee->threads.count = 0;
     tracee->facts.running = tracee->facts.latest = add_thread(tracee, machine);
+}
+
+// A process may be killed unseen, and its page tables and stacks then go to others.
+static void forget_the_dead(struct tracee *tracee, struct machine *machine,
+                            const struct cpu *registers) {
+    struct tracee_facts *facts = &tracee->facts;
+    bool is_gone = is_mapped(tracee, machine)
+                       ? read_word(machine, facts->mark_address) != facts->mark
+                       : !is_start_of_program(registers) && present_thread(tracee, machine);
+    if (is_gone)
+        facts->cr3 = facts->threads_awaited = tracee->threads.count = 0;
 }
 
 // The command is the first program to start after the boot. A child of vfork() has the page tables
 // of its parent, so a new thread is accepted only when one has been asked for.
 bool tracee_enter(struct tracee *tracee, struct machine *machine, const struct cpu *registers) {
     struct tracee_facts *facts = &tracee->facts;
+    forget_the_dead(tracee, machine, registers);
     if (!is_mapped(tracee, machine)) {
         if (!machine->state.pc.is_booted || !is_start_of_program(registers) ||
             (facts->programs && !present_thread(tracee, machine)))
             return false;
-        begin_program(tracee, machine);
+        begin_program(tracee, machine, registers->gpr[RSP]);
         return true;
     }
     const struct tracee_thread *thread = present_thread(tracee, machine);
@@ -115,6 +141,7 @@ void tracee_leave(struct tracee *tracee, struct machine *machine, const struct c
     if (!thread)
         return;
     tracee->facts.running = 0;
+    tracee->facts.mark = read_word(machine, tracee->facts.mark_address);
     memcpy(&thread->cpu, registers, offsetof(struct cpu, extensions));
     if (is_syscall && clone_flags(machine, registers) & CLONE_THREAD)
         tracee->facts.threads_awaited++;

@@ -18,6 +18,8 @@ struct tracee {
         uint64_t programs; // that it has executed; 0 until the command starts
         uint64_t cr3;
         uint64_t stack_slot; // where the kernel keeps the present thread's stack
+        // The kernel's random bytes on its stack, as they last were, tell it from a later process.
+        uint64_t mark_address, mark;
         uint64_t threads_seen, threads_awaited;
         uint64_t running; // the thread that is in ring 3, or 0
         uint64_t latest;  // the last that was

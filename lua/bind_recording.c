@@ -18,6 +18,19 @@ static void set_flag(lua_State *lua, const char *key, bool is_set) {
     lua_setfield(lua, -2, key);
 }
 
+static void set_hash(lua_State *lua, const char *key, struct hash hash) {
+    push_hash(lua, hash);
+    lua_setfield(lua, -2, key);
+}
+
+static void push_world(lua_State *lua, const struct world_end *world) {
+    lua_newtable(lua);
+    set_integer(lua, "time_ns", world->time_ns);
+    set_hash(lua, "state", world->state);
+    set_hash(lua, "memory", world->memory);
+    set_hash(lua, "registers", world->registers);
+}
+
 // Lua takes over the leg's state.
 static void push_leg(lua_State *lua, struct leg *leg) {
     lua_newtable(lua);
@@ -31,8 +44,13 @@ static void push_leg(lua_State *lua, struct leg *leg) {
     if (leg->end.instructions != UNCOUNTED)
         set_integer(lua, "instructions", leg->end.instructions);
     set_integer(lua, "rip", leg->end.rip);
-    push_hash(lua, leg->end.hash);
-    lua_setfield(lua, -2, "hash");
+    set_hash(lua, "hash", leg->end.hash);
+    set_flag(lua, "begins_round", leg->flags & LEG_BEGINS_ROUND);
+    if (leg->flags & LEG_HAS_LIFE) {
+        set_bytes(lua, "node", &leg->life.node);
+        set_integer(lua, "life", leg->life.number);
+        set_integer(lua, "offset_ns", leg->life.offset_ns);
+    }
     set_bytes(lua, "entries", &leg->entries);
     set_bytes(lua, "printed", &leg->printed);
     if (leg->state) {
@@ -55,6 +73,10 @@ static int load(lua_State *lua) {
     set_bytes(lua, "reason", &recording.reason);
     set_bytes(lua, "command", &recording.command);
     set_bytes(lua, "printed", &recording.printed);
+    if (recording.has_world) {
+        push_world(lua, &recording.world);
+        lua_setfield(lua, -2, "world");
+    }
     lua_newtable(lua);
     for (size_t i = 0; i < recording.legs.count; i++) {
         push_leg(lua, &recording.legs.items[i]);
@@ -65,10 +87,10 @@ static int load(lua_State *lua) {
     return 1;
 }
 
-static struct hash get_hash(lua_State *lua, int table) {
+static struct hash get_hash(lua_State *lua, int table, const char *key) {
     size_t size = 0;
-    const char *digits = get_string(lua, table, "hash", &size);
-    luaL_argcheck(lua, size == 32, 1, "a leg needs a hash");
+    const char *digits = get_string(lua, table, key, &size);
+    luaL_argcheck(lua, size == 32, 1, "lacks a hash");
     char high[17] = {0};
     memcpy(high, digits, 16);
     return (struct hash){strtoull(digits + 16, NULL, 16), strtoull(high, NULL, 16)};
@@ -79,18 +101,27 @@ static struct leg borrow_leg(lua_State *lua, int table) {
     struct leg leg = {
         .parent = get_integer(lua, table, "parent", 0),
         .flags = (get_boolean(lua, table, "echo") ? LEG_ECHOES : 0) |
-                 (get_boolean(lua, table, "is_before_input") ? LEG_IS_BEFORE_INPUT : 0),
+                 (get_boolean(lua, table, "is_before_input") ? LEG_IS_BEFORE_INPUT : 0) |
+                 (get_boolean(lua, table, "begins_round") ? LEG_BEGINS_ROUND : 0),
+        .life = {borrow_bytes(lua, table, "node"), get_integer(lua, table, "life", 0),
+                 (int64_t)get_integer(lua, table, "offset_ns", 0)},
         .end = {get_integer(lua, table, "entry_count", 0), get_integer(lua, table, "time_ns", 0),
                 get_integer(lua, table, "exits", 0),
                 get_integer(lua, table, "instructions", UNCOUNTED),
-                get_integer(lua, table, "rip", 0), get_hash(lua, table)},
+                get_integer(lua, table, "rip", 0), get_hash(lua, table, "hash")},
         .entries = borrow_bytes(lua, table, "entries"),
         .printed = borrow_bytes(lua, table, "printed"),
     };
+    leg.flags |= leg.life.node.bytes && !leg.parent ? LEG_HAS_LIFE : 0;
     if (lua_getfield(lua, table, "state") != LUA_TNIL)
         leg.state = check_snapshot(lua, -1);
     lua_pop(lua, 1);
     return leg;
+}
+
+static struct world_end get_world(lua_State *lua, int table) {
+    return (struct world_end){get_integer(lua, table, "time_ns", 0), get_hash(lua, table, "state"),
+                              get_hash(lua, table, "memory"), get_hash(lua, table, "registers")};
 }
 
 static int save(lua_State *lua) {
@@ -103,6 +134,9 @@ static int save(lua_State *lua) {
                                   .reason = borrow_bytes(lua, 1, "reason"),
                                   .command = borrow_bytes(lua, 1, "command"),
                                   .printed = borrow_bytes(lua, 1, "printed")};
+    recording.has_world = lua_getfield(lua, 1, "world") == LUA_TTABLE;
+    if (recording.has_world)
+        recording.world = get_world(lua, lua_gettop(lua));
     luaL_argcheck(lua, lua_getfield(lua, 1, "legs") == LUA_TTABLE, 1, "needs legs");
     recording.legs.count = lua_rawlen(lua, -1);
     recording.legs.items = lua_newuserdatauv(lua, recording.legs.count * sizeof(struct leg), 0);

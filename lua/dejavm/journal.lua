@@ -165,6 +165,26 @@ function journal.are_alike(a, b)
   return a.kind == b.kind and string.pack("<i8s8", kinds[a.kind].pack(a)) == string.pack("<i8s8", kinds[b.kind].pack(b))
 end
 
+---@alias dejavm.NodeCommand { id: integer, mode: string, directory: string, words: string[] }
+
+---What a node is told to run by an entry, if anything. linux/job.lua has the layout.
+---@param entry dejavm.Entry
+---@return dejavm.NodeCommand?
+function journal.command_of(entry)
+  if entry.kind ~= "message" or entry.type ~= "start" or #entry.bytes < 8 then
+    return nil
+  end
+  local strings = {}
+  for text in entry.bytes:gmatch("([^\0]*)\0", 9) do
+    strings[#strings + 1] = text
+  end
+  local count = math.min(math.tointeger(tonumber(strings[4] or "")) or 0, #strings - 4)
+  return strings[3] and {
+    id = string.unpack("<i8", entry.bytes), mode = strings[1], directory = strings[2],
+    words = strings[1] == "run" and table.move(strings, 5, 4 + count, 1, {}) or { strings[1], strings[3] },
+  }
+end
+
 ---All that the guest read from standard input.
 ---@param entries dejavm.Entry[]
 ---@return string

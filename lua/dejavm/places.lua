@@ -27,8 +27,9 @@ local trusts_notes = true
 
 ---A recording's notes name a kernel on another host. From now on, symbols come from such states alone.
 ---@param origin dejavm.core.Snapshot
-function places.adopt(origin)
-  adopted[origin:image()], trusts_notes = origin, false
+---@param is_unbooted boolean only such a state can be made to list them
+function places.adopt(origin, is_unbooted)
+  adopted[origin:image()], trusts_notes = is_unbooted and origin or adopted[origin:image()], false
 end
 
 ---Listing them may boot a machine, which is none of the user's business.

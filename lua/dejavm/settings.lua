@@ -1,10 +1,13 @@
 -- What the command line decides for every machine that a script makes.
 
+---@alias dejavm.Life { node: string, life: integer, offset_ns: integer }
+
 ---Is told of all that a script does to its machines.
 ---@class dejavm.Observer
----@field begin? fun(handle: dejavm.core.Machine) a new machine or branch, before anything is done to it
+---@field begin? fun(handle: dejavm.core.Machine, life?: dejavm.Life) a new machine or branch, before its first use
+---@field world? fun(sim: dejavm.world.Sim) one has been made, restored or run
 ---@field call? fun(name: string, details: table<string, any>)
----@field checkpoint fun(handle: dejavm.core.Machine) after each call, and inside a run:
+---@field checkpoint fun(handle: dejavm.core.Machine, sim?: dejavm.world.Sim) after each call, and inside a run:
 ---@field next_checkpoint? fun(handle: dejavm.core.Machine): integer, integer? the exit and instruction for the next
 
 ---@class dejavm.Settings

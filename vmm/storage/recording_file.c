@@ -4,9 +4,11 @@
 #include "vmm/storage/parts.h"
 #include "vmm/storage/tree_file.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
-enum { MAX_IMAGES = 1 << 16, MAX_LEGS = 1 << 24 };
+enum { MAX_IMAGES = 1 << 16, MAX_LEGS = 1 << 24, MAX_NODE_NAME_BYTES = 63 };
+enum subject { SUBJECT_PROGRAM, SUBJECT_SCRIPT, SUBJECT_WORLD, SUBJECTS };
 
 struct images {
     struct image **items;
@@ -41,6 +43,11 @@ static void write_leg(struct archive_writer *writer, const struct leg *leg,
     archive_put_number(writer, leg->parent);
     archive_put_number(writer, leg->flags);
     archive_put(writer, &leg->end, sizeof leg->end);
+    if (leg->flags & LEG_HAS_LIFE) {
+        archive_put_buffer(writer, &leg->life.node);
+        archive_put_number(writer, leg->life.number);
+        archive_put_number(writer, leg->life.offset_ns);
+    }
     archive_put_buffer(writer, &leg->entries);
     archive_put_buffer(writer, &leg->printed);
     archive_put_number(writer, leg->state ? number_of(images, leg->state->image) : 0);
@@ -54,8 +61,10 @@ static void write_leg(struct archive_writer *writer, const struct leg *leg,
 static void write_content(struct archive_writer *writer, const struct recording *recording,
                           const struct images *images) {
     const uint64_t numbers[] = {CONTENT_RECORDING, recording->status, recording->seed,
-                                recording->is_script};
+                                recording->has_world ? SUBJECT_WORLD : recording->is_script};
     archive_put(writer, numbers, sizeof numbers);
+    if (recording->has_world)
+        archive_put(writer, &recording->world, sizeof recording->world);
     archive_put_buffer(writer, &recording->engine);
     archive_put_buffer(writer, &recording->reason);
     archive_put_buffer(writer, &recording->command);
@@ -111,6 +120,11 @@ static void read_leg(struct archive_reader *reader, struct leg *leg, struct host
     leg->parent = archive_get_number(reader);
     leg->flags = archive_get_below(reader, LEG_FLAGS + 1, "a leg's set of flags");
     archive_get(reader, &leg->end, sizeof leg->end);
+    if (leg->flags & LEG_HAS_LIFE) {
+        archive_get_sized(reader, &leg->life.node);
+        leg->life.number = archive_get_below(reader, MAX_LEGS + 1, "a node's life");
+        leg->life.offset_ns = (int64_t)archive_get_number(reader);
+    }
     archive_get_sized(reader, &leg->entries);
     archive_get_sized(reader, &leg->printed);
     uint64_t image = archive_get_number(reader);
@@ -135,6 +149,16 @@ static bool has_own_entries(const struct leg *leg, const struct leg_end *start) 
     return fits;
 }
 
+static bool is_life(const struct leg *leg) {
+    const struct life *life = &leg->life;
+    for (size_t i = 0; i < life->node.size; i++)
+        if (!isalnum(life->node.bytes[i]) && life->node.bytes[i] != '-')
+            return false;
+    const uint64_t start_ns = leg->end.time_ns + (uint64_t)life->offset_ns;
+    return !leg->parent && life->node.size > 0 && life->node.size <= MAX_NODE_NAME_BYTES &&
+           life->number > 0 && start_ns <= NEVER_NS;
+}
+
 // NULL if the newest leg goes on from an earlier one, or is an origin; otherwise what is wrong.
 static const char *check_newest_leg(const struct recording *recording) {
     const struct leg *leg = &recording->legs.items[recording->legs.count - 1];
@@ -142,6 +166,8 @@ static const char *check_newest_leg(const struct recording *recording) {
         return "goes on from no earlier leg";
     if (!is_position(&leg->end))
         return "ends where no run can";
+    if (leg->flags & LEG_HAS_LIFE && !(recording->is_script && is_life(leg)))
+        return "is no life that a node can have";
     if (leg->state && leg->state->progress.entries != leg->end.entry_count)
         return "has a state with another number of entries";
     if (!leg->state && (!leg->parent || leg->flags & LEG_IS_BEFORE_INPUT))
@@ -223,7 +249,12 @@ static void read_content(struct archive_reader *reader, struct recording *record
                          struct host *host) {
     recording->status = archive_get_below(reader, UINT8_MAX + 1, "the exit status");
     recording->seed = archive_get_number(reader);
-    recording->is_script = archive_get_below(reader, 2, "the kind of subject");
+    uint64_t subject = archive_get_below(reader, SUBJECTS, "the kind of subject");
+    recording->is_script = subject != SUBJECT_PROGRAM;
+    recording->has_world = subject == SUBJECT_WORLD;
+    if (recording->has_world)
+        archive_get(reader, &recording->world, sizeof recording->world);
+    archive_expect(reader, recording->world.time_ns <= NEVER_NS, "its world ends where none can");
     archive_get_sized(reader, &recording->engine);
     archive_get_sized(reader, &recording->reason);
     archive_get_sized(reader, &recording->command);
@@ -259,6 +290,7 @@ bool recording_load(struct recording *recording, struct host *host, const char *
 void recording_free(struct recording *recording) {
     for (size_t i = 0; i < recording->legs.count; i++) {
         struct leg *leg = &recording->legs.items[i];
+        buffer_free(&leg->life.node);
         buffer_free(&leg->entries);
         buffer_free(&leg->printed);
         if (leg->state)

@@ -5,7 +5,26 @@
 
 #include "vmm/snapshot.h"
 
-enum leg_flag { LEG_ECHOES = 1, LEG_IS_BEFORE_INPUT = 2, LEG_FLAGS = 3 };
+enum leg_flag {
+    LEG_ECHOES = 1,
+    LEG_IS_BEFORE_INPUT = 2,
+    LEG_HAS_LIFE = 4,
+    LEG_BEGINS_ROUND = 8, // a world has stopped for its script since the leg before
+    LEG_FLAGS = 15
+};
+
+// Of an origin at which a world's node is turned on.
+struct life {
+    struct buffer node;
+    uint64_t number;   // 1 for the first time
+    int64_t offset_ns; // the world's time minus the machine's
+};
+
+// How a script left the world that it ran last.
+struct world_end {
+    uint64_t time_ns;
+    struct hash state, memory, registers;
+};
 
 struct leg_end {
     uint64_t entry_count; // in the whole history of the machine
@@ -17,6 +36,7 @@ struct leg {
     uint64_t parent; // counted from 1
     uint64_t flags;
     struct leg_end end;
+    struct life life;
     struct buffer entries;  // packed, as in vmm/schedule.h
     struct buffer printed;  // by the script, before the leg
     struct snapshot *state; // at its end, or NULL
@@ -24,6 +44,8 @@ struct leg {
 
 struct recording {
     uint64_t status, seed, is_script;
+    bool has_world;
+    struct world_end world;
     struct buffer engine, reason;
     struct buffer command; // each word ends with NUL
     struct buffer printed; // after the last leg

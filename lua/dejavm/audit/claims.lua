@@ -103,13 +103,14 @@ end
 ---@param rec dejavm.Recording
 ---@return table
 function claims.labels(rec)
-  local printed = {}
+  local printed, lives = {}, {}
   for i, leg in ipairs(rec.legs) do
     printed[i] = leg.printed or ""
+    lives[#lives + 1] = leg.node and not leg.parent and recording.label({}, leg) or nil
   end
   return readable {
     command = rec.command, seed = rec.seed, status = rec.status, reason = rec.reason,
-    script_printed = table.concat(printed) .. (rec.printed or ""),
+    script_printed = table.concat(printed) .. (rec.printed or ""), lives = lives[1] and lives, world = rec.world,
   }
 end
 

@@ -1,11 +1,12 @@
 -- Says what differs and why, from the instruction and the two states alone.
+local journal = require "dejavm.journal"
 local json = require "dkjson"
 local units = require "dejavm.units"
 local validate = require "dejavm.validate"
 
 local explain = {}
 
-local MOST_PAGES, MOST_RANGES, RANGE_BYTES = 8, 16, 32
+local MOST_PAGES, MOST_RANGES, RANGE_BYTES, LONGEST_COMMAND = 8, 16, 32, 200
 
 ---@alias dejavm.Difference { name?: string, address?: string, a?: string, b?: string }
 
@@ -20,7 +21,9 @@ local MOST_PAGES, MOST_RANGES, RANGE_BYTES = 8, 16, 32
 ---@field file? string
 ---@field line? integer
 ---@field thread? integer
----@field time_ns? integer
+---@field time_ns? integer the world's, if there is a node
+---@field node? string
+---@field life? integer
 ---@field registers? dejavm.Difference[]
 ---@field memory? dejavm.Difference[]
 ---@field fields? dejavm.Difference[]
@@ -178,7 +181,10 @@ end
 ---@param entry dejavm.Entry
 ---@return string
 function explain.entry(entry)
-  local details, values = entry.fault or entry, {}
+  local details, values, start = entry.fault or entry, {}, journal.command_of(entry)
+  if start then
+    return ("the start of a command (%s)"):format(table.concat(start.words, " "):sub(1, LONGEST_COMMAND))
+  end
   for _, key in ipairs(validate.sorted_keys(details)) do
     local value = key == "address" and ("0x%x"):format(details[key]) or validate.show(details[key])
     values[#values + 1] = key ~= "kind" and key ~= "time_ns" and key ~= "instructions" and key .. " " .. value or nil

@@ -1,5 +1,6 @@
 -- Brings two fresh replicas to the last checkpoint that agreed, and has the difference located.
 local explain = require "dejavm.check.explain"
+local in_world = require "dejavm.check.in_world"
 local locate = require "dejavm.check.locate"
 local Remote = require "dejavm.check.remote"
 
@@ -41,7 +42,9 @@ end
 return function(session, log, mismatch, seconds)
   local index, line, best = mismatch.index, mismatch.b, nil
   local is_in_run = function() return position_of(log[index - 1]) and position_of(log[index]) and position_of(line) end
-  if not is_in_run() then
+  if in_world.is_concerned(log[index], line) then
+    return in_world.locate(session, log, mismatch.run, index, ATTEMPTS)
+  elseif not is_in_run() then
     return explain.script(mismatch)
   end
   for attempt = 1, ATTEMPTS do
@@ -58,7 +61,9 @@ return function(session, log, mismatch, seconds)
     end
     if earlier then -- the first two runs agreed there by chance
       index, line = earlier, other
-      if not is_in_run() then
+      if in_world.is_concerned(log[index], line) then
+        return in_world.locate(session, log, mismatch.run, index, ATTEMPTS)
+      elseif not is_in_run() then
         return explain.script { run = mismatch.run, index = index, a = log[index], b = line, remark = remark }
       end
     else

@@ -30,15 +30,16 @@ end
 ---@param session dejavm.Session
 ---@param run integer decides the core and the engine
 ---@param stop_at? integer the event from which it takes orders
+---@param recording? string the file in which it is instead to leave its run up to there
 ---@return dejavm.Remote
-function Remote.start(session, run, stop_at)
+function Remote.start(session, run, stop_at, recording)
   local request = session.request
   local arguments = table.move(request.arguments, 2, #request.arguments, 3, { "dejavm", "--replica" })
   local host_core, is_quiet = session.cores[(run - 1) % #session.cores + 1], run > 1 or stop_at ~= nil
   local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet)
   local remote = setmetatable({ process = process, input = input, output = output }, Remote)
   remote:send {
-    by_count = Remote.compares_translator(request),
+    by_count = Remote.compares_translator(request), recording = recording,
     stop_at = stop_at, engine = request.engines and request.engines[(run - 1) % 2 + 1],
     timeout_ns = session.deadline and math.max(1, math.floor((session.deadline - core.host_time()) * 1e9)),
   }

@@ -2,11 +2,13 @@
 --
 --   call JSON            the script did something to a machine
 --   state AT NS HASH CLOCK  a checkpoint, at so many exits or instructions
+--   state AT NS HASH node   one of a world's node, at the world's time
+--   state 0 NS HASH world   a world has stopped
 --   end STATUS
 --   trouble JSON
 --
 -- What follows a tab is a remark, and is not compared. A replica that is told an event to stop at
--- takes orders from there on (orders.lua).
+-- takes orders from there on (orders.lua), or else leaves a recording of its run up to there.
 local checkpoints = require "dejavm.checkpoints"
 local core = require "dejavm.core"
 local json = require "dkjson"
@@ -20,6 +22,8 @@ local CHECKPOINTS_PER_DOUBLING = 4096
 local FEWEST_INSTRUCTIONS, USUAL_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 16, 1 << 25, 100000
 
 local LONGEST_SHOWN = 60
+
+local exit = os.exit -- before the script gets its own
 
 ---Adds { key, value } for each value in `details`, in a fixed order, as text that JSON keeps whole.
 ---@param details table
@@ -78,6 +82,17 @@ local function next_checkpoint(handle, clock, interval)
   return next_exit, instructions + math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 2, settled))
 end
 
+---@param recorder dejavm.Recorder
+---@param request dejavm.Request
+---@param path string
+local function save_recording(recorder, request, path)
+  recorder:salvage()
+  require("dejavm.recording").save({
+    legs = recorder.legs, status = 0, reason = "exit", engine = settings.engine, seed = settings.seed,
+    is_script = true, command = { request.script },
+  }, path)
+end
+
 ---@param request dejavm.Request
 ---@return integer status
 return function(request)
@@ -86,9 +101,18 @@ return function(request)
     assert(to_checker:write(line, "\n"):flush())
   end
   local plan, events, host_read = json.decode(from_checker:read "l"), 0, watch_host_reads()
+  local recorder = plan.recording and require("dejavm.recording.recorder").new {}
+  local function leave_recording()
+    save_recording(recorder, request, plan.recording)
+    send "saved"
+    exit(0)
+  end
   local function event(line)
     events = events + 1
     send(line)
+    if recorder and (events == plan.stop_at or line:match "^end ") then
+      leave_recording()
+    end
   end
 
   local function clock_of(handle)
@@ -105,10 +129,21 @@ return function(request)
       local call = { name, flatten(details, "", {}), file or json.null, line or json.null }
       event(("call %s\t%s"):format(json.encode(call), json.encode { host_read.name, host_read.line }))
     end,
-    checkpoint = function(handle)
+    begin = recorder and function(handle, life) recorder:begin(handle, life) end,
+    world = function(sim)
+      if recorder then
+        recorder:end_round(sim)
+      end
+      event(("state 0 %d %s world"):format(sim.state.now_ns, sim.world:hash().state))
+    end,
+    checkpoint = function(handle, sim)
+      if recorder then
+        recorder:checkpoint(handle, sim)
+      end
       local clock, time_ns, exits, instructions = clock_of(handle), handle:clock()
       local hash = handle:hashes() .. (settings.exact and ("%016x"):format(handle:fold()) or "")
-      event(("state %d %d %s %s"):format(clock == "exits" and exits or instructions, time_ns, hash, clock))
+      event(("state %d %d %s %s"):format(clock == "exits" and exits or instructions,
+        sim and sim.state.now_ns or time_ns, hash, sim and "node" or clock))
       if events == plan.stop_at then
         require("dejavm.check.orders").serve(handle, from_checker, send)
       end
@@ -117,7 +152,7 @@ return function(request)
   }
   local function finish(status)
     local remark = { host_read.name or false, host_read.line or false, host_read.is_clock or core.clock_was_read() }
-    send(("end %d\t%s"):format(status, json.encode(remark)))
+    event(("end %d\t%s"):format(status, json.encode(remark)))
   end
   core.set_timeout(plan.timeout_ns, function() end)
   local done, problem = pcall(function()

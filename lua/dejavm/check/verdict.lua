@@ -47,7 +47,9 @@ end
 ---@param second string
 ---@return string
 function verdict.divergence(found, both, first, second)
-  local when = found.time_ns and (" at %s of virtual time"):format(units.show_duration(found.time_ns)) or ""
+  local when = found.time_ns and (" at %s of %s time"):format(units.show_duration(found.time_ns),
+    found.node and "the world's" or "virtual") or ""
+  when = when .. (found.node and (", in node %s:%d"):format(found.node, found.life) or "")
   when = when .. (found.instruction and (", after %d instructions"):format(found.instruction) or "")
   local lines = { ("divergent: %s part%s%s.\n"):format(both, when,
     found.thread and ", in thread " .. found.thread or "") }
@@ -95,7 +97,7 @@ function verdict.report(result)
       object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object),
       line = null(found.line), cause = found.cause,
       thread = null(found.thread), time_ns = null(found.time_ns), registers = found.registers or {},
-      memory = found.memory or {}, fields = found.fields or {},
+      memory = found.memory or {}, fields = found.fields or {}, node = null(found.node), life = null(found.life),
     }),
   }
 end

@@ -32,6 +32,11 @@ local function gather(rec)
     instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0, checkpoints = #rec.legs,
     keyframes = 0, input_bytes = 0, journal_bytes = 0, entries = setmetatable({}, { __jsontype = "object" }),
   }
+  facts.nodes = recording.nodes(rec)
+  if rec.world or last.node then
+    facts.instructions, facts.state = nil, rec.world and rec.world.state
+    facts.time_ns = rec.world and rec.world.time_ns or last.time_ns + last.offset_ns
+  end
   for _, leg in ipairs(rec.legs) do
     if not leg.parent then
       add_machine(facts, leg)
@@ -67,6 +72,11 @@ local function describe(facts)
     { "journal", facts.journal_bytes .. " bytes" .. (kinds[1] and "; entries: " .. table.concat(kinds, ", ") or "") },
     { "checkpoints", facts.checkpoints }, { "keyframes", facts.keyframes },
   }
+  for i, node in ipairs(facts.nodes) do
+    table.insert(rows, 3 + i, { i == 1 and "nodes" or "", ("%s, with %d %s%s"):format(node.name, node.lives,
+      node.lives == 1 and "life" or "lives",
+      node.histories > node.lives and (" in %d histories"):format(node.histories) or "") })
+  end
   local lines = {}
   for _, row in ipairs(rows) do
     lines[#lines + 1] = row[2] and ("%-14s%s\n"):format(row[1], recording.printable(tostring(row[2]))) or nil

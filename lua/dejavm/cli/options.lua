@@ -33,6 +33,8 @@ local options = {}
 ---@field trace string[]
 ---@field input? string
 ---@field gdb? integer
+---@field node? string
+---@field process? string
 ---@field jobs? integer
 
 ---@param least? integer
@@ -119,6 +121,10 @@ local all = {
   { name = "gdb", value = "PORT", check = whole_number(0, 65535), commands = "replay",
     help = "wait for gdb on this loopback port; 0 picks one" },
   { name = "gdb-kernel", check = validate.boolean, commands = "replay", help = "debug the kernel, not the command" },
+  { name = "node", value = "NAME[:LIFE]", check = validate.text, commands = "replay",
+    help = "debug this node of a world; life 2 follows its first restart" },
+  { name = "process", value = "NAME", check = validate.text, commands = "replay",
+    help = "debug the first process that runs this program" },
   { name = "jobs", value = "N", check = whole_number(1, 1024), commands = "audit",
     help = "how many processes (default: one for each core)" },
 }

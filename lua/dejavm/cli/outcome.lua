@@ -8,6 +8,8 @@ local units = require "dejavm.units"
 ---@field write fun(content: table)
 ---@field last table<string, any> what the report says of the machine that ran last
 ---@field properties? fun(): table[]
+---@field sim? dejavm.world.Sim the world that ran last, while it is open and no machine has run since
+---@field world? dejavm.WorldEnd
 local Outcome = {}
 Outcome.__index = Outcome
 
@@ -32,9 +34,37 @@ function Outcome:listen()
   settings.listener, self.properties = require "dejavm.cli.assertions"(say)
 end
 
+---A world's hash is dear, so it is taken only as the world is closed or the script ends.
+---@param sim? dejavm.world.Sim
+function Outcome:see_world(sim)
+  if self.sim then
+    self.sim.before_closing = nil
+  end
+  self.sim, self.world = sim, nil
+  if sim then
+    sim.before_closing = function() self:world_end() end
+  end
+end
+
+---@return dejavm.WorldEnd?
+function Outcome:world_end()
+  local sim = self.sim
+  if sim then
+    local hash = sim.world:hash()
+    self:see_world(nil)
+    self.world = { time_ns = sim.state.now_ns, state = hash.state, memory = hash.memory, registers = hash.registers }
+  end
+  return self.world
+end
+
 ---@param handle dejavm.core.Machine
-function Outcome:see(handle)
+---@param sim? dejavm.world.Sim whose node it is
+function Outcome:see(handle, sim)
   local last = self.last
+  self:see_world(sim)
+  if sim then
+    return
+  end
   if self.request.report then
     last.engine, last.time_ns, last.instructions = handle:identity().engine, handle:clock(), select(3, handle:clock())
     last.state, last.memory, last.registers = handle:hashes()
@@ -75,8 +105,9 @@ function Outcome:finish(status, reason, stop, more)
     explain(stop)
   end
   if self.request.report then
-    local null, last, content = report.or_null, self.last, more or {}
-    content.engine, content.seed, content.status, content.reason = null(last.engine), last.seed, status, reason
+    local null, last, content = report.or_null, self:world_end() or self.last, more or {}
+    content.engine, content.seed = null(self.last.engine), self.last.seed
+    content.status, content.reason = status, reason
     content.instructions, content.time_ns = null(last.instructions), null(last.time_ns)
     content.crash = null(describe_crash(stop))
     content.properties = null(self.properties and self.properties())
@@ -87,6 +118,7 @@ end
 
 ---The machine may stand between two positions, so nothing is known of it.
 function Outcome:note_cut_short()
+  self:see_world(nil)
   self.last = { seed = self.last.seed, engine = self.last.engine }
 end
 

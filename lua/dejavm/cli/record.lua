@@ -50,12 +50,15 @@ return function(request)
     take_printed = take_printed,
   }
   -- A leg that is half added would be saved wrongly, and a large guest's checkpoint takes seconds.
-  local function checkpoint(handle) core.uninterrupted(recorder.checkpoint, recorder, handle) end
   settings.observer = {
-    begin = checkpoint,
-    checkpoint = function(handle)
-      checkpoint(handle)
-      outcome:see(handle)
+    begin = function(handle, life) core.uninterrupted(recorder.begin, recorder, handle, life) end,
+    checkpoint = function(handle, sim)
+      core.uninterrupted(recorder.checkpoint, recorder, handle, sim)
+      outcome:see(handle, sim)
+    end,
+    world = function(sim)
+      core.uninterrupted(recorder.end_round, recorder, sim)
+      outcome:see_world(sim)
     end,
     next_checkpoint = function(handle) return core.uninterrupted(recorder.next_checkpoint, recorder, handle) end,
   }
@@ -75,6 +78,7 @@ return function(request)
       legs = recorder.legs, status = status, reason = reason, message = message, engine = settings.engine,
       seed = settings.seed, is_script = request.script ~= nil, printed = take_printed and take_printed(),
       command = { request.program or request.script, table.unpack(request.args) },
+      world = reason ~= "interrupt" and reason ~= "timeout" and outcome:world_end() or nil,
     }
     recording.save(rec, request.output)
     if request.trace[1] then

@@ -39,6 +39,7 @@ local function replay(rec, attachment, outcome)
   if played.handle then
     outcome:see(played.handle)
   end
+  outcome.world = not played.mismatch and rec.world or nil
   if played.mismatch then
     Outcome.say("the replay does not match %s: %s.%s%s", rec.path, played.mismatch,
       played.agreed and (" It matched up to %s."):format(recording.show_position(played.agreed)) or "",
@@ -119,6 +120,10 @@ return function(request)
     validate.fail "--gdb and --input do not go together; record the run on the new input, and debug that"
   elseif request["gdb-kernel"] and not request.gdb then
     validate.fail "--gdb-kernel needs --gdb PORT"
+  elseif (request.node or request.process) and not request.gdb then
+    validate.fail("--%s chooses what to debug, and needs --gdb PORT", request.node and "node" or "process")
+  elseif request.process and request["gdb-kernel"] then
+    validate.fail "--process and --gdb-kernel do not go together"
   end
   local outcome = Outcome.new(request, 0)
   core.set_timeout(request.timeout, function(status)

@@ -10,7 +10,10 @@ return function(request)
   subject.configure(request)
   local outcome = Outcome.new(request, settings.seed)
   outcome:listen()
-  settings.observer = request.report and { checkpoint = function(handle) outcome:see(handle) end }
+  settings.observer = request.report and {
+    checkpoint = function(handle, sim) outcome:see(handle, sim) end,
+    world = function(sim) outcome:see_world(sim) end,
+  }
   settings.forgetful = request.program ~= nil
   core.set_timeout(request.timeout, function(status)
     outcome:note_timeout()

@@ -2,19 +2,23 @@
 --
 -- A page that is not present is fetched by the guest's own kernel, in a copy of the machine that takes the page
 -- fault. That is right for every kind of mapping, and the real machine does not notice.
+local choice = require "dejavm.gdb.choice"
 local core = require "dejavm.core"
 local disk = require "dejavm.gdb.disk"
 local elf = require "dejavm.gdb.elf"
 local journal = require "dejavm.journal"
+local names = require "dejavm.names"
 local validate = require "dejavm.validate"
 local view = require "dejavm.gdb.view"
 
 local LOWEST_ADDRESS, USER_END, FAULT_INSTRUCTIONS, MOST_INTERPRETERS = 4096, 1 << 47, 50000000, 5
+local MOST_WORDS, END_EVENT, SIGNALLED = 1 << 16, 3, 128 -- EVENT_END of guest/init/protocol.h
 local VDSO_LINE = "%x-%x r-xp 00000000 00:00 0 [vdso]\n"
 
 ---@class dejavm.gdb.CommandView: dejavm.gdb.View
 ---@field programs table<integer, { vector: string, path: string }> by the position at which each begins
 ---@field fetched { version?: integer, [integer]: string|false } pages
+---@field command? dejavm.NodeCommand that started the process, if a node was told to
 ---@field copy? dejavm.core.Machine
 local Command = view.class()
 
@@ -102,7 +106,7 @@ end
 ---@param path string
 ---@return string
 function Command:absolute(path)
-  local directory = self.player.handle:job():match "^[^\0]*\0([^\0]*)" or ""
+  local directory = self.command and self.command.directory or self.player.handle:job():match "^[^\0]*\0([^\0]*)" or ""
   return path:find "^/" and path or directory:gsub("/$", "") .. "/" .. path:gsub("^%./", "")
 end
 
@@ -116,23 +120,31 @@ function Command:interpreter_of(path)
   return self:absolute(path)
 end
 
----Must first be called at the program's first instruction, where the stack holds the arguments, the environment
----and the auxiliary vector.
+---At a program's first instruction the stack holds the arguments, the environment and the auxiliary vector.
+---@return dejavm.gdb.Launch
+function Command:read_launch()
+  local at, words, entries = string.unpack("<i8", self.player.handle:registers().rsp), {}, {}
+  for i = 1, math.min(self:read_word(at) or 0, MOST_WORDS) do
+    words[i] = elf.read_path(self, self:read_word(at + 8 * i) or 0)
+  end
+  at = at + 8 * ((self:read_word(at) or 0) + 2)
+  repeat
+    at = at + 8
+  until (self:read_word(at - 8) or 0) == 0
+  repeat
+    entries[#entries + 1], at = self:read(at, 16), at + 16
+  until (self:read_word(at - 16) or 0) == 0
+  local vector = table.concat(entries)
+  return { words = words, vector = vector, path = elf.read_path(self, elf.value_of(vector, elf.AT_EXECFN) or 0) }
+end
+
+---Must first be called at the program's first instruction.
 ---@return { vector: string, path: string }
 function Command:program()
   local beginning = self.player.beginning
   if not self.programs[beginning] then
-    local at, entries = string.unpack("<i8", self.player.handle:registers().rsp), {}
-    at = at + 8 * ((self:read_word(at) or 0) + 2)
-    repeat
-      at = at + 8
-    until (self:read_word(at - 8) or 0) == 0
-    repeat
-      entries[#entries + 1], at = self:read(at, 16), at + 16
-    until (self:read_word(at - 16) or 0) == 0
-    local vector = table.concat(entries)
-    local path = elf.read_path(self, elf.value_of(vector, elf.AT_EXECFN) or 0)
-    self.programs[beginning] = { vector = vector, path = self:interpreter_of(path) }
+    local launch = self:read_launch()
+    self.programs[beginning] = { vector = launch.vector, path = self:interpreter_of(launch.path) }
   end
   return self.programs[beginning]
 end
@@ -164,14 +176,39 @@ function Command:open(path)
   return size and view.file(VDSO_LINE:format(start, start + size - size % -view.PAGE_BYTES))
 end
 
----@param player dejavm.gdb.Player
----@return dejavm.gdb.View
-return function(player)
-  if not player:advance(math.maxinteger, { stops = true }).sighting then
-    validate.fail "no command starts in this recording; --gdb-kernel shows the whole machine"
+---A node outlives its commands, and has told how each ended. Must be called at the end of the history.
+function Command:ending(finish)
+  local snapshot = self.player.handle:snapshot()
+  local copy = snapshot:branch { engine = "interp" }
+  local events = self.command and copy:take_events() or {}
+  copy:close()
+  snapshot:close()
+  for at = 1, #events, 4 do
+    if events[at + 1] == END_EVENT and events[at + 2] == self.command.id then
+      local status = events[at + 3]:byte() or 0
+      return {
+        reason = "exit", time_ns = events[at], status = status, message = "the node reports it of this command",
+        signal = names.signal.name[status - SIGNALLED] and status - SIGNALLED,
+      }
+    end
   end
-  player:begin_here()
+  return finish
+end
+
+---@param player dejavm.gdb.Player
+---@param process? string the name of its program
+---@return dejavm.gdb.View
+return function(player, process)
   local self = setmetatable({ player = player, programs = {}, fetched = {} }, { __index = Command })
+  local search, nobody = choice.search(player.line, process), player.watcher:save()
+  repeat
+    player.watcher:restore(nobody)
+    if not player:advance(math.maxinteger, { stops = true }).sighting then
+      search:fail()
+    end
+  until search:accepts(self:read_launch())
+  player:begin_here()
+  self.command = search.command
   self:program()
   return self
 end

@@ -48,7 +48,9 @@ end
 function commands.where(motion)
   local player = motion.player
   local legs = player.line.legs
-  local here = ("instruction %d, time %s"):format(player.position, units.show_duration((player.handle:clock())))
+  local time = units.show_duration(player.handle:clock() + (legs[1].offset_ns or 0))
+  local here = ("instruction %d, time %s%s"):format(player.position, time,
+    legs[1].node and (" in the world, on node %s:%d"):format(legs[1].node, legs[1].life) or "")
   if player.branch then
     return ("%s, on a branch that leaves the recording at instruction %d\n"):format(here, player.branch.fork.position)
   end

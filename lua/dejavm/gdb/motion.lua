@@ -56,7 +56,7 @@ end
 ---The last state that is shown is the one before the fatal step, in which the guest can still be changed.
 ---@return dejavm.gdb.Event
 function Motion:report_end()
-  local finish, thread = self.player.finish --[[@as dejavm.Stop]], nil
+  local finish, thread = self.view:ending(self.player.finish --[[@as dejavm.Stop]]), nil
   if finish.status or not self.view:is_visible() then
     thread = self:back_to_step(self.player.position)
   end

@@ -291,7 +291,9 @@ function player.new(line, engine, follows_command)
   if not position then
     validate.fail "this recording starts from a state that was reached on kvm, so its instructions cannot be counted"
   end
-  handle:forget_output()
+  if not line.legs[1].node then -- whose events tell how its commands end
+    handle:forget_output()
+  end
   local self = setmetatable({
     line = line, handle = handle, watcher = core.watcher(follows_command), timeline = timeline.new(),
     position = position, beginning = position, shown = position, leg = 1, verified = 0, slice = SHORTEST_SLICE,

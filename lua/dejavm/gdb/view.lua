@@ -36,6 +36,13 @@ function View.is_visible()
   return true
 end
 
+---How what is shown ends, given how the machine does.
+---@param finish dejavm.Stop
+---@return dejavm.Stop
+function View.ending(_, finish)
+  return finish
+end
+
 ---@param number? integer
 ---@return boolean
 function View:has_thread(number)

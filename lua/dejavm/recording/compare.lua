@@ -1,6 +1,8 @@
 -- Where two recordings part. Both are replayed side by side, up to each checkpoint and to each entry that
--- only one of them has; the checker's search then finds the instruction.
+-- only one of them has; the checker's search then finds the instruction. Of the nodes of a world, the one
+-- that differs first is named, since the others may only have heard of it.
 local explain = require "dejavm.check.explain"
+local histories = require "dejavm.recording.histories"
 local journal = require "dejavm.journal"
 local locate = require "dejavm.check.locate"
 local orders = require "dejavm.check.orders"
@@ -14,6 +16,8 @@ local stops = require "dejavm.stops"
 ---@field line dejavm.Line
 ---@field last dejavm.Leg
 ---@field entries dejavm.Entry[]
+---@field rounds table<dejavm.Leg|dejavm.Entry, integer>
+---@field engine? string if one was asked for
 ---@field handle dejavm.core.Machine
 
 local compare_positions = recording.compare_positions
@@ -40,8 +44,15 @@ local function compare_origins(a, b)
   ---@cast ours -nil
   ---@cast theirs -nil
   local our_identity, their_identity = a.handle:identity(), b.handle:identity()
-  if ours:hash() == theirs:hash() and our_identity.image == their_identity.image then
+  if a.last.offset_ns ~= b.last.offset_ns and a.line.legs[1].time_ns == b.line.legs[1].time_ns then
+    local early, late = table.unpack(a.last.offset_ns < b.last.offset_ns and { a, b } or { b, a })
+    return finding("input", early.line.legs[1], "The node is turned on here in %s, and later in %s.", early.name,
+      late.name)
+  elseif ours:hash() == theirs:hash() and our_identity.image == their_identity.image then
     return nil
+  elseif a.last.node then
+    return finding("input", a.line.legs[1], "The node is turned on with another %s.",
+      our_identity.image == their_identity.image and "disk or size of memory" or "set of files")
   end
   local our_fields, their_fields = ours:fields(), theirs:fields()
   local inputs = {
@@ -151,10 +162,11 @@ local function move_both(a, b, move)
     a.handle:restore(ours)
     b.handle:restore(theirs)
     local pair = { a = orders.in_process(a.handle), b = orders.in_process(b.handle), patience_ns = 0, lag = 0 }
+    pair.tests_translator = a.engine ~= b.engine
     found = start.instructions
       and locate.by_count(pair, math.max(our_end.instructions, their_end.instructions) - start.instructions + 1)
     found = found and blame_input(a, b, found) or finding("not located", start,
-      "The runs part after this point and before %s.", recording.show_position(our_end))
+      "The runs part after this point and before %s.", recording.show_position(recording.label(our_end, a.last)))
   end
   ours:close()
   theirs:close()
@@ -177,7 +189,7 @@ local function show_action(entry, rival)
   for key, value in pairs(entry) do
     shown[key] = value
   end
-  if bytes and (#bytes > SHOWN_BYTES or (bytes .. theirs):find "[^ -~]") then
+  if bytes and not journal.command_of(entry) and (#bytes > SHOWN_BYTES or (bytes .. theirs):find "[^ -~]") then
     local from = 1
     local function part(text) return text:sub(from, from + SHOWN_BYTES - 1) end
     while from + SHOWN_BYTES <= #bytes and part(bytes) == part(theirs) do
@@ -189,6 +201,19 @@ local function show_action(entry, rival)
   return explain.entry(shown)
 end
 
+---An idle node has no legs, so its last says nothing of when its world stopped. But if it would have run on by
+---itself and did not, its world had.
+---@param waypoint dejavm.Waypoint
+---@param other dejavm.Side
+---@return dejavm.Divergence?
+local function outlasts(waypoint, other)
+  if (waypoint.position.instructions or 0) > (other.last.instructions or math.maxinteger) then
+    local end_ns = histories.last_activity(other.rec, other.rounds, waypoint.side.rounds[waypoint.position])
+    return finding("script", end_ns and { time_ns = end_ns - other.last.offset_ns } or other.last,
+      "The runs are the same up to here, where %s stops and %s goes on.", other.name, waypoint.side.name)
+  end
+end
+
 ---@param a dejavm.Side
 ---@param b dejavm.Side
 ---@param waypoint dejavm.Waypoint
@@ -196,13 +221,19 @@ end
 local function visit(a, b, waypoint)
   local side, entry, leg = waypoint.side, waypoint.entry, waypoint.leg
   local found = move_both(a, b, function(handle) recording.move(handle, waypoint.position) end)
+  local other = side == a and b or a
+  found = found or other.last.node and outlasts(waypoint, other) or nil
   if found or compare_positions(recording.position(side.handle), waypoint.position) > 0 then
     return found
   elseif entry and entry.kind == "leak" then
     return move_both(a, b, function(handle) pass_leak(handle, entry) end)
+  elseif entry and entry.kind == "frame" then
+    return finding("input", entry, "The first input that differs is from the network: here %s has a frame of %d bytes, "
+      .. "and %s does not. No node differed earlier, so the links, their faults or their seed do.", side.name,
+      #entry.bytes, other.name)
   elseif entry then
     return finding("input", entry, "The first input that differs is an action: here %s has %s, and %s %s.",
-      side.name, show_action(entry, waypoint.rival), (side == a and b or a).name,
+      side.name, show_action(entry, waypoint.rival), other.name,
       waypoint.rival and "has " .. show_action(waypoint.rival, entry) or "does not")
   end
   ---@cast leg -nil
@@ -212,8 +243,7 @@ local function visit(a, b, waypoint)
     return finding("not located", leg, "%s does not replay here, so no instruction is named: %s. It was changed, or "
       .. "its run took something from its host that was not recorded.", side.name, mismatch)
   end
-  local other = side == a and b or a
-  local is_cut_short = leg == side.last and compare_positions(leg, other.last) < 0
+  local is_cut_short = not leg.node and leg == side.last and compare_positions(leg, other.last) < 0
     and not stops.status(side.handle:run { deadline_ns = 0 })
   return is_cut_short and finding(side.rec.is_script and "script" or "input", leg,
     "The runs are the same up to here, where %s stops and %s goes on.", side.name, other.name) or nil
@@ -221,12 +251,17 @@ end
 
 ---@param a dejavm.Side
 ---@param b dejavm.Side
+---@param bound? dejavm.Rank from which nothing is of interest
 ---@return dejavm.Divergence?
-local function compare_lines(a, b)
+---@return dejavm.Rank?
+local function compare_lines(a, b, bound)
   local waypoints = lone_entries(a, b)
   local found = compare_origins(a, b)
   if found or #waypoints == 0 and have_equal_checkpoints(a, b) then
-    return found
+    local ours, theirs = a.line.legs[1], b.line.legs[1]
+    local our_rank, their_rank = histories.rank(a.rounds[ours], ours, ours),
+      histories.rank(b.rounds[theirs], theirs, theirs)
+    return found, histories.precedes(their_rank, our_rank) and their_rank or our_rank
   end
   for _, side in ipairs { a, b } do
     for _, leg in ipairs(side.line.legs) do
@@ -240,36 +275,31 @@ local function compare_lines(a, b)
   end)
   for _, waypoint in ipairs(waypoints) do
     found = visit(a, b, waypoint)
-    if found then
-      return found
+    local rank = histories.rank(waypoint.side.rounds[waypoint.position], found or waypoint.position, a.last)
+    if found or not histories.precedes(rank, bound) then
+      return found, rank
     end
   end
 end
 
----The legs that nothing goes on from. Unlike the others, they do not depend on where checkpoints fell.
----@param rec dejavm.Recording
----@return integer[]
-local function leaves(rec)
-  local is_parent, found = {}, {}
-  for _, leg in ipairs(rec.legs) do
-    is_parent[leg.parent or 0] = true
-  end
-  for index in ipairs(rec.legs) do
-    found[#found + 1] = not is_parent[index] and index or nil
-  end
-  return found
-end
-
 ---@param rec dejavm.Recording
 ---@param leaf integer
+---@param rounds table<dejavm.Leg, integer>
+---@param engine? string
 ---@return dejavm.Side
-local function side_of(rec, leaf)
-  local line = recording.line(rec, leaf)
-  local handle = line:machine()
+local function side_of(rec, leaf, rounds, engine)
+  local line, entries = recording.line(rec, leaf), {}
+  local own_rounds = setmetatable({}, { __index = rounds })
+  for _, leg in ipairs(line.legs) do
+    for _, entry in ipairs(journal.unpack(leg.entries)) do
+      entries[#entries + 1], own_rounds[entry] = entry, rounds[leg]
+    end
+  end
+  local handle = line:machine(nil, { engine = engine })
   handle:forget_output()
   return {
-    rec = rec, name = rec.path, line = line, last = rec.legs[leaf], handle = handle,
-    entries = journal.unpack(line.entries),
+    rec = rec, name = rec.path, line = line, last = rec.legs[leaf], handle = handle, entries = entries,
+    rounds = own_rounds, engine = engine,
   }
 end
 
@@ -286,22 +316,49 @@ end
 ---@param first dejavm.Recording
 ---@param second dejavm.Recording
 ---@return dejavm.Divergence?
-return function(first, second)
-  local ours, theirs = leaves(first), leaves(second)
-  for i = 1, math.min(#ours, #theirs) do
-    local a, b = side_of(first, ours[i]), side_of(second, theirs[i])
-    local found = compare_lines(a, b)
-    a.handle:close()
-    b.handle:close()
-    if found then
-      return found
-    end
-  end
-  if #ours ~= #theirs then
-    return finding("script", nil, "The script ran %d histories in %s, and %d in %s.", #ours, first.path, #theirs,
+local function compare_endings(first, second)
+  local ours, theirs = #recording.leaves(first), #recording.leaves(second)
+  if ours ~= theirs then
+    return finding("script", nil, "The script ran %d histories in %s, and %d in %s.", ours, first.path, theirs,
       second.path)
   elseif first.status ~= second.status or all_printed(first) ~= all_printed(second) then
     return finding("script", nil, "The machines ran alike, but %s differs.",
       first.status ~= second.status and "the exit status" or "what the script printed")
+  elseif first.world and second.world and first.world.state ~= second.world.state then
+    return finding("script", nil, "The nodes ran alike, but the worlds end in different states: in their times, "
+      .. "their faults, or the frames in flight.")
   end
+end
+
+---@param first dejavm.Recording
+---@param second dejavm.Recording
+---@param engines? string[] one for each
+---@return dejavm.Divergence?
+return function(first, second, engines)
+  local rounds, best, bound = histories.rounds(first, second), nil, nil
+  local function consider(found, rank, last)
+    if found and histories.precedes(rank, bound) then
+      best, bound = found, rank
+      found.node, found.life = last.node, last.life
+      found.time_ns = found.time_ns and found.time_ns + (last.offset_ns or 0)
+    end
+  end
+  local matches, strays = histories.match(first, second)
+  for _, stray in ipairs(strays) do
+    local origin, other = recording.line(stray.rec, stray.leaf).legs[1], stray.rec == first and second or first
+    consider(finding("input", origin, "The node is turned on here in %s, and not in %s.", stray.rec.path, other.path),
+      histories.rank(rounds[origin], origin, origin), origin)
+  end
+  for _, match in ipairs(matches) do
+    local origin = recording.line(first, match[1]).legs[1]
+    if histories.precedes({ round = rounds[origin], time_ns = 0 }, bound) then
+      local a = side_of(first, match[1], rounds, engines and engines[1])
+      local b = side_of(second, match[2], rounds, engines and engines[2])
+      local found, rank = compare_lines(a, b, bound)
+      consider(found, rank, origin.node and b.last.offset_ns < origin.offset_ns and b.last or origin)
+      a.handle:close()
+      b.handle:close()
+    end
+  end
+  return best or compare_endings(first, second)
 end

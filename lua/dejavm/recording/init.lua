@@ -11,6 +11,9 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@class dejavm.Position
 ---@field time_ns integer
 ---@field instructions? integer unless the run was on kvm
+---@field node? string with the next two, if the machine is one life of a world's node
+---@field life? integer
+---@field offset_ns? integer the world's time minus the machine's
 
 ---@class dejavm.Leg: dejavm.Position
 ---@field parent? integer nil for an origin
@@ -21,6 +24,7 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@field hash string
 ---@field state? dejavm.core.Snapshot
 ---@field is_before_input? boolean its state is the last before standard input is first read
+---@field begins_round? boolean a world has stopped for its script since the leg before
 ---@field echo? boolean
 ---@field printed? string by the script, before the leg
 
@@ -35,6 +39,20 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@field is_script? boolean
 ---@field command string[]
 ---@field printed? string after the last leg
+---@field world? dejavm.WorldEnd
+
+---@alias dejavm.WorldEnd { time_ns: integer, state: string, memory: string, registers: string }
+
+---@generic T
+---@param position T
+---@param of? { node?: string, life?: integer, offset_ns?: integer } a position of the same machine
+---@return T position
+function recording.label(position, of)
+  if of then
+    position.node, position.life, position.offset_ns = of.node, of.life, of.offset_ns
+  end
+  return position
+end
 
 ---@param path string
 ---@return dejavm.Recording
@@ -45,8 +63,10 @@ function recording.open(path)
   end
   rec.path, rec.command, rec.message, rec.reason = path, words, rec.reason:match "\n(.*)", rec.reason:match "^%l*"
   for _, leg in ipairs(rec.legs) do
-    if not leg.parent then
-      places.adopt(leg.state)
+    if leg.parent then
+      recording.label(leg, rec.legs[leg.parent])
+    else
+      places.adopt(leg.state, leg.time_ns == 0)
     end
   end
   return rec
@@ -71,8 +91,9 @@ end
 ---@param position dejavm.Position
 ---@return string
 function recording.show_position(position)
-  local time = units.show_duration(position.time_ns)
-  return position.instructions and ("instruction %d (%s)"):format(position.instructions, time) or time
+  local time = units.show_duration(position.time_ns + (position.offset_ns or 0))
+  return (position.instructions and ("instruction %d (%s)"):format(position.instructions, time) or time)
+    .. (position.node and (" of node %s:%d"):format(position.node, position.life) or "")
 end
 
 ---@param a dejavm.Position
@@ -127,11 +148,11 @@ end
 ---@param leg dejavm.Leg
 ---@return string? sentence how the machine differs from the leg's end
 function recording.mismatch(handle, leg)
-  local here, _, time_ns, instructions = recording.describe(handle), handle:entries()
+  local here, _, time_ns, instructions = recording.label(recording.describe(handle), leg), handle:entries()
   local where = recording.show_position(leg)
   if time_ns then
     return ("the journal's next entry does not fit at %s"):format(
-      recording.show_position { time_ns = time_ns, instructions = instructions })
+      recording.show_position(recording.label({ time_ns = time_ns, instructions = instructions }, leg)))
   elseif recording.compare_positions(here, leg) ~= 0 then
     return ("the run is at %s, where the recording is at %s"):format(recording.show_position(here), where)
   elseif here.entry_count ~= leg.entry_count then
@@ -142,6 +163,40 @@ function recording.mismatch(handle, leg)
   elseif leg.state and leg.state:hash() ~= leg.hash then
     return ("at %s the keyframe is not the state of the run"):format(where)
   end
+end
+
+---The legs that nothing goes on from. Unlike the others, they do not depend on where checkpoints fell.
+---@param rec dejavm.Recording
+---@return integer[]
+function recording.leaves(rec)
+  local is_parent, found = {}, {}
+  for _, leg in ipairs(rec.legs) do
+    is_parent[leg.parent or 0] = true
+  end
+  for index in ipairs(rec.legs) do
+    found[#found + 1] = not is_parent[index] and index or nil
+  end
+  return found
+end
+
+---The nodes of all worlds, in the order in which they were first turned on.
+---@param rec dejavm.Recording
+---@return { name: string, lives: integer, histories: integer }[]
+function recording.nodes(rec)
+  local nodes, by_name = {}, {}
+  for _, leg in ipairs(rec.legs) do
+    if leg.node and not by_name[leg.node] then
+      by_name[leg.node] = { name = leg.node, lives = 0, histories = 0 }
+      nodes[#nodes + 1] = by_name[leg.node]
+    end
+  end
+  for _, index in ipairs(recording.leaves(rec)) do
+    local node = by_name[rec.legs[index].node]
+    if node then
+      node.lives, node.histories = math.max(node.lives, rec.legs[index].life), node.histories + 1
+    end
+  end
+  return nodes
 end
 
 ---One history: the legs from an origin to some leg.

@@ -20,6 +20,8 @@ local MOST_EARLY_OUTPUT = 16 << 20
 ---@field awaits_input? boolean
 ---@field last? dejavm.core.Machine the one that ran last
 ---@field last_leg? integer where it stood then
+---@field world? dejavm.world.Sim the same
+---@field has_world_stopped? boolean since the last leg
 local Recorder = {}
 Recorder.__index = Recorder
 
@@ -47,6 +49,8 @@ function Recorder:add_leg(handle, echo)
   if not parent or every and (leg.instructions or 0) // every > (parent.instructions or 0) // every then
     leg.state = handle:snapshot()
   end
+  recording.label(leg, parent)
+  leg.begins_round, self.has_world_stopped = self.has_world_stopped, nil
   leg.printed = self.options.take_printed and self.options.take_printed()
   self.legs[#self.legs + 1] = leg
   handle:leg(#self.legs)
@@ -80,13 +84,33 @@ function Recorder:keep_state_before_input(handle)
 end
 
 ---@param handle dejavm.core.Machine
-function Recorder:checkpoint(handle)
+---@param sim? dejavm.world.Sim whose node it is
+function Recorder:checkpoint(handle, sim)
   self:keep_state_before_input(handle)
   local parent = self.legs[handle:leg()]
   if not parent or has_moved(handle, parent) then
     self:add_leg(handle, handle:echo())
   end
-  self.last, self.last_leg = handle, handle:leg()
+  self.last, self.last_leg, self.world = handle, handle:leg(), sim or self.world
+end
+
+---@param handle dejavm.core.Machine
+---@param life? dejavm.Life
+function Recorder:begin(handle, life)
+  self:checkpoint(handle)
+  recording.label(self.legs[handle:leg()], life)
+end
+
+---A node that was given something and has run no instruction has had no checkpoint, and would get its leg in a
+---later round.
+---@param sim dejavm.world.Sim
+function Recorder:end_round(sim)
+  for _, handle in pairs(sim.machines) do
+    if handle:entries() ~= self.legs[handle:leg()].entry_count then
+      self:checkpoint(handle)
+    end
+  end
+  self.world, self.has_world_stopped = sim, true
 end
 
 ---@param handle dejavm.core.Machine
@@ -107,9 +131,8 @@ function Recorder:next_checkpoint(handle)
   return math.maxinteger, instructions + math.min(length, every and every - instructions % every or length)
 end
 
----Takes in the last stretch of a run that was cut short.
-function Recorder:salvage()
-  local handle = self.last
+---@param handle? dejavm.core.Machine
+function Recorder:salvage_machine(handle)
   local is_open, time_ns, instructions = pcall(handle and handle.abandoned_at or error, handle)
   ---@cast handle -nil
   if is_open and not time_ns then
@@ -124,12 +147,21 @@ end
 ---A replay reports on the last leg. A machine that was made or run without moving has added none.
 function Recorder:end_with_last_machine()
   local parent = self.legs[self.last_leg]
-  if parent and self.last_leg < #self.legs then
+  if parent and not parent.node and self.last_leg < #self.legs then
     self.legs[#self.legs + 1] = {
       parent = self.last_leg, entries = "", entry_count = parent.entry_count, time_ns = parent.time_ns,
       exits = parent.exits, instructions = parent.instructions, rip = parent.rip, hash = parent.hash,
     }
   end
+end
+
+---Takes in the last stretch of a run that was cut short.
+function Recorder:salvage()
+  local last = self.last
+  for _, handle in pairs(self.world and self.world.machines or {}) do
+    self:salvage_machine(handle ~= last and handle or nil)
+  end
+  self:salvage_machine(last)
 end
 
 return Recorder

@@ -41,7 +41,8 @@ local function new_world(made, echo)
     members[index], sim.due[index] = node.node_of(sim, index), 0
     members[name] = members[index]
   end
-  return wrap_world(sim, { nodes = members }), sim
+  sim.world = wrap_world(sim, { nodes = members })
+  return sim.world, sim
 end
 
 ---@param name string
@@ -262,6 +263,7 @@ local function restore(sim, saved)
     end
     nodes.find_due(sim, index, sim.state.now_ns)
   end
+  objects.announce_stop(sim)
 end
 
 ---@param snapshot dejavm.WorldSnapshot
@@ -283,7 +285,11 @@ local function close(inside)
 end
 
 function World:close()
-  close(sim_of(self, true))
+  local sim = sim_of(self, true)
+  if sim.before_closing then
+    sim.before_closing()
+  end
+  close(sim)
 end
 
 function Snapshot:close()
@@ -321,5 +327,6 @@ return function(options)
     effects.start_node(sim, index)
   end
   effects.schedule(sim, made.faults)
+  objects.announce_stop(sim)
   return world
 end

@@ -4,6 +4,7 @@
 local effects = require "dejavm.world.effects"
 local log = require "dejavm.world.log"
 local nodes = require "dejavm.world.nodes"
+local objects = require "dejavm.world.objects"
 
 ---@param sim dejavm.world.Sim
 ---@param deadline_ns integer
@@ -46,5 +47,6 @@ return function(sim, deadline_ns, is_done)
       nodes.checkpoint(sim, handle)
     end
   end
+  objects.announce_stop(sim)
   return has_moved
 end

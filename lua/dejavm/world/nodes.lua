@@ -34,7 +34,7 @@ function nodes.checkpoint(sim, handle, only_if_due)
   if not observer then
     return
   elseif not only_if_due or select(3, handle:clock()) >= (sim.checkpoints[handle] or 0) then
-    observer.checkpoint(handle)
+    observer.checkpoint(handle, sim)
     sim.checkpoints[handle] = observer.next_checkpoint and select(2, observer.next_checkpoint(handle)) or nodes.NEVER
   end
 end
@@ -82,7 +82,7 @@ function nodes.turn_on(sim, index)
   sim.machines[index], node.medium, node.controls = handle, nil, {}
   node.boots, node.offset_ns = node.boots + 1, now_ns - handle:clock()
   if settings.observer and settings.observer.begin then
-    settings.observer.begin(handle)
+    settings.observer.begin(handle, { node = plan.name, life = node.boots, offset_ns = node.offset_ns })
   end
   log.add(sim, { kind = "power", time_ns = now_ns, node = plan.name, is_on = true })
   nodes.reseed(sim, index)

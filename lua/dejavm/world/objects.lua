@@ -37,4 +37,12 @@ function objects.announce(name, details)
   end
 end
 
+---Tells the checker, the recorder or the report that a world waits for its script.
+---@param sim dejavm.world.Sim
+function objects.announce_stop(sim)
+  if settings.observer and settings.observer.world then
+    settings.observer.world(sim)
+  end
+end
+
 return objects

@@ -60,6 +60,8 @@ local state = {}
 ---@field link_faults table<integer, dejavm.Fault[]> those that are active, as far as they have been looked up
 ---@field watch? fun(entry: dejavm.world.LogEntry) is shown each new entry of the log
 ---@field echo? boolean
+---@field world dejavm.World
+---@field before_closing? fun()
 
 local NODE_VALUES = { "boots", "offset_ns", "wall_offset_ns", "skewed_since_ns", "skew_ppm", "medium" }
 local NODE_LISTS = { "controls", "inbox", "mail", "running", "services", "rot" }

@@ -1,0 +1,64 @@
+-- Locates a difference that showed while a world ran. The node whose checkpoint differed may only have heard from the
+-- guilty one, and cannot run without the others. So two fresh replicas record, and the recordings are compared.
+local compare = require "dejavm.recording.compare"
+local core = require "dejavm.core"
+local explain = require "dejavm.check.explain"
+local host = require "dejavm.linux.host"
+local recording = require "dejavm.recording"
+local Remote = require "dejavm.check.remote"
+local validate = require "dejavm.validate"
+
+local in_world = {}
+
+local NEXT_SECOND = 1.05
+
+---@param a string
+---@param b string the events that differ
+---@return boolean
+function in_world.is_concerned(a, b)
+  local function is_of_world(event) return event:match "^state .* node$" or event:match "^state .* world$" end
+  return (is_of_world(a) or is_of_world(b)) ~= nil
+end
+
+---@param session dejavm.Session
+---@param run integer
+---@param index integer of the last event
+---@param directory string
+---@return dejavm.Recording
+local function record(session, run, index, directory)
+  local path = ("%s/%d"):format(directory, run)
+  local remote <close> = Remote.start(session, run, index, path)
+  repeat until remote:receive() == "saved"
+  remote:wait()
+  local rec = recording.open(path)
+  rec.path = "run " .. run
+  return rec
+end
+
+---@param session dejavm.Session
+---@param log string[] the events of the first run
+---@param run integer the one that differs from it
+---@param index integer of the event at which it did
+---@param attempts integer
+---@return dejavm.Divergence
+function in_world.locate(session, log, run, index, attempts)
+  local directory, problem = core.make_private_directory(host.absolute(os.getenv "TMPDIR" or "/tmp") .. "/dejavm-")
+  if not directory then
+    validate.fail("cannot make a directory for the replays' recordings: %s", problem)
+  end
+  ---@cast directory string
+  local _ <close> = setmetatable({}, { __close = function() host.remove_all(directory) end })
+  local engines = Remote.compares_translator(session.request) and session.request.engines
+  for attempt = 1, attempts do
+    local first = record(session, 1, index, directory)
+    core.sleep(attempt > 1 and NEXT_SECOND or 0)
+    local found = compare(first, record(session, run, index, directory),
+      engines and { engines[1], engines[(run - 1) % 2 + 1] } or nil)
+    if found then
+      return found
+    end
+  end
+  return explain.not_reproduced(log[index]:match "^state.*" or log[index - 1], attempts)
+end
+
+return in_world
