@@ -59,9 +59,9 @@ static int clock_was_read(lua_State *lua) {
 }
 
 static int hash_string(lua_State *lua) {
-    size_t size;
-    const char *bytes = luaL_checklstring(lua, 1, &size);
-    push_hash(lua, hash_bytes(bytes, size));
+    struct buffer given = to_bytes(lua, 1);
+    luaL_argexpected(lua, given.bytes, 1, "string");
+    push_hash(lua, hash_bytes(given.bytes, given.size));
     return 1;
 }
 

@@ -82,8 +82,9 @@ const char *get_string(lua_State *lua, int table, const char *key, size_t *size)
 }
 
 struct buffer borrow_bytes(lua_State *lua, int table, const char *key) {
-    struct buffer borrowed = {0};
-    borrowed.bytes = (uint8_t *)get_string(lua, table, key, &borrowed.size);
+    lua_getfield(lua, table, key);
+    struct buffer borrowed = to_bytes(lua, -1);
+    lua_pop(lua, 1);
     return borrowed;
 }
 
@@ -136,6 +137,7 @@ int open_core(lua_State *lua) {
     bind_socket(lua);
     bind_watcher(lua);
     bind_linux(lua);
+    bind_mapping(lua);
     bind_profile(lua);
     bind_snapshot(lua);
     bind_recording(lua);

@@ -26,6 +26,9 @@ bool get_boolean(lua_State *lua, int table, const char *key);
 const char *get_string(lua_State *lua, int table, const char *key, size_t *size);
 struct buffer borrow_bytes(lua_State *lua, int table, const char *key);
 
+// The bytes of a string or of a mapped file; none for any other value.
+struct buffer to_bytes(lua_State *lua, int index);
+
 // The list on top of the stack as an array that ends with NULL, which is left on the stack too.
 const char **to_strings(lua_State *lua);
 
@@ -61,6 +64,7 @@ void bind_inspection(lua_State *lua);
 void bind_socket(lua_State *lua);
 void bind_watcher(lua_State *lua);
 void bind_linux(lua_State *lua);
+void bind_mapping(lua_State *lua);
 void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
 void bind_recording(lua_State *lua);

@@ -12,8 +12,10 @@ local MOST_ENTRIES = 8
 ---@param identity table<string, any>
 ---@return string
 local function entry_name(identity)
-  local executable <close> = assert(io.open("/proc/self/exe", "rb"))
-  return "boot-" .. core.hash(identity.boot .. executable:read "a")
+  local executable = assert(core.map_file "/proc/self/exe", "cannot read /proc/self/exe")
+  local name = "boot-" .. core.hash(identity.boot .. core.hash(executable))
+  executable:close()
+  return name
 end
 
 ---Each kernel, size of memory and build of DejaVM has its own boot, so the oldest are dropped.

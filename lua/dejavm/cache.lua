@@ -49,6 +49,14 @@ function cache.read(name)
   return content and file:read(CHECKSUM_BYTES) == core.hash(content) and content or nil
 end
 
+---As cache.read, for a large entry.
+---@param name string
+---@return dejavm.core.Mapping? content
+function cache.map(name)
+  local content, checksum = core.map_file(cache.path(name), CHECKSUM_BYTES)
+  return content and checksum == core.hash(content) and content or nil
+end
+
 ---@param name string
 ---@param content string
 ---@return boolean is_written

@@ -481,7 +481,16 @@ function core.kvm_tracking() end
 ---@return boolean
 function core.clock_was_read() end
 
----@param bytes string
+---@class dejavm.core.Mapping the bytes of a file, which must not change meanwhile
+---@field close fun(self: dejavm.core.Mapping)
+
+---@param path string
+---@param trailer_bytes? integer how many at the end are returned apart
+---@return dejavm.core.Mapping? bytes nil if the file is empty or too short, or cannot be read
+---@return string? trailer
+function core.map_file(path, trailer_bytes) end
+
+---@param bytes string|dejavm.core.Mapping
 ---@return string
 function core.hash(bytes) end
 

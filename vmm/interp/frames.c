@@ -7,13 +7,18 @@
 
 enum { SLAB_BYTES = 2 << 20, SMALL_SLABS = 2 };
 
+static void drop_slabs(struct frames *frames) {
+    for (size_t i = 0; i < frames->slabs.count; i++)
+        munmap(frames->slabs.items[i], SLAB_BYTES);
+    frames->slabs.count = frames->spare.count = frames->fresh_bytes = 0;
+}
+
 void frames_free(struct frames *frames) {
     for (size_t i = 0; i < frames->groups.count; i++)
         free(frames->groups.items[i]);
     for (size_t i = 0; i < frames->directories.count; i++)
         free(frames->directories.items[i]);
-    for (size_t i = 0; i < frames->slabs.count; i++)
-        munmap(frames->slabs.items[i], SLAB_BYTES);
+    drop_slabs(frames);
     tree_release(frames->store, frames->base);
     free(frames->groups.items);
     free(frames->directories.items);
@@ -78,7 +83,14 @@ static void make_clean(struct frames *frames, struct page_frame *frame, const ui
     frame->bytes = (uint8_t *)bytes;
 }
 
+// Pages for copies are kept for the next run, but not those of the first: loading takes far more.
+static void drop_idle_slabs(struct frames *frames) {
+    if (frames->spare.count * PAGE_BYTES + frames->fresh_bytes == frames->slabs.count * SLAB_BYTES)
+        drop_slabs(frames);
+}
+
 store_id frames_commit(struct frames *frames) {
+    bool is_first = !frames->base;
     size_t count = frames->dirty.count;
     struct page_change *changes = allocate(count * sizeof *changes);
     for (size_t i = 0; i < count; i++)
@@ -93,6 +105,8 @@ store_id frames_commit(struct frames *frames) {
         make_clean(frames, frame, tree_page(frames->store, frames->base, frame->page));
     }
     frames->dirty.count = 0;
+    if (is_first)
+        drop_idle_slabs(frames);
     return frames->base;
 }
 
@@ -126,7 +140,10 @@ static void rebase(struct frames *frames, store_id root, uint64_t first, uint64_
 }
 
 void frames_checkout(struct frames *frames, store_id root) {
+    bool is_first = !frames->base;
     rebase(frames, tree_retain(frames->store, root), 0, TREE_PAGES);
+    if (is_first)
+        drop_idle_slabs(frames);
 }
 
 void frames_discard(struct frames *frames, uint64_t first, uint64_t end) {

@@ -11,6 +11,9 @@
 struct archive_writer;
 
 struct archive_writer *archive_create(const char *path, struct error *error);
+
+// Before anything is put: makes the file larger, and quicker to read.
+void archive_favour_reading(struct archive_writer *writer);
 void archive_put(struct archive_writer *writer, const void *bytes, size_t size);
 void archive_put_number(struct archive_writer *writer, uint64_t number);
 void archive_put_sized(struct archive_writer *writer, const void *bytes, size_t size);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-enum { COMPRESSION_LEVEL = 1, COMPRESSION_THREADS = 2 };
+enum { COMPRESSION_LEVEL = 1, LIGHT_LEVEL = -20, COMPRESSION_THREADS = 2 };
 
 struct archive_writer {
     struct replacement file;
@@ -33,6 +33,10 @@ struct archive_writer *archive_create(const char *path, struct error *error) {
     writer->piece = (ZSTD_outBuffer){allocate(PIECE_BYTES), PIECE_BYTES, sizeof OUR_HEADER};
     memcpy(writer->piece.dst, &OUR_HEADER, sizeof OUR_HEADER);
     return writer;
+}
+
+void archive_favour_reading(struct archive_writer *writer) {
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, LIGHT_LEVEL);
 }
 
 static bool has_failed(const struct archive_writer *writer) {

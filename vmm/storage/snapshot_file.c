@@ -10,6 +10,8 @@ static bool save(const struct snapshot *snapshot, enum content content, const ch
     struct archive_writer *writer = archive_create(path, error);
     if (!writer)
         return false;
+    if (content == CONTENT_BOOT)
+        archive_favour_reading(writer);
     const store_id roots[] = {snapshot->root,
                               content == CONTENT_BOOT ? 0 : snapshot->image->linux_image.disk};
     archive_put_number(writer, content);

@@ -37,7 +37,7 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field files table<string, string> contents by path
 
 ---@class dejavm.linux.Image
----@field kernel string the vmlinux
+---@field kernel string|dejavm.core.Mapping the vmlinux
 ---@field kernel_path string
 ---@field initramfs string
 ---@field command_line string

@@ -9,7 +9,7 @@ local validate = require "dejavm.validate"
 local kernel = {}
 
 ---@class dejavm.linux.Kernel
----@field vmlinux string
+---@field vmlinux string|dejavm.core.Mapping
 ---@field path string where the vmlinux is, unless the cache cannot be written
 ---@field initramfs string
 
@@ -59,11 +59,11 @@ local function entry(release, part)
 end
 
 ---@return string? release
----@return string? vmlinux
+---@return dejavm.core.Mapping? vmlinux
 ---@return string? modules
 local function read_default()
   local release = cache.read "kernels/default"
-  return release, release and cache.read(entry(release, "vmlinux")), release and cache.read(entry(release, "drivers"))
+  return release, release and cache.map(entry(release, "vmlinux")), release and cache.read(entry(release, "drivers"))
 end
 
 ---@return string? release of the default kernel, if it need not be fetched
@@ -72,21 +72,22 @@ function kernel.cached_release()
   return vmlinux and modules and release
 end
 
----@return string vmlinux
+---@return string|dejavm.core.Mapping vmlinux
 ---@return string path
 ---@return string modules
 local function load_default()
-  local release, vmlinux, modules = read_default()
-  if not (release and vmlinux and modules) then
-    local image, files = debian.fetch_kernel()
-    vmlinux = decompress(image, "Debian's kernel")
-    release = release_of(vmlinux, "Debian's kernel")
-    modules = initramfs.pack_modules(vmlinux, function(name) return files[name] end,
-      "Debian's kernel lacks the module %s; give another with --kernel FILE")
-    cache.write(entry(release, "vmlinux"), vmlinux)
-    cache.write(entry(release, "drivers"), modules)
-    cache.write("kernels/default", release)
+  local release, cached, modules = read_default()
+  if release and cached and modules then
+    return cached, cache.path(entry(release, "vmlinux")), modules
   end
+  local image, files = debian.fetch_kernel()
+  local vmlinux = decompress(image, "Debian's kernel")
+  release = release_of(vmlinux, "Debian's kernel")
+  modules = initramfs.pack_modules(vmlinux, function(name) return files[name] end,
+    "Debian's kernel lacks the module %s; give another with --kernel FILE")
+  cache.write(entry(release, "vmlinux"), vmlinux)
+  cache.write(entry(release, "drivers"), modules)
+  cache.write("kernels/default", release)
   return vmlinux, cache.path(entry(release, "vmlinux")), modules
 end
 
