@@ -41,10 +41,10 @@ static void count(void *total, uint64_t instructions) {
 // Half are from the opcodes that set and use flags, and addresses mostly stay near a register.
 static void draw_bytes(struct rig *rig, uint8_t bytes[32]) {
     static const uint8_t prefixes[] = {0x66, 0x66, 0xf2, 0xf3, 0x64, 0x65, 0xf0, 0x67, 0x2e};
-    static const uint8_t favourites[] = {0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b,
-                                         0x50, 0x53, 0x5b, 0x69, 0x70, 0x72, 0x74, 0x78, 0x7a,
-                                         0x7c, 0x83, 0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b,
-                                         0x8b, 0x8d, 0x9c, 0xc1, 0xc1, 0xd3, 0xf7, 0xff};
+    static const uint8_t favourites[] = {0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b, 0x50,
+                                         0x53, 0x5b, 0x69, 0x70, 0x72, 0x74, 0x78, 0x7a, 0x7c, 0x83,
+                                         0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b, 0x8b, 0x8d, 0x9c,
+                                         0xc1, 0xc1, 0xd3, 0xf7, 0xff, 0xc3, 0xe8, 0xeb};
     random_fill(&rig->stream, bytes, 32);
     size_t at = 0;
     while (at < 3 && below(rig, 4) == 0)
@@ -279,6 +279,51 @@ static void translated_instruction_follows_its_second_page(void **unused) {
     rig_destroy(rig);
 }
 
+// The callee adds to AL, and with a carry moves its return address past the DEC.
+static void calls_follow_their_callee(void **unused) {
+    (void)unused;
+    struct rig *rig = rig_create();
+    if (!rig) {
+        skip();
+        return;
+    }
+    // caller: call callee; dec rbx; jmp caller
+    // jmp caller; callee: add al, 1; jnc out; add qword [rsp], 3; out: ret
+    uint8_t code[CODE_BYTES] = {[PAGE_BYTES - 32] = 0xe8,
+                                27,
+                                0,
+                                0,
+                                0,
+                                0x48,
+                                0xff,
+                                0xcb,
+                                0xeb,
+                                0xf6,
+                                [PAGE_BYTES - 2] = 0xeb,
+                                0xe0,
+                                0x04,
+                                1,
+                                0x73,
+                                5,
+                                0x48,
+                                0x83,
+                                0x04,
+                                0x24,
+                                3,
+                                0xc3};
+    regions_set(&rig->regions, CODE, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE);
+    for (uint8_t added = 1; added <= 2; added++) {
+        struct cpu cpus[2];
+        cpu_reset(&cpus[0]);
+        cpus[0].gpr[RSP] = DATA + PAGE_BYTES;
+        code[PAGE_BYTES + 1] = added;
+        check_out_code(rig, code);
+        run_both(rig, cpus, 1 + 6 * 1024);
+        assert_int_equal(-cpus[0].gpr[RBX], 1024 - 4 * added);
+    }
+    rig_destroy(rig);
+}
+
 // The engines share the TLB's code, so here the sums are checked too.
 static void tlb_grows_unseen(void **unused) {
     (void)unused;
@@ -332,6 +377,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_code_agrees),
         cmocka_unit_test(translated_instruction_follows_its_second_page),
+        cmocka_unit_test(calls_follow_their_callee),
         cmocka_unit_test(tlb_grows_unseen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,8 +4,8 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/base/bytes.h"
+#include "vmm/memory/page.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 enum {
@@ -18,23 +18,24 @@ enum {
 
 struct decode_cache {
     struct shape {
-        uint64_t key; // the bytes, and their count above them; 0 in a free slot
-        const struct decoded *example;
+        uint64_t key;          // the bytes, and their count above them; 0 in a free slot
+        uint32_t offset, size; // of an example, in the room
     } shapes[1 << SLOT_BITS];
     bool has_modrm[OPCODE_MAPS][256]; // as far as has been seen
     size_t count, used;
-    uint8_t *room;
+    _Alignas(struct decoded) uint8_t room[ROOM_BYTES];
 };
 
+#define CACHE_BYTES page_ceiling(sizeof(struct decode_cache))
+
 struct decode_cache *decode_cache_create(void) {
-    struct decode_cache *cache = allocate(sizeof *cache);
-    cache->room = reserve(ROOM_BYTES);
+    struct decode_cache *cache = reserve(CACHE_BYTES);
+    prefer_huge_pages(cache, CACHE_BYTES);
     return cache;
 }
 
 void decode_cache_destroy(struct decode_cache *cache) {
-    munmap(cache->room, ROOM_BYTES);
-    free(cache);
+    munmap(cache, CACHE_BYTES);
 }
 
 static bool is_prefix(uint8_t byte) {
@@ -85,8 +86,8 @@ static void remember(struct decode_cache *cache, const struct decoded *decoded,
     if (length > LONGEST_SHAPE || length != guess_length(cache, bytes))
         return;
     uint64_t key = key_of(bytes, length);
-    *find(cache, key) =
-        (struct shape){key, memcpy(cache->room + cache->used, decoded, size_of(decoded))};
+    *find(cache, key) = (struct shape){key, cache->used, size_of(decoded)};
+    memcpy(cache->room + cache->used, decoded, size_of(decoded));
     cache->used += size_of(decoded);
     cache->count++;
 }
@@ -121,15 +122,14 @@ bool decode_cached(struct decode_cache *cache, struct decoded *decoded, uint64_t
     if (!cache || size < MAX_INSTRUCTION_BYTES)
         return decode(decoded, address, bytes, size);
     size_t length = guess_length(cache, bytes);
-    const struct decoded *example =
-        length <= LONGEST_SHAPE ? find(cache, key_of(bytes, length))->example : NULL;
-    if (!example) {
+    const struct shape *shape = length <= LONGEST_SHAPE ? find(cache, key_of(bytes, length)) : NULL;
+    if (!shape || !shape->key) {
         if (!decode(decoded, address, bytes, size))
             return false;
         remember(cache, decoded, bytes);
         return true;
     }
-    memcpy(decoded, example, size_of(example));
+    memcpy(decoded, cache->room + shape->offset, shape->size);
     decoded->address = address;
     read_numbers(decoded, bytes);
     return true;

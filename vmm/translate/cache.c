@@ -51,7 +51,7 @@ struct translations *translations_create(void) {
 
                                                      extended_features() & bit_LZCNT};
     madvise(translations->data, DATA_BYTES, MADV_HUGEPAGE);
-    gates_emit(&translations->gates, &translations->hot);
+    gates_emit(&translations->gates, &translations->hot, translations->has_bmi);
     translations->first_translation = translations->hot.at;
     return translations;
 }
@@ -130,16 +130,17 @@ const struct block *translations_block(struct translations *translations,
     return start->block = block;
 }
 
-void translations_link(struct translations *translations, struct translated_page *page,
+bool translations_link(struct translations *translations, struct translated_page *page,
                        uint8_t *jump_end, unsigned offset) {
     struct start *start = translations_start(translations, page, offset);
     if (start->code) {
         aim(jump_end, start->code);
-        return;
+        return true;
     }
     struct loose_end *end = take_data(translations, sizeof *end);
     *end = (struct loose_end){start->loose_ends, jump_end};
     start->loose_ends = end;
+    return false;
 }
 
 void translations_publish(struct start *start, const uint8_t *code) {

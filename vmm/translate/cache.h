@@ -82,12 +82,7 @@ struct start *translations_start(struct translations *translations, struct trans
 const struct block *translations_block(struct translations *translations,
                                        struct translated_page *page, unsigned offset);
 
-// Aims a jump at the translation of `offset`, now or when it is made.
-void translations_link(struct translations *translations, struct translated_page *page,
+// Aims a jump at the translation of `offset`, now or when it is made. Returns whether now.
+bool translations_link(struct translations *translations, struct translated_page *page,
                        uint8_t *jump_end, unsigned offset);
 void translations_publish(struct start *start, const uint8_t *code);
-
-static inline const uint8_t *translation_at(const struct translated_page *page, unsigned offset) {
-    const struct start *start = translations_find(page, offset);
-    return start ? start->code : NULL;
-}

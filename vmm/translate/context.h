@@ -38,7 +38,7 @@ enum { STACK_WIDTHS = 3 };
 enum vector_state { VECTORS_FORBIDDEN, VECTORS_IN_MEMORY, VECTORS_LOADED };
 
 // From a page of code, as it is mapped now, to the translations that begin in it.
-enum { JUMP_ENTRIES = 1024 };
+enum { JUMP_ENTRIES = 4096 };
 struct jump_entry {
     uint64_t tag;
     struct translated_page *page;
@@ -51,15 +51,24 @@ struct target_entry {
     const uint8_t *code;
 };
 
+// A call notes its return address, and where its translation goes on, by the low bits of RSP.
+enum { RETURN_ENTRIES = 512 };
+
 // Ring 0 has one of these for the upper half of the addresses, and ring 3 one for the lower. As in
-// the TLB, an entry of zeros is empty unless address 0 belongs there.
+// the TLB, a target or a page of zeros is empty unless address 0 belongs there.
 struct jump_tables {
-    struct target_entry targets[TARGET_ENTRIES];
+    struct target_entry targets[TARGET_ENTRIES], returns[RETURN_ENTRIES];
     struct jump_entry pages[JUMP_ENTRIES];
     uint64_t target_count, page_count; // of the slots that are in use; a target's is doubled:
     uint16_t filled_targets[TARGET_ENTRIES], filled_pages[JUMP_ENTRIES];
     uint64_t generation; // of the TLB, of which these are a part
 };
+
+static inline struct translated_page *jumps_page(const struct jump_tables *jumps,
+                                                 uint64_t address) {
+    const struct jump_entry *entry = &jumps->pages[address / PAGE_BYTES % JUMP_ENTRIES];
+    return entry->tag == page_floor(address) ? entry->page : NULL;
+}
 
 // What translated code returns: why it stopped, and where, as an offset from `page_address`.
 enum leaving {
@@ -81,7 +90,7 @@ struct context {
     uint64_t stack_tag, stack_limits[STACK_WIDTHS];
     uint8_t *stack_bytes;
 
-    uint64_t spare, budget, fs_base, gs_base;
+    uint64_t spare, stack_address, budget, fs_base, gs_base;
     uint8_t *pointers[MAX_STEPS]; // of groups, by their first step
     void *vectors, *host_stack;
     struct interp cpu;
@@ -100,6 +109,11 @@ struct context {
                     (int32_t)(offsetof(struct context, cpu.mmu.tlb.sides[0].member) + \
                               (side) * sizeof(struct tlb_side))})
 
+static inline struct place stack_limit(unsigned width) {
+    return at_offset(RSP,
+                     (int32_t)(offsetof(struct context, stack_limits) + width * sizeof(uint64_t)));
+}
+
 #define CONTEXT(member) at_offset(RSP, offsetof(struct context, member))
 
 static inline struct place guest_register(unsigned number) {
@@ -116,15 +130,22 @@ struct gates {
     // To be called after a failed look into the TLB, for a read and for a write. Clears CF if
     // another look is worth while.
     const uint8_t *refill[2];
-    const uint8_t
-        *look_up[HALVES]; // jumps to the address in the pointer register, which is canonical
+    // To be called after a failed check of the stack. Turns the pointer register into an offset in
+    // the stack's new page, or into a huge number.
+    const uint8_t *find_stack[SIDES];
+    // These jump to the address in the pointer register, which is canonical. The second is for one
+    // that is known not to be among the targets.
+    const uint8_t *jump[HALVES], *look_up[HALVES];
 };
 
-void gates_emit(struct gates *gates, struct emitter *out);
+void gates_emit(struct gates *gates, struct emitter *out, bool has_bmi);
 
-// From the address in the pointer register to its place in a jump table, in the scratch register.
-void emit_page_slot(struct emitter *out);
-void emit_target_slot(struct emitter *out);
+// From the address in the pointer register to its slot in the TLB, in the scratch register. `depth`
+// is how far RSP is below the context.
+void emit_tlb_slot(struct emitter *out, bool has_bmi, size_t depth);
+
+// Jumps to `miss` unless the address in the pointer register is a known target.
+void emit_find_target(struct emitter *out, unsigned half, const uint8_t *miss);
 
 // Jumps to the address in the pointer register, whose place in the targets is in the scratch
 // register.

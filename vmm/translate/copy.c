@@ -1,7 +1,13 @@
 // Writes an instruction again with the host's registers, and the checked pointer as its address.
 #include "vmm/translate/translator.h"
 
-enum { AH = 4, OP_LOAD_BYTE = 0x0fb6, OP_SHIFT_BY_IMMEDIATE = 0xc1, OP_SHIFT_BY_ONE = 0xd1 };
+enum {
+    AH = 4,
+    OP_LOAD_BYTE = 0x0fb6,
+    OP_LOAD_SIGNED = 0x63,
+    OP_SHIFT_BY_IMMEDIATE = 0xc1,
+    OP_SHIFT_BY_ONE = 0xd1
+};
 
 struct copy {
     uint32_t opcode;
@@ -41,7 +47,30 @@ static bool needs_scratch(const ZydisDecodedOperand *operand) {
                                                  gpr_index(operand->reg.value) == RAX));
 }
 
-// The register is always loaded, as an instruction may write only a part of it, or none.
+static bool is_move(ZydisMnemonic mnemonic) {
+    return mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVZX ||
+           mnemonic == ZYDIS_MNEMONIC_MOVSX || mnemonic == ZYDIS_MNEMONIC_MOVSXD;
+}
+
+// Other instructions may write only a part of their register, or none of it.
+static bool is_replaced(const struct decoded *decoded, const ZydisDecodedOperand *operand) {
+    const ZydisDecodedOperand *source = &decoded->operands[1];
+    return is_move(decoded->info.mnemonic) && operand != source && operand->size >= 32 &&
+           !(is_general(source) && gpr_index(source->reg.value) == gpr_index(operand->reg.value));
+}
+
+// Whether a guest register that lives in memory can be the instruction's memory operand. A write of
+// 32 bits would not clear the rest.
+static bool can_stay_in_memory(const struct step *step, const ZydisDecodedOperand *operand) {
+    const ZydisDecodedInstruction *info = &step->decoded.info;
+    bool is_arithmetic = info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && info->opcode <= 0x85;
+    bool is_written = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+    return (is_move(info->mnemonic) || is_arithmetic) && is_general(operand) &&
+           operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM &&
+           guest_register(gpr_index(operand->reg.value)).is_memory &&
+           (operand->size == 64 || (operand->size == 32 && !is_written));
+}
+
 static unsigned borrow(struct translator *translator, struct copy *copy,
                        const ZydisDecodedOperand *operand) {
     unsigned guest = is_high_byte(operand->reg.value) ? GPR_COUNT : gpr_index(operand->reg.value);
@@ -50,7 +79,8 @@ static unsigned borrow(struct translator *translator, struct copy *copy,
         loan++;
     if (loan == copy->loans + copy->loan_count) {
         *loan = (struct loan){guest, copy->loan_count++ ? POINTER : SCRATCH, false};
-        emit_move(translator->out, loan->host, guest_register(gpr_index(operand->reg.value)));
+        if (!is_replaced(&translator->step->decoded, operand))
+            emit_move(translator->out, loan->host, guest_register(gpr_index(operand->reg.value)));
         if (is_high_byte(operand->reg.value))
             emit(translator->out, OP_LOAD_BYTE, SCRATCH, in_register(AH));
     }
@@ -88,6 +118,10 @@ static void assign_registers(struct translator *translator, struct copy *copy) {
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
             operand->encoding == ZYDIS_OPERAND_ENCODING_NONE)
             continue;
+        if (can_stay_in_memory(translator->step, operand)) {
+            copy->place = guest_register(gpr_index(operand->reg.value));
+            continue;
+        }
         unsigned number = host_operand(translator, copy, operand);
         if (operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG)
             copy->field = number;
@@ -186,6 +220,11 @@ static bool emit_unlocked_exchange(struct translator *translator, const struct c
 
 void emit_copy(struct translator *translator) {
     const struct step *step = translator->step;
+    if (step->decoded.info.mnemonic == ZYDIS_MNEMONIC_CDQE) {
+        flags_before_step(translator);
+        emit(translator->out, WIDE | OP_LOAD_SIGNED, host_register_of[RAX], guest_register(RAX));
+        return;
+    }
     struct copy copy = {.opcode = opcode_of(&step->decoded),
                         .field = step->decoded.info.raw.modrm.reg};
     if (step->reference.size)

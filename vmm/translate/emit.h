@@ -38,6 +38,7 @@ enum {
     OP_ADD_TO_REGISTER = 0x03,
     OP_SUB_FROM_REGISTER = 0x2b,
     OP_COMPARE_REGISTER = 0x3b,
+    OP_MULTIPLY_BY_IMMEDIATE = 0x69,
     OP_TEST = 0x85,
     OP_STORE = 0x89,
     OP_LOAD = 0x8b,
@@ -45,6 +46,7 @@ enum {
     OP_STORE_IMMEDIATE = 0xc7,
     OP_LOAD_WORD = 0x0fb7,
     OP_SET_IF = 0x0f90,
+    OP_RETURN = 0xc3,
 };
 
 // The digits of the arithmetic and shift groups.

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 
 enum {
-    FAILURES_BEFORE_UNGROUPING = 250, // most are plain misses in the TLB
+    FAILURES_BEFORE_UNGROUPING = 24,
     SIGNAL_STACK_BYTES = 128 << 10,
 };
 
@@ -33,7 +33,11 @@ static void clear_page(struct jump_tables *jumps, size_t slot) {
     jumps->pages[slot] = (struct jump_entry){.tag = no_tag(slot)};
 }
 
-static void clear_jumps(struct jump_tables *jumps) {
+static void clear_jumps(struct soft *soft, unsigned half) {
+    struct jump_tables *jumps = &soft->context.jumps[half];
+    const struct target_entry unknown = {0, soft->translations->gates.jump[half]};
+    for (size_t slot = 0; slot < RETURN_ENTRIES; slot++)
+        jumps->returns[slot] = unknown;
     while (jumps->target_count)
         clear_target(jumps, jumps->filled_targets[--jumps->target_count] / 2);
     while (jumps->page_count)
@@ -51,7 +55,7 @@ static void make_room(struct soft *soft) {
         return;
     frames_visit(&soft->context.cpu.mmu.frames, drop_translations);
     for (size_t half = 0; half < HALVES; half++)
-        clear_jumps(&soft->context.jumps[half]);
+        clear_jumps(soft, half);
     soft->epoch = soft->translations->epoch;
 }
 
@@ -78,10 +82,13 @@ static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
     return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
 }
 
-static void follow_tlb(struct jump_tables *jumps, const struct tlb_half *half) {
-    if (jumps->generation != half->generation)
-        clear_jumps(jumps);
-    jumps->generation = half->generation;
+static struct jump_tables *follow_tlb(struct soft *soft, unsigned half) {
+    struct jump_tables *jumps = &soft->context.jumps[half];
+    uint64_t generation = soft->context.cpu.mmu.tlb.halves[half].generation;
+    if (jumps->generation != generation)
+        clear_jumps(soft, half);
+    jumps->generation = generation;
+    return jumps;
 }
 
 static bool is_in_own_half(const struct interp *cpu, uint64_t rip) {
@@ -89,11 +96,8 @@ static bool is_in_own_half(const struct interp *cpu, uint64_t rip) {
 }
 
 static struct translated_page *known_page(struct soft *soft, uint64_t rip) {
-    struct jump_tables *jumps = &soft->context.jumps[half_of(rip)];
-    follow_tlb(jumps, &soft->context.cpu.mmu.tlb.halves[half_of(rip)]);
-    const struct jump_entry *entry = &jumps->pages[rip / PAGE_BYTES % JUMP_ENTRIES];
-    return entry->tag == page_floor(rip) && is_in_own_half(&soft->context.cpu, rip) ? entry->page
-                                                                                    : NULL;
+    return is_in_own_half(&soft->context.cpu, rip) ? jumps_page(follow_tlb(soft, half_of(rip)), rip)
+                                                   : NULL;
 }
 
 static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
@@ -101,10 +105,10 @@ static struct translated_page *find_page(struct soft *soft, uint64_t rip) {
     struct translated_page *page = known_page(soft, rip);
     if (page || !is_in_own_half(cpu, rip))
         return page;
-    struct jump_tables *jumps = &soft->context.jumps[half_of(rip)];
     size_t slot = rip / PAGE_BYTES % JUMP_ENTRIES;
     page = attach_page(soft, rip);
-    follow_tlb(jumps, &cpu->mmu.tlb.halves[half_of(rip)]); // the fetch may have set a bit in code
+    // Again, as the fetch may have set a bit in code.
+    struct jump_tables *jumps = follow_tlb(soft, half_of(rip));
     if (page && !jumps->pages[slot].page)
         jumps->filled_pages[jumps->page_count++] = slot;
     if (page)
@@ -121,14 +125,14 @@ static struct translated_page *find_next_page(struct soft *soft) {
 
 static const uint8_t *make_code(struct soft *soft, struct translated_page *page, unsigned offset,
                                 size_t most_steps) {
-    const struct translated_page *next = NULL;
-    if (crosses_page(page, offset % PAGE_BYTES) && !(next = find_next_page(soft)))
+    uint64_t rip = soft->context.cpu.gpr[RIP];
+    struct surroundings around = {&soft->context.jumps[half_of(rip)], page_floor(rip), NULL};
+    if (crosses_page(page, offset % PAGE_BYTES) && !(around.next = find_next_page(soft)))
         return NULL;
-    const uint8_t *code = translate(soft->translations, page, next, offset, most_steps);
+    const uint8_t *code = translate(soft->translations, page, &around, offset, most_steps);
     const struct engine_hooks *hooks = &soft->context.cpu.engine.hooks;
     if (hooks->translated)
-        hooks->translated(hooks->context, soft->context.cpu.gpr[RIP], code,
-                          soft->translations->hot.at - code);
+        hooks->translated(hooks->context, rip, code, soft->translations->hot.at - code);
     return code;
 }
 

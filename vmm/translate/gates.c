@@ -4,9 +4,7 @@
 
 enum {
     OP_PUSH = 0x50,
-    OP_MULTIPLY_BY_IMMEDIATE = 0x69,
     OP_POP = 0x58,
-    OP_RETURN = 0xc3,
     OP_LOAD_VECTOR = 0x0f10,
     OP_STORE_VECTOR = 0x0f11,
     OP_MXCSR = 0x0fae
@@ -15,7 +13,6 @@ enum { OP_INDIRECT = 0xff, INDIRECT_CALL = 2, INDIRECT_JUMP = 4, LOAD_MXCSR = 2,
 
 static const uint8_t kept_for_c[] = {RBX, RBP, R12, R13, R14, R15};
 
-// `depth` is how far RSP is below the context.
 static void move_general_registers(struct emitter *out, uint32_t opcode, size_t depth) {
     for (unsigned number = 0; number < GPR_COUNT; number++)
         if (host_register_of[number] != IN_MEMORY)
@@ -63,7 +60,11 @@ static void emit_leave(struct emitter *out) {
 }
 
 // It is called, so the context is one word further up.
-#define CALLERS(member) at_offset(RSP, offsetof(struct context, member) + sizeof(void *))
+static struct place callers(struct place place) {
+    place.displacement += sizeof(void *);
+    return place;
+}
+#define CALLERS(member) callers(CONTEXT(member))
 
 static void emit_load_vectors(struct emitter *out) {
     move_vectors(out, OP_LOAD_VECTOR, CALLERS(vectors));
@@ -92,10 +93,8 @@ static void move_vectors_if_loaded(struct emitter *out, uint32_t opcode) {
     aim(skip, out->at);
 }
 
-// A look that found its page has failed for bytes that reach into the next.
-static void emit_refill(struct emitter *out, unsigned right) {
-    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), PAGE_BYTES);
-    uint8_t *if_found = emit_jump(out, IF_BELOW, NULL);
+// Sets CF if it fails.
+static void emit_refill_call(struct emitter *out, unsigned right) {
     move_general_registers(out, OP_STORE, sizeof(void *));
     emit_offset(out, RDI, RSP, sizeof(void *));
     emit_move(out, RSI, in_register(SCRATCH));
@@ -111,18 +110,62 @@ static void emit_refill(struct emitter *out, unsigned right) {
     move_vectors_if_loaded(out, OP_LOAD_VECTOR);
     move_general_registers(out, OP_LOAD, sizeof(void *));
     emit_byte_arithmetic(out, ALU_CMP, in_register(SCRATCH), true);
+}
+
+// A look that found its page has failed for bytes that reach into the next.
+static void emit_refill(struct emitter *out, unsigned right) {
+    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), PAGE_BYTES);
+    uint8_t *if_found = emit_jump(out, IF_BELOW, NULL);
+    emit_refill_call(out, right);
     aim(if_found, out->at);
     emit_short(out, OP_RETURN, 0);
 }
 
-void emit_page_slot(struct emitter *out) {
+void emit_tlb_slot(struct emitter *out, bool has_bmi, size_t depth) {
+    if (has_bmi) {
+        emit_bytes(out, (uint8_t[]){0xc4, 0xc2, 0x80, 0xf7, 0xc3}, 5); // bextr rax, r11, r15
+        return;
+    }
+    emit_move(out, SCRATCH, in_register(POINTER));
+    emit_shift(out, WIDE, SHIFT_RIGHT, SCRATCH, PAGE_BITS);
+    emit(out, ALU_AND << 3 | 3, SCRATCH,
+         at_offset(RSP, (int32_t)(depth + offsetof(struct context, cpu.mmu.tlb.mask))));
+}
+
+static void emit_find_stack(struct emitter *out, unsigned side, bool has_bmi) {
+    emit(out, WIDE | OP_ADD_TO_REGISTER, POINTER, CALLERS(stack_tag));
+    emit(out, WIDE | OP_STORE, POINTER, CALLERS(stack_address));
+    const uint8_t *look = out->at;
+    emit_tlb_slot(out, has_bmi, sizeof(void *));
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, callers(TLB(side, write_tags, 3)));
+    emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), PAGE_BYTES);
+    uint8_t *if_missing = emit_jump(out, IF_NOT_BELOW, NULL);
+    emit_move(out, SCRATCH, callers(TLB(side, bytes, 3)));
+    emit(out, WIDE | OP_STORE, SCRATCH, CALLERS(stack_bytes));
+    emit_move(out, SCRATCH, CALLERS(stack_address));
+    emit(out, WIDE | OP_SUB_FROM_REGISTER, SCRATCH, in_register(POINTER));
+    emit(out, WIDE | OP_STORE, SCRATCH, CALLERS(stack_tag));
+    for (unsigned width = 0; width < STACK_WIDTHS; width++) {
+        emit(out, WIDE | OP_STORE_IMMEDIATE, 0, callers(stack_limit(width)));
+        emit_number(out, PAGE_BYTES - STACK_WIDTH(width) + 1, 4);
+    }
+    emit_short(out, OP_RETURN, 0);
+    aim(if_missing, out->at);
+    emit_refill_call(out, RIGHT_WRITE);
+    emit_move(out, POINTER, CALLERS(stack_address));
+    emit_jump(out, IF_NOT_BELOW, look);
+    emit_constant(out, POINTER, UINT32_MAX);
+    emit_short(out, OP_RETURN, 0);
+}
+
+static void emit_page_slot(struct emitter *out) {
     _Static_assert(sizeof(struct jump_entry) == 16, "the index is made by shifting");
     emit(out, OP_LOAD, SCRATCH, in_register(POINTER));
     emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 8);
     emit_arithmetic(out, 0, ALU_AND, in_register(SCRATCH), (JUMP_ENTRIES - 1) << 4);
 }
 
-void emit_target_slot(struct emitter *out) {
+static void emit_target_slot(struct emitter *out) {
     _Static_assert(sizeof(struct target_entry) * TARGET_ENTRIES == 8 << 16, "it is scaled by 8");
     emit(out, OP_LEA, SCRATCH, (struct place){true, POINTER, POINTER, 0, 0});
     emit(out, OP_LOAD_WORD, SCRATCH, in_register(SCRATCH));
@@ -173,13 +216,19 @@ static void emit_look_up(struct emitter *out, unsigned half, const uint8_t *miss
     emit_enter_target(out, half);
 }
 
+void emit_find_target(struct emitter *out, unsigned half, const uint8_t *miss) {
+    emit_target_slot(out);
+    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, targets[0].tag, SCRATCH, 3));
+    emit_jump(out, IF_UNEQUAL, miss);
+}
+
 void emit_enter_target(struct emitter *out, unsigned half) {
     emit_arithmetic(out, WIDE, ALU_AND, in_register(POINTER), -(int32_t)PAGE_BYTES);
     emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
     emit(out, OP_INDIRECT, INDIRECT_JUMP, JUMPS(half, targets[0].code, SCRATCH, 3));
 }
 
-void gates_emit(struct gates *gates, struct emitter *out) {
+void gates_emit(struct gates *gates, struct emitter *out, bool has_bmi) {
     memcpy(&gates->enter, &out->at, sizeof gates->enter);
     emit_enter(out);
     const uint8_t *miss = out->at;
@@ -192,8 +241,15 @@ void gates_emit(struct gates *gates, struct emitter *out) {
         gates->refill[writes] = out->at;
         emit_refill(out, writes ? RIGHT_WRITE : RIGHT_READ);
     }
+    for (unsigned side = 0; side < SIDES; side++) {
+        gates->find_stack[side] = out->at;
+        emit_find_stack(out, side, has_bmi);
+    }
     for (unsigned half = 0; half < HALVES; half++) {
         gates->look_up[half] = out->at;
         emit_look_up(out, half, miss);
+        gates->jump[half] = out->at;
+        emit_find_target(out, half, gates->look_up[half]);
+        emit_enter_target(out, half);
     }
 }

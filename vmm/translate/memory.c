@@ -2,14 +2,15 @@
 // a host pointer that is good for a whole group of references.
 #include "vmm/translate/translator.h"
 
-void emit_address(struct translator *translator, unsigned number, const struct reference *reference,
-                  int64_t extra) {
+void emit_address(struct translator *translator, uint32_t size, unsigned number,
+                  const struct reference *reference, int64_t extra) {
     struct emitter *out = translator->out;
     struct place sum = at_offset(SCRATCH, (int32_t)(reference->displacement + extra));
+    bool is_plain = reference->index == ZERO && reference->segment == ES;
     if (reference->base == RIP)
         emit_move(out, SCRATCH, CONTEXT(page_address));
     else if (reference->base != ZERO)
-        sum.base = emit_get(translator, reference->base, SCRATCH);
+        sum.base = emit_get(translator, reference->base, is_plain ? number : SCRATCH);
     else if (reference->segment == ES)
         emit_constant(out, SCRATCH, 0);
     if (reference->segment != ES) {
@@ -19,13 +20,14 @@ void emit_address(struct translator *translator, unsigned number, const struct r
             emit(out, WIDE | OP_LEA, SCRATCH, (struct place){true, sum.base, POINTER, 0, 0});
         sum.base = SCRATCH;
     }
-    if (reference->index == ZERO) {
-        emit_offset(out, number, sum.base, sum.displacement);
-        return;
+    if (reference->index != ZERO) {
+        sum.index = emit_get(translator, reference->index, POINTER);
+        sum.scale = reference->scale;
     }
-    sum.index = emit_get(translator, reference->index, POINTER);
-    sum.scale = reference->scale;
-    emit(out, WIDE | OP_LEA, number, sum);
+    if (reference->index == ZERO && size == WIDE)
+        emit_offset(out, number, sum.base, sum.displacement);
+    else
+        emit(out, size | OP_LEA, number, sum);
 }
 
 static unsigned own_side(const struct translator *translator) {
@@ -54,17 +56,6 @@ static void emit_guard_check(struct translator *translator, struct place tag, in
     emit_jump(out, ALWAYS, resume);
 }
 
-static void emit_tlb_slot(struct translator *translator) {
-    struct emitter *out = translator->out;
-    if (translator->translations->has_bmi) {
-        emit_bytes(out, (uint8_t[]){0xc4, 0xc2, 0x80, 0xf7, 0xc3}, 5); // bextr rax, r11, r15
-        return;
-    }
-    emit_move(out, SCRATCH, in_register(POINTER));
-    emit_shift(out, WIDE, SHIFT_RIGHT, SCRATCH, PAGE_BITS);
-    emit(out, ALU_AND << 3 | 3, SCRATCH, CONTEXT(cpu.mmu.tlb.mask));
-}
-
 // After a failed look: goes back to it, if the page could be put into the TLB.
 static void emit_refill(struct translator *translator, bool writes, const uint8_t *look) {
     emit_call(translator->out, translator->translations->gates.refill[writes]);
@@ -82,14 +73,10 @@ static struct place emit_tlb_check(struct translator *translator, const struct r
     int32_t width = (int32_t)(group.high - group.low);
     prepare_way_out(translator);
     const uint8_t *look = out->at;
-    emit_address(translator, POINTER, reference, group.low - reference->displacement);
-    emit_tlb_slot(translator);
+    emit_address(translator, WIDE, POINTER, reference, group.low - reference->displacement);
+    emit_tlb_slot(out, translator->translations->has_bmi, 0);
     emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag);
     emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), (int32_t)PAGE_BYTES - width);
-    if (out == &translator->translations->cold) { // for the stack, where misses are rare
-        leave_if(translator, IF_ABOVE);
-        return TLB(side, bytes, 3);
-    }
     emit_jump(out, IF_ABOVE, translator->translations->cold.at);
     translator->out = &translator->translations->cold;
     if (translator->page->variant.knows_guards)
@@ -100,30 +87,8 @@ static struct place emit_tlb_check(struct translator *translator, const struct r
     return TLB(side, bytes, 3);
 }
 
-static struct place stack_limit(unsigned width) {
-    return at_offset(RSP,
-                     (int32_t)(offsetof(struct context, stack_limits) + width * sizeof(uint64_t)));
-}
-
-// Takes the stack's page from the TLB.
-static void emit_stack_miss(struct translator *translator, const struct reference *reference,
-                            struct group group, const uint8_t *resume) {
-    struct emitter *out = translator->out;
-    emit_move(out, SCRATCH, emit_tlb_check(translator, reference, group));
-    emit(out, WIDE | OP_STORE, SCRATCH, CONTEXT(stack_bytes));
-    emit_offset(out, SCRATCH, host_register_of[RSP], (int32_t)group.low);
-    emit_arithmetic(out, WIDE, ALU_AND, in_register(SCRATCH), -(int32_t)PAGE_BYTES);
-    emit(out, WIDE | OP_STORE, SCRATCH, CONTEXT(stack_tag));
-    for (unsigned width = 0; width < STACK_WIDTHS; width++) {
-        emit(out, WIDE | OP_STORE_IMMEDIATE, 0, stack_limit(width));
-        emit_number(out, PAGE_BYTES - STACK_WIDTH(width) + 1, 4);
-    }
-    emit_jump(out, ALWAYS, resume);
-}
-
-static void emit_stack_check(struct translator *translator, const struct reference *reference,
-                             struct group group) {
-    struct emitter *out = translator->out;
+static void emit_stack_check(struct translator *translator, struct group group) {
+    struct emitter *out = translator->out, *cold = &translator->translations->cold;
     unsigned width = 0;
     while (STACK_WIDTH(width) < group.high - group.low)
         width++;
@@ -131,10 +96,12 @@ static void emit_stack_check(struct translator *translator, const struct referen
     emit_offset(out, POINTER, host_register_of[RSP], (int32_t)group.low);
     emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, CONTEXT(stack_tag));
     emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, stack_limit(width));
-    emit_jump(out, IF_NOT_BELOW, translator->translations->cold.at);
-    translator->out = &translator->translations->cold;
-    emit_stack_miss(translator, reference, group, out->at);
-    translator->out = out;
+    emit_jump(out, IF_NOT_BELOW, cold->at);
+    emit_call(cold, translator->translations->gates.find_stack[own_side(translator)]);
+    emit_arithmetic(cold, WIDE, ALU_CMP, in_register(POINTER),
+                    (int32_t)(PAGE_BYTES - (group.high - group.low)));
+    emit_jump(cold, IF_NOT_ABOVE, out->at);
+    emit_jump(cold, ALWAYS, translator->way_out);
 }
 
 // Points the pointer register at the host's bytes for a range of displacements, or leaves.
@@ -143,7 +110,7 @@ static void emit_check(struct translator *translator, const struct reference *re
     flags_before_check(translator);
     struct place bytes = CONTEXT(stack_bytes);
     if (is_on_stack(reference) && !translator->page->variant.knows_guards)
-        emit_stack_check(translator, reference, group);
+        emit_stack_check(translator, group);
     else
         bytes = emit_tlb_check(translator, reference, group);
     emit(translator->out, WIDE | OP_ADD_TO_REGISTER, POINTER, bytes);

@@ -3,6 +3,9 @@
 // A wider group would cross a page boundary, and so fail its check, too often.
 enum { MAX_GROUP_BYTES = 96, MAX_STACK_GROUP_BYTES = STACK_WIDTH(STACK_WIDTHS - 1) };
 
+// A path may repeat code that has a translation of its own, so it is not made much longer.
+enum { MAX_STEPS_BEFORE_FOLLOWING = 16 };
+
 static bool is_sti(const struct step *step) {
     return step->decoded.info.mnemonic == ZYDIS_MNEMONIC_STI;
 }
@@ -149,31 +152,57 @@ static bool read_step(struct step *step, const struct translations *translations
            step_classify(step, page->privilege, translations->has_bmi);
 }
 
-static bool is_visited(const struct translated_page *page, unsigned offset) {
-    const struct start *start = translations_find(page, offset);
-    return start && start->visits;
+static unsigned visits_to(const struct translated_page *page, uint64_t offset) {
+    const struct start *start = offset < PAGE_BYTES ? translations_find(page, offset) : NULL;
+    return start ? start->visits : 0;
+}
+
+static bool has_step_at(const struct plan *plan, uint64_t offset) {
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->steps[i].decoded.address == offset)
+            return true;
+    return false;
+}
+
+// Sets where the path goes on after a jump or a branch, or returns false if it had better end.
+static bool follow(struct plan *plan, const struct translated_page *page, struct step *step) {
+    if (step->decoded.operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return false;
+    uint64_t target = decoded_branch_target(&step->decoded), first = plan->steps[0].decoded.address;
+    bool may_follow = plan->count <= MAX_STEPS_BEFORE_FOLLOWING && !has_step_at(plan, target) &&
+                      visits_to(page, target) >= VISITS_BEFORE_TRANSLATING / 2;
+    if (step->action == ACTION_JUMP) {
+        if (!may_follow)
+            return false;
+        step->action = ACTION_NOTHING;
+    } else {
+        unsigned passes = visits_to(page, plan->end);
+        step->is_followed = may_follow && passes <= VISITS_BEFORE_TRANSLATING / 4;
+        // What lies behind a branch that has always been taken can wait until it runs.
+        if (!step->is_followed)
+            return target != first && (passes || !visits_to(page, first));
+    }
+    plan->end = target;
+    return true;
 }
 
 static void read_steps(struct plan *plan, const struct translations *translations,
                        const struct translated_page *page, const struct translated_page *next,
                        unsigned offset, size_t most_steps) {
-    bool has_profile = is_visited(page, offset);
     plan->ends_at_refusal = false;
-    for (plan->count = 0; plan->count < most_steps && offset < PAGE_BYTES;) {
+    plan->end = offset;
+    for (plan->count = 0; plan->count < most_steps && plan->end < PAGE_BYTES;) {
         struct step *step = &plan->steps[plan->count];
-        if (!read_step(step, translations, page, next, offset)) {
-            plan->ends_at_refusal = plan->count == 0 || !crosses_page(page, offset);
-            break;
+        if (!read_step(step, translations, page, next, plan->end)) {
+            plan->ends_at_refusal = plan->count == 0 || !crosses_page(page, plan->end);
+            return;
         }
         plan->count++;
-        offset = decoded_end(&step->decoded);
-        // What lies behind a branch that has always been taken can wait until it runs.
-        bool is_unvisited =
-            has_profile && step->action == ACTION_BRANCH_IF && !is_visited(page, offset);
-        if (step->action >= ACTION_JUMP || is_unvisited)
-            break;
+        plan->end = decoded_end(&step->decoded);
+        if (step->action > ACTION_JUMP ||
+            (step->action >= ACTION_BRANCH_IF && (next || !follow(plan, page, step))))
+            return;
     }
-    plan->end = offset;
 }
 
 void plan_make(struct plan *plan, const struct translations *translations,

@@ -1,4 +1,4 @@
-// What is to be translated: a straight run of instructions in one page, which conditional branches
+// What is to be translated: a likely path through one page, which conditional branches
 // may leave early. Only what classify.c lists gets in, and that is what keeps the guest from the
 // host.
 #pragma once
@@ -59,6 +59,7 @@ struct step {
     uint16_t flags_read, junk; // the second are flags that the host sets and the model clears
     uint16_t registers_written;
     bool needs_vectors, loads_vectors, divides;
+    bool is_followed;            // a conditional branch whose target is the next step
     bool needs_pointer_register; // to hold a guest register
 
     struct reference reference; // its size is 0 if there is none
@@ -75,7 +76,7 @@ struct step {
 struct plan {
     struct step steps[MAX_STEPS];
     size_t count;
-    unsigned end;         // the offset after the last step
+    unsigned end;         // the offset that the last step leads to
     bool ends_at_refusal; // the instruction there is the interpreter's
 };
 

@@ -2,7 +2,7 @@
 //
 // Guest and host are both x86-64, so translation mostly copies instructions. It is invisible:
 // translated code does only what cannot fault and what the TLB already allows, and leaves all else,
-// from a miss to the last few instructions before a deadline, to the interpreter.
+// from a page fault to the last few instructions before a deadline, to the interpreter.
 #pragma once
 
 #include "vmm/engine.h"
@@ -10,7 +10,7 @@
 #include <signal.h>
 
 // Code that runs less often is not worth translating.
-enum { VISITS_BEFORE_TRANSLATING = 12 };
+enum { VISITS_BEFORE_TRANSLATING = 8 };
 
 // Translations, shared by the machines of a process.
 struct translations;

@@ -1,6 +1,9 @@
-// The ways out of a translation. Within a page they are direct jumps. To another page they go
-// through the jump table, which holds what the TLB would say of that page.
+// The ways out of a translation. Within a page they are direct jumps, and to another page too,
+// after a look at the jump table, which holds what the TLB would say of that page. Calls and
+// returns are the host's, so that it predicts them.
 #include "vmm/translate/translator.h"
+
+enum { OP_POP_TO_PLACE = 0x8f, OP_PUSH_PLACE = 0xff, PUSH_DIGIT = 6 };
 
 // Code that is written between these two goes out of line, and does not affect the flags' state.
 struct detour {
@@ -58,17 +61,9 @@ static unsigned own_half(const struct translator *translator) {
     return translator->page->privilege == 3 ? LOWER_HALF : UPPER_HALF;
 }
 
-// Jumps to `miss` unless the address in the pointer register is a known target.
-static void emit_find_target(struct translator *translator, const uint8_t *miss) {
-    struct emitter *out = translator->out;
-    emit_target_slot(out);
-    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER,
-         JUMPS(own_half(translator), targets[0].tag, SCRATCH, 3));
-    emit_jump(out, IF_UNEQUAL, miss);
-}
-
 static void emit_look_up(struct translator *translator) {
-    emit_find_target(translator, translator->translations->gates.look_up[own_half(translator)]);
+    emit_find_target(translator->out, own_half(translator),
+                     translator->translations->gates.look_up[own_half(translator)]);
     emit_enter_target(translator->out, own_half(translator));
 }
 
@@ -81,63 +76,103 @@ static void emit_code_address(struct translator *translator, unsigned number, in
     emit_offset(translator->out, number, number, (int32_t)offset);
 }
 
-void emit_next_page_check(struct translator *translator, const struct translated_page *next) {
+// Jumps to `miss` unless code may run at the address of a page, which is in the pointer register,
+// and finds this page there.
+static void emit_page_check(struct translator *translator, const struct translated_page *page,
+                            const uint8_t *miss) {
+    _Static_assert(JUMP_ENTRIES * sizeof(struct jump_entry) == 1 << 16,
+                   "bits 8 to 23 are the index");
     struct emitter *out = translator->out;
     unsigned half = own_half(translator);
-    emit_code_address(translator, POINTER, PAGE_BYTES);
-    emit_page_slot(out);
+    emit(out, OP_MULTIPLY_BY_IMMEDIATE, SCRATCH, in_register(POINTER));
+    emit_number(out, 1 << 8, 4);
+    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 16);
     emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, pages[0].tag, SCRATCH, 0));
-    leave_if(translator, IF_UNEQUAL);
-    emit_constant(out, POINTER, (uintptr_t)next);
-    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, pages[0].page, SCRATCH, 0));
-    leave_if(translator, IF_UNEQUAL);
+    emit_jump(out, IF_UNEQUAL, miss);
+    // All pages lie within 4 GiB.
+    emit_arithmetic(out, 0, ALU_CMP, JUMPS(half, pages[0].page, SCRATCH, 0),
+                    (int32_t)(uintptr_t)page);
+    emit_jump(out, IF_UNEQUAL, miss);
+}
+
+void emit_next_page_check(struct translator *translator) {
+    prepare_way_out(translator);
+    emit_code_address(translator, POINTER, PAGE_BYTES);
+    emit_page_check(translator, translator->surroundings->next, translator->way_out);
 }
 
 static bool is_in_page(int64_t offset) {
     return offset >= 0 && offset < (int64_t)PAGE_BYTES;
 }
 
-static void emit_link(struct translator *translator, unsigned condition, int64_t offset) {
+static void emit_link(struct translator *translator, unsigned condition,
+                      struct translated_page *page, int64_t offset) {
     uint8_t *jump = emit_jump(translator->out, condition, NULL);
-    if (!translation_at(translator->page, offset)) {
-        struct detour detour = begin_detour(translator, &translator->translations->cold);
-        emit_leaving(translator, LEAVE_TO_JUMP, offset);
-        aim(jump, end_detour(translator, &detour));
+    if (translations_link(translator->translations, page, jump, offset))
+        return;
+    struct detour detour = begin_detour(translator, &translator->translations->cold);
+    emit_leaving(translator, LEAVE_TO_JUMP, offset);
+    aim(jump, end_detour(translator, &detour));
+}
+
+static void emit_go_to_other_page(struct translator *translator, int64_t offset) {
+    const struct surroundings *around = translator->surroundings;
+    struct translated_page *page = jumps_page(around->jumps, around->page_address + offset);
+    int32_t inside = (int32_t)((uint64_t)offset % PAGE_BYTES);
+    if (!page) {
+        emit_code_address(translator, POINTER, offset);
+        emit_look_up(translator);
+        return;
     }
-    translations_link(translator->translations, translator->page, jump, offset);
+    struct detour detour = begin_detour(translator, &translator->translations->cold);
+    emit_offset(translator->out, POINTER, POINTER, inside);
+    emit_look_up(translator);
+    const uint8_t *miss = end_detour(translator, &detour);
+    emit_code_address(translator, POINTER, offset - inside);
+    emit_page_check(translator, page, miss);
+    emit(translator->out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    emit_link(translator, ALWAYS, page, inside);
 }
 
 void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps) {
     flags_to_context(translator);
     emit_offset(translator->out, BUDGET, BUDGET, budget_for(unused_steps));
-    if (is_in_page(offset)) {
-        emit_link(translator, ALWAYS, offset);
-        return;
-    }
-    emit_code_address(translator, POINTER, offset);
-    emit_look_up(translator);
+    if (is_in_page(offset))
+        emit_link(translator, ALWAYS, translator->page, offset);
+    else
+        emit_go_to_other_page(translator, offset);
 }
 
-static void emit_taken_path(struct translator *translator) {
-    emit_go_to(translator, (int64_t)decoded_branch_target(&translator->step->decoded),
-               steps_from_here(translator) - 1);
+// The way of a branch that is not the plan's.
+static void emit_other_way(struct translator *translator) {
+    const struct decoded *decoded = &translator->step->decoded;
+    uint64_t offset =
+        translator->step->is_followed ? decoded_end(decoded) : decoded_branch_target(decoded);
+    emit_go_to(translator, (int64_t)offset, steps_from_here(translator) - 1);
 }
 
 // A branch backwards, or one that ends its plan, is likely to be taken, so its path is kept in
 // line.
 void emit_branch_if(struct translator *translator) {
-    const struct decoded *decoded = &translator->step->decoded;
-    bool is_likely = (int64_t)decoded_branch_target(decoded) <= (int64_t)decoded->address ||
-                     steps_from_here(translator) == 1;
+    const struct step *step = translator->step;
+    int64_t target = (int64_t)decoded_branch_target(&step->decoded);
+    unsigned condition = (step->decoded.info.opcode & 15) ^ step->is_followed;
+    bool is_last = steps_from_here(translator) == 1;
+    bool is_likely = !step->is_followed && (target <= (int64_t)step->decoded.address || is_last);
     flags_before_step(translator);
-    uint8_t *jump = emit_jump(translator->out, (decoded->info.opcode & 15) ^ is_likely, NULL);
+    if (is_likely && is_last && is_in_page(target) && !translator->flags.junk) {
+        flags_to_context(translator); // once for both ways
+        emit_link(translator, condition, translator->page, target);
+        return;
+    }
+    uint8_t *jump = emit_jump(translator->out, condition ^ is_likely, NULL);
     struct flag_state flags = translator->flags;
     if (!is_likely) {
         translator->side_exits[translator->side_exit_count++] =
             (struct side_exit){translator->step, flags, jump};
         return;
     }
-    emit_taken_path(translator);
+    emit_other_way(translator);
     translator->flags = flags;
     aim(jump, translator->out->at);
 }
@@ -148,7 +183,7 @@ void emit_side_exits(struct translator *translator) {
         translator->step = exit->step;
         translator->flags = exit->flags;
         aim(exit->jump_end, translator->out->at);
-        emit_taken_path(translator);
+        emit_other_way(translator);
     }
 }
 
@@ -162,23 +197,50 @@ static void emit_canonical_check(struct translator *translator) {
     leave_if(translator, IF_ABOVE);
 }
 
-// Jumps to the address in the pointer register, popping so many bytes. A known target is canonical.
-static void emit_indirect_jump(struct translator *translator, int32_t popped) {
+// Where a jump to the address in the pointer register, popping so many bytes, goes on if that is
+// not known. A known address is canonical.
+static const uint8_t *make_unknown_jump(struct translator *translator, int32_t popped,
+                                        const uint8_t *gate) {
     prepare_way_out(translator);
     struct detour detour = begin_detour(translator, &translator->translations->cold);
     emit_canonical_check(translator);
     emit_move_stack(translator, popped);
-    emit_jump(translator->out, ALWAYS,
-              translator->translations->gates.look_up[own_half(translator)]);
-    emit_find_target(translator, end_detour(translator, &detour));
-    emit_move_stack(translator, popped);
-    emit_enter_target(translator->out, own_half(translator));
+    emit_jump(translator->out, ALWAYS, gate);
+    return end_detour(translator, &detour);
 }
 
+static void emit_indirect_jump(struct translator *translator) {
+    unsigned half = own_half(translator);
+    emit_find_target(
+        translator->out, half,
+        make_unknown_jump(translator, 0, translator->translations->gates.look_up[half]));
+    emit_enter_target(translator->out, half);
+}
+
+static void emit_return_slot(struct emitter *out, unsigned number) {
+    emit(out, OP_LOAD, number, guest_register(RSP));
+    emit_arithmetic(out, 0, ALU_AND, in_register(number), (RETURN_ENTRIES - 1) * sizeof(uint64_t));
+}
+
+// The host's call goes just past the code that its return comes back to.
 static void emit_push_return(struct translator *translator, struct place top) {
-    emit_code_address(translator, SCRATCH, (int64_t)decoded_end(&translator->step->decoded));
-    emit(translator->out, WIDE | OP_STORE, SCRATCH, top);
+    struct emitter *out = translator->out;
+    unsigned half = own_half(translator);
+    int32_t offset = (int32_t)decoded_end(&translator->step->decoded);
+    emit_code_address(translator, SCRATCH, offset);
+    emit(out, WIDE | OP_STORE, SCRATCH, top);
     emit_move_stack(translator, -8);
+    if (!is_in_page(offset)) // and so perhaps not canonical
+        return;
+    emit_return_slot(out, POINTER);
+    emit(out, WIDE | OP_STORE, SCRATCH, JUMPS(half, returns[0].tag, POINTER, 1));
+    emit_call(out, out->at);
+    uint8_t *call_end = out->at;
+    emit_offset(out, POINTER, POINTER, -offset);
+    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    emit_go_to(translator, offset, 0);
+    aim(call_end, out->at);
+    emit(out, OP_POP_TO_PLACE, 0, JUMPS(half, returns[0].code, POINTER, 1));
 }
 
 void emit_jump_or_call(struct translator *translator) {
@@ -195,7 +257,7 @@ void emit_jump_or_call(struct translator *translator) {
               step->reference.size ? emit_reference(translator)
                                    : guest_register(gpr_index(operand->reg.value)));
     if (step->action == ACTION_JUMP) {
-        emit_indirect_jump(translator, 0);
+        emit_indirect_jump(translator);
         return;
     }
     emit(translator->out, WIDE | OP_STORE, POINTER, CONTEXT(target));
@@ -206,7 +268,15 @@ void emit_jump_or_call(struct translator *translator) {
 }
 
 void emit_return(struct translator *translator) {
+    struct emitter *out = translator->out;
+    unsigned half = own_half(translator);
     flags_settle(translator);
-    emit_move(translator->out, POINTER, emit_reference(translator));
-    emit_indirect_jump(translator, 8);
+    emit_move(out, POINTER, emit_reference(translator));
+    emit_return_slot(out, SCRATCH);
+    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, returns[0].tag, SCRATCH, 1));
+    emit_jump(out, IF_UNEQUAL,
+              make_unknown_jump(translator, 8, translator->translations->gates.jump[half]));
+    emit_move_stack(translator, 8);
+    emit(out, OP_PUSH_PLACE, PUSH_DIGIT, JUMPS(half, returns[0].code, SCRATCH, 1));
+    emit_short(out, OP_RETURN, 0);
 }

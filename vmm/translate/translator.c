@@ -16,10 +16,20 @@ static unsigned register_for(unsigned guest_number) {
 static void emit_load_address(struct translator *translator) {
     unsigned guest = first_register(translator), number = register_for(guest);
     flags_before_step(translator);
-    emit_address(translator, number, &translator->step->reference, 0);
-    if (translator->step->decoded.info.operand_width == 32)
-        emit(translator->out, OP_LOAD, number, in_register(number));
+    emit_address(translator, translator->step->decoded.info.operand_width == 64 ? WIDE : 0, number,
+                 &translator->step->reference, 0);
     emit_put(translator, guest, number);
+}
+
+// A push or a pop that needs no check of its own has no way out, and does not look at RSP.
+static void move_stack_lazily(struct translator *translator, int32_t distance) {
+    const struct step *next = translator->step + 1;
+    translator->stack_lag += distance;
+    if (next < translator->plan.steps + translator->plan.count && !leads_group(next) &&
+        (next->action == ACTION_PUSH || next->action == ACTION_POP))
+        return;
+    emit_move_stack(translator, translator->stack_lag);
+    translator->stack_lag = 0;
 }
 
 static void emit_push(struct translator *translator) {
@@ -33,7 +43,7 @@ static void emit_push(struct translator *translator) {
         emit(translator->out, WIDE | OP_STORE,
              emit_get(translator, first_register(translator), SCRATCH), top);
     }
-    emit_move_stack(translator, -8);
+    move_stack_lazily(translator, -8);
 }
 
 static void emit_push_memory(struct translator *translator) {
@@ -52,7 +62,10 @@ static void emit_pop(struct translator *translator) {
     unsigned guest = leaves ? RBP : first_register(translator);
     struct place top = emit_reference(translator);
     flags_before_step(translator);
-    emit_offset(translator->out, host_register_of[RSP], host_register_of[leaves ? RBP : RSP], 8);
+    if (leaves)
+        emit_offset(translator->out, host_register_of[RSP], host_register_of[RBP], 8);
+    else
+        move_stack_lazily(translator, 8);
     emit_move(translator->out, register_for(guest), top);
     emit_put(translator, guest, register_for(guest));
 }
@@ -86,13 +99,14 @@ static void emit_control_flag(struct translator *translator) {
 }
 
 static void emit_vector_check(struct translator *translator) {
-    struct emitter *out = translator->out;
+    struct emitter *out = translator->out, *cold = &translator->translations->cold;
     flags_before_check(translator);
+    prepare_way_out(translator);
     emit_byte_arithmetic(out, ALU_CMP, CONTEXT(vector_state), VECTORS_IN_MEMORY);
-    uint8_t *if_loaded = emit_jump(out, IF_ABOVE, NULL);
-    leave_if(translator, IF_BELOW);
-    emit_call(out, translator->translations->gates.load_vectors);
-    aim(if_loaded, out->at);
+    emit_jump(out, IF_NOT_ABOVE, cold->at);
+    emit_jump(cold, IF_BELOW, translator->way_out);
+    emit_call(cold, translator->translations->gates.load_vectors);
+    emit_jump(cold, ALWAYS, out->at);
 }
 
 static void emit_nothing(struct translator *translator) {
@@ -126,17 +140,20 @@ static void emit_steps(struct translator *translator) {
 }
 
 const uint8_t *translate(struct translations *translations, struct translated_page *page,
-                         const struct translated_page *next, unsigned offset, size_t most_steps) {
+                         const struct surroundings *surroundings, unsigned offset,
+                         size_t most_steps) {
     struct translator translator;
     const struct plan *plan = &translator.plan;
-    plan_make(&translator.plan, translations, page, next, offset, most_steps);
+    plan_make(&translator.plan, translations, page, surroundings->next, offset, most_steps);
     translator.translations = translations;
     translator.page = page;
+    translator.surroundings = surroundings;
     translator.out = &translations->hot;
     translator.flags = (struct flag_state){.in_context = true};
     translator.step = plan->steps;
     translator.way_out = NULL;
     translator.side_exit_count = 0;
+    translator.stack_lag = 0;
     translations->hot.at += -(uintptr_t)translations->hot.at % ALIGNMENT;
     translations->made++;
     const uint8_t *code = translations->hot.at;
@@ -146,8 +163,8 @@ const uint8_t *translate(struct translations *translations, struct translated_pa
         emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET),
                         budget_for(plan->count));
         leave_if(&translator, IF_BELOW);
-        if (next)
-            emit_next_page_check(&translator, next);
+        if (surroundings->next)
+            emit_next_page_check(&translator);
         emit_steps(&translator);
     }
     if (plan->ends_at_refusal) {

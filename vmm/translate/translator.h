@@ -14,9 +14,17 @@ struct flag_state {
     uint16_t ingredients; // the guest registers that it reads
 };
 
+// What lies around a page where it is mapped now. Elsewhere that may differ, so code checks it.
+struct surroundings {
+    const struct jump_tables *jumps;
+    uint64_t page_address;
+    const struct translated_page *next; // as for plan_make()
+};
+
 struct translator {
     struct translations *translations;
     struct translated_page *page;
+    const struct surroundings *surroundings;
     struct plan plan;
     const struct step *step;
     struct emitter *out;
@@ -28,14 +36,15 @@ struct translator {
         uint8_t *jump_end;
     } side_exits[MAX_STEPS];
     size_t side_exit_count;
+    int32_t stack_lag; // how far RSP has yet to move, within a row of pushes and pops
 
     const uint8_t *way_out; // to the interpreter, before the present step; made when first needed
 };
 
 // Translates from an offset. Unless it is cut below MAX_STEPS, the result is published in the page.
-// `next` is as for plan_make().
 const uint8_t *translate(struct translations *translations, struct translated_page *page,
-                         const struct translated_page *next, unsigned offset, size_t most_steps);
+                         const struct surroundings *surroundings, unsigned offset,
+                         size_t most_steps);
 
 // flags.c. These may use the scratch register.
 void flags_to_context(struct translator *translator);
@@ -47,10 +56,10 @@ void flags_before_step(struct translator *translator);
 void flags_after_step(struct translator *translator, const uint8_t *code);
 
 // memory.c
-// Leaves the linear address of a reference, plus `extra`, in a host register. May use both free
-// ones.
-void emit_address(struct translator *translator, unsigned number, const struct reference *reference,
-                  int64_t extra);
+// Leaves the linear address of a reference, plus `extra`, in a host register; `size` is WIDE, or 0
+// for its lower half. May use both free ones.
+void emit_address(struct translator *translator, uint32_t size, unsigned number,
+                  const struct reference *reference, int64_t extra);
 // The word below the stack, checked, for a step whose own reference is another.
 struct place emit_push_check(struct translator *translator);
 // The step's memory operand, checked.
@@ -64,8 +73,8 @@ void emit_copy(struct translator *translator);
 void leave_if(struct translator *translator, unsigned condition);
 void prepare_way_out(struct translator *translator);
 void emit_leaving(struct translator *translator, enum leaving why, int64_t offset);
-// Leaves unless code may run in the page that follows, and that is this one.
-void emit_next_page_check(struct translator *translator, const struct translated_page *next);
+// Leaves unless the page that follows is as in the surroundings.
+void emit_next_page_check(struct translator *translator);
 void emit_go_to(struct translator *translator, int64_t offset, size_t unused_steps);
 void emit_branch_if(struct translator *translator);
 void emit_side_exits(struct translator *translator);
