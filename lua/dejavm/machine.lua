@@ -274,7 +274,7 @@ function Machine:output(stream)
   return table.concat(machine_handle(self):history(stream))
 end
 
----@return dejavm.Property[] properties in order, and also by name
+---@return dejavm.Properties
 function Machine:properties()
   return properties.indexed(properties.sightings(machine_handle(self)))
 end

@@ -1,4 +1,5 @@
 -- What a guest's reports add up to: properties, events, and reasons to stop. docs/assertions.md is the reference.
+local json = require "dejavm.guest_json"
 local reports = require "dejavm.reports"
 local settings = require "dejavm.settings"
 local validate = require "dejavm.validate"
@@ -26,6 +27,8 @@ local properties = {}
 ---@field reached boolean
 ---@field failed boolean
 
+---@alias dejavm.Properties table<integer|string, dejavm.Property> in order, and also by name
+
 ---@param sighting dejavm.Sighting
 ---@param into table
 ---@return any
@@ -33,7 +36,7 @@ local function described(sighting, into)
   local report = sighting.report
   into.name, into.file, into.line = report.name, report.file, report.line
   if report.outcome ~= "declared" then
-    into.node, into.time_ns, into.details = sighting.node, sighting.time_ns, reports.copy(report.details)
+    into.node, into.time_ns, into.details = sighting.node, sighting.time_ns, json.copy(report.details)
   end
   return into
 end
@@ -89,9 +92,9 @@ function properties.list(sightings)
 end
 
 ---@param sightings dejavm.Sighting[]
----@return dejavm.Property[] properties also by name; of two kinds with one name, one that does not hold
+---@return dejavm.Properties properties of two kinds with one name, it gives one that does not hold
 function properties.indexed(sightings)
-  local list = properties.list(sightings) --[[@as table<any, dejavm.Property>]]
+  local list = properties.list(sightings) --[[@as dejavm.Properties]]
   for _, property in ipairs(list) do
     if not list[property.name] or list[property.name].holds and not property.holds then
       list[property.name] = property

@@ -1,5 +1,5 @@
 -- Reads what a guest's SDK sends: the fields of guest/dejavm.h, or the JSON of the Antithesis SDKs.
-local validate = require "dejavm.validate"
+local json = require "dejavm.guest_json"
 
 local reports = {}
 
@@ -10,13 +10,13 @@ local reports = {}
 ---@field outcome? "declared"|"true"|"false" of a property
 ---@field key? string the same for all reports of a property
 ---@field must_reach? boolean an `always` that does not hold until it is reached
----@field is_failure? boolean
+---@field is_failure boolean
 ---@field details? any
 ---@field file? string
 ---@field line? integer
 
 local FIELDS, JSON = 4, 5 -- DEJAVM_REPORT and DEJAVM_REPORT_JSON
-local MOST_REMEMBERED_BYTES, MOST_WARNINGS, MOST_DEPTH, MOST_SHOWN_BYTES = 4 << 20, 10, 32, 200
+local MOST_REMEMBERED_BYTES, MOST_WARNINGS, MOST_SHOWN_BYTES = 4 << 20, 10, 200
 
 local IS_INVARIANT = { always = true, unreachable = true, sometimes = false, reachable = false }
 local OUTCOMES = { declared = true, ["true"] = true, ["false"] = true }
@@ -30,22 +30,6 @@ function reports.one_line(text)
   return (text:gsub("%c", " "))
 end
 
----@param value any
----@param depth? integer
----@return any copy of details
-function reports.copy(value, depth)
-  if type(value) ~= "table" then
-    return value
-  elseif depth == MOST_DEPTH then
-    return "..."
-  end
-  local copy = setmetatable({}, getmetatable(value)) -- which tells an empty list from an empty object
-  for key, item in pairs(value) do
-    copy[key] = reports.copy(item, (depth or 0) + 1)
-  end
-  return copy
-end
-
 ---@param text any
 ---@return string?
 local function if_filled(text)
@@ -57,7 +41,7 @@ end
 local function completed(report)
   report.key = report.outcome and report.name .. "\0" .. report.kind
   report.is_failure = report.outcome == "false" and IS_INVARIANT[report.kind]
-  report.file, report.details = if_filled(report.file), reports.copy(report.details)
+  report.file = if_filled(report.file)
   report.line = report.file and math.type(report.line) == "integer" and report.line > 0 and report.line or nil
   return report
 end
@@ -105,14 +89,8 @@ local function read_json(bytes)
   if not bytes:find "%S" then
     return read
   end
-  local is_decoded, message, after = pcall(require("dkjson").decode, bytes)
-  if not is_decoded or not message or not bytes:find "^%s*{" or not bytes:find("^[%s\0]*$", after) then
-    error("it is not a JSON object", 0)
-  end
-  for name, body in pairs(message) do
-    if type(name) ~= "string" then
-      error("it is not a JSON object", 0)
-    elseif name == "antithesis_assert" then
+  for name, body in pairs(json.decode_object(bytes) or error("it is not a JSON object", 0)) do
+    if name == "antithesis_assert" then
       read[#read + 1] = read_assertion(body)
     elseif name == "antithesis_setup" then
       if type(body) ~= "table" or body.status ~= "complete" then
@@ -163,16 +141,6 @@ function reports.read(format, bytes)
   return read
 end
 
----@param details any
----@return string
-local function show_details(details)
-  if type(details) ~= "table" then
-    return tostring(details)
-  end
-  local keys = getmetatable(details).__jsontype == "object" and validate.sorted_keys(details) or nil
-  return require("dkjson").encode(details, { keyorder = keys }) --[[@as string]]
-end
-
 local VERDICTS = {
   always = { ["true"] = "passed", ["false"] = "failed" }, sometimes = { ["true"] = "met", ["false"] = "not met" },
   reachable = { ["true"] = "reached", ["false"] = "not met" }, unreachable = { ["false"] = "reached" },
@@ -187,7 +155,7 @@ function reports.show(report)
     report.kind == "setup" and "setup complete" or ("%s '%s'"):format(report.kind, name),
     report.outcome and " " .. (VERDICTS[report.kind][report.outcome] or "declared") or "",
     report.outcome and report.line and (" (%s:%d)"):format(reports.one_line(report.file), report.line) or "",
-    has_details and ": " .. reports.one_line(show_details(details)) or "",
+    has_details and ": " .. reports.one_line(type(details) == "string" and details or json.encode(details)) or "",
   }
 end
 

@@ -12,6 +12,7 @@ local stops = {}
 ---@field status? integer
 ---@field mark? string
 ---@field name? string of an event or a property
+---@field kind? string of a property
 ---@field details? any
 ---@field message? string
 ---@field signal? integer

@@ -86,7 +86,6 @@ function linux.prepare(request)
   variables.TERM = variables.TERM or request.tty and TERMINAL_TYPE or nil
   local made = root.make(request, variables)
   variables.PATH, variables.HOME = variables.PATH or made.search_path, variables.HOME or "/root"
-  sdk.add_files(made.tree)
   sdk.add_variables(variables)
   local directory = made.tree:find(host.working_directory())
   return assemble(request.kernel, made.tree, {

@@ -2,6 +2,7 @@
 local core = require "dejavm.core"
 local gather = require "dejavm.linux.gather"
 local host = require "dejavm.linux.host"
+local sdk = require "dejavm.linux.sdk"
 local search = require "dejavm.linux.search"
 local tree = require "dejavm.linux.tree"
 local validate = require "dejavm.validate"
@@ -144,7 +145,7 @@ local function from_host(request, variables)
   local gatherer = gather.new(variables)
   local program = request.node and "" or add_program(gatherer, request.program)
   for _, name in ipairs(request.node and request.node.programs or {}) do
-    if name ~= "sh" and search.program(name) then
+    if name ~= "sh" and name ~= "dejavm" and search.program(name) then
       add_program(gatherer, name)
     end
   end
@@ -252,6 +253,7 @@ function root.make(request, variables)
   for path, content in pairs(request.node and request.node.files or {}) do
     made.tree:put(path, tree.file(content, content:find "^#!" or content:find "^\127ELF"))
   end
+  sdk.add_files(made.tree)
   for _, name in ipairs(request.node and request.node.programs or {}) do -- BusyBox or `files` may have it
     if not find_inside(made.tree, name, variables.PATH or made.search_path) then
       validate.fail("program '%s' not found %s", name, request.root and "in the root" or "on PATH")

@@ -63,6 +63,10 @@ end
 ---@field reason "time"|"output"|"unflushed"|"mark"|"event"|"setup"|"failure"|"exit"|"crash"|"deadlock"
 ---@field time_ns integer
 ---@field node? string
+---@field mark? string
+---@field name? string of an event or a property
+---@field kind? string
+---@field details? any
 ---@field message? string
 ---@field console? string
 
@@ -178,7 +182,7 @@ function World:in_flight()
   return counts
 end
 
----@return dejavm.Property[] properties in order, and also by name
+---@return dejavm.Properties
 function World:properties()
   return properties.indexed(sim_of(self).state.assertions)
 end
