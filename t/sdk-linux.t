@@ -36,7 +36,9 @@ LUA
 like dejavm('run', $script)->{err}, qr/^dejavm: at .* on a, always 'even' failed: \[ 1 = 2 \]: status 1$/m,
     "a world's failure names its node";
 is dejavm('check', $script)->{status}, 0, 'the world is deterministic';
-dejavm('record', '-o', scratch('recording'), $script);
-is dejavm('replay', scratch('recording'))->{status}, 0, 'and replays';
+my $recorded = reported('record', '-o', scratch('recording'), $script);
+my $replayed = reported('replay', scratch('recording'));
+is_deeply [@$replayed{qw(status err)}, $replayed->{report}{properties}], [0, $recorded->{err}, $recorded->{report}{properties}],
+    'and its replay tells of the same failure';
 
 done_testing;

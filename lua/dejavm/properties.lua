@@ -53,6 +53,12 @@ function properties.sightings(handle)
   return sightings
 end
 
+---@param report dejavm.Report of a property
+---@return string gist the same for reports of which only the first matters
+function properties.gist(report)
+  return (report.must_reach and "!" or " ") .. report.outcome .. " " .. report.key
+end
+
 ---How much a report says of its property. Nothing undoes the highest.
 ---@param report dejavm.Report
 ---@return integer
@@ -136,15 +142,17 @@ end
 
 ---Makes a machine's run show its reports to the listener, and stop at those that the limits ask for.
 ---@param limits table<string, any>
+---@param node? string if the machine is one
+---@param offset_ns? integer then the world's time minus the machine's
 ---@return (fun(stop: dejavm.Stop): dejavm.Stop)? complete says which report a stop was for
-function properties.watch(limits)
+function properties.watch(limits, node, offset_ns)
   local listener, found = settings.listener, nil
   if not (listener or limits.event or limits.setup or limits.failure) then
     return nil
   end
   function limits.on_report(time_ns, format, bytes)
     for _, report in ipairs(reports.read(format, bytes)) do
-      local sighting = { report = report, time_ns = time_ns }
+      local sighting = { report = report, time_ns = time_ns + (offset_ns or 0), node = node }
       found = found or properties.stop_at(limits, sighting)
       if listener then
         listener(sighting)

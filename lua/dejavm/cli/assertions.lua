@@ -8,15 +8,17 @@ local units = require "dejavm.units"
 ---@return fun(sighting: dejavm.Sighting) listener tells of each property's first failure
 ---@return fun(): table[] describe
 return function(say)
-  local sightings, seen = {}, {}
+  local sightings, places = {}, {}
   local function listener(sighting)
     local heard = sighting.report
-    local key = heard.key and (heard.must_reach and "!" or " ") .. heard.outcome .. " " .. heard.key
-    if not key or seen[key] then
+    local gist = heard.key and properties.gist(heard)
+    local place = places[gist]
+    if not gist or place and sightings[place].time_ns <= sighting.time_ns then
       return
     end
-    sightings[#sightings + 1], seen[key] = sighting, true
-    if heard.is_failure then
+    places[gist] = place or #sightings + 1 -- nodes take turns, so an earlier one may be heard later
+    sightings[places[gist]] = sighting
+    if heard.is_failure and not place then
       say("at %s%s, %s", units.show_duration(sighting.time_ns), sighting.node and " on " .. sighting.node or "",
         reports.show(heard))
     end

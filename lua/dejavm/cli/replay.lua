@@ -28,9 +28,7 @@ end
 ---@return integer status
 local function replay(rec, attachment, outcome)
   local played
-  if not rec.is_script then -- whose machines' nodes and times a recording does not hold
-    outcome:listen()
-  end
+  outcome:listen()
   do
     local _ <close> = terminal.show(rec)
     played = require "dejavm.recording.play"(rec, attachment)

@@ -128,7 +128,7 @@ end
 function recording.move(handle, position)
   local count = select(3, handle:clock()) and position.instructions
   local function run(limits)
-    properties.watch(limits)
+    properties.watch(limits, position.node, position.offset_ns)
     handle:run(limits)
   end
   if count then

@@ -1,6 +1,7 @@
 -- What the SDK says on a world's nodes. The log shows it, and the state keeps it apart too, so that asking
 -- for properties or events does not mean reading a log that is full of frames.
 local log = require "dejavm.world.log"
+local properties = require "dejavm.properties"
 local reports = require "dejavm.reports"
 local settings = require "dejavm.settings"
 
@@ -12,8 +13,7 @@ local contents = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Sighti
 ---@param sighting dejavm.Sighting
 ---@return string
 local function identity(sighting)
-  local report = sighting.report
-  return sighting.node .. (report.must_reach and "!" or " ") .. report.outcome .. " " .. report.key
+  return sighting.node .. properties.gist(sighting.report)
 end
 
 ---@param list dejavm.Sighting[]
