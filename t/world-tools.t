@@ -47,6 +47,19 @@ subtest 'a recording with power cuts, a restore and a branch' => sub {
     is $info->{report}{state}, $recorded->{report}{hash}{state}, "and has the world's state";
 };
 
+subtest 'a life that cannot be' => sub {
+    my $forger = script(<<~'LUA');
+        local recording = require "dejavm.recording"
+        for i, change in ipairs { { "node", "a\27[2J" }, { "life", 0 }, { "offset_ns", math.mininteger } } do
+          local rec = recording.open "t/samples/1.1/branches.rec"
+          recording.label(rec.legs[1], { node = "a", life = 1, offset_ns = 0 })[change[1]] = change[2]
+          recording.save(rec, arg[1] .. i)
+        end
+        LUA
+    tool('run', $forger, scratch('forged'));
+    fails_with tool('info', scratch("forged$_")), 125, qr/leg 1 is no life that a node can have/, "forgery $_" for 1 .. 3;
+};
+
 subtest 'diff' => sub {
     my sub difference (%env) {
         return tool('diff', $recorded->{path}, record({ env => \%env }, $history, $guest)->{path})->{report}{divergence};
@@ -65,12 +78,12 @@ subtest 'diff' => sub {
 subtest 'gdb' => sub {
     my $run = debug({ server => [qw(--node a)] }, $recorded->{path},
         'continue', '--', 'watch -l bank.account', 'reverse-continue', 'monitor where');
-    like $run->{after}[0], qr/received signal SIGSEGV.*${\at_line('crashes')}/s, "the first command's crash";
+    like $run->{after}[0], qr/command ends with SIGSEGV.*received signal SIGSEGV.*${\at_line('crashes')}/s, "the first command's crash";
     like $run->{after}[1], qr/${\at_line('guilty')}.*in the world, on node a:1/s, 'and its cause';
     $run = debug({ server => [qw(--node a:2 --process cat)] }, $recorded->{path},
         'monitor where', 'x/s *(char **)($sp + 16)', '--', 'continue', 'monitor where');
     like $run->{after}[0], qr{time 1\.7\d* s in the world, on node a:2.*"/dev/null"}s, 'a process of a later life';
-    like $run->{after}[1], qr/time 1\.7\d* s in/, 'whose history ends with it, though others get its pages';
+    like $run->{after}[1], qr/last step of the process.*time 1\.7\d* s in/s, 'whose history ends with it, though others get its pages';
     $run = debug({ server => [qw(--node b:2 --gdb-kernel)] }, $recorded->{path}, 'break ip_output', 'continue', 'monitor where');
     like $run->{all}, qr/Breakpoint 1, .* in ip_output.*time 2\.\d+ s in the world, on node b:2/s, 'the kernel';
 

@@ -186,11 +186,15 @@ function Command:ending(finish)
   for at = 1, #events, 4 do
     if events[at + 1] == END_EVENT and events[at + 2] == self.command.id then
       local status = events[at + 3]:byte() or 0
+      local signal = names.signal.name[status - SIGNALLED]
       return {
-        reason = "exit", time_ns = events[at], status = status, message = "the node reports it of this command",
-        signal = names.signal.name[status - SIGNALLED] and status - SIGNALLED,
+        reason = "exit", time_ns = events[at], status = status, signal = signal and status - SIGNALLED,
+        sentence = ("The command ends with %s.\n"):format(signal or "status " .. status),
       }
     end
+  end
+  if self.player.line.legs[1].node and not finish.signal then
+    return { reason = "time", time_ns = finish.time_ns, sentence = "This is the last step of the process.\n" }
   end
   return finish
 end

@@ -20,11 +20,16 @@ gdb has not seen the move. To refresh it, type:
   maintenance flush dcache
 ]]
 
+---@class dejavm.Stop
+---@field sentence? string for gdb's user, where a process ends before its machine
+
 ---@param finish dejavm.Stop
 ---@return string
 function monitor.describe_end(finish)
   local message = recording.printable(finish.message or "")
-  if finish.signal then
+  if finish.sentence then
+    return finish.sentence
+  elseif finish.signal then
     return ("The guest ends with %s: %s.\n"):format(names.signal.name[finish.signal] or "a signal", message)
   elseif finish.status then
     return ("The guest exits with status %d.\n"):format(finish.status)

@@ -43,10 +43,9 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 
 ---@alias dejavm.WorldEnd { time_ns: integer, state: string, memory: string, registers: string }
 
----@generic T
----@param position T
+---@param position table
 ---@param of? { node?: string, life?: integer, offset_ns?: integer } a position of the same machine
----@return T position
+---@return any position
 function recording.label(position, of)
   if of then
     position.node, position.life, position.offset_ns = of.node, of.life, of.offset_ns

@@ -20,7 +20,7 @@ text { font: 11px "DejaVu Sans Mono", Menlo, Consolas, monospace; fill: #222; po
 local LEGEND = {
   { "done", "command" }, { "failed", "status not 0" }, { "lost", "lost with its node" }, { "off", "node off" },
   { "fault", "fault" }, { "sent", "frames sent (log scale)" }, { "dropped", "share lost" },
-  { "mark", "note, event", true }, { "failure", "failure", true },
+  { "mark", "note, assertion", true }, { "failure", "failure", true },
 }
 
 ---@param text string
@@ -139,7 +139,8 @@ function Figure:row(row, y)
     drawn[spot], x = true, x + (span.to_ns and width > LETTER_WIDTH and 3 or span.to_ns and width + 2 or 7)
     local room = (row[i + 1] and self:x(row[i + 1].from_ns) - 4 or self.left + PLOT_WIDTH + 5 * MARGIN) - x
     if room >= 3 * LETTER_WIDTH then
-      self:text("label", x, y, fit(span.label, math.min(room / LETTER_WIDTH, LONGEST_LABEL)))
+      local letters = math.min(room / LETTER_WIDTH, math.max(width / LETTER_WIDTH - 1, LONGEST_LABEL))
+      self:text("label", x, y, fit(span.label, letters))
     end
   end
   for _, span in ipairs(failures) do -- last, so that nothing hides them
