@@ -189,7 +189,7 @@ function Command:ending(finish)
       local signal = names.signal.name[status - SIGNALLED]
       return {
         reason = "exit", time_ns = events[at], status = status, signal = signal and status - SIGNALLED,
-        sentence = ("The command ends with %s.\n"):format(signal or "status " .. status),
+        sentence = ("The command ends with %s.\n"):format(signal or ("status " .. status)),
       }
     end
   end
