@@ -76,6 +76,14 @@ bool decoded_ends_flow(const struct decoded *decoded) {
            mnemonic == ZYDIS_MNEMONIC_INT3;
 }
 
+unsigned gpr_index(ZydisRegister name) {
+    if (name < ZYDIS_REGISTER_AL || name > ZYDIS_REGISTER_R15)
+        return UINT8_MAX;
+    if (name >= ZYDIS_REGISTER_AX)
+        return (name - ZYDIS_REGISTER_AX) % GPR_COUNT;
+    return name - (name < ZYDIS_REGISTER_AH ? ZYDIS_REGISTER_AL : ZYDIS_REGISTER_AH);
+}
+
 uint64_t decoded_operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand,
                                  const struct cpu *cpu) {
     uint64_t address = (uint64_t)operand->mem.disp.value;

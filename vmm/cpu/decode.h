@@ -43,13 +43,7 @@ static inline bool is_high_byte(ZydisRegister name) {
 }
 
 // The index in `gpr` of a general register of any width; GPR_COUNT or more for any other.
-static inline unsigned gpr_index(ZydisRegister name) {
-    if (name < ZYDIS_REGISTER_AL || name > ZYDIS_REGISTER_R15)
-        return UINT8_MAX;
-    if (name >= ZYDIS_REGISTER_AX)
-        return (name - ZYDIS_REGISTER_AX) % GPR_COUNT;
-    return name - (name < ZYDIS_REGISTER_AH ? ZYDIS_REGISTER_AL : ZYDIS_REGISTER_AH);
-}
+unsigned gpr_index(ZydisRegister name);
 
 // The linear address of a memory operand.
 uint64_t decoded_operand_address(const struct decoded *decoded, const ZydisDecodedOperand *operand,

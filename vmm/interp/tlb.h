@@ -19,7 +19,7 @@ struct tlb_guard {
 };
 
 // A tag that is not near any address that belongs in this slot, with or without that bit.
-enum { SLOTS_NEAR_ZERO = 2 * GUARDED_TAG / PAGE_BYTES };
+enum { SLOTS_NEAR_ZERO = GUARDED_TAG / PAGE_BYTES * 2 };
 static inline uint64_t no_tag(size_t slot) {
     return slot < SLOTS_NEAR_ZERO ? (slot + 4) * PAGE_BYTES : 0;
 }
