@@ -1,8 +1,8 @@
 // Facts about the host, and the names that the VMM and the modules must agree on.
 #include "lua/bindings.h"
+#include "vmm/controls.h"
 #include "vmm/journal.h"
 #include "vmm/leaks.h"
-#include "vmm/linux/controls.h"
 #include "vmm/program/syscalls.h"
 
 #include <errno.h>

@@ -69,6 +69,7 @@ void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
 void bind_recording(lua_State *lua);
 void bind_node(lua_State *lua);
+void bind_survey(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);
 void bind_workers(lua_State *lua);

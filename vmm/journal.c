@@ -1,8 +1,8 @@
 #include "vmm/journal.h"
 
 #include "vmm/access.h"
+#include "vmm/controls.h"
 #include "vmm/leaks.h"
-#include "vmm/linux/controls.h"
 
 #include <inttypes.h>
 
@@ -61,8 +61,8 @@ static bool add_fault(struct machine *machine, const struct fault *fault, struct
 
 static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t target,
                       const void *data, size_t size, struct error *error) {
-    if ((kind == ENTRY_FRAME || kind == ENTRY_CONTROL) && !machine_is_linux(machine))
-        return fail(error, "only a Linux guest takes a %s", entry_names[kind]);
+    if (kind == ENTRY_FRAME && !machine_is_linux(machine))
+        return fail(error, "only a Linux guest takes a frame");
     switch (kind) {
     case ENTRY_WRITE:
         return guest_write(machine, target, data, size, 0) ||

@@ -144,7 +144,8 @@ function Machine:run(conditions)
     validate.fail "instructions have not been counted, as the kvm engine cannot; make the machine with engine = 'soft'"
   end
   limits.instruction_limit = limits.instructions and instructions + limits.instructions
-  limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger)
+  limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger,
+    settings.hang_ns or math.maxinteger)
   limits.exit_limit = limits.exits and exits + limits.exits
   local name_report = properties.watch(limits)
   local stop
@@ -157,7 +158,9 @@ function Machine:run(conditions)
     return observer.next_checkpoint(handle)
   end)
   checkpoint(handle)
-  if perf_map then
+  if stop.time_ns >= (settings.hang_ns or math.maxinteger) then
+    error(settings.HANG, 0)
+  elseif perf_map then
     perf_map.extend(handle)
   end
   return stops.complete(handle, name_report and name_report(stop) or stop)

@@ -415,6 +415,17 @@ function Machine:search_disk(text) end
 ---@return integer
 function Machine:cached_writes() end
 
+-- bind_survey.c
+
+---Calls a function that runs the machine, and picks a place in that run as checker/survey.h says.
+---@param seed integer
+---@param steps integer how many of the guest's own instructions to look at
+---@param run fun(): dejavm.Stop
+---@return dejavm.Stop
+---@return integer? instruction
+---@return integer thread
+function Machine:survey(seed, steps, run) end
+
 -- bind_snapshot.c
 
 ---@return dejavm.core.Snapshot

@@ -78,7 +78,8 @@ test("names, addresses and files", function()
 end)
 
 test("commands", function()
-  tap.is(client:run { "sh", "-c", "cat; pwd; echo $A >&2; exit 3", stdin = "in\n", env = { A = "b" }, directory = "/tmp" },
+  local line = "cat; pwd; echo $A >&2; exit 3"
+  tap.is(client:run { "sh", "-c", line, stdin = "in\n", env = { A = "b" }, directory = "/tmp" },
     { status = 3, stdout = "in\n/tmp\n", stderr = "b\n" })
   tap.is(client:run { "absent" }.status, 127)
   tap.is(client:run { "true", directory = "/absent" }.status, 126)

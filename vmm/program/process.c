@@ -82,6 +82,7 @@ const struct field process_fields[] = {
     FIELD(struct process, current),
     FIELD_FLAG(struct process, is_chosen),
     FIELD(struct process, slice_end_ns),
+    FIELD_BELOW(struct process, fixed_slice_ns, NEVER_NS),
     FIELD(struct process, signal_actions),
     FIELD_ARRAY(struct process, descriptors, descriptor_count, descriptor_fields),
     FIELD_ARRAY(struct process, threads, thread_count, thread_fields),

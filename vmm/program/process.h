@@ -44,9 +44,10 @@ struct signal_action {
 struct process {
     uint64_t memory_limit, break_start, break_end;
     uint64_t directory, openings, tickets, threads_created;
-    uint64_t current;      // the index of the thread that runs, or ran last
-    uint64_t is_chosen;    // whether the scheduler has picked `current` for the next stretch
-    uint64_t slice_end_ns; // when it is preempted
+    uint64_t current;        // the index of the thread that runs, or ran last
+    uint64_t is_chosen;      // whether the scheduler has picked `current` for the next stretch
+    uint64_t slice_end_ns;   // when it is preempted
+    uint64_t fixed_slice_ns; // 0 if the seed draws each
     struct signal_action signal_actions[SIGNALS];
     uint64_t descriptor_count, thread_count;
     struct descriptor descriptors[MAX_DESCRIPTORS];

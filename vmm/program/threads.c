@@ -116,6 +116,8 @@ static uint64_t draw_slice_end_ns(struct machine *machine) {
     enum { SHORTEST_BITS = 4, LONGEST_BITS = 16 };
     if (!machine->state.clock.counts_instructions || machine->state.program.thread_count == 1)
         return NEVER_NS;
+    if (machine->state.program.fixed_slice_ns)
+        return machine->state.clock.now_ns + machine->state.program.fixed_slice_ns;
     uint64_t bits = SHORTEST_BITS + source_schedule(machine, LONGEST_BITS - SHORTEST_BITS + 1);
     return machine->state.clock.now_ns + 1 + source_schedule(machine, UINT64_C(1) << bits);
 }

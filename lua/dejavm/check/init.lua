@@ -4,6 +4,7 @@ local core = require "dejavm.core"
 local narrow = require "dejavm.check.narrow"
 local Remote = require "dejavm.check.remote"
 local report = require "dejavm.cli.report"
+local validate = require "dejavm.validate"
 local verdict = require "dejavm.check.verdict"
 
 local DEFAULT_RUNS = 3
@@ -59,7 +60,7 @@ return function(request)
     request = request, spool = core.create_spool(), cores = core.cores(),
     deadline = request.timeout and began + request.timeout / 1e9,
   }
-  local runs = request.runs or DEFAULT_RUNS
+  local runs = validate.integer(2)(request.runs or DEFAULT_RUNS, "--runs")
   -- A script may not expect to run twice at once, and the last run may have to start later.
   local twin = request.program ~= nil and runs > 2
   local log, reads_clock, mismatch = record(session, twin)

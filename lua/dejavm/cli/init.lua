@@ -16,6 +16,8 @@ local commands = {
   diff = { module = "dejavm.cli.diff", trouble = 2 },
   audit = { module = "dejavm.audit", trouble = 2 },
   digest = { module = "dejavm.audit.digest", trouble = 2 },
+  explore = { module = "dejavm.explore", trouble = 2 },
+  merge = { module = "dejavm.explore.merge", trouble = 2 },
   doctor = { module = "dejavm.cli.doctor", trouble = OWN_ERROR },
 }
 

@@ -36,6 +36,12 @@ local options = {}
 ---@field node? string
 ---@field process? string
 ---@field jobs? integer
+---@field time? integer
+---@field out? string
+---@field strategy? string
+---@field resume? boolean
+---@field first? boolean
+---@field shard? integer[]
 
 ---@param least? integer
 ---@param most? integer
@@ -66,6 +72,14 @@ local function check_engines(text, name)
   return { recipe.check_engine(first, name), recipe.check_engine(second, name) }
 end
 
+---@type dejavm.Checker
+local function check_shard(text, name)
+  local shard, shards = text:match "^(%d%d?%d?%d?%d?%d?)/(%d%d?%d?%d?%d?%d?)$"
+  shard, shards = tonumber(shard or "0"), tonumber(shards or "0")
+  return shard >= 1 and shard <= shards and { shard, shards }
+    or validate.fail("%s must be I/N with I from 1 to N, as in 2/8, not '%s'", name, text)
+end
+
 ---@class dejavm.Option
 ---@field name string
 ---@field value? string what --help calls the value, if it takes one
@@ -74,10 +88,13 @@ end
 ---@field repeats? boolean
 ---@field commands? string those that take it, if not the ones that make machines
 
-local MAKERS = "run check record digest doctor"
+local MAKERS = "run check record explore digest doctor"
 
 -- How many recordings a command takes: at least, and at most.
-local FILES = { replay = { 1, 1 }, info = { 1, 1 }, diff = { 2, 2 }, audit = { 1, math.huge } }
+local FILES = {
+  replay = { 1, 1 }, info = { 1, 1 }, diff = { 2, 2 }, audit = { 1, math.huge },
+  merge = { 1, math.huge },
+}
 
 ---@type dejavm.Option[]
 local all = {
@@ -105,8 +122,9 @@ local all = {
   { name = "timeout", value = "TIME", check = check_timeout, help = "give up after this much host time, as in 30s",
     commands = MAKERS .. " replay diff audit" },
   { name = "report", value = "FILE", check = validate.text, help = "write the result as JSON",
-    commands = MAKERS .. " replay diff audit info" },
-  { name = "runs", value = "N", check = whole_number(2), commands = "check", help = "how many replays (default 3)" },
+    commands = MAKERS .. " replay diff audit info merge" },
+  { name = "runs", value = "N", check = whole_number(1), commands = "check explore",
+    help = "how many replays (default 3), or runs to try" },
   { name = "interval", value = "N", check = whole_number(1), commands = "check",
     help = "exits or instructions, by the clock, between checkpoints" },
   { name = "engines", value = "A,B", check = check_engines, commands = "check", help = "take turns on two engines" },
@@ -125,7 +143,16 @@ local all = {
     help = "debug this node of a world; life 2 follows its first restart" },
   { name = "process", value = "NAME", check = validate.text, commands = "replay",
     help = "debug the first process that runs this program" },
-  { name = "jobs", value = "N", check = whole_number(1, 1024), commands = "audit",
+  { name = "time", value = "TIME", check = check_timeout, commands = "explore",
+    help = "search for this much host time (default: 5000 runs, or 60s)" },
+  { name = "out", value = "DIR", check = validate.text, commands = "explore merge",
+    help = "where the campaign and its recordings go (default dejavm-failures)" },
+  { name = "first", check = validate.boolean, commands = "explore", help = "stop at the first failure" },
+  { name = "resume", check = validate.boolean, commands = "explore", help = "go on with the campaign that is there" },
+  { name = "shard", value = "I/N", check = check_shard, commands = "explore",
+    help = "make every Nth run, from the Ith" },
+  { name = "strategy", value = "NAME", check = validate.text, commands = "explore", help = "mixed, sites or random" },
+  { name = "jobs", value = "N", check = whole_number(1, 1024), commands = "audit explore",
     help = "how many processes (default: one for each core)" },
 }
 
@@ -143,6 +170,9 @@ Usage:
   dejavm info FILE                            describe a recording
   dejavm diff FILE FILE                       name the first instruction or input that differs
   dejavm audit FILE... --trace TRACE...       did a host really run this?
+  dejavm explore [options] -- PROGRAM [args] | SCRIPT.lua [args]
+                                              search seeds, schedules and faults for failures
+  dejavm merge DIR...                         join the shards of such a search
   dejavm digest [options] -- PROGRAM [args]   print the image's digest that its trace must have
   dejavm doctor                               test what this host can do
   dejavm --help | --version
@@ -151,6 +181,7 @@ Exit status:
   run, record, replay  the guest's (128 + signal; 137 for a deadlock), 124 time-out,
                        125 our own error, or a replay that does not match
   check, diff          0 identical, 1 divergent, 2 trouble
+  explore, merge       0 nothing found, 1 found, 2 trouble
   audit                0 accepted, 1 rejected, 2 trouble
   doctor               0 usable, 1 an engine misbehaves
 ]]
@@ -227,7 +258,8 @@ local function check_files(request, command)
   table.move(request.args, 2, #request.args, #request.files + 1, request.files) -- those after --
   if #request.files < least or #request.files > most then
     validate.fail("%s takes %s, and was given %d (see dejavm --help)", command,
-      most > least and "one recording or more" or least == 1 and "one recording" or "two recordings", #request.files)
+      command == "merge" and "one directory or more" or most > least and "one recording or more"
+      or least == 1 and "one recording" or "two recordings", #request.files)
   end
 end
 

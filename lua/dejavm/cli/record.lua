@@ -44,7 +44,7 @@ return function(request)
   settings.engine = settings.engine == "auto" and "soft" or settings.engine
   local outcome = Outcome.new(request, settings.seed)
   outcome:listen()
-  local take_printed = request.script and require "dejavm.recording.printing"()
+  local take_printed = request.script and require("dejavm.recording.printing").start()
   local recorder = Recorder.new {
     keyframes = request.keyframes, is_program = request.program ~= nil, keeps_output = request.trace[1] ~= nil,
     take_printed = take_printed,

@@ -50,7 +50,7 @@ end
 
 ---@param path string
 ---@return function
-local function load_script(path)
+local function compile(path)
   local chunk, problem = loadfile(path, "t")
   if chunk then
     return chunk
@@ -81,14 +81,21 @@ local function with_script_calls(problem)
   return table.concat(calls, "\n  called from ")
 end
 
+---Also gives the script its arguments, and its neighbours as modules.
+---@param request dejavm.Request
+---@return function
+function subject.load_script(request)
+  local chunk, directory = compile(request.script), request.script:match "^(.*)/" or "."
+  package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(directory, directory, package.path)
+  rawset(_G, "arg", table.move(request.args, 1, #request.args, 1, { [0] = request.script }))
+  return chunk
+end
+
 ---`finish` gets the exit status, also when the script calls os.exit.
 ---@param request dejavm.Request
 ---@param finish fun(status: integer)
 function subject.run_script(request, finish)
-  local chunk, exit = load_script(request.script), os.exit
-  local directory = request.script:match "^(.*)/" or "."
-  package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(directory, directory, package.path)
-  rawset(_G, "arg", table.move(request.args, 1, #request.args, 1, { [0] = request.script }))
+  local chunk, exit = subject.load_script(request), os.exit
   rawset(os, "exit", function(status)
     status = (status == nil or status == true) and 0 or status or 1
     finish(validate.integer()(status, "the exit status") & 0xff)

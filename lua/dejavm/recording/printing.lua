@@ -1,8 +1,11 @@
 -- A replay runs no script, so what the script printed is kept as text.
 
+-- While `is_muted`, the text is kept but not shown.
+local printing = { is_muted = false }
+
 ---Starts to copy all that Lua writes to standard output.
 ---@return fun(): string take what was written since the last call
-return function()
+function printing.start()
   local pieces, methods = {}, getmetatable(io.stdout).__index
   local write, stdout = methods.write, io.stdout
   function methods.write(file, ...)
@@ -10,6 +13,9 @@ return function()
       local value = select(i, ...)
       pieces[#pieces + 1] = type(value) == "string" and value or math.type(value) == "float" and ("%.14g"):format(value)
         or math.type(value) and tostring(value) or nil
+    end
+    if printing.is_muted and file == stdout then
+      return file
     end
     return write(file, ...)
   end
@@ -27,3 +33,5 @@ return function()
     return text
   end
 end
+
+return printing

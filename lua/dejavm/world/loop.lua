@@ -5,6 +5,7 @@ local effects = require "dejavm.world.effects"
 local log = require "dejavm.world.log"
 local nodes = require "dejavm.world.nodes"
 local objects = require "dejavm.world.objects"
+local settings = require "dejavm.settings"
 
 ---@param sim dejavm.world.Sim
 ---@param deadline_ns integer
@@ -33,12 +34,12 @@ end
 ---@param is_done fun(): any asked before each quantum
 ---@return boolean has_moved false if the world has come to rest for good
 return function(sim, deadline_ns, is_done)
-  local counts, has_moved = {}, true
+  local counts, has_moved, hang_ns = {}, true, settings.hang_ns or nodes.NEVER
   for index in ipairs(sim.plan.nodes) do
     counts[index] = sim.machines[index] and select(3, sim.machines[index]:clock())
   end
-  while has_moved and sim.state.now_ns < deadline_ns and not is_done() do
-    has_moved = step(sim, deadline_ns)
+  while has_moved and sim.state.now_ns < math.min(deadline_ns, hang_ns) and not is_done() do
+    has_moved = step(sim, math.min(deadline_ns, hang_ns))
   end
   for index in ipairs(sim.plan.nodes) do
     nodes.advance(sim, index, sim.state.now_ns)
@@ -48,5 +49,5 @@ return function(sim, deadline_ns, is_done)
     end
   end
   objects.announce_stop(sim)
-  return has_moved
+  return sim.state.now_ns >= hang_ns and error(settings.HANG, 0) or has_moved
 end

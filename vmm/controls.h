@@ -1,5 +1,5 @@
-// What can be done to a running computer from outside. A world makes its node and disk faults from
-// these; each use is a journal entry.
+// What can be done to a running machine from outside. A world makes its node and disk faults from
+// these, and the explorer its preemptions; each use is a journal entry.
 #pragma once
 
 #include "vmm/machine.h"
@@ -14,6 +14,7 @@ enum control {
     CONTROL_DISK_FLIP,    // inverts this bit of the medium
     CONTROL_POWER_CUT,    // an enum power_cut; ends the run
     CONTROL_CLOCK_RATE,   // in millionths; 0 for the true one
+    CONTROL_TIME_SLICE,   // the only one for a program guest: of each thread, or 0 for seeded ones
     CONTROLS,
 };
 

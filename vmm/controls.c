@@ -1,4 +1,4 @@
-#include "vmm/linux/controls.h"
+#include "vmm/controls.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -13,6 +13,7 @@ const char *const control_names[CONTROLS] = {
     [CONTROL_DISK_FLIP] = "disk_flip",
     [CONTROL_POWER_CUT] = "power_cut",
     [CONTROL_CLOCK_RATE] = "clock_rate",
+    [CONTROL_TIME_SLICE] = "time_slice",
 };
 
 // Values must be below it.
@@ -41,7 +42,10 @@ bool control_apply(struct machine *machine, enum control control, uint64_t value
         [CONTROL_READ_ERRORS] = &pc->disk.read_errors_ppm,
         [CONTROL_WRITE_ERRORS] = &pc->disk.write_errors_ppm,
         [CONTROL_DISK_SEED] = &pc->disk.random,
+        [CONTROL_TIME_SLICE] = &machine->state.program.fixed_slice_ns,
     };
+    if (machine_is_linux(machine) == (control == CONTROL_TIME_SLICE))
+        return fail(error, "this kind of guest has no control %s", control_names[control]);
     if (value >= limit_of(pc, control))
         return fail(error, "%s cannot be %" PRIu64, control_names[control], value);
     if (settings[control]) {

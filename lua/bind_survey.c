@@ -1,0 +1,29 @@
+// A run that also picks a place for a preemption.
+#include "lua/bindings.h"
+
+#include "checker/survey.h"
+
+// The survey must end before an error leaves this function.
+static int survey(lua_State *lua) {
+    struct machine *machine = check_machine(lua, 1);
+    uint64_t seed = luaL_checkinteger(lua, 2), steps = luaL_checkinteger(lua, 3);
+    luaL_checktype(lua, 4, LUA_TFUNCTION);
+    luaL_argcheck(lua, machine_counts(machine) && !machine->engine->watch, 1, "cannot be surveyed");
+    struct survey_choice choice;
+    struct survey *watcher = survey_start(machine, seed, steps);
+    lua_settop(lua, 4);
+    int status = lua_pcall(lua, 0, 1, 0);
+    bool is_found = survey_finish(watcher, &choice);
+    if (status != LUA_OK)
+        return lua_error(lua);
+    if (!is_found)
+        return 1;
+    lua_pushinteger(lua, (lua_Integer)choice.position);
+    lua_pushinteger(lua, machine_is_linux(machine) ? 1 : (lua_Integer)choice.thread);
+    return 3;
+}
+
+void bind_survey(lua_State *lua) {
+    static const luaL_Reg methods[] = {{"survey", survey}, {0}};
+    define_class(lua, MACHINE_CLASS, methods);
+}

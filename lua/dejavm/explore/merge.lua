@@ -1,0 +1,54 @@
+-- `dejavm merge`: one campaign from the directories of its shards. It runs nothing.
+local campaign = require "dejavm.explore.campaign"
+local core = require "dejavm.core"
+local host = require "dejavm.linux.host"
+local report = require "dejavm.cli.report"
+local summary = require "dejavm.explore.summary"
+local validate = require "dejavm.validate"
+
+---@param directories string[]
+---@return dejavm.explore.Campaign[]
+local function load_shards(directories)
+  local shards, owners = {}, {}
+  for i, directory in ipairs(directories) do
+    shards[i] = campaign.load(directory) or validate.fail("%s holds no campaign", directory)
+    if shards[i].identity ~= shards[1].identity or shards[i].shards ~= shards[1].shards then
+      validate.fail("%s and %s are not shards of one campaign: their programs, options or numbers of shards differ",
+        directories[1], directory)
+    elseif owners[shards[i].shard] then
+      validate.fail("%s and %s are both shard %d", owners[shards[i].shard], directory, shards[i].shard)
+    end
+    owners[shards[i].shard] = directory
+  end
+  if #shards < shards[1].shards then
+    io.stderr:write(("dejavm: warning: these are %d of %d shards\n"):format(#shards, shards[1].shards))
+  end
+  return shards
+end
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  local write_report, shards = report.open(request.report), load_shards(request.files)
+  local merged, sources, out = campaign.new(shards[1].identity, 1, 1), {}, campaign.directory(request.out)
+  for i, shard in ipairs(shards) do
+    merged.runs = merged.runs + shard.runs
+    for _, finding in ipairs(shard.findings) do
+      sources[finding] = request.files[i]
+      campaign.add(merged, finding)
+    end
+  end
+  for i, finding in ipairs(merged.findings) do
+    finding.entry = i <= campaign.MOST_SHOWN and finding.entry or nil
+    if finding.entry then
+      local name = host.name(finding.entry.recording)
+      finding.entry.recording = name
+      core.replace_file(out .. "/" .. name,
+        host.read(sources[finding] .. "/" .. name) or validate.fail("%s has lost its %s", sources[finding], name))
+    elseif i <= campaign.MOST_SHOWN then
+      io.stderr:write(("dejavm: warning: %s ended before it had recorded a failure; --resume finishes it\n")
+        :format(sources[finding]))
+    end
+  end
+  return summary(merged, out, write_report)
+end

@@ -1,0 +1,95 @@
+# dejavm explore, on program guests.
+use v5.36;
+use lib 't/lib';
+use DejaVM;
+use Recording;
+use Test::More;
+use Time::HiRes 'sleep';
+
+my @BUGS = ('--', 'build/guest/bugs');
+
+sub explore (@arguments) {
+    state $count = 0;
+    my $options = ref $arguments[0] ? shift @arguments : {};
+    return tool($options, 'explore', '--out', scratch('campaign' . ++$count), @arguments);
+}
+
+sub findings ($result) {
+    return [ $result->{report}{runs}, map { +{ %$_, recording => $_->{recording} =~ s{.*/}{}r } } @{ $result->{report}{failures} } ];
+}
+
+my %kinds = (
+    lost_update => 'exit', check_then_use => 'crash', lock_order => 'deadlock', lost_wakeup => 'deadlock',
+    early_publication => 'exit', torn_pair => 'exit', aba => 'exit', double_release => 'exit', two_windows => 'exit',
+    stolen_item => 'exit',
+);
+for my $bug (sort keys %kinds) {
+    subtest $bug => sub {
+        my @runs = ('--runs', $bug eq 'lost_update' ? 60 : 500);
+        my $result = explore(qw(--runs 100000 --first), @BUGS, $bug);
+        my ($failure, @others) = @{ $result->{report}{failures} };
+        is_deeply [ $result->{status}, $failure->{kind}, @others ], [ 1, $kinds{$bug} ], 'is found, as one cause';
+        like $result->{out}, qr/dejavm replay \Q$failure->{recording}\E$/m, 'with the command';
+        is tool('replay', $failure->{recording})->{status}, $failure->{status}, 'that replays it';
+        isnt $failure->{status}, 0, 'as a failure';
+        is_deeply [ map { "$_->{file}:$_->{line}" } @{ $failure->{preemptions} } ],
+            [ 'guest/bugs.c:' . line_of('guest/bugs.c', "window: $bug") ], 'shrunk to the one line'
+            if slurp('guest/bugs.c') =~ /window: $bug/;
+        my $twin = explore(@runs, @BUGS, $bug, 'fixed');
+        is_deeply [ $twin->{status}, findings($twin) ], [ 0, [ $runs[1] ] ], 'its twin is clean';
+    };
+}
+
+my @TORN = (@BUGS, 'torn_pair');
+my $whole = findings(explore(qw(--runs 200 --jobs 1), @TORN));
+
+subtest 'the same campaign, however it is run' => sub {
+    is_deeply findings(explore(qw(--runs 200 --jobs 3), @TORN)), $whole, 'more jobs';
+    my @shards = map { scratch("shards/$_") } 1 .. 3;
+    tool('explore', '--out', $shards[ $_ - 1 ], '--runs', 200, '--shard', "$_/3", @TORN) for 1 .. 3;
+    my $merged = tool('merge', @shards, '--out', scratch('merged'));
+    is_deeply [ $merged->{status}, findings($merged) ], [ 1, $whole ], 'merged shards';
+    is tool('replay', $merged->{report}{failures}[0]{recording})->{status}, 1, 'with the recording';
+    fails_with(tool('merge', @shards[ 0, 0 ], '--out', scratch('merged')), 2, 'are both shard 1', 'a shard twice');
+    my @resumed = ('explore', '--out', scratch('resumed'), '--resume');
+    tool(@resumed, qw(--runs 70), @TORN);
+    is_deeply findings(tool(@resumed, qw(--runs 200), @TORN)), $whole, 'resumed';
+    fails_with(tool(@resumed, qw(--seed 1), @TORN), 2, 'cannot be resumed', 'another seed');
+    scratch('resumed/campaign.json', substr slurp(scratch('resumed/campaign.json')), 0, 100);
+    fails_with(tool(@resumed, @TORN), 2, 'is damaged', 'a damaged file');
+};
+
+subtest 'a killed worker, and then Ctrl-C' => sub {
+    my ($out, $report) = (scratch('endless'), scratch('endless.json'));
+    my $child = open my $output, '-|', qw(build/dejavm explore --time 30s --jobs 2 --out), $out, '--report', $report, @TORN
+        or die $!;
+    sleep 0.05 until -e "$out/campaign.json";
+    my ($worker) = map { (eval { slurp($_) } // '') =~ /^(\d+) .*\) \w $child / } glob '/proc/[0-9]*/stat';
+    ok kill('KILL', $worker), 'the worker is killed';
+    sleep 0.05 until slurp("$out/campaign.json") =~ /"cause"/ && !-e "/proc/$worker";
+    kill 'TERM', $child;
+    like do { local $/; <$output> }, qr/half of a pair.*dejavm replay/s, 'what was found is kept';
+    close $output;
+    is $? >> 8, 1, 'status 1';
+};
+
+subtest 'other failures' => sub {
+    my $kind = sub (@arguments) { explore('--runs', 3, @arguments)->{report}{failures}[0]{kind} };
+    is $kind->(qw(-- busybox sleep 1000000000)), 'hang', 'a hang';
+    is explore({ stdin => "b\n" }, qw(--runs 3 -- busybox grep -q b))->{status}, 0, 'every run gets the input';
+    my $asserting = explore('--runs', 40, script(<<'END'));
+return {
+  setup = function() return dejavm.machine { program = "build/guest/bank" } end,
+  faults = function(draw) return { { kind = "clock_jump", by = "1h" }, { kind = "kill", at = draw(2) == 0 and "1h" or 0 } } end,
+}
+END
+    is_deeply [ map { $_->{kind} } @{ $asserting->{report}{failures}[0]{faults} } ], ['kill'], 'a machine\'s faults are shrunk';
+};
+
+fails_with(explore(qw(--engine kvm), @TORN), 2, 'needs a software engine', 'kvm');
+fails_with(explore(qw(--strategy site), @TORN), 2, "unknown strategy 'site'", 'a strategy');
+fails_with(explore(qw(--shard 3/2), @TORN), 2, 'must be I/N', 'a shard');
+fails_with(explore(script('')), 2, "must return a table with a function 'setup'", 'a plain script');
+fails_with(tool(qw(explore --out /proc/none), @TORN), 2, 'cannot keep the campaign', 'a directory');
+
+done_testing;
