@@ -44,11 +44,11 @@ sub experiment ($name, $programs, $has_network, $judge) {
 
 experiment 'redis-failover', [qw(redis-server redis-cli)], 1, sub ($rows, $out) {
     my ($calm, $parted) = @$rows;
-    is_deeply [@$calm{qw(scenario master acknowledged lost)}], ['no fault', 'redis1', 12, 0], 'no fault, no loss';
+    is_deeply [@$calm{qw(scenario master acknowledged lost)}], ['no fault', 'redis1', 16, 0], 'no fault, no loss';
     like $parted->{master}, qr/^redis[23]$/, 'the partition makes another the master';
     cmp_ok $parted->{lost}, '>', 0, 'acknowledged writes are lost';
     cmp_ok $parted->{first_lost}, '>', 1, 'but not those from before';
-    cmp_ok $parted->{last_lost}, '<', 12, 'nor those from after';
+    cmp_ok $parted->{last_lost}, '<', 16, 'nor those from after';
     like slurp("$out/redis-failover.log"), qr/partition.*\+switch-master store redis1 .*\+convert-to-slave/s,
         "the log shows Sentinel's fail-over";
 };

@@ -49,7 +49,7 @@ local world <close> = dejavm.world {
 }
 local client = world.nodes.client
 world:run { at = "5s" } -- the Sentinels have found one another
-local writer = client:start(lab.quick and "writer 12 1" or "writer 120 0.1")
+local writer = client:start(lab.quick and "writer 16 1" or "writer 150 0.1")
 local ready <close> = world:snapshot()
 
 ---@param scenario string
@@ -58,7 +58,7 @@ local ready <close> = world:snapshot()
 local function try(scenario, faults)
   world:restore(ready)
   world:inject(faults)
-  world:run { at = "12s" } -- through the faults
+  world:run { at = "17s" } -- through the faults
   writer:wait()
 
   local master = client:run("redis-cli -h redis2 -p 26379 sentinel get-master-addr-by-name store").stdout:match "%S+"
@@ -82,8 +82,9 @@ local function try(scenario, faults)
   }
 end
 
+-- Long enough for a second election, should the two Sentinels each vote for themselves in the first.
 local partition = {
-  at = "7s", duration = "5s", kind = "partition", groups = { { "redis1", "client" }, { "redis2", "redis3" } },
+  at = "7s", duration = "10s", kind = "partition", groups = { { "redis1", "client" }, { "redis2", "redis3" } },
 }
 lab:save("redis-failover", { try("no fault", {}), try("partition", { partition }) },
   { "scenario", "master", "acknowledged", "lost", "first_lost", "last_lost", "hash" })
