@@ -63,7 +63,7 @@ experiment 'sqlite-power', ['sqlite3'], 0, sub ($rows, $) {
         is_deeply [map { $_->{damage} } @{ $cuts{$mode} }], [('') x 4], "$mode: sound";
     }
     ok((all { $_->{lost} <= 1 } @{ $cuts{'DELETE FULL'} }), 'DELETE FULL: at most the last commit is lost');
-    ok((any { $_->{lost} } @{ $cuts{'DELETE OFF'} }), 'OFF: commits are lost');
+    ok((any { $_->{lost} || $_->{damage} } @{ $cuts{'DELETE OFF'} }), 'OFF: commits are lost, or the whole database');
     ok((all { $_->{acknowledged} >= 10 } @$rows), 'every cut had commits to lose');
     ok((all { $_->{seed} % 2 || $_->{unflushed} } @$rows), 'every other cut falls among unflushed writes');
 };
