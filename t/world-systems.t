@@ -49,8 +49,8 @@ experiment 'redis-failover', [qw(redis-server redis-cli)], 1, sub ($rows, $out) 
     cmp_ok $parted->{lost}, '>', 0, 'acknowledged writes are lost';
     cmp_ok $parted->{first_lost}, '>', 1, 'but not those from before';
     cmp_ok $parted->{last_lost}, '<', 16, 'nor those from after';
-    like slurp("$out/redis-failover.log"), qr/partition.*\+switch-master store redis1 .*\+convert-to-slave/s,
-        "the log shows Sentinel's fail-over";
+    like join(' ', slurp("$out/redis-failover.log") =~ /(partition|switch-master|convert-to-slave)/g),
+        qr/partition.*switch-master.*convert-to-slave/, "the log shows Sentinel's fail-over";
 };
 
 experiment 'sqlite-power', ['sqlite3'], 0, sub ($rows, $) {

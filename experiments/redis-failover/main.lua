@@ -31,19 +31,20 @@ for number in $(seq "$1"); do
 done
 ]]
 
----@param name string
+-- The Sentinels start once the replicas have connected, and one by one: Redis seeds its random delays with the time
+-- and its process id, so Sentinels that start together would split every vote.
+---@param number integer
 ---@return table node
-local function server(name)
-  local role = name == "redis1" and "" or "replicaof redis1 6379"
+local function server(number)
+  local name, role = "redis" .. number, number == 1 and "" or "replicaof redis1 6379"
   return { name = name, disk = true, commands = {
     { "redis-server", "-", "--replica-announce-ip", name, stdin = SERVER .. role },
-    -- A Sentinel asks the master for its replicas only every 10 s, so it lets them connect first.
-    { "sh", "-c", "sleep 2; exec redis-server /etc/sentinel.conf --sentinel", name = "sentinel" },
+    { "sh", "-c", ("sleep 1.%d; exec redis-server /etc/sentinel.conf --sentinel"):format(number), name = "sentinel" },
   } }
 end
 
 local world <close> = dejavm.world {
-  nodes = { server "redis1", server "redis2", server "redis3", "client" },
+  nodes = { server(1), server(2), server(3), "client" },
   programs = { "redis-server", "redis-cli" },
   files = { ["/etc/sentinel.conf"] = SENTINEL, ["/bin/writer"] = WRITER },
 }
