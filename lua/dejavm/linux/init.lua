@@ -42,7 +42,7 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field initramfs string
 ---@field command_line string
 ---@field job string
----@field plain_job dejavm.linux.Job
+---@field plain_job? dejavm.linux.Job
 ---@field disk dejavm.core.Disk
 ---@field disk_bytes integer
 ---@field files dejavm.linux.PackedFile[]

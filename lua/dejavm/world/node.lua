@@ -130,11 +130,13 @@ end
 ---@return string? problem
 local function copy(node, mode, words, bytes)
   local result = start(node, { words = words, name = mode, env = {}, stdin = bytes }, mode):wait()
+  local problem = "the node is paused for good"
   if result and result.status == 0 then
     return result.stdout
+  elseif result then
+    problem = result.lost and "the node went down" or result.stderr
   end
-  return nil, ("%s:%s: %s"):format(node.name, words[1],
-    not result and "the node is paused for good" or result.lost and "the node went down" or result.stderr)
+  return nil, ("%s:%s: %s"):format(node.name, words[1], problem)
 end
 
 ---Writes a file and syncs it, making its folders. The world runs meanwhile.

@@ -7,7 +7,7 @@ local objects = {}
 ---@param name string
 ---@param methods table
 ---@return fun(inside: table, fields?: table): any wrap
----@return fun(object: any): any unwrap fails for what has been closed
+---@return fun(object: any, may_be_closed?: boolean): any unwrap fails for what has been closed
 function objects.class(name, methods)
   local insides = setmetatable({}, { __mode = "k" })
   local metatable = { __name = "dejavm." .. name, __index = methods, __close = function(object) object:close() end }

@@ -114,7 +114,7 @@ local function check_disk(value, name)
   end
   local disk = validate.options(value ~= true and (type(value) == "table" and value or { size = value }) or nil,
     disk_keys, name)
-  disk.size, disk.options = (disk.size or 512 << 20) & -4096, disk.options or ""
+  disk.size, disk.options = (disk.size or (512 << 20)) & -4096, disk.options or ""
   disk.mount = disk.mount == nil and "/data" or disk.mount
   if disk.size < (disk.mount and 16 << 20 or 4096) or disk.size > 1 << 40 then
     validate.fail("the size of a disk must be from %s to 1T", disk.mount and "16M" or "4K")
@@ -185,7 +185,7 @@ end
 ---@param number integer
 ---@return dejavm.world.NodePlan
 local function plan_node(world, given, number)
-  local address, commands = given.address or "10.0.0." .. number, merged(world.commands, given.commands)
+  local address, commands = given.address or ("10.0.0." .. number), merged(world.commands, given.commands)
   local contents = {
     programs = merged(world.programs, given.programs), files = merged(world.files, given.files), paths = {},
   }
@@ -211,7 +211,7 @@ function plan.make(options)
   local network, hosts, owners = given.network or {}, {}, {}
   local made = {
     nodes = {}, index = {}, names = {}, seed = given.seed or settings.seed, echo = given.echo,
-    delay_ns = network.delay or 100000, bandwidth = network.bandwidth or 1 << 30,
+    delay_ns = network.delay or 100000, bandwidth = network.bandwidth or (1 << 30),
   }
   if not (given.nodes or {})[1] then
     validate.fail "dejavm.world needs 'nodes': a list of names, or a table of nodes by their names"
