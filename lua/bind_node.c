@@ -66,12 +66,15 @@ struct disk_listing {
 
 static void list_position(void *context, uint64_t page, const uint8_t *bytes) {
     struct disk_listing *listing = context;
-    const uint8_t *found = memmem(bytes, PAGE_BYTES, listing->text, listing->size);
-    if (!found)
-        return;
-    uint64_t position = page % BRANCH_PAGES * PAGE_BYTES + (found - bytes);
-    lua_pushinteger(listing->lua, (lua_Integer)position);
-    lua_rawseti(listing->lua, -2, ++listing->count);
+    const uint8_t *found = bytes, *end = bytes + PAGE_BYTES;
+    while ((found = memmem(found, end - found, listing->text, listing->size))) {
+        uint64_t position = page % BRANCH_PAGES * PAGE_BYTES + (found - bytes);
+        lua_pushinteger(listing->lua, (lua_Integer)position);
+        lua_rawseti(listing->lua, -2, ++listing->count);
+        if (!listing->size) // which stands for the page itself
+            return;
+        found += listing->size;
+    }
 }
 
 static int search_disk(lua_State *lua) {

@@ -30,11 +30,15 @@ void clock_set_rate(struct clock *clock, uint64_t rate_ppm) {
     clock->rate_since_ns = clock->now_ns;
 }
 
-// How long the crystal takes to count so far.
+// How long the crystal takes to count so far. The part of a count that it has made already is
+// taken off, or else a timer would fire a nanosecond sooner or later by when this was last asked.
 static uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns) {
     __uint128_t span_ns = reading_ns;
-    if (clock->rate_ppm)
-        span_ns = (span_ns * TRUE_RATE_PPM + clock->rate_ppm - 1) / clock->rate_ppm;
+    if (clock->rate_ppm) {
+        uint64_t begun_ppm =
+            (__uint128_t)(clock->now_ns - clock->rate_since_ns) * clock->rate_ppm % TRUE_RATE_PPM;
+        span_ns = (span_ns * TRUE_RATE_PPM - begun_ppm + clock->rate_ppm - 1) / clock->rate_ppm;
+    }
     return span_ns < NEVER_NS ? (uint64_t)span_ns : NEVER_NS;
 }
 

@@ -265,4 +265,86 @@ test("clock_jump", function()
   tap.ok(math.abs(ahead(c)) <= 1, "and healed")
 end)
 
+test("a link is usable as soon as its fault has healed", function()
+  for _, fault in ipairs {
+    { kind = "delay", by = "1h" }, { kind = "jitter", by = "1h" }, { kind = "bandwidth", rate = 1000 },
+  } do
+    world:restore(base)
+    world:inject(fault)
+    tap.is(#ping(a, "b", "-c 1 -s 60000"), 0, fault.kind)
+    world:heal()
+    tap.is(#ping(a, "b", "-c 1"), 1, "healed")
+  end
+end)
+
+test("bit_rot finds each copy in a page, and a second fault does not undo the first", function()
+  shell(a, "echo one,one,one | dd of=/dev/vdb conv=fsync")
+  world:inject { kind = "bit_rot", node = "a", text = "one" }
+  local read = "dd if=/dev/vdb bs=4096 count=1 iflag=direct"
+  local before = shell(a, read)
+  tap.is(before:find "one", nil)
+  local fault = { kind = "bit_rot", node = "a" }
+  world:inject { fault, fault }
+  tap.ok(shell(a, read) ~= before, "twice")
+  tap.raises("not both", world.inject, world, { kind = "bit_rot", node = "a", text = "one", offset = 0 })
+end)
+
+test("a kill that heals before its process has died still starts it again", function()
+  local first = b:command()
+  world:inject {
+    { kind = "pause", node = "b", duration = "10s" }, { kind = "kill", node = "b", process = "sleep", duration = "1s" },
+  }
+  world:run { time = "11s" }
+  tap.is({ first:status(), b:run "pidof sleep".status }, { 137, 0 })
+end)
+
+test("of two kills, the longer holds", function()
+  for signal, look in pairs { SIGKILL = "! pidof sleep", SIGSTOP = "grep stopped /proc/$(pidof sleep)/status" } do
+    for _, duration in ipairs { "1s", "3s" } do
+      world:inject { kind = "kill", node = "b", process = "sleep", signal = signal, duration = duration }
+    end
+    world:run { time = "2s" }
+    tap.is(b:run(look).status, 0, signal)
+    world:run { time = "2s" }
+    tap.is(b:run(look).status, 1, "healed")
+  end
+end)
+
+test("a node that is turned on in a pause has the right time", function()
+  world:inject { { kind = "pause", node = "c", duration = "100s" }, { kind = "restart", node = "c" } }
+  world:run { time = "100s" }
+  world:inject { kind = "pause", node = "c", duration = "100s" }
+  world:run { time = "100s" }
+  tap.ok(seconds(c, "true") < 0.1, "it answers at once")
+  tap.ok(math.abs(ahead(c)) <= 1, "after two pauses")
+end)
+
+test("nothing waits for ever on a node that is paused for good", function()
+  world:inject { { kind = "power_cut", node = "b" }, { kind = "pause", node = "c" } }
+  tap.like(select(2, c:get "/etc/hosts"), "paused for good")
+  tap.raises("paused for good", c.run, c, "true")
+  tap.is(world:run().reason, "deadlock")
+end)
+
+test("a large file waits out a long pause", function()
+  world:inject { kind = "pause", node = "c", duration = "1h" }
+  c:put("/tmp/large", ("x"):rep(2 << 20))
+  tap.is(shell(c, "wc -c </tmp/large"), "2097152\n")
+end)
+
+test("where runs stop has no effect on a skewed clock", function()
+  local function hash_with_steps(step_ns)
+    world:restore(base)
+    world:inject { { kind = "clock_skew", node = "a", rate = 0.7 }, { kind = "clock_skew", node = "c", rate = 1.3 } }
+    a:start "ping -i 0.003 c"
+    c:start "ping -i 0.003 a"
+    local end_ns = world:time() + 50000000
+    while world:time() < end_ns do
+      world:run { at = math.min(end_ns, world:time() + step_ns) }
+    end
+    return world:hash().state
+  end
+  tap.is(hash_with_steps(233337), hash_with_steps(50000000))
+end)
+
 tap.done()

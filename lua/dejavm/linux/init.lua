@@ -47,6 +47,9 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field disk_bytes integer
 ---@field files dejavm.linux.PackedFile[]
 
+-- A pause that finds init running counts as its real-time work, and Linux would then bar it for a twentieth as long.
+local NODE_OPTIONS = " sysctl.kernel.sched_rt_runtime_us=-1"
+
 ---@param kernel_path? string
 ---@param files dejavm.linux.Tree
 ---@param job dejavm.linux.Job
@@ -57,7 +60,7 @@ local function assemble(kernel_path, files, job)
   local disk, disk_bytes, packed = erofs.pack(files.root)
   return {
     kernel = loaded.vmlinux, kernel_path = loaded.path, initramfs = loaded.initramfs,
-    command_line = command_line, job = encode(job), plain_job = job,
+    command_line = command_line .. (job.mode == "node" and NODE_OPTIONS or ""), job = encode(job), plain_job = job,
     disk = disk, disk_bytes = disk_bytes, files = packed,
   }
 end

@@ -4,6 +4,8 @@ local faults = require "dejavm.world.faults"
 local log = require "dejavm.world.log"
 local nodes = require "dejavm.world.nodes"
 local processes = require "dejavm.world.processes"
+local state = require "dejavm.world.state"
+local switch = require "dejavm.world.switch"
 
 local effects = {}
 
@@ -49,10 +51,25 @@ local function change_clock(sim, index, step_ns)
   end
 end
 
+---A node that was turned on in a pause has yet to read the time that it was given then.
+---@param sim dejavm.world.Sim
+---@param index integer
+local function correct_first_reading(sim, index)
+  local node, now_ns = sim.state.nodes[index], sim.state.now_ns
+  if select(3, sim.machines[index]:clock()) == sim.plan.nodes[index].template.instructions then
+    local since_ns = math.max(nodes.turned_on_ns(sim, index), node.corrected_ns or 0)
+    processes.post(sim, index, "clock", string.pack("<i8", now_ns - since_ns))
+    node.corrected_ns = now_ns
+  end
+end
+
 ---@param sim dejavm.world.Sim
 ---@param index integer
 local function refresh(sim, index)
   local node, wanted = sim.state.nodes[index], wanted_by_faults(sim, index)
+  if wanted.pause == 0 and nodes.is_paused(sim, index) then
+    correct_first_reading(sim, index)
+  end
   for i, control in ipairs(sim.machines[index] and CONTROLS or {}) do
     if wanted[control] ~= (node.controls[i] or 0) then
       nodes.control(sim, index, control, wanted[control])
@@ -71,9 +88,10 @@ end
 ---@param index integer
 ---@param fault dejavm.Fault
 local function rot(sim, index, fault)
-  local below = nodes.random(sim, index, "rot")
+  -- With the state in its name, the stream of a second fault at this moment does not undo the first.
+  local below = nodes.random(sim, index, "rot " .. sim.machines[index]:hashes())
   local places = fault.offset and { fault.offset } or sim.machines[index]:search_disk(fault.text or "")
-  local size, flipped = fault.offset and 1 or fault.text and math.max(#fault.text, 1) or PAGE_BYTES, {}
+  local size, flipped = fault.offset and 1 or fault.text and #fault.text or PAGE_BYTES, {}
   for i = 1, places[1] and (fault.text and #places or 1) * math.min(fault.bits, 8 * size) or 0 do
     local bit
     repeat
@@ -169,16 +187,63 @@ local on_strike = {
   end,
 }
 
+---@param command dejavm.world.Command
+---@param fault dejavm.Fault
+---@return boolean
+local function is_target(command, fault)
+  return command.name == fault.process or command.words[1]:match "[^/]*$" == fault.process
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param test fun(kill: dejavm.Fault): boolean
+---@return boolean
+local function has_kill(sim, index, test)
+  for _, fault in ipairs(sim.state.active) do
+    if fault.kind == "kill" and faults.names_node(fault.node, sim.plan.names[index]) and test(fault) then
+      return true
+    end
+  end
+  return false
+end
+
+---Starts a node's commands that have ended, unless a kill fault that is in force keeps them down.
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param only? integer the last process of the one command to start
+local function revive(sim, index, only)
+  processes.start_services(sim, index, function(command, last)
+    return (only or last) == last
+      and not has_kill(sim, index, function(kill) return kill.signal ~= "SIGSTOP" and is_target(command, kill) end)
+  end)
+end
+
+local ENDING_SIGNALS = { SIGKILL = true, SIGTERM = true, SIGINT = true }
+
+---@type dejavm.world.Effect
+local function heal_kill(sim, index, fault)
+  if not sim.machines[index] then
+    return
+  elseif fault.signal == "SIGSTOP" then
+    local function is_alike(kill) return kill.signal == "SIGSTOP" and kill.process == fault.process end
+    if not has_kill(sim, index, is_alike) then
+      processes.signal(sim, index, fault.process, "SIGCONT")
+    end
+    return
+  end
+  local was_hit = ENDING_SIGNALS[fault.signal] and nodes.turned_on_ns(sim, index) <= fault.at
+  for i, id in ipairs(was_hit and sim.state.nodes[index].services or {}) do
+    if is_target(sim.plan.nodes[index].commands[i], fault) and not sim.state.processes[id].status then
+      processes.start_again_once_ended(sim, index, id)
+    end
+  end
+  revive(sim, index)
+end
+
 ---@type table<string, dejavm.world.Effect>
 local on_heal = {
   power_cut = restore_power,
-  kill = function(sim, index, fault)
-    if sim.machines[index] and fault.signal == "SIGSTOP" then
-      processes.signal(sim, index, fault.process, "SIGCONT")
-    elseif sim.machines[index] then
-      processes.start_services(sim, index)
-    end
-  end,
+  kill = heal_kill,
   clock_jump = function(sim, index, fault) change_clock(sim, index, -fault.by) end,
 }
 
@@ -204,20 +269,10 @@ local function heal(sim, fault)
     if (active.original or active) == fault then
       table.remove(sim.state.active, at)
       log.add(sim, { kind = "heal", time_ns = sim.state.now_ns, fault = fault })
+      switch.heal(sim, fault)
       return apply(sim, active, on_heal[fault.kind])
     end
   end
-end
-
----@param sim dejavm.world.Sim
----@param item { at: integer, fault: dejavm.Fault, heals?: boolean }
-local function add_to_agenda(sim, item)
-  local agenda = sim.state.agenda
-  local at = #agenda
-  while at > 0 and agenda[at].at > item.at do
-    at = at - 1
-  end
-  table.insert(agenda, at + 1, item)
 end
 
 ---@param sim dejavm.world.Sim
@@ -230,7 +285,8 @@ local function strike(sim, fault)
   end
   active[#active + 1] = not faults.kinds[fault.kind].is_instant and fault or nil
   if fault.duration then
-    add_to_agenda(sim, { at = math.min(fault.at + fault.duration, nodes.NEVER), fault = fault, heals = true })
+    state.add_to_agenda(sim.state,
+      { at = math.min(fault.at + fault.duration, nodes.NEVER), fault = fault, heals = true })
   end
   apply(sim, fault, on_strike[fault.kind])
 end
@@ -240,9 +296,17 @@ end
 function effects.catch_up(sim)
   local agenda = sim.state.agenda
   while agenda[1] and agenda[1].at <= sim.state.now_ns do
-    local item = table.remove(agenda, 1)
-    local act = item.heals and heal or strike
-    act(sim, item.fault)
+    local task = table.remove(agenda, 1)
+    if task.revives then
+      local index = sim.state.processes[task.revives].node
+      nodes.advance(sim, index, sim.state.now_ns)
+      if sim.machines[index] then
+        revive(sim, index, task.revives)
+      end
+    else
+      local act = task.heals and heal or strike
+      act(sim, task.fault)
+    end
   end
 end
 
@@ -250,7 +314,7 @@ end
 ---@param schedule dejavm.Fault[] checked
 function effects.schedule(sim, schedule)
   for _, fault in ipairs(schedule) do
-    add_to_agenda(sim, { at = fault.at, fault = fault })
+    state.add_to_agenda(sim.state, { at = fault.at, fault = fault })
   end
   effects.catch_up(sim)
 end

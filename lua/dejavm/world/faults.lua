@@ -68,7 +68,7 @@ local kinds = {
   disk_latency = { target = "disk", keys = { by = check_lateness } },
   bit_rot = {
     target = "disk", is_instant = true, defaults = { bits = 1, offset = false, text = false },
-    keys = { bits = validate.integer(1, 1 << 16), offset = units.size, text = validate.bytes },
+    keys = { bits = validate.integer(1, 1 << 16), offset = units.size, text = validate.filled },
   },
 
   power_cut = { target = "node", keys = { writes = check_writes }, defaults = { writes = "any" } },
@@ -126,6 +126,9 @@ end
 ---@param plan dejavm.world.Plan
 ---@param fault dejavm.Fault
 local function check_disks(plan, fault)
+  if fault.offset and fault.text then
+    validate.fail "a bit_rot fault takes 'offset' or 'text', not both"
+  end
   for _, name in ipairs(fault.node) do
     local disk = plan.nodes[plan.index[name]].disk
     if not disk then

@@ -93,14 +93,16 @@ local function stop_test(limits)
 end
 
 ---@param sim dejavm.world.Sim
----@return boolean
-local function have_commands_ended(sim)
-  for _, own in ipairs(sim.state.nodes) do
-    if own.running[1] then
-      return false
+---@return table? stop if no fault is to come, and each command has ended or is on a paused node
+local function find_end(sim)
+  local reason = "exit"
+  for index, own in ipairs(sim.state.nodes) do
+    if own.running[1] and not nodes.is_paused(sim, index) then
+      return nil
     end
+    reason = own.running[1] and "deadlock" or reason
   end
-  return not sim.state.agenda[1]
+  return not sim.state.agenda[1] and { reason = reason } or nil
 end
 
 ---@param sim dejavm.world.Sim
@@ -131,7 +133,7 @@ function World:run(conditions)
   local _ <close> = setmetatable({}, { __close = function() sim.watch = nil end })
   local has_moved = loop(sim, deadline_ns, function()
     stop = stop or limits.unflushed and find_unflushed(sim, limits.node) or nil
-    stop = stop or deadline_ns == nodes.NEVER and have_commands_ended(sim) and { reason = "exit" } or nil
+    stop = stop or deadline_ns == nodes.NEVER and find_end(sim) or nil
     return stop
   end)
   stop = stop or { reason = has_moved and "time" or "deadlock" }

@@ -74,13 +74,15 @@ end
 
 ---Runs the world until the command ends.
 ---@param timeout? string|number
----@return dejavm.Result? result nil if the time passed first
+---@return dejavm.Result? result nil if the time passed first, or it can never end
 function Process:wait(timeout)
   local _, sim = record_of(self)
   local id, timeout_ns = process_inside(self).id, timeout and units.duration(timeout, "the time-out")
   objects.announce("wait", { command = id, timeout = timeout_ns })
-  loop(sim, timeout_ns and sim.state.now_ns + timeout_ns or nodes.NEVER,
-    function() return sim.state.processes[id].status end)
+  loop(sim, timeout_ns and sim.state.now_ns + timeout_ns or nodes.NEVER, function()
+    local waited_for = sim.state.processes[id]
+    return waited_for.status or not timeout_ns and not sim.state.agenda[1] and nodes.is_paused(sim, waited_for.node)
+  end)
   local record = record_of(self)
   return record.status and {
     status = record.status, lost = record.is_lost,
@@ -116,7 +118,11 @@ function Node:run(command, timeout)
   timeout = timeout and units.duration(timeout, "the time-out") or (checked --[[@as table]]).timeout
   local process = start(self, checked)
   local result = process:wait(timeout)
-  if not result then
+  if not result and not timeout then
+    validate.fail("the command '%s' can never end: %s", checked.name,
+      nodes.is_paused(node_inside(self).sim, node_inside(self).index) and "its node is paused for good"
+      or "nothing will ever happen again")
+  elseif not result then
     process:signal "SIGKILL"
   end
   return result or { status = TIMED_OUT, timed_out = true, stdout = process:output(), stderr = process:output "stderr" }

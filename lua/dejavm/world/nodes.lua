@@ -25,6 +25,28 @@ function nodes.control(sim, index, control, value)
   sim.due[index] = sim.state.now_ns
 end
 
+---@param sim dejavm.world.Sim
+---@param index integer
+---@return boolean
+function nodes.is_paused(sim, index)
+  return sim.machines[index] ~= nil and (sim.state.nodes[index].controls[1] or 0) > 0 -- the first of effects.lua's
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@return integer time_ns at which it was last turned on
+function nodes.turned_on_ns(sim, index)
+  return sim.state.nodes[index].offset_ns + sim.plan.nodes[index].template.time_ns
+end
+
+---A paused node makes no room for its mail, so its quanta can be skipped.
+---@param sim dejavm.world.Sim
+---@param index integer
+---@return boolean
+local function awaits_mail(sim, index)
+  return sim.state.nodes[index].mail[1] ~= nil and not nodes.is_paused(sim, index)
+end
+
 ---Shows a machine to the recorder or the checker: at once, or only if it has run as far as they asked.
 ---@param sim dejavm.world.Sim
 ---@param handle dejavm.core.Machine
@@ -155,7 +177,7 @@ function nodes.find_due(sim, index, now_ns)
   local node, handle = sim.state.nodes[index], sim.machines[index]
   sim.due[index] = math.min(handle and handle:wake_time() + node.offset_ns or nodes.NEVER,
     node.inbox[1] and node.inbox[1].arrival_ns or nodes.NEVER,
-    node.mail[1] and now_ns + -now_ns % sim.plan.quantum_ns or nodes.NEVER)
+    awaits_mail(sim, index) and now_ns + -now_ns % sim.plan.quantum_ns or nodes.NEVER)
 end
 
 ---@param sim dejavm.world.Sim
@@ -178,7 +200,7 @@ end
 ---@param until_ns integer in the quantum in which the node is next due, or before
 function nodes.advance(sim, index, until_ns)
   local quantum_start_ns = (until_ns - 1) // sim.plan.quantum_ns * sim.plan.quantum_ns
-  local is_mail_due = sim.state.nodes[index].mail[1] and quantum_start_ns >= sim.state.now_ns
+  local is_mail_due = awaits_mail(sim, index) and quantum_start_ns >= sim.state.now_ns
   if is_mail_due and run_to(sim, index, quantum_start_ns) then
     processes.deliver_mail(sim, index)
   end

@@ -3,6 +3,7 @@ local encode_job = require "dejavm.linux.job"
 local journal = require "dejavm.journal"
 local log = require "dejavm.world.log"
 local names = require "dejavm.names"
+local states = require "dejavm.world.state"
 local validate = require "dejavm.validate"
 
 local processes = {}
@@ -68,10 +69,12 @@ end
 ---Starts those of a node's own commands that are not running.
 ---@param sim dejavm.world.Sim
 ---@param index integer
-function processes.start_services(sim, index)
+---@param is_wanted? fun(command: dejavm.world.Command, last: integer): boolean
+function processes.start_services(sim, index, is_wanted)
   local services = sim.state.nodes[index].services
   for i, command in ipairs(sim.plan.nodes[index].commands) do
-    if not services[i] or sim.state.processes[services[i]].status then
+    local has_ended = not services[i] or sim.state.processes[services[i]].status
+    if has_ended and (not is_wanted or is_wanted(command, services[i])) then
       services[i] = processes.start(sim, index, command)
     end
   end
@@ -97,10 +100,17 @@ local function changeable(sim, index, id)
   if old and old.node == index then
     sim.state.processes[id] = {
       node = index, name = old.name, is_quiet = old.is_quiet, stdout = old.stdout, stderr = old.stderr,
-      status = old.status, is_lost = old.is_lost,
+      status = old.status, is_lost = old.is_lost, starts_again = old.starts_again,
     }
     return sim.state.processes[id]
   end
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param id integer of one of the node's own commands
+function processes.start_again_once_ended(sim, index, id)
+  assert(changeable(sim, index, id)).starts_again = true
 end
 
 ---@param sim dejavm.world.Sim
@@ -134,6 +144,10 @@ function processes.take_end(sim, index, time_ns, id, status)
     local process = running[at] == id and changeable(sim, index, table.remove(running, at))
     if process then
       process.status = status
+      if process.starts_again then -- after this quantum, which other nodes may have finished
+        local quantum_ns = sim.plan.quantum_ns
+        states.add_to_agenda(sim.state, { at = time_ns - time_ns % quantum_ns + quantum_ns, revives = id })
+      end
       return not process.is_quiet and log.add(sim, {
         kind = "end", time_ns = time_ns, node = sim.plan.names[index], process = id, name = process.name,
         status = status,

@@ -21,6 +21,7 @@ local state = {}
 ---@field stderr? dejavm.world.Chunk
 ---@field status? integer
 ---@field is_lost? boolean its node went down under it
+---@field starts_again? boolean when it ends: a kill fault healed before it had died
 
 ---@class dejavm.world.NodeState
 ---@field boots integer
@@ -28,6 +29,7 @@ local state = {}
 ---@field wall_offset_ns integer what jumps and skew had done to its clock by `skewed_since_ns`
 ---@field skewed_since_ns integer
 ---@field skew_ppm integer
+---@field corrected_ns? integer when it was last told of time that a pause took before its first instruction
 ---@field medium? dejavm.core.Snapshot holds the disk while the node is off
 ---@field controls integer[] as last given to the machine
 ---@field inbox dejavm.world.Frame[] in order of arrival
@@ -36,10 +38,16 @@ local state = {}
 ---@field services integer[] the last process of each of its own commands
 ---@field rot dejavm.Fault[] that struck while it was off
 
+---@class dejavm.world.Task
+---@field at integer
+---@field fault? dejavm.Fault
+---@field heals? boolean
+---@field revives? integer a node's own command, by its process
+
 ---@class dejavm.world.State
 ---@field now_ns integer
 ---@field seed integer
----@field agenda { at: integer, fault: dejavm.Fault, heals?: boolean }[] in order of time
+---@field agenda dejavm.world.Task[] in order of time
 ---@field active dejavm.Fault[]
 ---@field nodes dejavm.world.NodeState[]
 ---@field processes dejavm.world.Process[]
@@ -63,7 +71,7 @@ local state = {}
 ---@field world dejavm.World
 ---@field before_closing? fun()
 
-local NODE_VALUES = { "boots", "offset_ns", "wall_offset_ns", "skewed_since_ns", "skew_ppm", "medium" }
+local NODE_VALUES = { "boots", "offset_ns", "wall_offset_ns", "skewed_since_ns", "skew_ppm", "corrected_ns", "medium" }
 local NODE_LISTS = { "controls", "inbox", "mail", "running", "services", "rot" }
 local VALUES = { "now_ns", "seed", "log", "events" }
 local LISTS = { "agenda", "active", "processes", "link_random", "link_free_ns", "link_last_ns", "assertions" }
@@ -108,6 +116,16 @@ function state.new(plan)
     new.link_random[link], new.link_free_ns[link], new.link_last_ns[link] = 0, 0, 0
   end
   return new
+end
+
+---@param of dejavm.world.State
+---@param task dejavm.world.Task
+function state.add_to_agenda(of, task)
+  local at = #of.agenda
+  while at > 0 and of.agenda[at].at > task.at do
+    at = at - 1
+  end
+  table.insert(of.agenda, at + 1, task)
 end
 
 ---@param value any

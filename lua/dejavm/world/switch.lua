@@ -21,6 +21,27 @@ function switch.reseed(sim)
   end
 end
 
+---Frames under way keep their times, but those sent after a fault has healed do not wait behind them.
+---@param sim dejavm.world.Sim
+---@param fault dejavm.Fault
+function switch.heal(sim, fault)
+  local state, names = sim.state, sim.plan.names
+  if fault.kind ~= "delay" and fault.kind ~= "jitter" and fault.kind ~= "bandwidth" then
+    return
+  end
+  for from, sender in ipairs(names) do
+    for to, receiver in ipairs(names) do
+      local link = (from - 1) * #names + to
+      if faults.is_on_link(fault, sender, receiver) then
+        state.link_last_ns[link] = math.min(state.link_last_ns[link], state.now_ns)
+        if fault.kind == "bandwidth" then
+          state.link_free_ns[link] = math.min(state.link_free_ns[link], state.now_ns)
+        end
+      end
+    end
+  end
+end
+
 ---The SplitMix64 generator, as in vmm/random.c.
 ---@param sim dejavm.world.Sim
 ---@param link integer

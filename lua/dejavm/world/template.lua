@@ -10,6 +10,8 @@ local template = {}
 
 ---@class dejavm.world.Template
 ---@field state dejavm.core.Snapshot
+---@field time_ns integer by the machine's clock
+---@field instructions integer
 ---@field attachment dejavm.core.Attachment
 ---@field job dejavm.linux.Job with the directory and the variables for commands
 
@@ -51,6 +53,7 @@ function template.boot_all(plan)
       validate.fail("a node did not boot: %s\n%s", stop.message or stop.reason, stop.console or "")
     end
     own.state, own.attachment, own.job = machine.handle_of(vm):snapshot(), attachment, job
+    own.time_ns, own.instructions = machine.handle_of(vm):clock(), select(3, machine.handle_of(vm):clock())
     vm:close()
   end
 end
