@@ -89,7 +89,7 @@ test)
     record-replay) build "$EXPERIMENT_PACKAGES python3 gdb" experiments ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
     sqlite-power) build sqlite3 all ;;
-    redis-failover)
+    redis-failover | world-scale)
         build redis-tools all
         provide_server redis-server redis-server redis-tools
         ;;
