@@ -330,6 +330,7 @@ test("a large file waits out a long pause", function()
   world:inject { kind = "pause", node = "c", duration = "1h" }
   c:put("/tmp/large", ("x"):rep(2 << 20))
   tap.is(shell(c, "wc -c </tmp/large"), "2097152\n")
+  tap.raises("do not fit in the memory of the node 'c'", c.put, c, "/tmp/huge", ("x"):rep(1 << 20):rep(200))
 end)
 
 test("where runs stop has no effect on a skewed clock", function()

@@ -3,12 +3,14 @@ local encode_job = require "dejavm.linux.job"
 local journal = require "dejavm.journal"
 local log = require "dejavm.world.log"
 local names = require "dejavm.names"
+local settings = require "dejavm.settings"
 local states = require "dejavm.world.state"
 local validate = require "dejavm.validate"
 
 local processes = {}
 
 local MESSAGE_BYTES, KILLED = 64 << 10, 137
+local KERNEL_BYTES = 64 << 20 -- about what an idle node needs for itself
 
 ---Gives the machine as much of its mail as it has room for.
 ---@param sim dejavm.world.Sim
@@ -50,6 +52,9 @@ function processes.start(sim, index, command, mode)
   }
   if #start > MESSAGE_BYTES then
     validate.fail "a command's words and variables take at most 64 KiB; give it more as its stdin"
+  elseif #input > (node.machine.memory or settings.memory) - KERNEL_BYTES and input ~= "" then
+    validate.fail("%d bytes of input do not fit in the memory of the node '%s'; give it more, or use 'files'",
+      #input, node.name)
   end
   for at = 1, #input, MESSAGE_BYTES do
     processes.post(sim, index, "input", input:sub(at, at + MESSAGE_BYTES - 1))
