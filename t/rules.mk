@@ -6,7 +6,7 @@ PROVE_FLAGS ?= -j2
 UNIT_TESTS := $(patsubst %.c,build/sanitized/%,$(wildcard t/unit/*.c))
 TEST_GUESTS := $(patsubst t/guests/%.c,build/t/%,$(wildcard t/guests/*.c)) build/t/exceptions \
 	$(addprefix build/t/portable.,pie stripped musl musl-pie) \
-	$(addprefix build/t/threads.,musl) build/t/corrupt.unoptimised \
+	$(addprefix build/t/threads.,musl) $(addprefix build/t/corrupt.,unoptimised pie) \
 	$(foreach name,traps shapes,$(addprefix build/t/$(name).,pie stripped bare joined unoptimised musl))
 
 .PHONY: test test-programs sanitized-tests
