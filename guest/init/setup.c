@@ -46,7 +46,8 @@ static void join_network(const char *text) {
     set_address(any, SIOCSIFNETMASK, inet_addr("255.255.255.0"));
     card.ifr_flags = IFF_UP | IFF_RUNNING | IFF_BROADCAST | IFF_MULTICAST;
     must(ioctl(any, SIOCSIFFLAGS, &card), "bring up", CARD);
-    struct rtentry route = {.rt_dst = {AF_INET}, .rt_genmask = {AF_INET}, .rt_dev = CARD};
+    struct rtentry route = {
+        .rt_dst.sa_family = AF_INET, .rt_genmask.sa_family = AF_INET, .rt_dev = CARD};
     must(ioctl(any, SIOCADDRT, &route), "add a route to", CARD);
     close(any);
 }
