@@ -184,20 +184,24 @@ struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t ste
     return survey;
 }
 
+bool survey_is_full(const struct survey *survey) {
+    return !survey->steps_left;
+}
+
 static bool is_candidate(const struct survey *survey, const struct spot *spot, bool must_contest) {
     const struct word *word = spot->word ? &survey->words.items[spot->word - 1] : NULL;
     return must_contest ? word && word->is_shared && word->is_written : spot->visits > 0;
 }
 
 // In both steps, the nth candidate replaces the one so far with a chance of 1 in n.
-static const struct spot *choose(struct survey *survey, bool must_contest) {
+static const struct spot *choose(struct survey *survey, uint64_t address, bool must_contest) {
     struct {
         const struct spot *spot;
         uint64_t candidates;
     } *by_thread = allocate((survey->threads.count + 1) * sizeof *by_thread);
     for (size_t i = 0; i < survey->spots.count; i++) {
         const struct spot *spot = &survey->spots.items[i];
-        if (is_candidate(survey, spot, must_contest) &&
+        if ((!address || spot->address == address) && is_candidate(survey, spot, must_contest) &&
             random_below(&survey->random, ++by_thread[spot->thread].candidates) == 0)
             by_thread[spot->thread].spot = spot;
     }
@@ -209,13 +213,15 @@ static const struct spot *choose(struct survey *survey, bool must_contest) {
     return chosen;
 }
 
-bool survey_finish(struct survey *survey, struct survey_choice *choice) {
+bool survey_finish(struct survey *survey, uint64_t address, struct survey_choice *choice) {
     enum { ONE_UNCONTESTED_IN = 4 };
-    const struct spot *spot = choose(survey, random_below(&survey->random, ONE_UNCONTESTED_IN) > 0);
-    spot = spot ? spot : choose(survey, false);
+    const struct spot *spot =
+        choose(survey, address, random_below(&survey->random, ONE_UNCONTESTED_IN) > 0);
+    spot = spot ? spot : choose(survey, address, false);
     bool is_found = spot;
     if (is_found)
-        *choice = (struct survey_choice){spot->position, survey->threads.items[spot->thread]};
+        *choice = (struct survey_choice){spot->position, survey->threads.items[spot->thread],
+                                         spot->address};
     survey->machine->engine->watch = NULL;
     free(survey->threads.items);
     free(survey->spots.items);

@@ -14,11 +14,15 @@ struct survey;
 struct survey_choice {
     uint64_t position; // the count of instructions before it
     uint64_t thread;   // of a program guest
+    uint64_t address;
 };
 
 // Runs of the machine between these two are surveyed, for so many steps of the guest's own code. It
 // must be on an engine that counts.
 struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps);
 
-// Returns false if there was no such place.
-bool survey_finish(struct survey *survey, struct survey_choice *choice);
+// Whether it has seen all the steps that it may.
+bool survey_is_full(const struct survey *survey);
+
+// Returns false if there was no such place. An `address` other than 0 admits only that instruction.
+bool survey_finish(struct survey *survey, uint64_t address, struct survey_choice *choice);

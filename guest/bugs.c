@@ -222,7 +222,8 @@ static void pass_through_states(void) {
 
 static void look_twice(void) {
     lock_if_fixed();
-    expect(count != 1 || count != 0, "two looks at a value disagreed");
+    long earlier = count, later = count;
+    expect(earlier != 1 || later != 0, "two looks at a value disagreed");
     unlock_if_fixed();
 }
 
@@ -255,6 +256,29 @@ static void stolen_item(void) {
     together(consume, consume, produce);
 }
 
+// Each level is reached only if half of a pair was seen on the one before.
+static volatile long level;
+
+static void look_for_half(void) {
+    lock_if_fixed();
+    level += count != other;
+    unlock_if_fixed();
+}
+
+static void race_on_pair(void) {
+    count = other = 0;
+    together(write_pair, look_for_half, NULL);
+}
+
+static void three_levels(void) {
+    race_on_pair();
+    if (level == 1)
+        race_on_pair();
+    if (level == 2)
+        race_on_pair();
+    expect(level < 3, "three races were lost in a row");
+}
+
 // Only Linux has processes.
 static void between_processes(void) {
     volatile long *total =
@@ -280,7 +304,7 @@ int main(int argc, char **argv) {
     } bugs[] = {BUG(lost_update), BUG(check_then_use),    BUG(lock_order),
                 BUG(lost_wakeup), BUG(early_publication), BUG(torn_pair),
                 BUG(aba),         BUG(double_release),    BUG(two_windows),
-                BUG(stolen_item), BUG(between_processes)};
+                BUG(stolen_item), BUG(three_levels),      BUG(between_processes)};
     is_fixed = argc > 2 && strcmp(argv[2], "fixed") == 0;
     for (size_t i = 0; i < sizeof bugs / sizeof *bugs; i++) {
         if (argc < 2) {

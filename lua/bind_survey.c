@@ -8,19 +8,26 @@ static int survey(lua_State *lua) {
     struct machine *machine = check_machine(lua, 1);
     uint64_t seed = luaL_checkinteger(lua, 2), steps = luaL_checkinteger(lua, 3);
     luaL_checktype(lua, 4, LUA_TFUNCTION);
+    uint64_t address = luaL_optinteger(lua, 5, 0);
     luaL_argcheck(lua, machine_counts(machine) && !machine->engine->watch, 1, "cannot be surveyed");
     struct survey_choice choice;
     struct survey *watcher = survey_start(machine, seed, steps);
-    lua_settop(lua, 4);
-    int status = lua_pcall(lua, 0, 1, 0);
-    bool is_found = survey_finish(watcher, &choice);
+    int status;
+    do {
+        lua_settop(lua, 4);
+        lua_pushvalue(lua, 4);
+        status = lua_pcall(lua, 0, 1, 0);
+    } while (status == LUA_OK && lua_toboolean(lua, -1) && !survey_is_full(watcher));
+    bool is_full = survey_is_full(watcher), is_found = survey_finish(watcher, address, &choice);
     if (status != LUA_OK)
         return lua_error(lua);
+    lua_pushboolean(lua, is_full);
     if (!is_found)
         return 1;
     lua_pushinteger(lua, (lua_Integer)choice.position);
     lua_pushinteger(lua, machine_is_linux(machine) ? 1 : (lua_Integer)choice.thread);
-    return 3;
+    lua_pushinteger(lua, (lua_Integer)choice.address);
+    return 4;
 }
 
 void bind_survey(lua_State *lua) {

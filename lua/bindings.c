@@ -143,6 +143,7 @@ int open_core(lua_State *lua) {
     bind_recording(lua);
     bind_node(lua);
     bind_survey(lua);
+    bind_coverage(lua);
     bind_system(lua);
     bind_process(lua);
     bind_workers(lua);

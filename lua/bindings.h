@@ -70,6 +70,7 @@ void bind_snapshot(lua_State *lua);
 void bind_recording(lua_State *lua);
 void bind_node(lua_State *lua);
 void bind_survey(lua_State *lua);
+void bind_coverage(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);
 void bind_workers(lua_State *lua);

@@ -1,5 +1,7 @@
 #include "vmm/controls.h"
 
+#include "vmm/program/threads.h"
+
 #include <inttypes.h>
 #include <signal.h>
 
@@ -14,6 +16,8 @@ const char *const control_names[CONTROLS] = {
     [CONTROL_POWER_CUT] = "power_cut",
     [CONTROL_CLOCK_RATE] = "clock_rate",
     [CONTROL_TIME_SLICE] = "time_slice",
+    [CONTROL_PRIORITIES] = "priorities",
+    [CONTROL_DEMOTION] = "demotion",
 };
 
 // Values must be below it.
@@ -44,7 +48,7 @@ bool control_apply(struct machine *machine, enum control control, uint64_t value
         [CONTROL_DISK_SEED] = &pc->disk.random,
         [CONTROL_TIME_SLICE] = &machine->state.program.fixed_slice_ns,
     };
-    if (machine_is_linux(machine) == (control == CONTROL_TIME_SLICE))
+    if (machine_is_linux(machine) == (control >= CONTROL_TIME_SLICE))
         return fail(error, "this kind of guest has no control %s", control_names[control]);
     if (value >= limit_of(pc, control))
         return fail(error, "%s cannot be %" PRIu64, control_names[control], value);
@@ -52,6 +56,10 @@ bool control_apply(struct machine *machine, enum control control, uint64_t value
         *settings[control] = value;
     } else if (control == CONTROL_CLOCK_RATE) {
         clock_set_rate(&machine->state.clock, value);
+    } else if (control == CONTROL_PRIORITIES) {
+        threads_prioritise(machine, value);
+    } else if (control == CONTROL_DEMOTION) {
+        threads_demote(machine, value);
     } else if (control == CONTROL_DISK_FLIP) {
         disk_flip(machine, value);
     } else {

@@ -14,7 +14,10 @@ enum control {
     CONTROL_DISK_FLIP,    // inverts this bit of the medium
     CONTROL_POWER_CUT,    // an enum power_cut; ends the run
     CONTROL_CLOCK_RATE,   // in millionths; 0 for the true one
-    CONTROL_TIME_SLICE,   // the only one for a program guest: of each thread, or 0 for seeded ones
+    // The rest are for a program guest.
+    CONTROL_TIME_SLICE, // of each thread, or 0 for seeded ones
+    CONTROL_PRIORITIES, // as for threads_prioritise()
+    CONTROL_DEMOTION,   // of the thread with this number
     CONTROLS,
 };
 

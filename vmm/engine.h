@@ -4,6 +4,7 @@
 
 #include "vmm/base/error.h"
 #include "vmm/board.h"
+#include "vmm/coverage.h"
 #include "vmm/memory/regions.h"
 #include "vmm/memory/tree.h"
 #include "vmm/watch.h"
@@ -46,7 +47,8 @@ struct engine {
     const struct board *board;     // for a kernel, and then `hooks.context` is the machine
     struct system_cpu *system;
     struct engine_hooks hooks;
-    struct watch *watch; // or NULL; only for an engine that counts
+    struct watch *watch;       // or NULL; only for an engine that counts
+    struct coverage *coverage; // likewise
     uint64_t
         *fold; // if set, an engine that counts mixes the registers into it after each instruction
     bool translates_all; // an engine that translates does so even for cold code and short runs

@@ -4,6 +4,9 @@
 #include "vmm/storage/tree_file.h"
 #include "vmm/translate/soft.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+
 void host_start(struct host *host) {
     *host = (struct host){.store = store_create()};
 }
@@ -15,6 +18,8 @@ void host_finish(struct host *host) {
         translations_destroy(host->translations);
     if (host->tree_memo)
         tree_memo_destroy(host->tree_memo);
+    if (host->coverage)
+        munmap(host->coverage, sizeof *host->coverage);
     store_destroy(host->store);
 }
 
@@ -22,6 +27,18 @@ const struct kvm_device *host_kvm(struct host *host, struct error *error) {
     if (!host->kvm)
         host->kvm = kvm_device_open(error);
     return host->kvm;
+}
+
+struct coverage *host_coverage(struct host *host, struct error *error) {
+    if (host->coverage)
+        return host->coverage;
+    void *memory = mmap(NULL, sizeof *host->coverage, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+    if (memory == MAP_FAILED)
+        fail(error, "cannot map memory for coverage: %s", strerror(errno));
+    else
+        host->coverage = memory;
+    return host->coverage;
 }
 
 struct engine *host_create_engine(struct host *host, const char *name, bool must_count,

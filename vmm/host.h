@@ -14,6 +14,7 @@ struct host {
     struct kvm_device *kvm;            // opened when first needed
     struct translations *translations; // likewise
     struct tree_memo *tree_memo;       // likewise
+    struct coverage *coverage;         // likewise
     volatile sig_atomic_t ticks, out_of_time;
     // If set, is told of each translation, in the middle of a run. It may look but not change.
     void (*on_translation)(void *context, struct machine *machine, uint64_t address,
@@ -26,6 +27,9 @@ void host_start(struct host *host);
 void host_finish(struct host *host);
 
 const struct kvm_device *host_kvm(struct host *host, struct error *error);
+
+// Machines that are made after the first call mark their edges in it.
+struct coverage *host_coverage(struct host *host, struct error *error);
 
 // `name` is an engine's, or "auto" for the fastest that works here and can do what is asked.
 struct engine *host_create_engine(struct host *host, const char *name, bool must_count,

@@ -83,6 +83,7 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
     else
         engine->regions = &machine->state.program.regions;
     engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count, translated};
+    engine->coverage = host->coverage;
     if (options->folds)
         machine_start_folding(machine);
     return machine;

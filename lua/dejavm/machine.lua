@@ -1,4 +1,5 @@
 -- Machines and snapshots as scripts see them. docs/lua.md is the reference.
+local alarm = require "dejavm.alarm"
 local boot = require "dejavm.boot"
 local core = require "dejavm.core"
 local faults = require "dejavm.faults"
@@ -128,11 +129,33 @@ local function move_to_counting_engine(vm)
   end
 end
 
+---A run that awaits output does not pause, since the text could lie across the pause.
+---@param vm dejavm.Machine
+---@param handle dejavm.core.Machine
+---@param limits table<string, any>
+---@return dejavm.Stop
+local function run_with_pauses(vm, handle, limits)
+  local observer, deadline_ns = settings.observer, limits.deadline_ns
+  while true do
+    local pause_ns = not limits.output and alarm.pause_ns(vm) or deadline_ns
+    limits.deadline_ns = math.min(deadline_ns, pause_ns)
+    local stop = handle:run(limits, observer and observer.next_checkpoint and function()
+      observer.checkpoint(handle)
+      return observer.next_checkpoint(handle)
+    end)
+    checkpoint(handle)
+    if stop.reason ~= "time" or pause_ns >= deadline_ns or stop.time_ns >= deadline_ns then
+      return stop
+    end
+    coroutine.yield()
+  end
+end
+
 ---Runs until the first of the conditions holds, or to the end.
 ---@param conditions? table<string, any> any of time, at, exits, instructions, output, mark, boot, event, setup, failure
 ---@return dejavm.Stop
 function Machine:run(conditions)
-  local handle, observer = machine_handle(self), settings.observer
+  local handle = machine_handle(self)
   local limits = validate.options(conditions, run_keys, "vm:run")
   if limits.instructions then
     move_to_counting_engine(self)
@@ -145,21 +168,20 @@ function Machine:run(conditions)
   end
   limits.instruction_limit = limits.instructions and instructions + limits.instructions
   limits.deadline_ns = math.min(limits.time and now_ns + limits.time or math.maxinteger, limits.at or math.maxinteger,
-    settings.hang_ns or math.maxinteger)
+    alarm.hang_ns or math.maxinteger)
   limits.exit_limit = limits.exits and exits + limits.exits
   local name_report = properties.watch(limits)
   local stop
   if instructions == 0 and not attachments[self].cold and handle:identity().boot then
     checkpoint(handle)
     stop = boot.skip(handle, limits)
+    if stop then
+      checkpoint(handle)
+    end
   end
-  stop = stop or handle:run(limits, observer and observer.next_checkpoint and function()
-    observer.checkpoint(handle)
-    return observer.next_checkpoint(handle)
-  end)
-  checkpoint(handle)
-  if stop.time_ns >= (settings.hang_ns or math.maxinteger) then
-    error(settings.HANG, 0)
+  stop = stop or run_with_pauses(self, handle, limits)
+  if stop.time_ns >= (alarm.hang_ns or math.maxinteger) then
+    error(alarm.HANG, 0)
   elseif perf_map then
     perf_map.extend(handle)
   end

@@ -28,8 +28,7 @@
 ---@field observer? dejavm.Observer
 ---@field listener? fun(sighting: dejavm.Sighting) is told of all that the guests' SDKs report
 ---@field forgetful? boolean machines keep no input or output
----@field hang_ns? integer a machine or a world that runs up to this time raises HANG
-local settings = { HANG = "no end in sight" }
+local settings = {}
 
 ---@return table<string, any>
 local function defaults()

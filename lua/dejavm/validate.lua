@@ -105,6 +105,12 @@ end
 validate.boolean, validate.bytes, validate.table = of_type "boolean", of_type "string", of_type "table"
 
 ---@type dejavm.Checker
+function validate.callable(value, name)
+  return type(value) == "function" and value
+    or validate.fail("%s must be a function, not %s", name, validate.show(value))
+end
+
+---@type dejavm.Checker
 function validate.filled(value, name)
   return validate.bytes(value, name) ~= "" and value or fail("%s cannot be empty", name)
 end

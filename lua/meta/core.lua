@@ -417,14 +417,28 @@ function Machine:cached_writes() end
 
 -- bind_survey.c
 
----Calls a function that runs the machine, and picks a place in that run as checker/survey.h says.
+---Calls a function that runs the machine, again and again, and picks a place in that run as checker/survey.h says.
 ---@param seed integer
 ---@param steps integer how many of the guest's own instructions to look at
----@param run fun(): dejavm.Stop
----@return dejavm.Stop
+---@param run fun(): boolean whether there is more to run
+---@param address? integer of the only instruction that may be picked
+---@return boolean is_full it has seen that many
 ---@return integer? instruction
 ---@return integer thread
-function Machine:survey(seed, steps, run) end
+---@return integer address
+function Machine:survey(seed, steps, run, address) end
+
+-- bind_coverage.c
+
+---Starts afresh. Only machines that are made after the first call are covered.
+---@param known string edges that are no news
+function core.cover(known) end
+
+---@return string edges that have been taken and were not known; from now on they are
+function core.take_edges() end
+
+---Forgets those that have been taken since.
+function core.drop_edges() end
 
 -- bind_snapshot.c
 

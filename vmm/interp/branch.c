@@ -1,10 +1,17 @@
 // Near jumps, calls and returns.
 #include "vmm/interp/forms.h"
 
+INLINE void jump_if(struct interp *cpu, const struct instruction *instruction, bool jumps) {
+    if (cpu->engine.coverage && privilege(cpu) == 3)
+        cpu->engine.coverage->is_taken[edge_of(cpu->gpr[RIP], instruction->immediate, jumps)] =
+            true;
+    if (jumps)
+        cpu->gpr[RIP] += instruction->immediate;
+}
+
 #define JUMP_IF(code) \
     static void jump_if_##code(struct interp *cpu, const struct instruction *instruction) { \
-        if (condition_holds(cpu->flags, code)) \
-            cpu->gpr[RIP] += instruction->immediate; \
+        jump_if(cpu, instruction, condition_holds(cpu->flags, code)); \
     }
 
 // clang-format off

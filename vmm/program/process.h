@@ -25,6 +25,7 @@ struct thread {
     uint64_t status;
     struct wait wait;
     uint64_t paused_until_ns;
+    uint64_t rank;          // under priorities the lowest runs; 0 until it is drawn
     uint64_t clear_on_exit; // the address from set_tid_address
     uint64_t blocked_signals, pending_signals;
     char name[16];
@@ -48,6 +49,7 @@ struct process {
     uint64_t is_chosen;      // whether the scheduler has picked `current` for the next stretch
     uint64_t slice_end_ns;   // when it is preempted
     uint64_t fixed_slice_ns; // 0 if the seed draws each
+    uint64_t demotion_ns;    // under priorities, how often the thread that runs is put last; or 0
     struct signal_action signal_actions[SIGNALS];
     uint64_t descriptor_count, thread_count;
     struct descriptor descriptors[MAX_DESCRIPTORS];

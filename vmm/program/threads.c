@@ -9,6 +9,8 @@
     for (__auto_type(thread) = (process)->threads; \
          (thread) < (process)->threads + (process)->thread_count; (thread)++)
 
+enum { DRAWN_RANKS = 1 << 20 };
+
 struct thread *thread_find(struct process *process, uint64_t number) {
     FOR_EACH_THREAD (thread, process)
         if (thread->number == number && thread->status != THREAD_ENDED)
@@ -133,6 +135,44 @@ static void forget_ended(struct machine *machine) {
         }
 }
 
+void threads_prioritise(struct machine *machine, uint64_t demotion_ns) {
+    struct process *process = &machine->state.program;
+    FOR_EACH_THREAD (thread, process)
+        thread->rank = 0;
+    process->demotion_ns = demotion_ns;
+    process->slice_end_ns = NEVER_NS;
+    process->is_chosen = false;
+}
+
+void threads_demote(struct machine *machine, uint64_t number) {
+    struct thread *thread = thread_find(&machine->state.program, number);
+    if (thread)
+        thread->rank = DRAWN_RANKS + 1 + machine->state.clock.now_ns;
+    machine->state.program.is_chosen = false;
+}
+
+static void choose_by_rank(struct machine *machine) {
+    struct process *process = &machine->state.program;
+    const struct thread *best = NULL;
+    FOR_EACH_THREAD (thread, process) {
+        if (!thread->rank)
+            thread->rank = 1 + source_schedule(machine, DRAWN_RANKS);
+        if (can_run(machine, thread) && (!best || thread->rank < best->rank))
+            best = thread;
+    }
+    process->current = best - process->threads;
+    uint64_t periods = machine->state.clock.now_ns / process->demotion_ns + 1;
+    process->slice_end_ns = min64(periods * process->demotion_ns, NEVER_NS);
+}
+
+static void choose_at_random(struct machine *machine, uint64_t candidates) {
+    struct process *process = &machine->state.program;
+    uint64_t skip = candidates > 1 ? source_schedule(machine, candidates) : 0;
+    for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
+        process->current++;
+    process->slice_end_ns = draw_slice_end_ns(machine);
+}
+
 bool threads_schedule(struct machine *machine) {
     struct process *process = &machine->state.program;
     if (keeps_running(machine))
@@ -142,11 +182,13 @@ bool threads_schedule(struct machine *machine) {
         candidates += can_run(machine, thread);
     if (candidates == 0)
         return false;
+    if (process->demotion_ns && machine->state.clock.now_ns >= process->slice_end_ns)
+        threads_demote(machine, current_thread(process)->number);
     forget_ended(machine);
-    uint64_t skip = candidates > 1 ? source_schedule(machine, candidates) : 0;
-    for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
-        process->current++;
+    if (process->demotion_ns)
+        choose_by_rank(machine);
+    else
+        choose_at_random(machine, candidates);
     process->is_chosen = true;
-    process->slice_end_ns = draw_slice_end_ns(machine);
     return true;
 }

@@ -1,5 +1,6 @@
 // Threads and their scheduler. After each exit the next thread is drawn from those that can run; on
-// clock `instructions`, also after a time slice of drawn length.
+// clock `instructions`, also after a time slice of drawn length. Under priorities, as in PCT, it is
+// the one of lowest rank.
 #pragma once
 
 #include "vmm/machine.h"
@@ -28,6 +29,13 @@ void threads_end_due_waits(struct machine *machine);
 uint64_t thread_ready_ns(const struct machine *machine, const struct thread *thread);
 // The next time after now at which a wait, a pause or a time slice ends, or NEVER_NS.
 uint64_t threads_next_event_ns(struct machine *machine);
+
+// Ranks are drawn anew. So that no thread starves, the one that runs is put last at each multiple
+// of `demotion_ns`; 0 ends priorities.
+void threads_prioritise(struct machine *machine, uint64_t demotion_ns);
+
+// Puts a thread last, if it lives.
+void threads_demote(struct machine *machine, uint64_t number);
 
 // Makes `current` a thread that can run now; false if there is none.
 bool threads_schedule(struct machine *machine);

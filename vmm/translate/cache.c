@@ -90,12 +90,13 @@ struct translated_page *translations_page(struct translations *translations, con
                                           const struct interp *cpu,
                                           const struct page_variant *variant) {
     bool is_program = !cpu->engine.board;
+    struct coverage *coverage = privilege(cpu) == 3 ? cpu->engine.coverage : NULL;
     uint32_t tag = (uint32_t)hash_bytes(bytes, PAGE_BYTES).low;
     size_t probes = 0;
     for (uint32_t place; (place = index_next(&translations->pages, tag, &probes));) {
         struct translated_page *page = (struct translated_page *)(translations->data + place);
         if (page->privilege == privilege(cpu) && page->is_program == is_program &&
-            memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
+            page->coverage == coverage && memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
             memcmp(&page->variant, variant, sizeof *variant) == 0)
             return page;
     }
@@ -105,6 +106,7 @@ struct translated_page *translations_page(struct translations *translations, con
     page->variant = *variant;
     page->privilege = privilege(cpu);
     page->is_program = is_program;
+    page->coverage = coverage;
     return page;
 }
 

@@ -36,7 +36,8 @@ struct page_variant {
 
 struct translated_page {
     unsigned privilege;
-    bool is_program; // whose leaking instructions are decoded as traps
+    bool is_program;           // whose leaking instructions are decoded as traps
+    struct coverage *coverage; // that its branches mark, or NULL
     struct start *starts[1 << START_LIST_BITS];
     uint8_t bytes[PAGE_BYTES];
     struct page_variant variant;

@@ -65,6 +65,12 @@ void emit_constant(struct emitter *out, unsigned number, uint64_t value) {
     emit_number(out, value, value >> 32 ? 8 : 4);
 }
 
+void emit_mark(struct emitter *out, uint8_t *byte) {
+    emit_bytes(out, "\xc6\x04\x25", 3); // MOV, with neither base nor index
+    emit_number(out, (uintptr_t)byte, sizeof(int32_t));
+    emit_number(out, 1, 1);
+}
+
 void emit_move(struct emitter *out, unsigned number, struct place from) {
     if (from.is_memory || from.base != number)
         emit(out, WIDE | OP_LOAD, number, from);

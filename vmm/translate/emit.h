@@ -91,6 +91,7 @@ void emit_shift(struct emitter *out, uint32_t size, unsigned digit, unsigned num
 
 // None of these changes the flags.
 void emit_constant(struct emitter *out, unsigned number, uint64_t value);
+void emit_mark(struct emitter *out, uint8_t *byte); // in the lowest 2 GiB; sets it to 1
 void emit_move(struct emitter *out, unsigned number, struct place from);
 void emit_offset(struct emitter *out, unsigned number, unsigned base, int32_t displacement);
 

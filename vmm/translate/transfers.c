@@ -143,11 +143,21 @@ void emit_go_to(struct translator *translator, int64_t offset, size_t unused_ste
         emit_go_to_other_page(translator, offset);
 }
 
+static void emit_edge(struct translator *translator, bool jumps) {
+    const struct decoded *decoded = &translator->step->decoded;
+    struct coverage *coverage = translator->page->coverage;
+    uint64_t end = decoded_end(decoded);
+    if (coverage)
+        emit_mark(translator->out,
+                  &coverage->is_taken[edge_of(end, decoded_branch_target(decoded) - end, jumps)]);
+}
+
 // The way of a branch that is not the plan's.
 static void emit_other_way(struct translator *translator) {
     const struct decoded *decoded = &translator->step->decoded;
     uint64_t offset =
         translator->step->is_followed ? decoded_end(decoded) : decoded_branch_target(decoded);
+    emit_edge(translator, !translator->step->is_followed);
     emit_go_to(translator, (int64_t)offset, steps_from_here(translator) - 1);
 }
 
@@ -160,21 +170,23 @@ void emit_branch_if(struct translator *translator) {
     bool is_last = steps_from_here(translator) == 1;
     bool is_likely = !step->is_followed && (target <= (int64_t)step->decoded.address || is_last);
     flags_before_step(translator);
-    if (is_likely && is_last && is_in_page(target) && !translator->flags.junk) {
+    if (is_likely && is_last && is_in_page(target) && !translator->flags.junk &&
+        !translator->page->coverage) {
         flags_to_context(translator); // once for both ways
         emit_link(translator, condition, translator->page, target);
         return;
     }
     uint8_t *jump = emit_jump(translator->out, condition ^ is_likely, NULL);
     struct flag_state flags = translator->flags;
-    if (!is_likely) {
+    if (is_likely) {
+        emit_other_way(translator);
+        translator->flags = flags;
+        aim(jump, translator->out->at);
+    } else {
         translator->side_exits[translator->side_exit_count++] =
             (struct side_exit){translator->step, flags, jump};
-        return;
     }
-    emit_other_way(translator);
-    translator->flags = flags;
-    aim(jump, translator->out->at);
+    emit_edge(translator, step->is_followed);
 }
 
 void emit_side_exits(struct translator *translator) {

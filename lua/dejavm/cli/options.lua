@@ -39,6 +39,8 @@ local options = {}
 ---@field time? integer
 ---@field out? string
 ---@field strategy? string
+---@field branches? integer
+---@field pool? integer
 ---@field resume? boolean
 ---@field first? boolean
 ---@field shard? integer[]
@@ -150,8 +152,13 @@ local all = {
   { name = "first", check = validate.boolean, commands = "explore", help = "stop at the first failure" },
   { name = "resume", check = validate.boolean, commands = "explore", help = "go on with the campaign that is there" },
   { name = "shard", value = "I/N", check = check_shard, commands = "explore",
-    help = "make every Nth run, from the Ith" },
-  { name = "strategy", value = "NAME", check = validate.text, commands = "explore", help = "mixed, sites or random" },
+    help = "make the Ith of N shares of the runs" },
+  { name = "strategy", value = "NAME", check = validate.text, commands = "explore",
+    help = "mixed, sites, pct, random, guided or a Lua file" },
+  { name = "branches", value = "N", check = whole_number(0, 100000), commands = "explore",
+    help = "from each point of a failing run, to see when it became inevitable" },
+  { name = "pool", value = "SIZE", check = units.size, commands = "explore",
+    help = "memory for each job's snapshots (default 512M)" },
   { name = "jobs", value = "N", check = whole_number(1, 1024), commands = "audit explore",
     help = "how many processes (default: one for each core)" },
 }

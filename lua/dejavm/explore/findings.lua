@@ -1,52 +1,28 @@
 -- What becomes of a failure: it is shrunk, recorded, and replayed by another process.
 local core = require "dejavm.core"
 local host = require "dejavm.linux.host"
+local plans = require "dejavm.explore.plans"
 local Recorder = require "dejavm.recording.recorder"
 local recording = require "dejavm.recording"
 local settings = require "dejavm.settings"
+local shrink = require "dejavm.explore.shrink"
 local validate = require "dejavm.validate"
+local wording = require "dejavm.explore.wording"
 
 local findings = {}
 
----Drops what the failure does not need, until nothing more can go.
----@param target dejavm.explore.Target
----@param finding dejavm.explore.Finding
----@return dejavm.explore.Plan
-local function shrink(target, finding)
-  local best = finding.plan
-  local function adopt(changes)
-    local plan = { seed = best.seed, holds = best.holds, faults = best.faults, is_sliced = best.is_sliced }
-    for key, value in pairs(changes) do
-      plan[key] = value
-    end
-    local failure = target:try(plan)
-    best = failure and failure.cause == finding.failure.cause and plan or best
-  end
-  repeat
-    local before = best
-    if best.is_sliced then
-      adopt { is_sliced = false }
-    end
-    for _, key in ipairs { "faults", "holds" } do
-      for i = #best[key], 1, -1 do
-        local rest = table.move(best[key], 1, #best[key], 1, {})
-        table.remove(rest, i)
-        adopt { [key] = rest }
-      end
-    end
-  until best == before
-  return best
-end
+local OUTPUT_BYTES = 8192
 
 ---@param target dejavm.explore.Target
----@param plan dejavm.explore.Plan
+---@param finding dejavm.explore.Finding is given what the page shows of its shrunk run
+---@param timeline string the path for a world's
 ---@return dejavm.explore.Failure?
 ---@return dejavm.Recording
 ---@return table[] preemptions
-local function record(target, plan)
+local function record(target, finding, timeline)
   local recorder ---@type dejavm.Recorder
   local _ <close> = setmetatable({}, { __close = function() settings.observer = nil end })
-  local failure, rec, preemptions = target:perform(plan, function(options)
+  local fresh = target:anew(function(options)
     recorder = Recorder.new(options)
     local function checkpoint(handle, ...) recorder:checkpoint(handle, ...) end
     settings.observer = {
@@ -54,11 +30,19 @@ local function record(target, plan)
       next_checkpoint = function(handle) return recorder:next_checkpoint(handle) end,
     }
   end)
+  local subject <close> = fresh.subject
+  local failure = plans.try(fresh, assert(finding.shrunk))
+  local ending = fresh:describe()
+  local rec = ending.recording
+  finding.length, finding.output = fresh:position(), ending.output:sub(-OUTPUT_BYTES)
+  if subject.save_timeline then
+    subject:save_timeline(timeline)
+  end
   for _, leg in ipairs(recorder.legs) do
     leg.echo = leg.echo or not rec.is_script
   end
   rec.legs, rec.engine, rec.seed, rec.command = recorder.legs, settings.engine, settings.seed, target.command
-  return failure, rec, preemptions or {}
+  return failure, rec, ending.preemptions
 end
 
 ---@param path string
@@ -74,10 +58,11 @@ end
 ---@param finding dejavm.explore.Finding
 ---@param directory string
 function findings.confirm(target, finding, directory)
-  local plan = shrink(target, finding)
-  local failure, rec, preemptions = record(target, plan)
+  local plan = shrink(target, finding.plan, finding.failure.cause)
   local name = ("failure-%s-%d.rec"):format(core.hash(target.identity .. settings.seed):sub(1, 6), finding.run)
   local path = directory .. "/" .. name
+  finding.shrunk = plan
+  local failure, rec, preemptions = record(target, finding, directory .. "/" .. wording.timeline_of(name))
   recording.save(rec, path)
   if not failure or failure.cause ~= finding.failure.cause or replay_elsewhere(path) ~= rec.status then
     validate.fail("run %d failed (%s), but not when it was repeated; a script's test must keep nothing from one run "
@@ -86,8 +71,9 @@ function findings.confirm(target, finding, directory)
   end
   ---@cast failure -nil
   finding.entry = {
-    seed = plan.seed, kind = failure.kind, message = failure.message, recording = name, status = rec.status,
-    run = finding.run, preemptions = preemptions, faults = plan.faults, time_slices = plan.is_sliced or false,
+    seed = plan.turns[1].seed, kind = failure.kind, message = failure.message, recording = name, status = rec.status,
+    run = finding.run, preemptions = preemptions, faults = plan.faults,
+    time_slices = plans.uses(plan, "slices"), priorities = plans.uses(plan, "priorities"),
   }
 end
 

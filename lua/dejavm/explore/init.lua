@@ -1,16 +1,21 @@
 -- `dejavm explore`: many runs in forked workers, and then what was found. Run N is made from the Nth random
--- stream alone, so it is the same in any worker and any shard.
+-- stream and what guide.lua tells it, so it is the same in any worker and any shard.
 local campaign = require "dejavm.explore.campaign"
+local causality = require "dejavm.explore.causality"
 local core = require "dejavm.core"
+local find_strategy = require "dejavm.explore.strategies"
 local findings = require "dejavm.explore.findings"
+local Guide = require "dejavm.explore.guide"
+local make_run = require "dejavm.explore.trial"
 local report = require "dejavm.cli.report"
 local settings = require "dejavm.settings"
+local Shelf = require "dejavm.explore.shelf"
 local subject = require "dejavm.cli.subject"
 local summary = require "dejavm.explore.summary"
 local validate = require "dejavm.validate"
 local workers = require "dejavm.workers"
 
-local DEFAULT_RUNS, DEFAULT_SECONDS, TROUBLE = 5000, 60, 2
+local DEFAULT_RUNS, DEFAULT_SECONDS, DEFAULT_POOL_BYTES, TROUBLE = 5000, 60, 512 << 20, 2
 local PROGRESS_SECONDS, SAVE_SECONDS = 0.2, 1
 
 ---@class dejavm.explore.Search
@@ -18,7 +23,9 @@ local PROGRESS_SECONDS, SAVE_SECONDS = 0.2, 1
 ---@field target dejavm.explore.Target
 ---@field campaign dejavm.explore.Campaign
 ---@field directory string
+---@field strategy dejavm.explore.Strategy
 ---@field pool dejavm.Pool
+---@field dispatch fun(next_task: (fun(): table?), take: fun(task: table, result: dejavm.explore.Result), title: string)
 
 ---@param seconds number
 ---@param action fun()
@@ -33,75 +40,117 @@ local function at_intervals(seconds, action)
   end
 end
 
----@param own dejavm.explore.Campaign
----@param run integer
----@param result { plan: dejavm.explore.Plan, failure: dejavm.explore.Failure }|false
-local function take_result(own, run, result)
-  campaign.count(own, run)
-  if result then
-    campaign.add(own, { first = run, run = run, count = 1, plan = result.plan, failure = result.failure })
-  end
+---@param text string
+local function show_progress(text)
+  io.stderr:write(core.is_interactive() and "\r\27[K" .. text .. "\r" or "")
+end
+
+---Keeps the workers busy until there is no next task and none is under way.
+---@param search dejavm.explore.Search
+---@param next_task fun(): dejavm.explore.Task?
+---@param take fun(task: dejavm.explore.Task, result: dejavm.explore.Result)
+---@param title string
+local function dispatch(search, next_task, take, title)
+  local pool, own, retried, done = search.pool, search.campaign, {}, 0
+  local show = at_intervals(PROGRESS_SECONDS, function()
+    show_progress(("%s: %d runs; kinds of failure: %d"):format(title, done, #own.findings))
+  end)
+  repeat
+    for task in function() return pool:has_room() and next_task() or nil end do
+      pool:submit(task)
+    end
+    local task, result, problem = pool:wait()
+    if problem and retried[task] then
+      validate.fail("%s cannot be made: %s", task.stream, problem)
+    elseif problem then
+      retried[task] = true
+      pool:submit(task)
+    elseif task then
+      core.uninterrupted(take, task, result)
+      done = done + 1
+    end
+    show()
+  until not task
 end
 
 ---@param search dejavm.explore.Search
 local function make_runs(search)
-  local request, own, pool, is_terminal = search.request, search.campaign, search.pool, core.is_interactive()
+  local request, own, guide = search.request, search.campaign, search.strategy.choose and Guide.new(search.strategy)
   local last = request.runs or request.time and math.maxinteger or DEFAULT_RUNS
   local seconds = request.time and request.time / 1e9 or request.runs and math.huge or DEFAULT_SECONDS
-  local deadline, next_run, retried = core.host_time() + seconds, own.next, {}
+  local deadline, run = core.host_time() + seconds, own.next
   local save = at_intervals(SAVE_SECONDS, function() campaign.save(own, search.directory) end)
-  local show = at_intervals(is_terminal and PROGRESS_SECONDS or math.huge, function()
-    io.stderr:write(("\r\27[Kruns: %d; kinds of failure: %d\r"):format(own.runs, #own.findings))
-  end)
-  repeat
-    last = request.first and own.findings[1] and 0 or last
-    while next_run <= last and pool:has_room() and core.host_time() < deadline do
-      if next_run >= own.next and not campaign.find_ahead(own, next_run) then
-        pool:submit(next_run)
-      end
-      next_run = next_run + own.shards
+  search.dispatch(function()
+    while run < own.next or campaign.find_ahead(own, run) do
+      run = campaign.after(own, run)
     end
-    local run, result, problem = pool:wait()
-    if problem and retried[run] then
-      validate.fail("run %d cannot be made: %s", run, problem)
-    elseif problem then
-      retried[run] = true
-      pool:submit(run)
-    elseif run then
-      core.uninterrupted(take_result, own, run, result)
+    if run > last or request.first and own.findings[1] or core.host_time() >= deadline
+      or guide and not Guide.may_start(run, own) then
+      return nil
     end
+    local task = { run = run, stream = "run " .. run }
+    if guide then
+      guide:direct(task, own, core.random_stream(settings.seed, "choice " .. run))
+    end
+    run = campaign.after(own, run)
+    return task
+  end, function(task, result)
+    campaign.take(own, task.run, result)
     save()
-    show()
-  until not run
+  end, "searching")
 end
 
 ---@param search dejavm.explore.Search
----@param write_report fun(content: table)
----@return integer status
-local function conclude(search, write_report)
+local function confirm_findings(search)
   core.on_interrupt(nil)
-  search.pool:close()
-  io.stderr:write(core.is_interactive() and "\r\27[K" or "")
   campaign.save(search.campaign, search.directory)
-  for i = 1, math.min(#search.campaign.findings, campaign.MOST_SHOWN) do
-    findings.confirm(search.target, search.campaign.findings[i], search.directory)
+  for i, finding in ipairs { table.unpack(search.campaign.findings, 1, campaign.MOST_SHOWN) } do
+    show_progress(("shrinking and recording failure %d"):format(i))
+    findings.confirm(search.target, finding, search.directory)
   end
-  campaign.save(search.campaign, search.directory)
-  return summary(search.campaign, search.directory, write_report)
+end
+
+---@param search dejavm.explore.Search
+local function measure_causality(search)
+  for _, finding in ipairs { table.unpack(search.campaign.findings, 1, campaign.MOST_SHOWN) } do
+    local chances = causality.measure(finding, search)
+    finding.entry.inevitable_from, finding.entry.chances = chances and causality.inevitable_from(chances), chances
+  end
 end
 
 ---@param request dejavm.Request
----@param target dejavm.explore.Target
+---@param about dejavm.explore.Subject
 ---@param directory string
 ---@return dejavm.explore.Campaign
-local function open_campaign(request, target, directory)
-  local identity = core.hash(("%s %d %s"):format(target.identity, settings.seed, request.strategy or "mixed"))
+local function open_campaign(request, about, directory)
   local shard, shards = table.unpack(request.shard or { 1, 1 })
   local old = request.resume and campaign.load(directory)
-  if old and (old.identity ~= identity or old.shard ~= shard or old.shards ~= shards) then
+  if old and (old.identity ~= about.identity or old.shard ~= shard or old.shards ~= shards) then
     validate.fail("the campaign in %s cannot be resumed: it has another program, seed, strategy or shard", directory)
   end
-  return old or campaign.new(identity, shard, shards)
+  return old or campaign.new(about, shard, shards)
+end
+
+---@param request dejavm.Request
+---@return dejavm.explore.Search
+local function prepare(request)
+  local strategy, name = find_strategy(request.strategy, request.script ~= nil)
+  if strategy.choose then
+    core.cover ""
+  end
+  local target = require(request.script and "dejavm.explore.scenario" or "dejavm.explore.program").new(request)
+  local directory, shelf = campaign.directory(request.out), Shelf.new(target, request.pool or DEFAULT_POOL_BYTES)
+  local search = { request = request, target = target, strategy = strategy, directory = directory }
+  search.campaign = open_campaign(request, {
+    identity = core.hash(("%s %d %s"):format(target.identity, settings.seed, name)), command = target.command,
+    is_script = request.script ~= nil, block = strategy.choose and Guide.ISLAND or 1,
+  }, directory)
+  search.pool = workers.pool(request.jobs, function(task)
+    core.on_interrupt(nil)
+    return make_run(shelf, strategy, task, core.random_stream(settings.seed, task.stream))
+  end)
+  function search.dispatch(...) dispatch(search, ...) end
+  return search
 end
 
 ---@param request dejavm.Request
@@ -110,8 +159,6 @@ local function check_request(request)
     validate.fail "explore stops threads at chosen instructions, which needs a software engine and clock instructions"
   elseif request.leak[1] then
     validate.fail "explore must be able to repeat a run, which an open leak prevents"
-  elseif request.strategy and request.script then
-    validate.fail "--strategy is for a program; a script chooses with its 'faults'"
   end
 end
 
@@ -126,22 +173,28 @@ return function(request)
     io.stderr:write "dejavm: timed out (--timeout); --time ends a search and keeps what it has found\n"
     os.exit(TROUBLE)
   end)
-  local target = require(request.script and "dejavm.explore.scenario" or "dejavm.explore.program").new(request)
-  local directory = campaign.directory(request.out)
-  local pool <close> = workers.pool(request.jobs, function(run)
+  local search, is_confirmed = prepare(request), false
+  local pool <close> = search.pool
+  local function conclude()
     core.on_interrupt(nil)
-    local plan, failure = target:run(core.random_stream(settings.seed, "run " .. run), run)
-    return failure and { plan = plan, failure = failure } or false
-  end)
-  local search = {
-    request = request, target = target, directory = directory, pool = pool,
-    campaign = open_campaign(request, target, directory),
-  }
-  core.on_interrupt(function()
-    local done, status = pcall(conclude, search, write_report)
+    pool:close()
+    if not is_confirmed then
+      confirm_findings(search)
+    end
+    show_progress ""
+    campaign.save(search.campaign, search.directory)
+    return summary(search.campaign, search.directory, write_report)
+  end
+  local function end_early()
+    local done, status = pcall(conclude)
     io.stderr:write(done and "" or ("dejavm: %s\n"):format(status))
     os.exit(done and status or TROUBLE)
-  end)
+  end
+  core.on_interrupt(end_early)
   make_runs(search)
-  return conclude(search, write_report)
+  confirm_findings(search)
+  is_confirmed = true
+  core.on_interrupt(end_early)
+  measure_causality(search)
+  return conclude()
 end

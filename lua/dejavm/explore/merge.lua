@@ -5,6 +5,7 @@ local host = require "dejavm.linux.host"
 local report = require "dejavm.cli.report"
 local summary = require "dejavm.explore.summary"
 local validate = require "dejavm.validate"
+local wording = require "dejavm.explore.wording"
 
 ---@param directories string[]
 ---@return dejavm.explore.Campaign[]
@@ -30,9 +31,15 @@ end
 ---@return integer status
 return function(request)
   local write_report, shards = report.open(request.report), load_shards(request.files)
-  local merged, sources, out = campaign.new(shards[1].identity, 1, 1), {}, campaign.directory(request.out)
+  local merged, sources, out = campaign.new(shards[1], 1, 1), {}, campaign.directory(request.out)
   for i, shard in ipairs(shards) do
     merged.runs = merged.runs + shard.runs
+    for _, tally in ipairs(shard.properties) do
+      campaign.tally(merged, tally)
+    end
+    for _, history in ipairs(shard.histories) do
+      campaign.insert_by_run(merged.histories, history)
+    end
     for _, finding in ipairs(shard.findings) do
       sources[finding] = request.files[i]
       campaign.add(merged, finding)
@@ -45,6 +52,10 @@ return function(request)
       finding.entry.recording = name
       core.replace_file(out .. "/" .. name,
         host.read(sources[finding] .. "/" .. name) or validate.fail("%s has lost its %s", sources[finding], name))
+      local timeline = host.read(sources[finding] .. "/" .. wording.timeline_of(name))
+      if timeline then
+        core.replace_file(out .. "/" .. wording.timeline_of(name), timeline)
+      end
     elseif i <= campaign.MOST_SHOWN then
       io.stderr:write(("dejavm: warning: %s ended before it had recorded a failure; --resume finishes it\n")
         :format(sources[finding]))

@@ -4,24 +4,22 @@ local dejavm = require "dejavm"
 local failures = require "dejavm.explore.failures"
 local machine = require "dejavm.machine"
 local names = require "dejavm.names"
+local plans = require "dejavm.explore.plans"
 local report = require "dejavm.cli.report"
 local stops = require "dejavm.stops"
-local strategies = require "dejavm.explore.strategies"
 local units = require "dejavm.units"
-local validate = require "dejavm.validate"
 
 ---@class dejavm.explore.Program: dejavm.explore.Target
----@field strategy dejavm.explore.Strategy
 ---@field options table<string, any> for dejavm.machine
----@field vm dejavm.Machine
+---@field subject dejavm.Machine
 ---@field base dejavm.Snapshot
 ---@field started? dejavm.Snapshot
 ---@field started_seed? integer
----@field is_linux boolean
----@field start integer instructions before the first run's first
----@field length integer instructions in a plain run
+---@field start integer instructions before position 0
 ---@field most_instructions integer
 ---@field most_ns integer
+---@field stop? dejavm.Stop once the run has ended
+---@field preemptions? table[] of the run that is recorded
 local Program = {}
 Program.__index = Program
 
@@ -31,6 +29,10 @@ local FIRST_INSTRUCTIONS, FIRST_NS, HANG_FACTOR, LEAST_INSTRUCTIONS = 2000000000
 -- Long enough that no short test is preempted unless its plan says so.
 local FAIR_SLICE_NS = 4000000
 local RUNS_PER_LINUX_SEED = 16
+-- A survey looks at each instruction, so of a long run it sees only a stretch.
+local SURVEYED_STEPS, SURVEY_PIECE = 2000000, 500000
+-- Linux keeps its own priorities, so there a thread is put last by a long hold.
+local LINUX_DEMOTION_NS = 256000000
 
 ---@param options table<string, any>
 ---@return dejavm.Machine vm ready for a plan
@@ -42,97 +44,176 @@ local function start_machine(options)
   return vm
 end
 
+---@param self dejavm.explore.Program
+---@param name string
+---@param value integer
+local function control(self, name, value)
+  machine.handle_of(self.subject):enter(names.entry.number.control, names.control.number[name],
+    string.pack("<i8", value))
+end
+
+---@param self dejavm.explore.Program
+---@param seed integer
+---@param steps integer
+---@param address? integer
+---@return boolean is_full
+---@return { position: integer, thread: integer, address: integer }? place
+local function look_ahead(self, seed, steps, address)
+  local is_full, instruction, thread, found = machine.handle_of(self.subject):survey(seed, steps,
+    function() return self:advance(self:position() + SURVEY_PIECE) end, address)
+  return is_full, instruction and { position = instruction - self.start, thread = thread, address = found }
+end
+
 ---Workers cannot share our standard input. So if a plain run reads it, all of it is read now.
 ---@param request dejavm.Request
 ---@return dejavm.explore.Program
 function Program.new(request)
-  local strategy = validate.one_of("strategy", validate.sorted_keys(strategies))(request.strategy or "mixed", "")
   local options = { program = request.program, args = request.args, stdin = true }
   local vm = start_machine(options)
+  local handle = machine.handle_of(vm)
   local self = setmetatable({
-    options = options, vm = vm, base = vm:snapshot(), is_linux = machine.handle_of(vm):identity().boot ~= nil,
+    options = options, subject = vm, base = vm:snapshot(), kind = handle:identity().boot and "linux" or "program",
     start = select(3, vm:time()), most_instructions = FIRST_INSTRUCTIONS, most_ns = FIRST_NS,
-    strategy = strategies[strategy], command = { request.program, table.unpack(request.args) },
+    command = { request.program, table.unpack(request.args) },
   }, Program)
-  self:begin({ seed = dejavm.seed(), holds = {}, faults = {} }, vm)
-  local stop, handle = self:run_on(), machine.handle_of(vm)
-  local input = handle:first_read() and handle:input() .. (io.stdin:read "a" or "") or ""
-  options.stdin = input
-  self.length = stop.instructions - self.start
+  self:turn { seed = dejavm.seed(), schedule = "fair", position = 0, run = 0 }
+  self.is_long = look_ahead(self, 0, SURVEYED_STEPS)
+  self:advance(math.maxinteger)
+  local stop = assert(self.stop)
+  options.stdin = handle:first_read() and handle:input() .. (io.stdin:read "a" or "") or ""
+  self.length = self:position()
   self.most_instructions = self.start + math.max(LEAST_INSTRUCTIONS, stop.status and HANG_FACTOR * self.length or 0)
   self.most_ns = math.max(HOUR, stop.status and HANG_FACTOR * stop.time_ns or 0)
-  self.vm:restore(self.base)
-  handle:vary { input = input }
-  self.base, self.identity = vm:snapshot(), vm:hash().state .. vm:image() .. core.hash(input)
+  self:load(self.base)
+  handle:vary { input = options.stdin }
+  self.base, self.identity = vm:snapshot(), vm:hash().state .. vm:image() .. core.hash(options.stdin)
   return self
+end
+
+---@return dejavm.Snapshot
+function Program:save()
+  return self.subject:snapshot()
+end
+
+---@param snapshot dejavm.Snapshot
+function Program:load(snapshot)
+  self.subject:restore(snapshot)
+  self.stop = nil
+end
+
+---@param draw dejavm.explore.Draw
+---@param run integer
+---@return integer
+function Program:draw_seed(draw, run)
+  local shared = self.kind == "linux" and core.random_stream(dejavm.seed(), "seed " .. run // RUNS_PER_LINUX_SEED)
+  return (shared or draw)(plans.SEEDS)
+end
+
+---@return dejavm.Fault[]
+function Program.draw_faults()
+  return {}
 end
 
 ---In Linux most of a short run is its start-up. So runs share seeds, and each starts from a snapshot of when
 ---the command first has a second thread or process.
----@param seed integer
-function Program:skip_start_up(seed)
-  local vm = self.vm
-  if self.started_seed ~= seed then
-    vm:restore(self.base)
-    vm:reseed(seed)
-    local seeded <close> = vm:snapshot()
-    local _, instruction = machine.handle_of(vm):survey(0, 1, function() return self:run_on() end)
-    vm:restore(seeded)
-    self:run_on(instruction or 0)
+---@param turn dejavm.explore.Turn
+function Program:skip_start_up(turn)
+  if self.started_seed ~= turn.seed then
+    self:load(self.base)
+    self:turn(turn)
+    local seeded <close> = self:save()
+    local _, place = look_ahead(self, 0, 1)
+    self:load(seeded)
+    self:advance(place and place.position or 0)
     if self.started then
       self.started:close()
     end
-    self.started, self.started_seed = vm:snapshot(), seed
+    self.started, self.started_seed = self:save(), turn.seed
   end
-  vm:restore(self.started)
+  self:load(self.started)
 end
 
----@param plan dejavm.explore.Plan its holds are left to the caller
----@param vm? dejavm.Machine from start_machine, in place of our own
-function Program:begin(plan, vm)
-  if not vm and self.is_linux then
-    return self:skip_start_up(plan.seed)
-  elseif not vm then
-    vm = self.vm
-    vm:restore(self.base)
-  end
-  vm:reseed(plan.seed)
-  if not self.is_linux and not plan.is_sliced then
-    machine.handle_of(vm):enter(names.entry.number.control, names.control.number.time_slice,
-      string.pack("<i8", FAIR_SLICE_NS))
+---@param turn dejavm.explore.Turn
+function Program:begin(turn)
+  if self.preemptions then
+    self:turn(turn)
+  elseif self.kind == "linux" then
+    self:skip_start_up(turn)
+  else
+    self:load(self.base)
+    self:turn(turn)
   end
 end
 
----@param instruction? integer to stop before; by default the run goes to its end, or until it hangs
----@param vm? dejavm.Machine
----@return dejavm.Stop
-function Program:run_on(instruction, vm)
-  vm = vm or self.vm
-  local goal = math.min(instruction or self.most_instructions, self.most_instructions)
-  return vm:run { instructions = math.max(goal - select(3, vm:time()), 0), at = self.most_ns }
+---@param turn dejavm.explore.Turn
+function Program:turn(turn)
+  self.subject:reseed(turn.seed)
+  if self.kind == "program" then
+    control(self, "time_slice", turn.schedule == "slices" and 0 or FAIR_SLICE_NS)
+    control(self, "priorities", turn.schedule == "priorities" and FAIR_SLICE_NS or 0)
+  end
+end
+
+---@return integer
+function Program:position()
+  return select(3, self.subject:time()) - self.start
+end
+
+---@param position integer
+---@return boolean is_running
+function Program:advance(position)
+  local last = self.most_instructions - self.start
+  local count = math.min(position, last) - self:position()
+  if not self.stop and count > 0 then
+    local stop = self.subject:run { instructions = count, at = self.most_ns }
+    self.stop = (stop.reason ~= "instructions" or position >= last) and stop or nil
+  end
+  return not self.stop
+end
+
+---@param seed integer
+---@param address? integer
+---@return table? place
+function Program:survey(seed, address)
+  if self.stop then
+    return nil
+  end
+  local here <close> = self:save()
+  local _, place = look_ahead(self, seed, SURVEYED_STEPS, address)
+  self:load(here)
+  return place
 end
 
 ---Linux is not told. Its CPU stands still, and it then sees that the thread has had all that time to
 ---itself: so it preempts it at once, and lets the others catch up first.
----@param hold dejavm.explore.Hold
----@param vm? dejavm.Machine
----@return boolean is_held false if the run has ended before
-function Program:hold(hold, vm)
-  vm = vm or self.vm
-  if self:run_on(hold.instruction, vm).reason ~= "instructions" then
+---@param hold dejavm.explore.Hold without a thread it is given the one that runs
+---@return boolean is_held
+function Program:hold(hold)
+  local vm = self.subject
+  if not self:advance(hold.position) then
     return false
-  elseif self.is_linux then
-    machine.handle_of(vm):enter(names.entry.number.control, names.control.number.pause,
-      string.pack("<i8", vm:time() + hold.duration_ns))
-    return true
   end
-  for _, thread in ipairs(vm:threads()) do
-    if thread.number == hold.thread and thread.status ~= "ended" then
-      vm:inject { kind = "pause", thread = hold.thread, duration = hold.duration_ns }
-      return true
-    end
+  local threads, current = machine.handle_of(vm):threads()
+  hold.thread = hold.thread or current and threads[current].number or 1
+  if self.kind == "linux" then
+    hold.duration_ns = hold.duration_ns > 0 and hold.duration_ns or LINUX_DEMOTION_NS
+    control(self, "pause", vm:time() + hold.duration_ns)
+  elseif not plans.filter(threads, function(own) return own.number == hold.thread and own.status ~= "ended" end)[1] then
+    return false
+  elseif hold.duration_ns > 0 then
+    vm:inject { kind = "pause", thread = hold.thread, duration = hold.duration_ns }
+  else
+    control(self, "demotion", hold.thread)
   end
-  return false
+  if self.preemptions then
+    local rip = vm:registers(hold.thread).rip --[[@as integer]]
+    local place = vm:locate(rip)
+    self.preemptions[#self.preemptions + 1] = {
+      instruction = self.start + hold.position, duration_ns = hold.duration_ns, rip = report.hex(rip),
+      text = place.text, symbol = place.symbol, file = place.file, line = place.line, object = place.object,
+    }
+  end
+  return true
 end
 
 ---@param vm dejavm.Machine
@@ -143,11 +224,10 @@ local function last_words(vm)
   return text:match "([^\n]*)\n*$"
 end
 
----@param stop dejavm.Stop
----@param vm? dejavm.Machine
 ---@return dejavm.explore.Failure?
-function Program:judge(stop, vm)
-  vm = vm or self.vm
+function Program:finish()
+  self:advance(math.maxinteger)
+  local vm, stop = self.subject, assert(self.stop)
   local status, assertion = stops.status(stop), failures.of_assertions(vm)
   if assertion or status == 0 then
     return assertion
@@ -166,49 +246,22 @@ function Program:judge(stop, vm)
   return failure
 end
 
----@param plan dejavm.explore.Plan
----@return dejavm.explore.Failure?
-function Program:try(plan)
-  self:begin(plan)
-  for _, hold in ipairs(plan.holds) do
-    self:hold(hold)
-  end
-  return self:judge(self:run_on())
-end
-
----@param below dejavm.explore.Draw
----@param run integer
----@return dejavm.explore.Plan
----@return dejavm.explore.Failure?
-function Program:run(below, run)
-  local shared = self.is_linux and core.random_stream(dejavm.seed(), "seed " .. run // RUNS_PER_LINUX_SEED)
-  local plan = { seed = (shared or below)(failures.SEEDS), holds = {}, faults = {} }
-  return plan, self.strategy(self, plan, below)
-end
-
----@param plan dejavm.explore.Plan
 ---@param watch fun(options: dejavm.RecorderOptions)
----@return dejavm.explore.Failure?
----@return table<string, any> ending
----@return table[] preemptions
-function Program:perform(plan, watch)
+---@return dejavm.explore.Program
+function Program:anew(watch)
   watch { is_program = true, keeps_output = true }
-  local vm <close>, preemptions = start_machine(self.options), {}
-  self:begin(plan, vm)
-  for _, hold in ipairs(plan.holds) do
-    if self:hold(hold, vm) then
-      local rip = vm:registers(hold.thread).rip --[[@as integer]]
-      local place = vm:locate(rip)
-      preemptions[#preemptions + 1] = {
-        instruction = hold.instruction, duration_ns = hold.duration_ns, rip = report.hex(rip), text = place.text,
-        symbol = place.symbol, file = place.file, line = place.line, object = place.object,
-      }
-    end
-  end
-  local stop = self:run_on(nil, vm)
+  self.stop = nil
+  return setmetatable({ subject = start_machine(self.options), preemptions = {} }, { __index = self })
+end
+
+---@return dejavm.explore.Ending
+function Program:describe()
+  local stop = assert(self.stop)
   local status = stops.status(stop)
-  local ending = { status = status or HANG_STATUS, reason = status and stop.reason or "timeout" }
-  return self:judge(stop, vm), ending, preemptions
+  return {
+    recording = { status = status or HANG_STATUS, reason = status and stop.reason or "timeout" },
+    preemptions = self.preemptions, output = self.subject:output() .. self.subject:output "stderr",
+  }
 end
 
 return Program

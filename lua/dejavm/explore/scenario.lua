@@ -1,7 +1,9 @@
 -- A script under exploration. It returns a table: how to set up a world or a machine, which faults may
 -- strike it, and a test. The set-up is made once, and every run starts from its snapshot with a plan.
+local alarm = require "dejavm.alarm"
 local dejavm = require "dejavm"
 local failures = require "dejavm.explore.failures"
+local plans = require "dejavm.explore.plans"
 local printing = require "dejavm.recording.printing"
 local settings = require "dejavm.settings"
 local subject = require "dejavm.cli.subject"
@@ -10,23 +12,20 @@ local validate = require "dejavm.validate"
 
 ---@class dejavm.explore.Scenario: dejavm.explore.Target
 ---@field given table<string, any> what the script returned
----@field subject any a world or a machine
----@field base any its snapshot
+---@field base? any the snapshot of the set-up
 ---@field start_ns integer
 ---@field take_printed fun(): string
+---@field thread? thread the run, which the alarm suspends
+---@field seed? integer for math.random, when the run goes on
+---@field is_testing? boolean the thread has state that no snapshot holds
+---@field failure? dejavm.explore.Failure
 local Scenario = {}
 Scenario.__index = Scenario
 
 local DEFAULT_LIMIT_NS = 3600 * 1000000000
 
----@type dejavm.Checker
-local function check_function(value, name)
-  return type(value) == "function" and value
-    or validate.fail("%s must be a function, not %s", name, validate.show(value))
-end
-
 local keys = {
-  setup = check_function, test = check_function, limit = units.duration,
+  setup = validate.callable, test = validate.callable, duration = units.duration, limit = units.duration,
   faults = function(value, name) return type(value) == "function" and value or validate.table(value, name) end,
 }
 
@@ -51,19 +50,30 @@ function Scenario.new(request)
   end
   local given = validate.options(returned, keys, "the script's table")
   local made = set_up(given)
-  return setmetatable({
-    given = given, subject = made, base = made:snapshot(), start_ns = made:time(), identity = made:hash().state,
-    command = { request.script, table.unpack(request.args) }, take_printed = printing.start(),
+  local self = setmetatable({
+    kind = "script", given = given, subject = made, base = made:snapshot(), start_ns = made:time(),
+    identity = made:hash().state, command = { request.script, table.unpack(request.args) },
+    take_printed = printing.start(),
   }, Scenario)
+  self:begin { seed = settings.seed, schedule = "fair", position = 0, run = 0 }
+  self:finish()
+  self.length = self:position()
+  return self
 end
 
----The times in a schedule are counted from the end of the set-up.
----@param below dejavm.explore.Draw
+---@param draw dejavm.explore.Draw
+---@return integer
+function Scenario.draw_seed(_, draw)
+  return draw(plans.SEEDS)
+end
+
+---@param self dejavm.explore.Scenario
+---@param draw dejavm.explore.Draw
 ---@return dejavm.Fault[]
-function Scenario:draw_faults(below)
+local function draw_schedule(self, draw)
   local allowed, options = self.given.faults, {}
   if type(allowed) ~= "table" then
-    return validate.list(validate.table)(allowed and allowed(below) or {}, "what the function 'faults' returns")
+    return validate.list(validate.table)(allowed and allowed(draw) or {}, "what the function 'faults' returns")
   end
   for key, value in pairs(allowed) do
     options[key] = value
@@ -74,74 +84,140 @@ function Scenario:draw_faults(below)
       options.nodes[i] = node.name
     end
   end
-  options.seed, options.count = below(failures.SEEDS), 1 + below(math.max(options.count or 3, 1))
+  options.seed, options.count = draw(plans.SEEDS), 1 + draw(math.max(options.count or 3, 1))
   return dejavm.random_faults(options)
 end
 
----@param made any
----@return dejavm.explore.Failure?
-local function run_to_end(made)
-  local stop = made:run()
-  if stop.reason == "exit" and (stop.status or 0) == 0 then
-    return nil
+---@param draw dejavm.explore.Draw
+---@return dejavm.Fault[] faults with positions for their times
+function Scenario:draw_faults(draw)
+  local faults = {}
+  for i, fault in ipairs(draw_schedule(self, draw)) do
+    faults[i] = plans.placed(fault, units.duration(fault.at or 0, "the time of a fault"))
   end
-  return failures.make(stop.reason,
-    (stop.node and stop.node .. ": " or "") .. (stop.message or ("status %s"):format(stop.status)))
+  return faults
 end
 
----@param plan dejavm.explore.Plan
----@param made? any a new subject, in place of our own
+---@return any? snapshot
+function Scenario:save()
+  return not self.is_testing and self.subject:snapshot() or nil
+end
+
+---@param snapshot any
+function Scenario:load(snapshot)
+  if self.thread then
+    coroutine.close(self.thread)
+  end
+  self.thread, self.is_testing, self.failure = nil, nil, nil
+  self.subject:restore(snapshot)
+end
+
+---@param turn dejavm.explore.Turn
+function Scenario:begin(turn)
+  if self.base then
+    self:load(self.base)
+  end
+  self:turn(turn)
+end
+
+---@param turn dejavm.explore.Turn
+function Scenario:turn(turn)
+  self.subject:reseed(turn.seed)
+  self.seed = turn.seed
+end
+
+---@return integer
+function Scenario:position()
+  return self.subject:time() - self.start_ns
+end
+
+---@param fault dejavm.Fault
+function Scenario:inject(fault)
+  self.subject:inject(plans.placed(fault, math.max(self.start_ns + fault.at, (self.subject:time()))))
+end
+
+function Scenario.hold()
+  validate.fail "holds and surveys are for a program; a script has faults"
+end
+
+Scenario.survey = Scenario.hold
+
+---@param self dejavm.explore.Scenario
 ---@return dejavm.explore.Failure?
-function Scenario:try(plan, made)
-  if not made then
-    made = self.subject
-    made:restore(self.base)
+local function play(self)
+  local given, made = self.given, self.subject
+  local stop = (given.duration or not given.test)
+    and made:run { at = given.duration and self.start_ns + given.duration }
+  if stop and stop.reason ~= "time" and (stop.reason ~= "exit" or (stop.status or 0) ~= 0) then
+    return failures.make(stop.reason,
+      (stop.node and stop.node .. ": " or "") .. (stop.message or ("status %s"):format(stop.status)))
+  elseif given.test then
+    self.is_testing = true
+    given.test(made)
   end
-  made:reseed(plan.seed)
-  math.randomseed(plan.seed)
-  for _, fault in ipairs(plan.faults) do
-    local moved = {}
-    for key, value in pairs(fault) do
-      moved[key] = value
-    end
-    moved.at = self.start_ns + units.duration(fault.at or 0, "the time of a fault")
-    made:inject(moved)
+end
+
+---@param self dejavm.explore.Scenario
+---@param position integer
+local function resume(self, position)
+  local limit_ns = (self.given.duration or 0) + (self.given.limit or DEFAULT_LIMIT_NS)
+  if self.seed then
+    math.randomseed(self.seed)
   end
-  local limit_ns = self.given.limit or DEFAULT_LIMIT_NS
-  settings.hang_ns, printing.is_muted = self.start_ns + limit_ns, true
-  local done, result = pcall(self.given.test or run_to_end, made)
-  settings.hang_ns, printing.is_muted = nil, false
+  alarm.subject, alarm.thread, alarm.hang_ns = self.subject, self.thread, self.start_ns + limit_ns
+  alarm.due_ns, printing.is_muted, self.seed = self.start_ns + math.min(position, limit_ns + 1), true, nil
+  local done, result = coroutine.resume(self.thread, self)
+  if not done then
+    coroutine.close(self.thread)
+  end
+  alarm.subject, alarm.thread, alarm.hang_ns, printing.is_muted = nil, nil, nil, false
   if not settings.observer then
     self.take_printed()
   end
-  if result == settings.HANG then
-    return failures.make("hang", "no end after " .. units.show_duration(limit_ns))
+  if result == alarm.HANG then
+    self.failure = failures.make("hang", "no end after " .. units.show_duration(limit_ns))
+  elseif coroutine.status(self.thread) == "dead" then
+    self.failure = failures.of_assertions(self.subject) or not done and failures.make("test", tostring(result))
+      or result
   end
-  return failures.of_assertions(made) or not done and failures.make("test", tostring(result))
-    or not self.given.test and result or nil
 end
 
----@param below dejavm.explore.Draw
----@return dejavm.explore.Plan
+---@param position integer
+---@return boolean is_running
+function Scenario:advance(position)
+  self.thread = self.thread or coroutine.create(play)
+  while coroutine.status(self.thread) ~= "dead" and self:position() < position do
+    resume(self, position)
+  end
+  return coroutine.status(self.thread) ~= "dead"
+end
+
 ---@return dejavm.explore.Failure?
-function Scenario:run(below)
-  local plan = { seed = below(failures.SEEDS), holds = {}, faults = self:draw_faults(below) }
-  return plan, self:try(plan)
+function Scenario:finish()
+  self:advance(math.maxinteger)
+  return self.failure
 end
 
----@param plan dejavm.explore.Plan
 ---@param watch fun(options: dejavm.RecorderOptions)
----@return dejavm.explore.Failure?
----@return table<string, any> ending
-function Scenario:perform(plan, watch)
+---@return dejavm.explore.Scenario
+function Scenario:anew(watch)
   self.take_printed()
   watch { take_printed = self.take_printed }
   printing.is_muted = true
-  local made <close> = set_up(self.given)
-  local failure = self:try(plan, made)
-  return failure, {
-    is_script = true, printed = self.take_printed(), status = 1, reason = "error",
-    message = failure and failure.message,
+  return setmetatable({
+    given = self.given, subject = set_up(self.given), start_ns = self.start_ns, take_printed = self.take_printed,
+  }, Scenario)
+end
+
+---@return dejavm.explore.Ending
+function Scenario:describe()
+  local made = self.subject
+  return {
+    recording = {
+      is_script = true, printed = self.take_printed(), status = 1, reason = "error",
+      message = self.failure and self.failure.message,
+    },
+    preemptions = {}, output = made.log and made:log() or made:output() .. made:output "stderr",
   }
 end
 

@@ -1,74 +1,121 @@
--- A strategy fills in a plan that has only its seed, makes that run, and gives its failure if it has one.
-local machine = require "dejavm.machine"
+-- The strategies that come with the explorer, and users' own. Both have only the methods of trial.lua.
+local core = require "dejavm.core"
+local host = require "dejavm.linux.host"
+local validate = require "dejavm.validate"
 
----@alias dejavm.explore.Strategy fun(program: dejavm.explore.Program, plan: dejavm.explore.Plan, below: function): any
+---@class dejavm.explore.Strategy
+---@field run fun(trial: dejavm.explore.Trial)
+---@field choose? fun(discoveries: dejavm.explore.Discovery[], draw: dejavm.explore.Draw): dejavm.explore.Discovery?
 
--- A survey looks at each instruction, so of a long run it sees only a stretch.
-local SURVEYED_STEPS, SHORT_RUN = 2000000, 50000000
-local MOST_HOLDS, MILLISECOND = 3, 1000000
+local MOST_HOLDS, MOST_DRAWS, MILLISECOND = 3, 8, 1000000
 
 ---In Linux a hold must outlast a tick of the kernel's timer and the thread's own time slice.
----@param program dejavm.explore.Program
----@param below dejavm.explore.Draw
+---@param trial dejavm.explore.Trial
 ---@return integer
-local function draw_duration_ns(program, below)
-  return program.is_linux and 8 * MILLISECOND << below(5) or 64000 << 2 * below(6)
+local function draw_duration_ns(trial)
+  return trial.kind == "linux" and 8 * MILLISECOND << trial.draw(5) or 64000 << 2 * trial.draw(6)
+end
+
+---@param trial dejavm.explore.Trial
+---@return integer position between here and where a plain run ends
+local function draw_position(trial)
+  return trial:position() + trial.draw(math.max(trial.length - trial:position(), 1))
+end
+
+---@param trial dejavm.explore.Trial
+local function random(trial)
+  trial:schedule "slices"
+  for _ = 1, trial.kind == "script" and MOST_DRAWS or 0 do
+    local faults = trial:draw_faults()
+    if faults[1] or trial:position() == 0 then
+      return trial:inject(faults)
+    end
+  end
+  local positions = {}
+  for i = 1, trial.kind == "linux" and 1 + trial.draw(MOST_HOLDS) or 0 do
+    positions[i] = draw_position(trial)
+  end
+  table.sort(positions)
+  for _, position in ipairs(positions) do
+    trial:hold({ position = position }, draw_duration_ns(trial))
+  end
+end
+
+---Each place is picked by a survey of the run as the holds before it have left it.
+---@param trial dejavm.explore.Trial
+---@param count integer
+---@param duration fun(trial: dejavm.explore.Trial): integer?
+local function hold_at_sites(trial, count, duration)
+  for _ = 1, count do
+    if trial.is_long and trial.draw(4) > 0 then
+      trial:advance(draw_position(trial))
+    end
+    local place = trial:survey()
+    if not place or not trial:hold(place, duration(trial)) then
+      return
+    end
+  end
+end
+
+---@param trial dejavm.explore.Trial
+local function sites(trial)
+  hold_at_sites(trial, 1 + trial.draw(MOST_HOLDS), draw_duration_ns)
+end
+
+---After Burckhardt, Kothari, Musuvathi and Nagarakatte's PCT, for depths of 1 to 4.
+---@param trial dejavm.explore.Trial
+local function pct(trial)
+  trial:schedule "priorities"
+  hold_at_sites(trial, trial.draw(MOST_HOLDS + 1), function() return nil end)
+end
+
+local MIX = { random, pct, pct, sites, sites, sites, sites, sites }
+
+---@param trial dejavm.explore.Trial
+local function mixed(trial)
+  (trial.kind == "script" and random or MIX[1 + trial.draw(#MIX)])(trial)
+end
+
+---Half the runs start afresh. For the rest each power of two is equally likely as the bound on a discovery's
+---age, so the newest get most.
+---@param discoveries dejavm.explore.Discovery[]
+---@param draw dejavm.explore.Draw
+---@return dejavm.explore.Discovery?
+local function choose_recent(discoveries, draw)
+  local most_bits = math.ceil(math.log(#discoveries + 1, 2))
+  local age = draw(math.max(math.min(2 << draw(most_bits + 1), #discoveries), 1))
+  return draw(2) == 0 and discoveries[#discoveries - age] or nil
 end
 
 ---@type table<string, dejavm.explore.Strategy>
-local strategies = {}
+local strategies = {
+  random = { run = random }, sites = { run = sites }, pct = { run = pct }, mixed = { run = mixed },
+  guided = { run = mixed, choose = choose_recent },
+}
 
--- Preemptions that are even over time.
-function strategies.random(program, plan, below)
-  plan.is_sliced = not program.is_linux
-  program:begin(plan)
-  local now = select(3, program.vm:time())
-  for i = 1, program.is_linux and 1 + below(MOST_HOLDS) or 0 do
-    plan.holds[i] = {
-      instruction = now + below(math.max(program.start + program.length - now, 1)), thread = 1,
-      duration_ns = draw_duration_ns(program, below),
-    }
+---@param path string
+---@return dejavm.explore.Strategy
+---@return string identity
+local function load_file(path)
+  local returned = assert(loadfile(path, "t"))(strategies)
+  if type(returned) ~= "table" or not returned.run then
+    validate.fail("%s must return a table with a function 'run'", path)
   end
-  table.sort(plan.holds, function(a, b) return a.instruction < b.instruction end)
-  return program:try(plan)
+  return validate.options(returned, { run = validate.callable, choose = validate.callable }, path),
+    core.hash(host.read(path) or "")
 end
 
----Runs on to the end, and comes back with a place for the next hold.
----@param program dejavm.explore.Program
----@param below dejavm.explore.Draw
----@return dejavm.explore.Failure?
----@return dejavm.explore.Hold?
-local function survey(program, below)
-  local vm, now = program.vm, select(3, program.vm:time())
-  local left = program.start + program.length - now
-  if left > SHORT_RUN and below(4) > 0 then
-    program:run_on(now + below(left))
+---@param name? string of one of ours, or the path of a Lua file
+---@param is_script boolean
+---@return dejavm.explore.Strategy
+---@return string identity
+return function(name, is_script)
+  if name and name:find "%.lua$" then
+    return load_file(name)
   end
-  local here <close> = vm:snapshot()
-  local stop, instruction, thread = machine.handle_of(vm):survey(below(1 << 62), SURVEYED_STEPS,
-    function() return program:run_on() end)
-  local failure = program:judge(stop)
-  vm:restore(here)
-  return failure,
-    instruction and { instruction = instruction, thread = thread, duration_ns = draw_duration_ns(program, below) }
-end
-
--- A few preemptions, each at a place that a survey of the run so far has picked.
-function strategies.sites(program, plan, below)
-  program:begin(plan)
-  for i = 1, 1 + below(MOST_HOLDS) do
-    local failure, hold = survey(program, below)
-    if failure or not hold or not program:hold(hold) then
-      return failure
-    end
-    plan.holds[i] = hold
+  name = validate.one_of("strategy", validate.sorted_keys(strategies))(name or "mixed", "")
+  if is_script and (name == "sites" or name == "pct") then
+    validate.fail("the strategy %s is for a program; a script takes random, guided or a file", name)
   end
-  return program:judge(program:run_on())
+  return strategies[name], name
 end
-
--- Some bugs need many preemptions, wherever they fall.
-function strategies.mixed(program, plan, below)
-  return strategies[below(8) == 0 and "random" or "sites"](program, plan, below)
-end
-
-return strategies

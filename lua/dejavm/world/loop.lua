@@ -1,11 +1,11 @@
 -- Moves a world through time. No frame arrives within a quantum of its sending, so within one the nodes
 -- can run one after another. Frames and faults keep their exact times, so neither the order of the nodes nor
 -- where a run stops has any effect. Quanta in which no node has work are skipped.
+local alarm = require "dejavm.alarm"
 local effects = require "dejavm.world.effects"
 local log = require "dejavm.world.log"
 local nodes = require "dejavm.world.nodes"
 local objects = require "dejavm.world.objects"
-local settings = require "dejavm.settings"
 
 ---@param sim dejavm.world.Sim
 ---@param deadline_ns integer
@@ -29,18 +29,10 @@ local function step(sim, deadline_ns)
   return true
 end
 
+---Brings idle nodes up to the present.
 ---@param sim dejavm.world.Sim
----@param deadline_ns integer
----@param is_done fun(): any asked before each quantum
----@return boolean has_moved false if the world has come to rest for good
-return function(sim, deadline_ns, is_done)
-  local counts, has_moved, hang_ns = {}, true, settings.hang_ns or nodes.NEVER
-  for index in ipairs(sim.plan.nodes) do
-    counts[index] = sim.machines[index] and select(3, sim.machines[index]:clock())
-  end
-  while has_moved and sim.state.now_ns < math.min(deadline_ns, hang_ns) and not is_done() do
-    has_moved = step(sim, math.min(deadline_ns, hang_ns))
-  end
+---@param counts table<integer, integer> each node's instructions at its last checkpoint
+local function settle(sim, counts)
   for index in ipairs(sim.plan.nodes) do
     nodes.advance(sim, index, sim.state.now_ns)
     local handle = sim.machines[index]
@@ -49,5 +41,29 @@ return function(sim, deadline_ns, is_done)
     end
   end
   objects.announce_stop(sim)
-  return sim.state.now_ns >= hang_ns and error(settings.HANG, 0) or has_moved
+end
+
+---@param sim dejavm.world.Sim
+---@param deadline_ns integer
+---@param is_done fun(): any asked before each quantum
+---@return boolean has_moved false if the world has come to rest for good
+return function(sim, deadline_ns, is_done)
+  local counts, has_moved, hang_ns = {}, true, alarm.hang_ns or nodes.NEVER
+  local pause_ns = alarm.pause_ns(sim.world)
+  for index in ipairs(sim.plan.nodes) do
+    counts[index] = sim.machines[index] and select(3, sim.machines[index]:clock())
+  end
+  deadline_ns = math.min(deadline_ns, hang_ns)
+  while has_moved and sim.state.now_ns < deadline_ns and not is_done() do
+    if pause_ns and sim.state.now_ns >= pause_ns then
+      settle(sim, counts)
+      coroutine.yield()
+      pause_ns = alarm.pause_ns(sim.world)
+    else -- a pause waits for the end of its quantum, or `is_done` could hold sooner than without it
+      local until_ns = pause_ns and pause_ns + -pause_ns % sim.plan.quantum_ns or deadline_ns
+      has_moved = step(sim, math.min(deadline_ns, until_ns))
+    end
+  end
+  settle(sim, counts)
+  return sim.state.now_ns >= hang_ns and error(alarm.HANG, 0) or has_moved
 end

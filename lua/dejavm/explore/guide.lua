@@ -1,0 +1,81 @@
+-- What a guided run may know of earlier ones. It must not depend on which have happened to end, or on the shard.
+-- So runs form islands that know nothing of each other, and each run knows those of its island but the last few.
+
+---@class dejavm.explore.Discovery
+---@field run integer
+---@field position integer
+---@field edges integer how many were new
+---@field assertions string[] those that were
+---@field plan dejavm.explore.Plan
+
+---@class dejavm.explore.Guide
+---@field strategy dejavm.explore.Strategy
+---@field through integer the last run that has been taken in
+---@field discoveries dejavm.explore.Discovery[]
+---@field is_known table<string, boolean> by edge
+---@field known dejavm.explore.Knowledge
+local Guide = { ISLAND = 1024, LAG = 8 }
+Guide.__index = Guide
+
+---@param run integer
+---@return integer run the first of its island
+function Guide.island_start(run)
+  return run - (run - 1) % Guide.ISLAND
+end
+
+---@param strategy dejavm.explore.Strategy
+---@return dejavm.explore.Guide
+function Guide.new(strategy)
+  return setmetatable({ strategy = strategy, through = -1 }, Guide)
+end
+
+---@param run integer
+---@param own dejavm.explore.Campaign
+---@return boolean # all that it may know has ended
+function Guide.may_start(run, own)
+  return run - Guide.LAG < math.max(own.next, Guide.island_start(run))
+end
+
+---@param report dejavm.explore.Scouting
+---@param sighting dejavm.explore.Sighting
+function Guide:take_in(report, sighting)
+  local edges, names = {}, {}
+  for edge in sighting.edges:gmatch "...." do
+    edges[#edges + 1], self.is_known[edge] = not self.is_known[edge] and edge or nil, true
+  end
+  for _, name in ipairs(sighting.names) do
+    names[#names + 1], self.known.names[name] = not self.known.names[name] and name or nil, true
+  end
+  if edges[1] or names[1] then
+    self.known.edges = self.known.edges .. table.concat(edges)
+    self.discoveries[#self.discoveries + 1] = {
+      run = report.run, position = sighting.position, edges = #edges, assertions = names, plan = report.plan,
+    }
+  end
+end
+
+---Tasks must come in order.
+---@param task dejavm.explore.Task is given its place and its knowledge
+---@param own dejavm.explore.Campaign
+---@param draw dejavm.explore.Draw
+function Guide:direct(task, own, draw)
+  local first = Guide.island_start(task.run)
+  if self.through < first - 1 then
+    self.through, self.discoveries, self.is_known, self.known = first - 1, {}, {}, { edges = "", names = {} }
+  end
+  for _, report in ipairs(own.scoutings) do
+    local is_due = report.run > self.through and report.run <= task.run - Guide.LAG
+    for _, sighting in ipairs(is_due and report.sightings or {}) do
+      self:take_in(report, sighting)
+    end
+  end
+  self.through = math.max(self.through, task.run - Guide.LAG)
+  local chosen = self.strategy.choose(self.discoveries, draw)
+  task.from = chosen and { plan = chosen.plan, position = chosen.position }
+  task.known = { edges = self.known.edges, names = {} }
+  for name in pairs(self.known.names) do
+    task.known.names[name] = true
+  end
+end
+
+return Guide
