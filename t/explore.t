@@ -2,21 +2,10 @@
 use v5.36;
 use lib 't/lib';
 use DejaVM;
+use Exploring;
 use Recording;
 use Test::More;
 use Time::HiRes 'sleep';
-
-my @BUGS = ('--', 'build/guest/bugs');
-
-sub explore (@arguments) {
-    state $count = 0;
-    my $options = ref $arguments[0] ? shift @arguments : {};
-    return tool($options, 'explore', '--out', scratch('campaign' . ++$count), @arguments);
-}
-
-sub findings ($result) {
-    return [ $result->{report}{runs}, map { +{ %$_, recording => $_->{recording} =~ s{.*/}{}r } } @{ $result->{report}{failures} } ];
-}
 
 my %kinds = (
     lost_update => 'exit', check_then_use => 'crash', lock_order => 'deadlock', lost_wakeup => 'deadlock',
@@ -26,7 +15,7 @@ my %kinds = (
 for my $bug (sort keys %kinds) {
     subtest $bug => sub {
         my @runs = ('--runs', $bug eq 'lost_update' ? 60 : 500);
-        my $result = explore(qw(--runs 100000 --first), @BUGS, $bug);
+        my $result = explore(qw(--runs 100000 --first --branches 0), bug($bug));
         my ($failure, @others) = @{ $result->{report}{failures} };
         is_deeply [ $result->{status}, $failure->{kind}, @others ], [ 1, $kinds{$bug} ], 'is found, as one cause';
         like $result->{out}, qr/dejavm replay \Q$failure->{recording}\E$/m, 'with the command';
@@ -35,12 +24,12 @@ for my $bug (sort keys %kinds) {
         is_deeply [ map { "$_->{file}:$_->{line}" } @{ $failure->{preemptions} } ],
             [ 'guest/bugs.c:' . line_of('guest/bugs.c', "window: $bug") ], 'shrunk to the one line'
             if slurp('guest/bugs.c') =~ /window: $bug/;
-        my $twin = explore(@runs, @BUGS, $bug, 'fixed');
+        my $twin = explore(@runs, bug($bug, 'fixed'));
         is_deeply [ $twin->{status}, findings($twin) ], [ 0, [ $runs[1] ] ], 'its twin is clean';
     };
 }
 
-my @TORN = (@BUGS, 'torn_pair');
+my @TORN = bug('torn_pair');
 my $whole = findings(explore(qw(--runs 200 --jobs 1), @TORN));
 
 subtest 'the same campaign, however it is run' => sub {
@@ -87,7 +76,6 @@ END
 };
 
 fails_with(explore(qw(--engine kvm), @TORN), 2, 'needs a software engine', 'kvm');
-fails_with(explore(qw(--strategy site), @TORN), 2, "unknown strategy 'site'", 'a strategy');
 fails_with(explore(qw(--shard 3/2), @TORN), 2, 'must be I/N', 'a shard');
 fails_with(explore(script('')), 2, "must return a table with a function 'setup'", 'a plain script');
 fails_with(tool(qw(explore --out /proc/none), @TORN), 2, 'cannot keep the campaign', 'a directory');

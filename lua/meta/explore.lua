@@ -10,7 +10,6 @@
 ---@field subject any the machine or the world
 ---@field length integer of a plain run
 ---@field is_long? boolean a survey cannot see all of one
----@field strategy? any the script's own choice
 ---@field draw_seed fun(self: any, draw: dejavm.explore.Draw, run: integer): integer for a first turn
 ---@field draw_faults fun(self: any, draw: dejavm.explore.Draw): dejavm.Fault[]
 ---@field begin fun(self: any, turn: dejavm.explore.Turn) goes back to the end of the set-up

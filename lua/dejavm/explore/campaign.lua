@@ -205,7 +205,8 @@ end
 local function check_finding(finding)
   local whole = validate.integer(1)
   assert(whole(finding.first, "") and whole(finding.count, "") and whole(finding.run, ""))
-  assert(whole(finding.plan.turns[1].run, "") and plans.size(finding.plan) and finding.failure.cause .. finding.failure.message)
+  assert(whole(finding.plan.turns[1].run, "") and plans.size(finding.plan))
+  assert(finding.failure.cause .. finding.failure.message)
 end
 
 ---@param directory string

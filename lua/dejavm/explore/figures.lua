@@ -71,7 +71,8 @@ local function gather(campaign)
       local to = turns[i + 1] and turns[i + 1].position or finding.run_length
       by_run[turn.run] = {
         run = turn.run, parent = turns[i - 1] and turns[i - 1].run or 0, from = turn.position, to = to,
-        marks = plans.filter(marks, function(mark) return mark >= turn.position and mark < to end), failed = i == #turns,
+        marks = plans.filter(marks, function(mark) return mark >= turn.position and mark < to end),
+        failed = i == #turns,
       }
     end
   end
@@ -117,8 +118,8 @@ function figures.tree(campaign)
   for i, row in ipairs(rows) do
     local history, y = row.history, TOP + ROW * i
     canvas.add('<path class="%s" d="M%.1f %dV%dH%.1f"><title>run %d</title></path>',
-      history.failed and "failed" or "passed", canvas.x(history.from), row.parent_row and TOP + ROW * row.parent_row or y,
-      y, canvas.x(history.to), history.run)
+      history.failed and "failed" or "passed", canvas.x(history.from), TOP + ROW * (row.parent_row or i), y,
+      canvas.x(history.to), history.run)
     for _, mark in ipairs(history.marks) do
       canvas.add('<circle class="mark" cx="%.1f" cy="%d" r="1.8"/>', canvas.x(mark), y)
     end

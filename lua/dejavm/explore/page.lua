@@ -75,7 +75,8 @@ function Page:add_failure(number, finding, directory, is_time)
   end
   self:add "</ul>"
   if entry.chances then
-    self:add("<h3>When it became inevitable</h3><p>%s.</p>", (wording.causality(entry, is_time):gsub("^.", string.upper)))
+    self:add("<h3>When it became inevitable</h3><p>%s.</p>",
+      (wording.causality(entry, is_time):gsub("^.", string.upper)))
     self:add_figure(figures.chance(finding, is_time), "The share of branches from each point that fail alike. "
       .. "Dashed lines are the run's holds and faults.")
   end

@@ -64,7 +64,8 @@ function wording.causality(entry, is_time)
   local first, from = entry.chances[1], entry.inevitable_from
   return from == 0 and "every branch failed, even from the start"
     or ("%d of %d branches from the start failed; %s"):format(first.failed, first.branches,
-      from and ("from %s on, all did"):format(figures.show_position(from, is_time)) or "even from the last point, not all did")
+      from and ("from %s on, all did"):format(figures.show_position(from, is_time))
+      or "even from the last point, not all did")
 end
 
 ---@param tally dejavm.explore.Tally
