@@ -24,7 +24,8 @@ usage() {
     cat <<END
 Usage:
   ./run.sh                             set up, build, and give the tour
-  ./run.sh test                        set up, build, and run every test
+  ./run.sh test                        set up, build, and run the tests
+  ./run.sh test-long                   the explorer on every sample bug, and on a Slurm of its own
   ./run.sh setup                       set up and build only; leaves build/dejavm
   ./run.sh NAME [--quick] [--out DIR]  run an experiment; its figures go to results/
 
@@ -52,7 +53,7 @@ build() {
 # Installing a server's package would start its daemon, so it is only unpacked, for guests to run.
 # provide_server PROGRAM PACKAGE...
 provide_server() {
-    PATH=$PATH:$PWD/build/servers/usr/bin
+    PATH=$PATH:$PWD/build/servers/usr/bin:$PWD/build/servers/usr/sbin
     command -v "$1" >/dev/null && return
     shift
     unpack_packages build/servers "$@"
@@ -61,7 +62,7 @@ provide_server() {
 name=${1-tour}
 [ $# -eq 0 ] || shift
 case $name in
-tour | test | setup) [ $# -eq 0 ] || refuse "$name takes no arguments" ;;
+tour | test | test-long | setup) [ $# -eq 0 ] || refuse "$name takes no arguments" ;;
 esac
 
 case $name in
@@ -82,11 +83,23 @@ test)
     provide_server etcd etcd-server
     exec make -s -j "$(nproc)" test
     ;;
+test-long)
+    build slurm-client all
+    provide_server slurmctld slurmctld slurmd
+    exec prove --verbose t/on-demand
+    ;;
 *)
     [ -f "experiments/$name/main.lua" ] || refuse "there is no command or experiment '$name'"
     case $name in
     cpu-speed) build "$EXPERIMENT_PACKAGES $PEER_PACKAGES $WORKLOAD_PACKAGES" experiments ;;
     record-replay) build "$EXPERIMENT_PACKAGES python3 gdb" experiments ;;
+    bug-finding) build "$PEER_PACKAGES time" experiments ;;
+    upstream-bugs)
+        install_from_conda build/conda/etcd etcd=3.4.16
+        install_from_conda build/conda/sqlite sqlite=3.53.4
+        build "libsqlite3-dev time" upstream-bugs
+        provide_server etcd etcd-server
+        ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
     sqlite-power) build sqlite3 all ;;
     redis-failover | world-scale)

@@ -50,3 +50,13 @@ unpack_packages() (
         dpkg-deb --extract "$file" . && rm -- "$file" || return
     done
 )
+
+# Installs the conda-forge package $2 into the directory $1, unless it is there.
+install_from_conda() {
+    [ ! -d "$1/bin" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "$2 comes from conda-forge: put micromamba on PATH to install it with" >&2
+        return 1
+    fi
+    micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "$2"
+}

@@ -2,7 +2,8 @@
 
 .PHONY: experiments
 experiments: all build/experiments/snapshot-cost/guest build/experiments/snapshot-cost/baselines \
-	build/experiments/cpu-speed/guest build/experiments/record-replay/guest
+	build/experiments/cpu-speed/guest build/experiments/record-replay/guest \
+	build/experiments/bug-finding/rerun
 
 build/experiments/%/guest: experiments/%/guest.c guest/dejavm.h
 	@mkdir -p $(@D)
@@ -15,3 +16,16 @@ build/experiments/snapshot-cost/baselines: experiments/snapshot-cost/baselines.c
 		experiments/snapshot-cost/workload.h $(filter $(BUILD)/vmm/base/%,$(VMM_OBJECTS))
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -o $@ $(filter-out %.h,$^) $(LIBRARIES)
+
+build/experiments/bug-finding/rerun: experiments/bug-finding/rerun.c
+	@mkdir -p $(@D)
+	$(CC) $(GUEST_FLAGS) -o $@ $<
+
+# One program, with Debian's SQLite and with the newer one that run.sh gets from conda-forge.
+.PHONY: upstream-bugs
+upstream-bugs: all $(addprefix build/experiments/upstream-bugs/,sqlite sqlite-mended)
+
+build/experiments/upstream-bugs/sqlite-mended: SQLITE_LINK = -Wl,-rpath,'$$ORIGIN/../../conda/sqlite/lib'
+$(addprefix build/experiments/upstream-bugs/,sqlite sqlite-mended): experiments/upstream-bugs/sqlite.c
+	@mkdir -p $(@D)
+	$(CC) $(filter-out -static,$(GUEST_FLAGS)) $(SQLITE_LINK) -o $@ $< -lsqlite3

@@ -1,0 +1,29 @@
+-- Runs one campaign of `dejavm explore` as a user would.
+local dejavm = require "dejavm"
+local experiment = require "dejavm.experiment"
+local json = require "dkjson"
+
+local REPORT, MEMORY = "build/experiments/campaign.json", "build/experiments/campaign-memory"
+
+---@param path string
+---@return string
+local function read(path)
+  local file <close> = assert(io.open(path))
+  return file:read "a"
+end
+
+---@param options (string|integer)[]
+---@param subject string[] a script and its arguments, or "--" and a command
+---@param out? string the campaign's directory
+---@return table report with `seconds`, `peak_mib` of its largest process, and the `summary` that it printed
+return function(options, subject, out)
+  local began = dejavm.host_time()
+  local line = ("%s %s %s; [ $? -le 1 ]"):format(experiment.quote {
+    "/usr/bin/time", "--quiet", "--format=%M", "--output", MEMORY, "build/dejavm", "explore", "--report", REPORT,
+    "--out", out or "build/experiments/campaign",
+  }, experiment.quote(options), experiment.quote(subject))
+  local summary = experiment.command { "sh", "-c", line }
+  local seconds, report = dejavm.host_time() - began, json.decode(read(REPORT))
+  report.seconds, report.peak_mib, report.summary = seconds, tonumber(read(MEMORY)) / 1024, summary
+  return report
+end
