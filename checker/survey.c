@@ -18,7 +18,7 @@ struct spot {
     uint8_t role;
     uint8_t base, index, scale; // of its memory operand; a register is GPR_COUNT or more if unused
     uint64_t displacement;
-    uint64_t visits, position;
+    uint64_t visits, position, target;
     uint32_t word; // that this visit used, counted from 1
 };
 
@@ -31,7 +31,7 @@ struct word {
 struct survey {
     struct watch watch;
     struct machine *machine;
-    uint64_t random, steps_left;
+    uint64_t random, steps_left, wanted_target;
     bool awaits_command; // Linux's init has not yet executed it
     bool has_company;    // there is more than one thread or process
     bool follows_call;
@@ -116,13 +116,16 @@ static uint32_t find_word(struct survey *survey, uint64_t place) {
     return survey->words.count;
 }
 
+static uint64_t target_of(const struct spot *spot, const struct cpu *registers) {
+    uint64_t address = spot->displacement +
+                       (spot->base < GPR_COUNT ? registers->gpr[spot->base] : 0) +
+                       (spot->index < GPR_COUNT ? registers->gpr[spot->index] * spot->scale : 0);
+    return address - address % sizeof(uint64_t);
+}
+
 // 0 if the page is absent, in which case the instruction will be seen again.
-static uint32_t use_word(struct survey *survey, const struct spot *spot,
-                         const struct cpu *registers) {
+static uint32_t use_word(struct survey *survey, const struct spot *spot, uint64_t place) {
     struct engine *engine = survey->machine->engine;
-    uint64_t place = spot->displacement +
-                     (spot->base < GPR_COUNT ? registers->gpr[spot->base] : 0) +
-                     (spot->index < GPR_COUNT ? registers->gpr[spot->index] * spot->scale : 0);
     if (engine->board && !engine->operations->translate(engine, place, &place))
         return 0;
     uint32_t id = find_word(survey, place / sizeof(uint64_t));
@@ -139,11 +142,15 @@ static void look(struct survey *survey, const struct cpu *registers) {
         spot->role = ROLE_FOLLOWS_CALL;
     survey->follows_call = spot->role == ROLE_CALLS;
     bool uses_memory = spot->role == ROLE_READS || spot->role == ROLE_WRITES;
-    uint32_t word = uses_memory ? use_word(survey, spot, registers) : 0;
+    uint64_t target = uses_memory ? target_of(spot, registers) : 0;
+    if (survey->wanted_target && (target != survey->wanted_target || survey->thread == 0))
+        return;
+    uint32_t word = uses_memory ? use_word(survey, spot, target) : 0;
     if (spot->role && (word || !uses_memory) &&
         random_below(&survey->random, ++spot->visits) == 0) {
         spot->position = survey->machine->progress.instructions;
         spot->word = word;
+        spot->target = target;
     }
 }
 
@@ -171,15 +178,20 @@ static void notice(struct watch *watch, enum watch_event event, const struct cpu
     }
 }
 
-struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps) {
+struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps, uint64_t word) {
     struct survey *survey = allocate(sizeof *survey);
     bool is_new = machine_is_linux(machine) && !machine->state.pc.disk_bytes;
     *survey = (struct survey){.watch = {.notice = notice},
                               .machine = machine,
                               .random = seed,
                               .steps_left = steps,
+                              .wanted_target = word,
                               .awaits_command = is_new,
                               .has_company = !is_new};
+    if (word) {
+        machine_synchronise(machine);
+        find_thread(survey, machine_cpu(machine)); // which so gets index 0
+    }
     machine->engine->watch = &survey->watch;
     return survey;
 }
@@ -221,7 +233,7 @@ bool survey_finish(struct survey *survey, uint64_t address, struct survey_choice
     bool is_found = spot;
     if (is_found)
         *choice = (struct survey_choice){spot->position, survey->threads.items[spot->thread],
-                                         spot->address};
+                                         spot->address, spot->target};
     survey->machine->engine->watch = NULL;
     free(survey->threads.items);
     free(survey->spots.items);

@@ -15,11 +15,13 @@ struct survey_choice {
     uint64_t position; // the count of instructions before it
     uint64_t thread;   // of a program guest
     uint64_t address;
+    uint64_t word; // the aligned virtual address that it uses, or 0
 };
 
 // Runs of the machine between these two are surveyed, for so many steps of the guest's own code. It
-// must be on an engine that counts.
-struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps);
+// must be on an engine that counts. A `word` other than 0 admits only uses of that one, by other
+// threads than the one that runs now.
+struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps, uint64_t word);
 
 // Whether it has seen all the steps that it may.
 bool survey_is_full(const struct survey *survey);

@@ -8,10 +8,10 @@ static int survey(lua_State *lua) {
     struct machine *machine = check_machine(lua, 1);
     uint64_t seed = luaL_checkinteger(lua, 2), steps = luaL_checkinteger(lua, 3);
     luaL_checktype(lua, 4, LUA_TFUNCTION);
-    uint64_t address = luaL_optinteger(lua, 5, 0);
+    uint64_t address = luaL_optinteger(lua, 5, 0), word = luaL_optinteger(lua, 6, 0);
     luaL_argcheck(lua, machine_counts(machine) && !machine->engine->watch, 1, "cannot be surveyed");
     struct survey_choice choice;
-    struct survey *watcher = survey_start(machine, seed, steps);
+    struct survey *watcher = survey_start(machine, seed, steps, word);
     int status;
     do {
         lua_settop(lua, 4);
@@ -27,7 +27,8 @@ static int survey(lua_State *lua) {
     lua_pushinteger(lua, (lua_Integer)choice.position);
     lua_pushinteger(lua, machine_is_linux(machine) ? 1 : (lua_Integer)choice.thread);
     lua_pushinteger(lua, (lua_Integer)choice.address);
-    return 4;
+    lua_pushinteger(lua, (lua_Integer)choice.word);
+    return 5;
 }
 
 void bind_survey(lua_State *lua) {

@@ -8,7 +8,7 @@ use Test::More;
 
 my @QUICK = qw(--branches 0);
 
-for my $strategy (qw(random sites pct guided)) {
+for my $strategy (qw(random sites focus pct guided)) {
     my @search = (@QUICK, '--strategy', $strategy);
     my ($failure) = @{ explore(@search, qw(--runs 20000 --first), bug('torn_pair'))->{report}{failures} };
     is tool('replay', $failure->{recording})->{err}, "half of a pair was seen\n", "$strategy finds a bug";

@@ -422,11 +422,13 @@ function Machine:cached_writes() end
 ---@param steps integer how many of the guest's own instructions to look at
 ---@param run fun(): boolean whether there is more to run
 ---@param address? integer of the only instruction that may be picked
+---@param word? integer
 ---@return boolean is_full it has seen that many
 ---@return integer? instruction
 ---@return integer thread
 ---@return integer address
-function Machine:survey(seed, steps, run, address) end
+---@return integer word
+function Machine:survey(seed, steps, run, address, word) end
 
 -- bind_coverage.c
 

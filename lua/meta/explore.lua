@@ -3,12 +3,19 @@
 
 ---@alias dejavm.explore.Draw fun(limit: integer): integer
 
+---@class dejavm.explore.Place
+---@field position integer
+---@field thread integer
+---@field address integer of the instruction
+---@field word? integer the aligned address that it uses
+
 ---@class dejavm.explore.Target
 ---@field kind "program"|"linux"|"script"
 ---@field identity string differs if the runs would
 ---@field command string[]
 ---@field subject any the machine or the world
 ---@field length integer of a plain run
+---@field start_up integer how much of that is before anything can be explored
 ---@field is_long? boolean a survey cannot see all of one
 ---@field draw_seed fun(self: any, draw: dejavm.explore.Draw, run: integer): integer for a first turn
 ---@field draw_faults fun(self: any, draw: dejavm.explore.Draw): dejavm.Fault[]
@@ -18,7 +25,8 @@
 ---@field advance fun(self: any, position: integer): boolean to there or just past it; false if the run has ended
 ---@field inject fun(self: any, fault: dejavm.Fault)
 ---@field hold fun(self: any, hold: dejavm.explore.Hold): boolean advances to it; false if it came to nothing
----@field survey fun(self: any, seed: integer, address?: integer): table? picks a place ahead, and comes back
+---@field survey fun(self: any, seed: integer, wanted: table): dejavm.explore.Place? picks one ahead, with the
+---`address` or `word` that is wanted, if any, and comes back
 ---@field finish fun(self: any): dejavm.explore.Failure?
 ---@field save fun(self: any): any a snapshot, if one can hold where the run is
 ---@field load fun(self: any, snapshot: any)

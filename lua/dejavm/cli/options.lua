@@ -154,7 +154,7 @@ local all = {
   { name = "shard", value = "I/N", check = check_shard, commands = "explore",
     help = "make the Ith of N shares of the runs" },
   { name = "strategy", value = "NAME", check = validate.text, commands = "explore",
-    help = "mixed, sites, pct, random, guided or a Lua file" },
+    help = "mixed, sites, focus, pct, random, guided or a Lua file" },
   { name = "branches", value = "N", check = whole_number(0, 100000), commands = "explore",
     help = "from each point of a failing run, to see when it became inevitable" },
   { name = "pool", value = "SIZE", check = units.size, commands = "explore",

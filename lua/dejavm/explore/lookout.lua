@@ -18,7 +18,7 @@ local core = require "dejavm.core"
 local Lookout = {}
 Lookout.__index = Lookout
 
--- It looks so often in the length of a plain run, and less often beyond.
+-- It looks so often in the length of a plain run after its start-up, and less often beyond.
 local LOOKS = 32
 
 ---@param target dejavm.explore.Target
@@ -51,7 +51,8 @@ function Lookout:advance(position)
   local is_running = target:advance(0)
   while is_running and target:position() < position do
     local now = target:position()
-    is_running = target:advance(math.min(position, now + 1 + math.max(target.length, now) // LOOKS))
+    local stride = 1 + math.max(math.max(target.length, now) - target.start_up, 0) // LOOKS
+    is_running = target:advance(math.min(position, now + stride))
     self:look(is_running)
   end
   return is_running

@@ -71,6 +71,13 @@ function plans.placed(fault, time_ns)
   return copy
 end
 
+---@param place { position: integer, thread: integer, address?: integer }
+---@param duration_ns integer
+---@return dejavm.explore.Hold
+function plans.hold_at(place, duration_ns)
+  return { position = place.position, thread = place.thread, address = place.address, duration_ns = duration_ns }
+end
+
 ---@param plan dejavm.explore.Plan
 ---@param schedule string
 ---@return boolean

@@ -55,13 +55,23 @@ end
 ---@param self dejavm.explore.Program
 ---@param seed integer
 ---@param steps integer
----@param address? integer
+---@param wanted { address?: integer, word?: integer }
 ---@return boolean is_full
----@return { position: integer, thread: integer, address: integer }? place
-local function look_ahead(self, seed, steps, address)
-  local is_full, instruction, thread, found = machine.handle_of(self.subject):survey(seed, steps,
-    function() return self:advance(self:position() + SURVEY_PIECE) end, address)
-  return is_full, instruction and { position = instruction - self.start, thread = thread, address = found }
+---@return dejavm.explore.Place?
+local function look_ahead(self, seed, steps, wanted)
+  local is_full, instruction, thread, address, word = machine.handle_of(self.subject):survey(seed, steps,
+    function() return self:advance(self:position() + SURVEY_PIECE) end, wanted.address, wanted.word)
+  return is_full, instruction
+    and { position = instruction - self.start, thread = thread, address = address, word = word ~= 0 and word or nil }
+end
+
+---Runs on to where the command first has a second thread or process, or stays if it never has.
+---@param self dejavm.explore.Program
+local function await_company(self)
+  local here <close> = self:save()
+  local _, place = look_ahead(self, 0, 1, {})
+  self:load(here)
+  self:advance(place and place.position or 0)
 end
 
 ---Workers cannot share our standard input. So if a plain run reads it, all of it is read now.
@@ -76,8 +86,9 @@ function Program.new(request)
     start = select(3, vm:time()), most_instructions = FIRST_INSTRUCTIONS, most_ns = FIRST_NS,
     command = { request.program, table.unpack(request.args) },
   }, Program)
-  self:turn { seed = dejavm.seed(), schedule = "fair", position = 0, run = 0 }
-  self.is_long = look_ahead(self, 0, SURVEYED_STEPS)
+  local plain = { seed = dejavm.seed(), schedule = "fair", position = 0, run = 0 }
+  self:turn(plain)
+  self.is_long = look_ahead(self, 0, SURVEYED_STEPS, {})
   self:advance(math.maxinteger)
   local stop = assert(self.stop)
   options.stdin = handle:first_read() and handle:input() .. (io.stdin:read "a" or "") or ""
@@ -87,6 +98,8 @@ function Program.new(request)
   self:load(self.base)
   handle:vary { input = options.stdin }
   self.base, self.identity = vm:snapshot(), vm:hash().state .. vm:image() .. core.hash(options.stdin)
+  self:begin(plain)
+  self.start_up = self:position()
   return self
 end
 
@@ -121,10 +134,7 @@ function Program:skip_start_up(turn)
   if self.started_seed ~= turn.seed then
     self:load(self.base)
     self:turn(turn)
-    local seeded <close> = self:save()
-    local _, place = look_ahead(self, 0, 1)
-    self:load(seeded)
-    self:advance(place and place.position or 0)
+    await_company(self)
     if self.started then
       self.started:close()
     end
@@ -172,14 +182,14 @@ function Program:advance(position)
 end
 
 ---@param seed integer
----@param address? integer
----@return table? place
-function Program:survey(seed, address)
+---@param wanted table
+---@return dejavm.explore.Place?
+function Program:survey(seed, wanted)
   if self.stop then
     return nil
   end
   local here <close> = self:save()
-  local _, place = look_ahead(self, seed, SURVEYED_STEPS, address)
+  local _, place = look_ahead(self, seed, SURVEYED_STEPS, wanted)
   self:load(here)
   return place
 end

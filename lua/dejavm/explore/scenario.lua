@@ -53,7 +53,7 @@ function Scenario.new(request)
   local self = setmetatable({
     kind = "script", given = given, subject = made, base = made:snapshot(), start_ns = made:time(),
     identity = made:hash().state, command = { request.script, table.unpack(request.args) },
-    take_printed = printing.start(),
+    take_printed = printing.start(), start_up = 0,
   }, Scenario)
   self:begin { seed = settings.seed, schedule = "fair", position = 0, run = 0 }
   self:finish()

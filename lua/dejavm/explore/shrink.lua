@@ -16,10 +16,10 @@ local function move_later_holds(target, plan, dropped, draw)
   for i = dropped + 1, #plan.holds do
     local old = plan.holds[i]
     local place = old.address and target:advance(old.position - NEAR_INSTRUCTIONS)
-      and target:survey(draw(1 << 62), old.address)
+      and target:survey(draw(1 << 62), { address = old.address })
     if place then
-      place.duration_ns = old.duration_ns
-      moved.holds[#moved.holds + 1] = target:hold(place) and place or nil
+      local hold = plans.hold_at(place, old.duration_ns)
+      moved.holds[#moved.holds + 1] = target:hold(hold) and hold or nil
     end
   end
   return moved

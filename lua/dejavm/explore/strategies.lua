@@ -41,16 +41,22 @@ local function random(trial)
   end
 end
 
+---@param trial dejavm.explore.Trial
+---@return dejavm.explore.Place?
+local function survey_anywhere(trial)
+  if trial.is_long and trial.draw(4) > 0 then
+    trial:advance(draw_position(trial))
+  end
+  return trial:survey()
+end
+
 ---Each place is picked by a survey of the run as the holds before it have left it.
 ---@param trial dejavm.explore.Trial
 ---@param count integer
 ---@param duration fun(trial: dejavm.explore.Trial): integer?
 local function hold_at_sites(trial, count, duration)
   for _ = 1, count do
-    if trial.is_long and trial.draw(4) > 0 then
-      trial:advance(draw_position(trial))
-    end
-    local place = trial:survey()
+    local place = survey_anywhere(trial)
     if not place or not trial:hold(place, duration(trial)) then
       return
     end
@@ -62,6 +68,18 @@ local function sites(trial)
   hold_at_sites(trial, 1 + trial.draw(MOST_HOLDS), draw_duration_ns)
 end
 
+---The steps of one race tend to be on one variable. Each hold outlasts those before it, so that threads take turns.
+---@param trial dejavm.explore.Trial
+local function focus(trial)
+  local place, count = survey_anywhere(trial), 2 + trial.draw(MOST_HOLDS)
+  for i = 1, count do
+    if not place or not trial:hold(place, 2 * MILLISECOND << 2 * i) then
+      return
+    end
+    place = i < count and trial:survey(place.word) or nil
+  end
+end
+
 ---After Burckhardt, Kothari, Musuvathi and Nagarakatte's PCT, for depths of 1 to 4.
 ---@param trial dejavm.explore.Trial
 local function pct(trial)
@@ -69,7 +87,7 @@ local function pct(trial)
   hold_at_sites(trial, trial.draw(MOST_HOLDS + 1), function() return nil end)
 end
 
-local MIX = { random, pct, pct, sites, sites, sites, sites, sites }
+local MIX = { random, pct, pct, focus, focus, sites, sites, sites }
 
 ---@param trial dejavm.explore.Trial
 local function mixed(trial)
@@ -77,20 +95,26 @@ local function mixed(trial)
 end
 
 ---Half the runs start afresh. For the rest each power of two is equally likely as the bound on a discovery's
----age, so the newest get most.
+---age, so the newest get most. What a run finds later mostly follows from what it found first, so that gets half.
 ---@param discoveries dejavm.explore.Discovery[]
 ---@param draw dejavm.explore.Draw
 ---@return dejavm.explore.Discovery?
 local function choose_recent(discoveries, draw)
+  if not discoveries[1] or draw(2) == 0 then
+    return nil
+  end
   local most_bits = math.ceil(math.log(#discoveries + 1, 2))
-  local age = draw(math.max(math.min(2 << draw(most_bits + 1), #discoveries), 1))
-  return draw(2) == 0 and discoveries[#discoveries - age] or nil
+  local index, wants_first = #discoveries - draw(math.min(2 << draw(most_bits + 1), #discoveries)), draw(2) == 0
+  while wants_first and index > 1 and discoveries[index - 1].run == discoveries[index].run do
+    index = index - 1
+  end
+  return discoveries[index]
 end
 
 ---@type table<string, dejavm.explore.Strategy>
 local strategies = {
-  random = { run = random }, sites = { run = sites }, pct = { run = pct }, mixed = { run = mixed },
-  guided = { run = mixed, choose = choose_recent },
+  random = { run = random }, sites = { run = sites }, focus = { run = focus }, pct = { run = pct },
+  mixed = { run = mixed }, guided = { run = mixed, choose = choose_recent },
 }
 
 ---@param path string
@@ -114,7 +138,7 @@ return function(name, is_script)
     return load_file(name)
   end
   name = validate.one_of("strategy", validate.sorted_keys(strategies))(name or "mixed", "")
-  if is_script and (name == "sites" or name == "pct") then
+  if is_script and (name == "sites" or name == "focus" or name == "pct") then
     validate.fail("the strategy %s is for a program; a script takes random, guided or a file", name)
   end
   return strategies[name], name

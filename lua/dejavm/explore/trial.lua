@@ -68,23 +68,29 @@ function Trial:advance(position)
   return (self.lookout or target):advance(check_position(position, "the position"))
 end
 
----@return { position: integer, thread: integer, address: integer }? place
-function Trial:survey()
-  local place = ready(self):survey(self.draw(1 << 62))
+local check_address = validate.integer()
+
+---@param word? integer
+---@return dejavm.explore.Place?
+function Trial:survey(word)
+  local place = ready(self):survey(self.draw(1 << 62), { word = word and check_address(word, "the word") })
   if self.lookout then
     core.drop_edges()
   end
   return place
 end
 
-local place_keys = { position = check_position, thread = validate.integer(1), address = validate.integer() }
+local place_keys = {
+  position = check_position, thread = validate.integer(1), address = check_address, word = check_address,
+}
 
----@param place { position?: integer, thread?: integer, address?: integer }
+---@param place { position?: integer, thread?: integer, address?: integer, word?: integer }
 ---@param duration? integer|string without one the thread is put last in priority
 ---@return boolean is_held
 function Trial:hold(place, duration)
-  local hold, now = validate.options(place, place_keys, "trial:hold"), self:position()
-  hold.position, hold.duration_ns = math.max(hold.position or now, now), units.duration(duration or 0, "the duration")
+  local hold = plans.hold_at(validate.options(place, place_keys, "trial:hold"),
+    units.duration(duration or 0, "the duration"))
+  hold.position = math.max(hold.position or 0, self:position())
   local is_running = self:advance(hold.position)
   local is_held = self.target:hold(hold)
   self.plan.holds[#self.plan.holds + 1] = is_held and hold or nil
