@@ -85,7 +85,7 @@ test)
     ;;
 test-long)
     build slurm-client all
-    provide_server slurmctld slurmctld slurmd
+    provide_server slurmctld-wlm slurmctld slurmd
     exec prove --verbose t/on-demand
     ;;
 *)

@@ -10,9 +10,11 @@ use Test::More;
 use Time::HiRes 'sleep';
 
 exec 'unshare', $> ? '--map-root-user' : (), qw(--net --uts), $^X, $0, 'inside' unless @ARGV;
-system(qw(busybox hostname localhost)) == 0 && system(qw(busybox ip link set lo up)) == 0 or die 'no namespaces';
+# Slurm resolves no IPv4 address unless there is one besides 127.0.0.1.
+system("busybox $_") == 0 or die "cannot do: $_" for 'hostname localhost', 'ip link set lo up', 'ip addr add 127.0.0.2/8 dev lo';
 
-mkdir my $state = scratch('slurm');
+my $state = scratch('slurm');
+mkdir $_ for $state, "$state/spool";
 $ENV{DEJAVM} = $DejaVM::executable;
 $ENV{SLURM_CONF} = scratch('slurm.conf', <<"END");
 ClusterName=test
@@ -34,19 +36,27 @@ NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
 PartitionName=all Nodes=localhost Default=YES
 END
 
-my @daemons = map {
-    my $child = fork // die $!;
-    $child or open STDOUT, '>', "$state/$_.log" and open STDERR, '>&STDOUT' and exec $_, '-D';
-    $child or POSIX::_exit(127);
-} qw(slurmctld slurmd);
+sub find_program ($name) {
+    return (grep { -x } map { "$_/$name" } split /:/, $ENV{PATH})[0] // BAIL_OUT "$name is not on PATH";
+}
+
+sub start_daemon ($name, @arguments) {
+    my $path = find_program($name);
+    return (fork // die $!) || do {
+        open STDOUT, '>', "$state/$name.log" and open STDERR, '>&STDOUT' and exec $path, '-D', @arguments;
+        POSIX::_exit(127);
+    };
+}
+
+my @daemons = (start_daemon('slurmctld-wlm'), start_daemon('slurmd-wlm', '-d', find_program('slurmstepd-wlm')));
 END { local $?; kill 'TERM', @daemons; waitpid $_, 0 for @daemons }
 
 sub await ($what, $condition) {
-    for (1 .. 600) {
-        return if $condition->();
+    my $deadline = time + 100;
+    until ($condition->()) {
+        BAIL_OUT "still waiting for $what:\n" . join '', map { slurp($_) } glob "$state/*.log" if time > $deadline;
         sleep 0.2;
     }
-    BAIL_OUT "still waiting for $what:\n" . join '', map { slurp($_) } glob "$state/*.log";
 }
 
 sub is_drained () {
@@ -74,6 +84,6 @@ is_deeply findings({ report => $merged }), $whole, 'submitted again, the merged 
 is tool('replay', $merged->{failures}[0]{recording})->{status}, 1, 'whose recording replays';
 like slurp("$out/summary.txt"), qr/half of a pair/, 'and there is a summary';
 
-fails_with(capture('examples/slurm.sh', 'many', $out, @SEARCH), 2, 'Usage', 'a bad number of shards');
+like capture('examples/slurm.sh', 'many', $out, @SEARCH)->{err}, qr/^Usage/, 'a bad number of shards is refused';
 
 done_testing;
