@@ -75,6 +75,29 @@ END
     is_deeply [ map { $_->{kind} } @{ $asserting->{report}{failures}[0]{faults} } ], ['kill'], 'a machine\'s faults are shrunk';
 };
 
+my $own = scratch('own');
+capture(qw(cc -static -pthread -o), $own, scratch('own.c', <<'END'))->{status} == 0 or die 'cannot compile';
+#include <assert.h>
+#include <pthread.h>
+#include <unistd.h>
+static _Atomic int is_ready;
+static void *announce(void *nothing) { is_ready = 1; return nothing; }
+int main(int count, char **words) {
+    pthread_t thread;
+    pthread_create(&thread, 0, announce, 0);
+    while (!is_ready) {}
+}
+END
+
+subtest 'a long hold is no hang' => sub {
+    my $holding = sub ($body) {
+        return ('--runs', 1, '--branches', 0, '--strategy', scratch('hold.lua', "return { run = function(trial) $body end }"));
+    };
+    my $second = 'repeat until not trial:advance(trial:position() + 50) or trial:hold({ thread = 2 }, "250ms")';
+    is explore($holding->($second), '--', $own)->{status}, 0, 'while another thread spins';
+    is explore($holding->('trial:hold({}, "2h")'), '--', $own)->{status}, 0, 'or none runs';
+};
+
 fails_with(explore(qw(--engine kvm), @TORN), 2, 'needs a software engine', 'kvm');
 fails_with(explore(qw(--shard 3/2), @TORN), 2, 'must be I/N', 'a shard');
 fails_with(explore(script('')), 2, "must return a table with a function 'setup'", 'a plain script');

@@ -18,6 +18,8 @@ local units = require "dejavm.units"
 ---@field start integer instructions before position 0
 ---@field most_instructions integer
 ---@field most_ns integer
+---@field held_ns integer by which the run's holds have put off those limits
+---@field held_at table<dejavm.Snapshot, integer> what that was
 ---@field stop? dejavm.Stop once the run has ended
 ---@field preemptions? table[] of the run that is recorded
 local Program = {}
@@ -33,6 +35,8 @@ local RUNS_PER_LINUX_SEED = 16
 local SURVEYED_STEPS, SURVEY_PIECE = 2000000, 500000
 -- Linux keeps its own priorities, so there a thread is put last by a long hold.
 local LINUX_DEMOTION_NS = 256000000
+-- After a hold Linux gives as much time to each other thread. So many may spend it spinning, and not seem to hang.
+local LINUX_SPINNERS = 4
 
 ---@param options table<string, any>
 ---@return dejavm.Machine vm ready for a plan
@@ -85,6 +89,7 @@ function Program.new(request)
     options = options, subject = vm, base = vm:snapshot(), kind = handle:identity().boot and "linux" or "program",
     start = select(3, vm:time()), most_instructions = FIRST_INSTRUCTIONS, most_ns = FIRST_NS,
     command = { request.program, table.unpack(request.args) },
+    held_ns = 0, held_at = setmetatable({}, { __mode = "k" }),
   }, Program)
   local plain = { seed = dejavm.seed(), schedule = "fair", position = 0, run = 0 }
   self:turn(plain)
@@ -105,13 +110,15 @@ end
 
 ---@return dejavm.Snapshot
 function Program:save()
-  return self.subject:snapshot()
+  local snapshot = self.subject:snapshot()
+  self.held_at[snapshot] = self.held_ns
+  return snapshot
 end
 
 ---@param snapshot dejavm.Snapshot
 function Program:load(snapshot)
   self.subject:restore(snapshot)
-  self.stop = nil
+  self.stop, self.held_ns = nil, self.held_at[snapshot] or 0
 end
 
 ---@param draw dejavm.explore.Draw
@@ -169,13 +176,14 @@ function Program:position()
   return select(3, self.subject:time()) - self.start
 end
 
+---A thread may spin for as long as another is held, at an instruction a nanosecond. That is no hang.
 ---@param position integer
 ---@return boolean is_running
 function Program:advance(position)
-  local last = self.most_instructions - self.start
+  local last = self.most_instructions - self.start + self.held_ns
   local count = math.min(position, last) - self:position()
   if not self.stop and count > 0 then
-    local stop = self.subject:run { instructions = count, at = self.most_ns }
+    local stop = self.subject:run { instructions = count, at = self.most_ns + self.held_ns }
     self.stop = (stop.reason ~= "instructions" or position >= last) and stop or nil
   end
   return not self.stop
@@ -215,6 +223,7 @@ function Program:hold(hold)
   else
     control(self, "demotion", hold.thread)
   end
+  self.held_ns = self.held_ns + hold.duration_ns * (self.kind == "linux" and LINUX_SPINNERS or 1)
   if self.preemptions then
     local rip = vm:registers(hold.thread).rip --[[@as integer]]
     local place = vm:locate(rip)
@@ -261,7 +270,7 @@ end
 function Program:anew(watch)
   watch { is_program = true, keeps_output = true }
   self.stop = nil
-  return setmetatable({ subject = start_machine(self.options), preemptions = {} }, { __index = self })
+  return setmetatable({ subject = start_machine(self.options), preemptions = {}, held_ns = 0 }, { __index = self })
 end
 
 ---@return dejavm.explore.Ending
