@@ -83,11 +83,19 @@ capture(qw(cc -static -pthread -o), $own, scratch('own.c', <<'END'))->{status} =
 static _Atomic int is_ready;
 static void *announce(void *nothing) { is_ready = 1; return nothing; }
 int main(int count, char **words) {
+    unsigned char coin;
+    getentropy(&coin, 1);
+    assert(count == 1 || coin % 2);
+    assert(count == 1);
     pthread_t thread;
     pthread_create(&thread, 0, announce, 0);
     while (!is_ready) {}
 }
 END
+
+is_deeply [ sort map { $_->{message} =~ /Assertion .(.*). failed/ }
+        @{ explore(qw(--runs 20 --branches 0 --), $own, 'abort')->{report}{failures} } ],
+    [ 'count == 1', 'count == 1 || coin % 2' ], 'aborts are told apart by their output';
 
 subtest 'a long hold is no hang' => sub {
     my $holding = sub ($body) {

@@ -255,10 +255,13 @@ function Program:finish()
       units.show_duration(self.most_ns)))
   elseif stop.reason == "deadlock" then
     return failures.make("deadlock", stop.message, "")
-  elseif stop.thread then
-    return failures.make("crash", ("%s%s: %s"):format(stop.signal_name, report.place(stop), stop.message))
   end
   local words = last_words(vm)
+  if stop.thread then
+    -- Every abort is at one place in the C library, and only its output tells which assertion failed.
+    local reason = stop.signal_name == "SIGABRT" and words ~= "" and words or stop.message
+    return failures.make("crash", ("%s%s: %s"):format(stop.signal_name, report.place(stop), reason))
+  end
   local failure = failures.make(stop.reason,
     (stop.message or ("status " .. status)) .. (words ~= "" and ": " .. words or ""))
   failure.cause = failure.cause .. " " .. status
