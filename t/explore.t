@@ -48,6 +48,14 @@ subtest 'the same campaign, however it is run' => sub {
     fails_with(tool(@resumed, @TORN), 2, 'is damaged', 'a damaged file');
 };
 
+subtest 'a script is resumed only as it was' => sub {
+    my $text = 'return { setup = function() return dejavm.machine { program = "build/guest/bank" } end }';
+    my @resumed = ('explore', '--out', scratch('script'), qw(--resume --runs 1));
+    is tool(@resumed, script($text))->{status}, 0, "time $_" for 1, 2;
+    fails_with(tool(@resumed, script($text), 'fixed'), 2, 'cannot be resumed', 'other arguments');
+    fails_with(tool(@resumed, script($text =~ s/}$/, duration = 1 }/r)), 2, 'cannot be resumed', 'another text');
+};
+
 subtest 'a killed worker, and then Ctrl-C' => sub {
     my ($out, $report) = (scratch('endless'), scratch('endless.json'));
     my $child = open my $output, '-|', qw(build/dejavm explore --time 30s --jobs 2 --out), $out, '--report', $report, @TORN

@@ -126,7 +126,8 @@ local function open_campaign(request, about, directory)
   local shard, shards = table.unpack(request.shard or { 1, 1 })
   local old = request.resume and campaign.load(directory)
   if old and (old.identity ~= about.identity or old.shard ~= shard or old.shards ~= shards) then
-    validate.fail("the campaign in %s cannot be resumed: it has another program, seed, strategy or shard", directory)
+    validate.fail("the campaign in %s cannot be resumed: it has another program, script, seed, strategy or shard",
+      directory)
   end
   return old or campaign.new(about, shard, shards)
 end

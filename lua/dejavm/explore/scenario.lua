@@ -1,8 +1,10 @@
 -- A script under exploration. It returns a table: how to set up a world or a machine, which faults may
 -- strike it, and a test. The set-up is made once, and every run starts from its snapshot with a plan.
 local alarm = require "dejavm.alarm"
+local core = require "dejavm.core"
 local dejavm = require "dejavm"
 local failures = require "dejavm.explore.failures"
+local host = require "dejavm.linux.host"
 local plans = require "dejavm.explore.plans"
 local printing = require "dejavm.recording.printing"
 local settings = require "dejavm.settings"
@@ -52,7 +54,8 @@ function Scenario.new(request)
   local made = set_up(given)
   local self = setmetatable({
     kind = "script", given = given, subject = made, base = made:snapshot(), start_ns = made:time(),
-    identity = made:hash().state, command = { request.script, table.unpack(request.args) },
+    identity = made:hash().state .. core.hash(table.concat(request.args, "\0") .. (host.read(request.script) or "")),
+    command = { request.script, table.unpack(request.args) },
     take_printed = printing.start(), start_up = 0,
   }, Scenario)
   self:begin { seed = settings.seed, schedule = "fair", position = 0, run = 0 }
