@@ -61,6 +61,7 @@ END
     my %mistakes = (
         'return 1' => "must return a table with a function 'run'",
         'return { run = function(trial) trial:hold { place = 1 } end }' => "'place'",
+        'return { run = print, choose = function() return 1 end }' => 'one of the discoveries or nil, not 1',
         'return { run = function(trial) trial:inject {} end }' => 'is for a script',
     );
     fails_with(explore('--strategy', scratch('bad.lua', $_), bug('aba')), 2, $mistakes{$_}, $_) for sort keys %mistakes;

@@ -1,5 +1,6 @@
 -- What a guided run may know of earlier ones. It must not depend on which have happened to end, or on the shard.
 -- So runs form islands that know nothing of each other, and each run knows those of its island but the last few.
+local validate = require "dejavm.validate"
 
 ---@class dejavm.explore.Discovery
 ---@field run integer
@@ -71,6 +72,9 @@ function Guide:direct(task, own, draw)
   end
   self.through = math.max(self.through, task.run - Guide.LAG)
   local chosen = self.strategy.choose(self.discoveries, draw)
+  if chosen and not (type(chosen) == "table" and chosen.plan) then
+    validate.fail("a strategy's 'choose' must return one of the discoveries or nil, not %s", validate.show(chosen))
+  end
   task.from = chosen and { plan = chosen.plan, position = chosen.position }
   task.known = { edges = self.known.edges, names = {} }
   for name in pairs(self.known.names) do

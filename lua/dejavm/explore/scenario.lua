@@ -87,7 +87,8 @@ local function draw_schedule(self, draw)
       options.nodes[i] = node.name
     end
   end
-  options.seed, options.count = draw(plans.SEEDS), 1 + draw(math.max(options.count or 3, 1))
+  local most = validate.integer(0)(options.count or 3, "the count of the faults")
+  options.seed, options.count = draw(plans.SEEDS), 1 + draw(math.max(most, 1))
   return dejavm.random_faults(options)
 end
 

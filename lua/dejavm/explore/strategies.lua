@@ -121,7 +121,8 @@ local strategies = {
 ---@return dejavm.explore.Strategy
 ---@return string identity
 local function load_file(path)
-  local returned = assert(loadfile(path, "t"))(strategies)
+  local chunk, problem = loadfile(path, "t")
+  local returned = (chunk or validate.fail("%s", problem))(strategies)
   if type(returned) ~= "table" or not returned.run then
     validate.fail("%s must return a table with a function 'run'", path)
   end
