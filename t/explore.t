@@ -48,6 +48,14 @@ subtest 'the same campaign, however it is run' => sub {
     fails_with(tool(@resumed, @TORN), 2, 'is damaged', 'a damaged file');
 };
 
+subtest 'a script is resumed only as it was' => sub {
+    my $text = 'return { setup = function() return dejavm.machine { program = "build/guest/bank" } end }';
+    my @resumed = ('explore', '--out', scratch('script'), qw(--resume --runs 1));
+    is tool(@resumed, script($text))->{status}, 0, "time $_" for 1, 2;
+    fails_with(tool(@resumed, script($text), 'fixed'), 2, 'cannot be resumed', 'other arguments');
+    fails_with(tool(@resumed, script($text =~ s/}$/, duration = 1 }/r)), 2, 'cannot be resumed', 'another text');
+};
+
 subtest 'a killed worker, and then Ctrl-C' => sub {
     my ($out, $report) = (scratch('endless'), scratch('endless.json'));
     my $child = open my $output, '-|', qw(build/dejavm explore --time 30s --jobs 2 --out), $out, '--report', $report, @TORN
@@ -73,6 +81,37 @@ return {
 }
 END
     is_deeply [ map { $_->{kind} } @{ $asserting->{report}{failures}[0]{faults} } ], ['kill'], 'a machine\'s faults are shrunk';
+};
+
+my $own = scratch('own');
+capture(qw(cc -static -pthread -o), $own, scratch('own.c', <<'END'))->{status} == 0 or die 'cannot compile';
+#include <assert.h>
+#include <pthread.h>
+#include <unistd.h>
+static _Atomic int is_ready;
+static void *announce(void *nothing) { is_ready = 1; return nothing; }
+int main(int count, char **words) {
+    unsigned char coin;
+    getentropy(&coin, 1);
+    assert(count == 1 || coin % 2);
+    assert(count == 1);
+    pthread_t thread;
+    pthread_create(&thread, 0, announce, 0);
+    while (!is_ready) {}
+}
+END
+
+is_deeply [ sort map { $_->{message} =~ /Assertion .(.*). failed/ }
+        @{ explore(qw(--runs 20 --branches 0 --), $own, 'abort')->{report}{failures} } ],
+    [ 'count == 1', 'count == 1 || coin % 2' ], 'aborts are told apart by their output';
+
+subtest 'a long hold is no hang' => sub {
+    my $holding = sub ($body) {
+        return ('--runs', 1, '--branches', 0, '--strategy', scratch('hold.lua', "return { run = function(trial) $body end }"));
+    };
+    my $second = 'repeat until not trial:advance(trial:position() + 50) or trial:hold({ thread = 2 }, "250ms")';
+    is explore($holding->($second), '--', $own)->{status}, 0, 'while another thread spins';
+    is explore($holding->('trial:hold({}, "2h")'), '--', $own)->{status}, 0, 'or none runs';
 };
 
 fails_with(explore(qw(--engine kvm), @TORN), 2, 'needs a software engine', 'kvm');
