@@ -60,14 +60,43 @@ subtest 'a killed worker, and then Ctrl-C' => sub {
     my ($out, $report) = (scratch('endless'), scratch('endless.json'));
     my $child = open my $output, '-|', qw(build/dejavm explore --time 30s --jobs 2 --out), $out, '--report', $report, @TORN
         or die $!;
-    sleep 0.05 until -e "$out/campaign.json";
+    sleep 0.05 until -e "$out/campaign.json" && slurp("$out/campaign.json") =~ /"cause"/;
     my ($worker) = map { (eval { slurp($_) } // '') =~ /^(\d+) .*\) \w $child / } glob '/proc/[0-9]*/stat';
     ok kill('KILL', $worker), 'the worker is killed';
-    sleep 0.05 until slurp("$out/campaign.json") =~ /"cause"/ && !-e "/proc/$worker";
+    sleep 0.05 while -e "/proc/$worker";
     kill 'TERM', $child;
     like do { local $/; <$output> }, qr/half of a pair.*dejavm replay/s, 'what was found is kept';
     close $output;
     is $? >> 8, 1, 'status 1';
+};
+
+subtest 'a killed search' => sub {
+    my $out = scratch('killed');
+    my $fatal = scratch('fatal.lua', <<'END');
+local strategies, runs = ..., 0
+return { run = strategies.mixed.run, choose = function()
+  runs = runs + 1
+  local _ = runs == 151 and os.getenv "FATAL" and os.execute "kill -KILL $PPID"
+end }
+END
+    my @search = (qw(--runs 200 --jobs 1 --strategy), $fatal, @TORN);
+    is tool({ env => { FATAL => 1 } }, 'explore', '--out', $out, @search)->{status}, -9, 'dies before run 151';
+    is tool('merge', $out, '--out', scratch('salvaged'))->{report}{runs}, 150, 'and has kept all before it';
+    is_deeply findings(tool('explore', '--out', $out, '--resume', @search)), findings(explore(@search)), 'to resume from';
+    scratch('killed/campaign.json', slurp("$out/campaign.json") =~ s/"runs":200/"runs":201/r);
+    fails_with(tool('merge', $out, '--out', scratch('salvaged')), 2, 'is damaged', 'a changed number');
+};
+
+subtest 'a test that keeps state' => sub {
+    my $result = explore(qw(--runs 9 --jobs 1 --branches 0), script(<<'END'));
+local runs = 0
+return {
+  setup = function() return dejavm.machine { program = "build/guest/bank" } end,
+  test = function() runs = runs + 1; assert(runs ~= 9, "by chance"); error "always" end,
+}
+END
+    fails_with($result, 2, 'not when it was repeated', 'is named');
+    like join('|', map { $_->{message} } @{ $result->{report}{failures} }), qr/^[^|]*always$/, 'and the rest is reported';
 };
 
 subtest 'other failures' => sub {

@@ -11,7 +11,7 @@ local GUESTS = {
     name = "program", options = {}, seeds = 9, runs = 5000,
     strategies = { "random", "pct", "sites", "focus", "mixed", "guided" },
   },
-  { name = "linux", options = { "--linux" }, seeds = 3, runs = 3000, strategies = { "mixed", "guided" } },
+  { name = "linux", options = { "--linux" }, seeds = 3, runs = 5000, strategies = { "mixed", "guided" } },
 }
 
 ---@param bug string

@@ -7,8 +7,8 @@ local lab, BUILD = experiment.start(arg), "build/experiments/upstream-bugs/"
 local ETCD = lab.directory .. "/etcd.lua"
 
 local CASES = {
-  { program = "etcd", version = "3.4.16", runs = 60, subject = { ETCD, "build/conda/etcd/bin/etcd" } },
-  { program = "etcd", version = "3.4.23", runs = 60, subject = { ETCD } },
+  { program = "etcd", version = "3.4.16", runs = 400, subject = { ETCD, "build/conda/etcd/bin/etcd" } },
+  { program = "etcd", version = "3.4.23", runs = 400, subject = { ETCD } },
   { program = "SQLite", version = "3.40.1", runs = 1000, subject = { "--", BUILD .. "sqlite" } },
   { program = "SQLite", version = "3.53.4", runs = 1000, subject = { "--", BUILD .. "sqlite-mended" } },
 }

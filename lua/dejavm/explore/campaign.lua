@@ -1,17 +1,12 @@
--- What a search has done and found, as plain data. It is kept in a file, so that it can be resumed, or merged
+-- What a search has done and found, as plain data. folder.lua keeps it, so that it can be resumed, or merged
 -- with other shards. Nothing in it depends on the order in which runs ended.
-local core = require "dejavm.core"
 local Guide = require "dejavm.explore.guide"
-local host = require "dejavm.linux.host"
-local json = require "dkjson"
 local plans = require "dejavm.explore.plans"
-local validate = require "dejavm.validate"
 
 local campaign = {}
 
 campaign.MOST_SHOWN = 10
 
-local FORMAT, VERSION, FILE = "dejavm campaign", 1, "/campaign.json"
 local MOST_HISTORIES = 120
 
 ---@class dejavm.explore.Finding
@@ -88,12 +83,19 @@ end
 ---@param self dejavm.explore.Campaign
 ---@param run integer
 ---@return integer? index in `ahead`
-function campaign.find_ahead(self, run)
+local function find_ahead(self, run)
   for i, other in ipairs(self.ahead) do
     if other == run then
       return i
     end
   end
+end
+
+---@param self dejavm.explore.Campaign
+---@param run integer of this shard
+---@return boolean
+function campaign.has_ended(self, run)
+  return run < self.next or find_ahead(self, run) ~= nil
 end
 
 ---@param list { run: integer }[]
@@ -158,8 +160,8 @@ end
 ---@param result dejavm.explore.Result
 function campaign.take(self, run, result)
   self.runs, self.ahead[#self.ahead + 1] = self.runs + 1, run
-  while campaign.find_ahead(self, self.next) do
-    table.remove(self.ahead, campaign.find_ahead(self, self.next))
+  while find_ahead(self, self.next) do
+    table.remove(self.ahead, find_ahead(self, self.next))
     self.next = campaign.after(self, self.next)
   end
   for _, own in ipairs(result.properties) do
@@ -183,56 +185,12 @@ function campaign.take(self, run, result)
   end
 end
 
----Makes it if need be.
----@param given? string
----@return string
-function campaign.directory(given)
-  local directory = (given or "dejavm-failures"):gsub("(.)/+$", "%1")
-  for prefix_end in (directory .. "/"):gmatch ".()/" do
-    core.make_directory(directory:sub(1, prefix_end - 1))
-  end
-  local problem = core.replacement_problem(directory .. FILE)
-  return problem and validate.fail("cannot keep the campaign in %s: %s", directory, problem) or directory
-end
-
----@param self dejavm.explore.Campaign
----@param directory string
-function campaign.save(self, directory)
-  core.replace_file(directory .. FILE, json.encode { format = FORMAT, version = VERSION, campaign = self } .. "\n")
-end
-
----@param finding any
-local function check_finding(finding)
-  local whole = validate.integer(1)
-  assert(whole(finding.first, "") and whole(finding.count, "") and whole(finding.run, ""))
-  assert(whole(finding.plan.turns[1].run, "") and plans.size(finding.plan))
-  assert(finding.failure.cause .. finding.failure.message)
-end
-
----@param directory string
----@return dejavm.explore.Campaign?
-function campaign.load(directory)
-  local path = directory .. FILE
-  local text = host.read(path)
-  if not text then
-    return nil
-  end
-  local is_json, content = pcall(json.decode, text, 1, json.null)
-  if not is_json or type(content) ~= "table" or content.format ~= FORMAT then
-    validate.fail("%s is damaged, or not the file of a campaign", path)
-  elseif content.version ~= VERSION then
-    validate.fail("%s has version %s, and this DejaVM reads %d", path, content.version, VERSION)
-  end
-  local self = content.campaign
-  local is_whole = pcall(function()
-    validate.list(validate.integer(0))({ self.shard, self.shards, self.runs, self.next, table.unpack(self.ahead) }, "")
-    validate.list(check_finding)(self.findings, "")
-    for _, key in ipairs { "properties", "histories", "scoutings" } do
-      validate.list(validate.table)(self[key], "")
-    end
-    assert(self.shards > 0 and self.block > 0 and self.identity .. table.concat(self.command))
-  end)
-  return is_whole and self or validate.fail("%s is damaged", path)
+---@param run integer
+---@param result dejavm.explore.Result
+---@return table result without what `take` would not use
+function campaign.essence(run, result)
+  local is_told = run <= MOST_HISTORIES or result.failure or result.sightings and result.sightings[1]
+  return is_told and result or { properties = result.properties }
 end
 
 return campaign

@@ -57,17 +57,17 @@ end
 ---@param target dejavm.explore.Target
 ---@param finding dejavm.explore.Finding
 ---@param directory string
+---@return boolean is_repeated
 function findings.confirm(target, finding, directory)
   local plan = shrink(target, finding.plan, finding.failure.cause)
   local name = ("failure-%s-%d.rec"):format(core.hash(target.identity .. settings.seed):sub(1, 6), finding.run)
   local path = directory .. "/" .. name
-  finding.shrunk = plan
+  finding.shrunk, finding.entry = plan, nil
   local failure, rec, preemptions = record(target, finding, directory .. "/" .. wording.timeline_of(name))
   recording.save(rec, path)
   if not failure or failure.cause ~= finding.failure.cause or replay_elsewhere(path) ~= rec.status then
-    validate.fail("run %d failed (%s), but not when it was repeated; a script's test must keep nothing from one run "
-      .. "to the next, and `dejavm check` looks for other leaks", finding.run,
-      recording.printable(finding.failure.message))
+    os.remove(path)
+    return false
   end
   ---@cast failure -nil
   finding.entry = {
@@ -75,6 +75,14 @@ function findings.confirm(target, finding, directory)
     run = finding.run, preemptions = preemptions, faults = plan.faults,
     time_slices = plans.uses(plan, "slices"), priorities = plans.uses(plan, "priorities"),
   }
+  return true
+end
+
+---@param finding dejavm.explore.Finding that did not repeat
+function findings.complain(finding)
+  validate.fail("run %d failed (%s), but not when it was repeated; a script's test must keep nothing from one run "
+    .. "to the next, and `dejavm check` looks for other leaks", finding.run,
+    recording.printable(finding.failure.message))
 end
 
 return findings

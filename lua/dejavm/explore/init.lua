@@ -5,6 +5,7 @@ local causality = require "dejavm.explore.causality"
 local core = require "dejavm.core"
 local find_strategy = require "dejavm.explore.strategies"
 local findings = require "dejavm.explore.findings"
+local folder = require "dejavm.explore.folder"
 local Guide = require "dejavm.explore.guide"
 local make_run = require "dejavm.explore.trial"
 local report = require "dejavm.cli.report"
@@ -16,7 +17,7 @@ local validate = require "dejavm.validate"
 local workers = require "dejavm.workers"
 
 local DEFAULT_RUNS, DEFAULT_SECONDS, DEFAULT_POOL_BYTES, TROUBLE = 5000, 60, 512 << 20, 2
-local PROGRESS_SECONDS, SAVE_SECONDS = 0.2, 1
+local PROGRESS_SECONDS = 0.2
 
 ---@class dejavm.explore.Search
 ---@field request dejavm.Request
@@ -25,20 +26,8 @@ local PROGRESS_SECONDS, SAVE_SECONDS = 0.2, 1
 ---@field directory string
 ---@field strategy dejavm.explore.Strategy
 ---@field pool dejavm.Pool
+---@field doubt? dejavm.explore.Finding one that did not repeat
 ---@field dispatch fun(next_task: (fun(): table?), take: fun(task: table, result: dejavm.explore.Result), title: string)
-
----@param seconds number
----@param action fun()
----@return fun() # that does it at most so often
-local function at_intervals(seconds, action)
-  local due = core.host_time() + seconds
-  return function()
-    if core.host_time() >= due then
-      action()
-      due = core.host_time() + seconds
-    end
-  end
-end
 
 ---@param text string
 local function show_progress(text)
@@ -52,9 +41,7 @@ end
 ---@param title string
 local function dispatch(search, next_task, take, title)
   local pool, own, retried, done = search.pool, search.campaign, {}, 0
-  local show = at_intervals(PROGRESS_SECONDS, function()
-    show_progress(("%s: %d runs; kinds of failure: %d"):format(title, done, #own.findings))
-  end)
+  local due = core.host_time() + PROGRESS_SECONDS
   repeat
     for task in function() return pool:has_room() and next_task() or nil end do
       pool:submit(task)
@@ -69,7 +56,10 @@ local function dispatch(search, next_task, take, title)
       core.uninterrupted(take, task, result)
       done = done + 1
     end
-    show()
+    if core.host_time() >= due then
+      show_progress(("%s: %d runs; kinds of failure: %d"):format(title, done, #own.findings))
+      due = core.host_time() + PROGRESS_SECONDS
+    end
   until not task
 end
 
@@ -79,9 +69,9 @@ local function make_runs(search)
   local last = request.runs or request.time and math.maxinteger or DEFAULT_RUNS
   local seconds = request.time and request.time / 1e9 or request.runs and math.huge or DEFAULT_SECONDS
   local deadline, run = core.host_time() + seconds, own.next
-  local save = at_intervals(SAVE_SECONDS, function() campaign.save(own, search.directory) end)
+  local take = folder.keep(own, search.directory)
   search.dispatch(function()
-    while run < own.next or campaign.find_ahead(own, run) do
+    while campaign.has_ended(own, run) do
       run = campaign.after(own, run)
     end
     if run > last or request.first and own.findings[1] or core.host_time() >= deadline
@@ -94,27 +84,26 @@ local function make_runs(search)
     end
     run = campaign.after(own, run)
     return task
-  end, function(task, result)
-    campaign.take(own, task.run, result)
-    save()
-  end, "searching")
+  end, function(task, result) take(task.run, result) end, "searching")
 end
 
 ---@param search dejavm.explore.Search
 local function confirm_findings(search)
   core.on_interrupt(nil)
-  campaign.save(search.campaign, search.directory)
+  folder.save(search.campaign, search.directory)
   for i, finding in ipairs { table.unpack(search.campaign.findings, 1, campaign.MOST_SHOWN) } do
     show_progress(("shrinking and recording failure %d"):format(i))
-    findings.confirm(search.target, finding, search.directory)
+    search.doubt = not findings.confirm(search.target, finding, search.directory) and finding or search.doubt
   end
 end
 
 ---@param search dejavm.explore.Search
 local function measure_causality(search)
   for _, finding in ipairs { table.unpack(search.campaign.findings, 1, campaign.MOST_SHOWN) } do
-    local chances = causality.measure(finding, search)
-    finding.entry.inevitable_from, finding.entry.chances = chances and causality.inevitable_from(chances), chances
+    local chances = finding.entry and causality.measure(finding, search)
+    if chances then
+      finding.entry.inevitable_from, finding.entry.chances = causality.inevitable_from(chances), chances
+    end
   end
 end
 
@@ -124,7 +113,7 @@ end
 ---@return dejavm.explore.Campaign
 local function open_campaign(request, about, directory)
   local shard, shards = table.unpack(request.shard or { 1, 1 })
-  local old = request.resume and campaign.load(directory)
+  local old = request.resume and folder.load(directory)
   if old and (old.identity ~= about.identity or old.shard ~= shard or old.shards ~= shards) then
     validate.fail("the campaign in %s cannot be resumed: it has another program, script, seed, strategy or shard",
       directory)
@@ -140,7 +129,7 @@ local function prepare(request)
     core.cover ""
   end
   local target = require(request.script and "dejavm.explore.scenario" or "dejavm.explore.program").new(request)
-  local directory, shelf = campaign.directory(request.out), Shelf.new(target, request.pool or DEFAULT_POOL_BYTES)
+  local directory, shelf = folder.make(request.out), Shelf.new(target, request.pool or DEFAULT_POOL_BYTES)
   local search = { request = request, target = target, strategy = strategy, directory = directory }
   search.campaign = open_campaign(request, {
     identity = core.hash(("%s %d %s"):format(target.identity, settings.seed, name)), command = target.command,
@@ -183,8 +172,9 @@ return function(request)
       confirm_findings(search)
     end
     show_progress ""
-    campaign.save(search.campaign, search.directory)
-    return summary(search.campaign, search.directory, write_report)
+    folder.save(search.campaign, search.directory)
+    local status = summary(search.campaign, search.directory, write_report)
+    return search.doubt and findings.complain(search.doubt) or status
   end
   local function end_early()
     local done, status = pcall(conclude)

@@ -1,6 +1,7 @@
 -- `dejavm merge`: one campaign from the directories of its shards. It runs nothing.
 local campaign = require "dejavm.explore.campaign"
 local core = require "dejavm.core"
+local folder = require "dejavm.explore.folder"
 local host = require "dejavm.linux.host"
 local report = require "dejavm.cli.report"
 local summary = require "dejavm.explore.summary"
@@ -12,7 +13,7 @@ local wording = require "dejavm.explore.wording"
 local function load_shards(directories)
   local shards, owners = {}, {}
   for i, directory in ipairs(directories) do
-    shards[i] = campaign.load(directory) or validate.fail("%s holds no campaign", directory)
+    shards[i] = folder.load(directory) or validate.fail("%s holds no campaign", directory)
     if shards[i].identity ~= shards[1].identity or shards[i].shards ~= shards[1].shards then
       validate.fail("%s and %s are not shards of one campaign: their programs, options or numbers of shards differ",
         directories[1], directory)
@@ -31,7 +32,7 @@ end
 ---@return integer status
 return function(request)
   local write_report, shards = report.open(request.report), load_shards(request.files)
-  local merged, sources, out = campaign.new(shards[1], 1, 1), {}, campaign.directory(request.out)
+  local merged, sources, out = campaign.new(shards[1], 1, 1), {}, folder.make(request.out)
   for i, shard in ipairs(shards) do
     merged.runs = merged.runs + shard.runs
     for _, tally in ipairs(shard.properties) do

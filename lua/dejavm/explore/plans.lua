@@ -96,10 +96,11 @@ end
 ---@return integer[] positions of its holds and faults
 function plans.marks(plan)
   local marks = {}
-  for _, list in ipairs { plan.holds, plan.faults } do
-    for _, item in ipairs(list) do
-      marks[#marks + 1] = item.position or item.at
-    end
+  for i, hold in ipairs(plan.holds) do
+    marks[i] = hold.position
+  end
+  for _, fault in ipairs(plan.faults) do
+    marks[#marks + 1] = fault.at
   end
   table.sort(marks)
   return marks

@@ -96,13 +96,14 @@ function Program.new(request)
   self.is_long = look_ahead(self, 0, SURVEYED_STEPS, {})
   self:advance(math.maxinteger)
   local stop = assert(self.stop)
-  options.stdin = handle:first_read() and handle:input() .. (io.stdin:read "a" or "") or ""
+  local input = handle:first_read() and handle:input() .. (io.stdin:read "a" or "") or ""
   self.length = self:position()
   self.most_instructions = self.start + math.max(LEAST_INSTRUCTIONS, stop.status and HANG_FACTOR * self.length or 0)
   self.most_ns = math.max(HOUR, stop.status and HANG_FACTOR * stop.time_ns or 0)
   self:load(self.base)
-  handle:vary { input = options.stdin }
-  self.base, self.identity = vm:snapshot(), vm:hash().state .. vm:image() .. core.hash(options.stdin)
+  self.options.stdin = input
+  handle:vary { input = input }
+  self.base, self.identity = vm:snapshot(), vm:hash().state .. vm:image() .. core.hash(input)
   self:begin(plain)
   self.start_up = self:position()
   return self

@@ -1,0 +1,97 @@
+-- A campaign's directory. campaign.json is replaced whole now and then. Each run that has ended since is a line of
+-- campaign.log, after one that names the campaign. So a kill loses only the runs under way.
+local campaign = require "dejavm.explore.campaign"
+local core = require "dejavm.core"
+local host = require "dejavm.linux.host"
+local json = require "dkjson"
+local validate = require "dejavm.validate"
+
+local folder = {}
+
+local FORMAT, VERSION, FILE, LOG = "dejavm campaign", 1, "/campaign.json", "/campaign.log"
+local SAVE_SECONDS = 1
+
+---Makes it if need be.
+---@param given? string
+---@return string directory
+function folder.make(given)
+  local directory = (given or "dejavm-failures"):gsub("(.)/+$", "%1")
+  for prefix_end in (directory .. "/"):gmatch ".()/" do
+    core.make_directory(directory:sub(1, prefix_end - 1))
+  end
+  local problem = core.replacement_problem(directory .. FILE)
+  return problem and validate.fail("cannot keep the campaign in %s: %s", directory, problem) or directory
+end
+
+---@param own dejavm.explore.Campaign
+---@param directory string
+function folder.save(own, directory)
+  local text = json.encode(own) --[[@as string]]
+  core.replace_file(directory .. FILE,
+    ('{"format":"%s","version":%d,"checksum":"%s","campaign":%s}\n'):format(FORMAT, VERSION, core.hash(text), text))
+  os.remove(directory .. LOG)
+end
+
+---@param own dejavm.explore.Campaign
+---@return string
+local function heading(own)
+  return ("%s %d %s %d/%d"):format(FORMAT, VERSION, own.identity, own.shard, own.shards)
+end
+
+---@param own dejavm.explore.Campaign
+---@param directory string
+---@return fun(run: integer, result: dejavm.explore.Result) take which adds a run to the campaign, and keeps it
+function folder.keep(own, directory)
+  local log, due ---@type file*, number
+  local function save()
+    folder.save(own, directory)
+    if log then
+      log:close()
+    end
+    local file, problem = io.open(directory .. LOG, "w")
+    log, due = file or validate.fail("cannot keep the campaign: %s", problem), core.host_time() + SAVE_SECONDS
+    log:write(heading(own), "\n"):flush()
+  end
+  save()
+  return function(run, result)
+    campaign.take(own, run, result)
+    local text = json.encode { run, campaign.essence(run, result) } --[[@as string]]
+    if core.host_time() >= due or not (log:write(core.hash(text), " ", text, "\n") and log:flush()) then
+      save()
+    end
+  end
+end
+
+---A line that is not whole is passed over, and its run is made again.
+---@param own dejavm.explore.Campaign
+---@param log string
+local function catch_up(own, log)
+  for checksum, text in (log:match "^[^\n]*" == heading(own) and log or ""):gmatch "\n(%x+) ([^\n]*)" do
+    local line = checksum == core.hash(text) and json.decode(text)
+    if line and not campaign.has_ended(own, line[1]) then
+      campaign.take(own, line[1], line[2])
+    end
+  end
+end
+
+---@param directory string
+---@return dejavm.explore.Campaign?
+function folder.load(directory)
+  local path = directory .. FILE
+  local text = host.read(path)
+  if not text then
+    return nil
+  end
+  local is_json, content = pcall(json.decode, text)
+  if not is_json or type(content) ~= "table" or content.format ~= FORMAT then
+    validate.fail("%s is damaged, or not the file of a campaign", path)
+  elseif content.version ~= VERSION then
+    validate.fail("%s has version %s, and this DejaVM reads %d", path, content.version, VERSION)
+  elseif content.checksum ~= core.hash(text:match '"campaign":(.*)}%s*$' or "") then
+    validate.fail("%s is damaged", path)
+  end
+  catch_up(content.campaign, host.read(directory .. LOG) or "")
+  return content.campaign
+end
+
+return folder
