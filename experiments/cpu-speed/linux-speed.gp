@@ -7,7 +7,7 @@ set offsets 0.3, 0.3, 0, 0
 set xtics scale 0
 set grid noxtics
 set key below width -4
-set pointintervalbox 0
+set pointintervalbox 0.001
 set boxwidth 0.2
 set style fill solid noborder
 set arrow from graph 0, first 3 to graph 1, first 3 nohead dt 2 back

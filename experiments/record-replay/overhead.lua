@@ -21,9 +21,9 @@ end
 ---@return { name: string, steps: integer, words: fun(steps: integer): (string|number)[], is_timed?: boolean }[]
 local function workloads(quick)
   return {
-    { name = "program", steps = 8000000, words = awk, is_timed = true },
+    { name = "program", steps = 16000000, words = awk, is_timed = true },
     { name = "Linux", steps = 2000000, words = python, is_timed = true },
-    { name = "1.5 GiB", steps = 400000000, is_timed = true,
+    { name = "1.5 GiB", steps = 16000000, is_timed = true,
       words = function(steps) return { "--memory", "2G", "--", GUEST, quick and 16 or 1536, steps } end },
     { name = "Linux with leaks", steps = 2000000,
       words = function(steps) return { "--leak", "tsc", "--leak", "preempt", table.unpack(python(steps)) } end },
