@@ -1,16 +1,10 @@
 -- Runs one campaign of `dejavm explore` as a user would.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
+local host = require "dejavm.linux.host"
 local json = require "dkjson"
 
 local REPORT, MEMORY = "build/experiments/campaign.json", "build/experiments/campaign-memory"
-
----@param path string
----@return string
-local function read(path)
-  local file <close> = assert(io.open(path))
-  return file:read "a"
-end
 
 ---@param options (string|integer)[]
 ---@param subject string[] a script and its arguments, or "--" and a command
@@ -23,7 +17,7 @@ return function(options, subject, out)
     "--out", out or "build/experiments/campaign",
   }, experiment.quote(options), experiment.quote(subject))
   local summary = experiment.command { "sh", "-c", line }
-  local seconds, report = dejavm.host_time() - began, json.decode(read(REPORT))
-  report.seconds, report.peak_mib, report.summary = seconds, tonumber(read(MEMORY)) / 1024, summary
+  local seconds, report = dejavm.host_time() - began, json.decode(assert(host.read(REPORT)))
+  report.seconds, report.peak_mib, report.summary = seconds, tonumber(host.read(MEMORY)) / 1024, summary
   return report
 end

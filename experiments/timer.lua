@@ -1,5 +1,6 @@
 -- Times one whole command with hyperfine.
 local experiment = require "dejavm.experiment"
+local host = require "dejavm.linux.host"
 local json = require "dkjson"
 
 local timer = {}
@@ -10,8 +11,8 @@ local TIMINGS, OUTPUT, REPORT = WORK .. "timings.json", WORK .. "output", WORK .
 ---@param path string
 ---@return table
 local function read_json(path)
-  local file <close> = assert(io.open(path))
-  return (json.decode(file:read "a"))
+  local text = assert(host.read(path), path .. " is missing")
+  return (json.decode(text))
 end
 
 ---@class experiments.Timing

@@ -422,7 +422,7 @@ function Machine:cached_writes() end
 ---@param steps integer how many of the guest's own instructions to look at
 ---@param run fun(): boolean whether there is more to run
 ---@param address? integer of the only instruction that may be picked
----@param word? integer
+---@param word? integer the address that it must use, in a thread other than the current one
 ---@return boolean is_full it has seen that many
 ---@return integer? instruction
 ---@return integer thread

@@ -98,6 +98,12 @@ function campaign.has_ended(self, run)
   return run < self.next or find_ahead(self, run) ~= nil
 end
 
+---@param self dejavm.explore.Campaign
+---@return dejavm.explore.Finding[] # those that are shrunk and recorded
+function campaign.shown(self)
+  return { table.unpack(self.findings, 1, campaign.MOST_SHOWN) }
+end
+
 ---@param list { run: integer }[]
 ---@param item { run: integer }
 function campaign.insert_by_run(list, item)

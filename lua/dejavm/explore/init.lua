@@ -91,7 +91,7 @@ end
 local function confirm_findings(search)
   core.on_interrupt(nil)
   folder.save(search.campaign, search.directory)
-  for i, finding in ipairs { table.unpack(search.campaign.findings, 1, campaign.MOST_SHOWN) } do
+  for i, finding in ipairs(campaign.shown(search.campaign)) do
     show_progress(("shrinking and recording failure %d"):format(i))
     search.doubt = not findings.confirm(search.target, finding, search.directory) and finding or search.doubt
   end
@@ -99,7 +99,7 @@ end
 
 ---@param search dejavm.explore.Search
 local function measure_causality(search)
-  for _, finding in ipairs { table.unpack(search.campaign.findings, 1, campaign.MOST_SHOWN) } do
+  for _, finding in ipairs(campaign.shown(search.campaign)) do
     local chances = finding.entry and causality.measure(finding, search)
     if chances then
       finding.entry.inevitable_from, finding.entry.chances = causality.inevitable_from(chances), chances

@@ -69,13 +69,17 @@ local function look_ahead(self, seed, steps, wanted)
     and { position = instruction - self.start, thread = thread, address = address, word = word ~= 0 and word or nil }
 end
 
----Runs on to where the command first has a second thread or process, or stays if it never has.
+---Looks ahead, and comes back.
 ---@param self dejavm.explore.Program
-local function await_company(self)
+---@param seed integer
+---@param steps integer
+---@param wanted table
+---@return dejavm.explore.Place?
+local function peek(self, seed, steps, wanted)
   local here <close> = self:save()
-  local _, place = look_ahead(self, 0, 1, {})
+  local _, place = look_ahead(self, seed, steps, wanted)
   self:load(here)
-  self:advance(place and place.position or 0)
+  return place
 end
 
 ---Workers cannot share our standard input. So if a plain run reads it, all of it is read now.
@@ -142,7 +146,8 @@ function Program:skip_start_up(turn)
   if self.started_seed ~= turn.seed then
     self:load(self.base)
     self:turn(turn)
-    await_company(self)
+    local company = peek(self, 0, 1, {}) -- where the command first has a second thread or process, if ever
+    self:advance(company and company.position or 0)
     if self.started then
       self.started:close()
     end
@@ -194,13 +199,7 @@ end
 ---@param wanted table
 ---@return dejavm.explore.Place?
 function Program:survey(seed, wanted)
-  if self.stop then
-    return nil
-  end
-  local here <close> = self:save()
-  local _, place = look_ahead(self, seed, SURVEYED_STEPS, wanted)
-  self:load(here)
-  return place
+  return not self.stop and peek(self, seed, SURVEYED_STEPS, wanted) or nil
 end
 
 ---Linux is not told. Its CPU stands still, and it then sees that the thread has had all that time to
