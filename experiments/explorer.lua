@@ -11,10 +11,12 @@ local REPORT, MEMORY = "build/experiments/campaign.json", "build/experiments/cam
 ---@param out? string the campaign's directory
 ---@return table report with `seconds`, `peak_mib` of its largest process, and the `summary` that it printed
 return function(options, subject, out)
+  out = out or "build/experiments/campaign"
+  host.remove_all(out) -- or keeping the earlier campaign would be timed too
   local began = dejavm.host_time()
   local line = ("%s %s %s; [ $? -le 1 ]"):format(experiment.quote {
     "/usr/bin/time", "--quiet", "--format=%M", "--output", MEMORY, "build/dejavm", "explore", "--report", REPORT,
-    "--out", out or "build/experiments/campaign",
+    "--out", out,
   }, experiment.quote(options), experiment.quote(subject))
   local summary = experiment.command { "sh", "-c", line }
   local seconds, report = dejavm.host_time() - began, json.decode(assert(host.read(REPORT)))

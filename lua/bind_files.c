@@ -1,9 +1,11 @@
 // What Lua's own library lacks for reading and making directories of the host. A failure gives nil,
 // a message and errno, as in `io`.
 #include "lua/bindings.h"
+#include "lua/standard_output.h"
 #include "vmm/storage/replacement.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -24,6 +26,8 @@ static int file_status(lua_State *lua) {
     lua_createtable(lua, 0, 8);
     set_string(lua, "kind", kind_name(status.st_mode));
     set_integer(lua, "mode", status.st_mode & ALLPERMS);
+    lua_pushfstring(lua, "%I:%I", (lua_Integer)status.st_dev, (lua_Integer)status.st_ino);
+    lua_setfield(lua, -2, "identity");
     set_integer(lua, "size", status.st_size);
     set_integer(lua, "time", status.st_mtime);
     set_string(lua, "target", S_ISLNK(status.st_mode) ? target : NULL);
@@ -92,6 +96,56 @@ static int replace_file(lua_State *lua) {
     return 0;
 }
 
+#define REPLACEMENT_CLASS "dejavm.core.replacement"
+
+static int push_failure(lua_State *lua, const struct error *error) {
+    lua_pushnil(lua);
+    lua_pushstring(lua, error->message);
+    return 2;
+}
+
+static int start_replacement(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    struct replacement *file = lua_newuserdatauv(lua, sizeof *file, 0);
+    struct error error;
+    if (!replacement_start(file, path, &error))
+        return push_failure(lua, &error);
+    luaL_setmetatable(lua, REPLACEMENT_CLASS);
+    return 1;
+}
+
+// One that has ended has no path.
+static struct replacement *check_replacement(lua_State *lua) {
+    struct replacement *file = luaL_checkudata(lua, 1, REPLACEMENT_CLASS);
+    luaL_argcheck(lua, file->path, 1, "has ended");
+    return file;
+}
+
+static int write_replacement(lua_State *lua) {
+    struct replacement *file = check_replacement(lua);
+    size_t size;
+    const char *bytes = luaL_checklstring(lua, 2, &size);
+    replacement_write(file, bytes, size);
+    errno = file->problem;
+    return luaL_fileresult(lua, !file->problem, NULL);
+}
+
+static int finish_replacement(lua_State *lua) {
+    struct replacement *file = check_replacement(lua);
+    struct error error;
+    bool is_written = replacement_finish(file, &error);
+    file->path = NULL;
+    return is_written ? luaL_fileresult(lua, true, NULL) : push_failure(lua, &error);
+}
+
+static int close_replacement(lua_State *lua) {
+    struct replacement *file = luaL_checkudata(lua, 1, REPLACEMENT_CLASS);
+    if (file->path)
+        replacement_abandon(file);
+    file->path = NULL;
+    return 0;
+}
+
 static int replacement_problem(lua_State *lua) {
     struct replacement file;
     struct error error;
@@ -112,7 +166,14 @@ void bind_files(lua_State *lua) {
         {"make_private_directory", make_private_directory},
         {"replace_file", replace_file},
         {"replacement_problem", replacement_problem},
+        {"start_replacement", start_replacement},
+        {"set_trouble_status", set_trouble_status},
         {0},
     };
+    static const luaL_Reg methods[] = {{"write", write_replacement},
+                                       {"finish", finish_replacement},
+                                       {"close", close_replacement},
+                                       {0}};
+    define_class(lua, REPLACEMENT_CLASS, methods);
     luaL_setfuncs(lua, functions, 0);
 }

@@ -1,6 +1,7 @@
 // Starts Lua with our modules and hands the command line to `dejavm.cli`.
 #include "lua/bindings.h"
 #include "lua/modules.h"
+#include "lua/standard_output.h"
 
 #include <fcntl.h>
 #include <lualib.h>
@@ -71,6 +72,7 @@ int main(int count, char **arguments) {
     struct host host;
     uint64_t blocks = 0;
     host_start(&host);
+    standard_output_start(&host);
     lua_State *lua = lua_newstate(numbering_allocator, &blocks);
     if (!lua)
         fatal_errno("cannot start Lua");

@@ -5,8 +5,6 @@ local validate = require "dejavm.validate"
 
 local files = {}
 
-local ENOENT = 2
-
 ---@param action string as "read the trace PATH"
 ---@param result any of a function of `io`
 ---@param problem? string which may start with the path
@@ -25,26 +23,44 @@ function files.read(path, what, stream)
   return insist(action, (stream or file):read "a")
 end
 
+---A device, a pipe or an open descriptor cannot be replaced, only written to.
+---@param path string
+---@return boolean
+local function is_stream(path)
+  return host.kind(path) == "other" or (path:find "^/dev/std" or path:find "^/dev/fd/" or path:find "^/proc/") ~= nil
+end
+
+---@param path string
+---@param action string
+---@return dejavm.core.Replacement
+local function start_replacement(path, action)
+  if host.kind(path) then -- a file that is read-only is not replaced
+    insist(action, io.open(path, "r+b")):close()
+  end
+  return insist(action, core.start_replacement(path))
+end
+
+---An earlier file stays as it is unless the new one is written whole.
 ---@param path string
 ---@param what string
 ---@param fill fun(write: fun(bytes: string))
 function files.write(path, what, fill)
-  local action = ("write %s to %s"):format(what, path)
-  local file <close> = insist(action, io.open(path, "wb"))
+  local action, is_direct = ("write %s to %s"):format(what, path), is_stream(path)
+  local file = is_direct and insist(action, io.open(path, "ab")) or start_replacement(path, action)
+  local _ <close> = setmetatable({}, { __close = function() file:close() end })
   fill(function(bytes) insist(action, file:write(bytes)) end)
-  insist(action, file:flush())
+  insist(action, (is_direct and file.flush or file.finish)(file))
 end
 
 ---Finds out before a run is wasted. A file that is there stays as it is.
 ---@param path string
 ---@param what string
 function files.check_writable(path, what)
-  local existing <close>, _, errno = io.open(path, "r+b")
-  if not existing then
-    insist(("write %s to %s"):format(what, path), io.open(path, "ab")):close()
-  end
-  if errno == ENOENT then
-    os.remove(core.real_path(path) or path) -- not a link to it
+  local action = ("write %s to %s"):format(what, path)
+  if is_stream(path) then
+    insist(action, io.open(path, "a+b")):close() -- to open a pipe for writing alone would wait for its reader
+  else
+    start_replacement(path, action):close()
   end
 end
 

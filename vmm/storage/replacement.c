@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #define OWN_DESCRIPTORS "/proc/self/fd"
+
+enum { MAX_LINKS = 40 };
 
 static int open_directory_of(const char *path, int flags) {
     char *copy = duplicate_text(path);
@@ -32,14 +35,30 @@ static void create(struct replacement *file) {
     file->is_named = file->descriptor >= 0;
 }
 
+// Unlike realpath(), this also follows a link to a file that is not there yet. The result is for
+// free().
+static char *follow_links(const char *path) {
+    char *name = duplicate_text(path), target[PATH_MAX];
+    for (int links = 0; links < MAX_LINKS; links++) {
+        ssize_t size = readlink(name, target, sizeof target);
+        if (size <= 0)
+            break;
+        const char *slash = target[0] == '/' ? NULL : strrchr(name, '/');
+        size_t kept = slash ? slash + 1 - name : 0;
+        char *next = allocate(kept + size + 1);
+        memcpy(mempcpy(next, name, kept), target, size);
+        free(name);
+        name = next;
+    }
+    return name;
+}
+
 bool replacement_start(struct replacement *file, const char *path, struct error *error) {
     struct stat earlier;
     bool exists = stat(path, &earlier) == 0;
     if (exists && !S_ISREG(earlier.st_mode))
         return fail(error, "cannot write %s: it is not a regular file", path);
-    *file = (struct replacement){.path = realpath(path, NULL)};
-    if (!file->path)
-        file->path = duplicate_text(path);
+    *file = (struct replacement){.path = follow_links(path)};
     file->part_path = allocate(strlen(file->path) + 32);
     sprintf(file->part_path, "%s.%d.part", file->path, getpid());
     create(file);

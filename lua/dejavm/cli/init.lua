@@ -3,6 +3,7 @@ require "dejavm.reproducible"
 local commands = require "dejavm.cli.commands"
 local core = require "dejavm.core"
 local options = require "dejavm.cli.options"
+local overwriting = require "dejavm.overwriting"
 local validate = require "dejavm.validate"
 
 ---@param arguments string[]
@@ -10,7 +11,9 @@ local validate = require "dejavm.validate"
 local function dispatch(arguments)
   local name = arguments[1]
   if name == "--replica" then
-    return require "dejavm.check.replica"(options.parse("check", arguments))
+    local request = options.parse("check", arguments)
+    overwriting.start(commands.by_name.check, request)
+    return require "dejavm.check.replica"(request)
   elseif name == "--version" or name == "version" then
     print("dejavm " .. require("dejavm").version)
     return 0
@@ -27,7 +30,7 @@ local function dispatch(arguments)
     io.write(options.help())
     return 0
   end
-  require "dejavm.cli.overwriting"(name, request)
+  overwriting.start(commands.by_name[name], request)
   require "dejavm.cli.slips"(name, request)
   return require(commands.by_name[name].module)(request)
 end
@@ -35,6 +38,9 @@ end
 ---@param arguments string[]
 ---@return integer status
 return function(arguments)
+  local command = commands.by_name[arguments[1]]
+  local trouble = command and command.trouble or commands.OWN_ERROR
+  core.set_trouble_status(trouble)
   io.stdout:setvbuf "line"
   local done, result = pcall(dispatch, arguments)
   core.set_timeout(nil)
@@ -43,6 +49,5 @@ return function(arguments)
   end
   io.stdout:flush()
   io.stderr:write("dejavm: ", tostring(result), "\n")
-  local command = commands.by_name[arguments[1]]
-  return command and command.trouble or commands.OWN_ERROR
+  return trouble
 end

@@ -2,9 +2,11 @@
 -- campaign.log, after one that names the campaign. So a kill loses only the runs under way.
 local campaign = require "dejavm.explore.campaign"
 local core = require "dejavm.core"
+local files = require "dejavm.files"
 local host = require "dejavm.linux.host"
 local json = require "dkjson"
 local validate = require "dejavm.validate"
+local wording = require "dejavm.explore.wording"
 
 local folder = {}
 
@@ -19,6 +21,54 @@ function folder.make(given)
   host.make_parents(directory .. FILE)
   local problem = core.replacement_problem(directory .. FILE)
   return problem and validate.fail("cannot keep the campaign in %s: %s", directory, problem) or directory
+end
+
+---The names are taken from the text, so that the files of a damaged campaign are found too.
+---@param directory string
+---@return table<string, boolean> names of the files that belong to the campaign or the merged report there
+local function list_files(directory)
+  local names = {}
+  local function add(name)
+    names[name] = host.kind(directory .. name) == "file" or nil
+  end
+  for _, name in ipairs { FILE, LOG, "/report.html" } do
+    add(name)
+    for recording in (host.read(directory .. name) or ""):gmatch "failure%-%x+%-%d+%.rec" do
+      add("/" .. recording)
+      add("/" .. wording.timeline_of(recording))
+    end
+  end
+  return names
+end
+
+---Copies what an earlier search or merge has left in a directory to a new one in it, earlier-N. The recordings
+---also stay where they are, so that the replay commands that were printed for them go on working.
+---@param directory string
+function folder.keep_earlier(directory)
+  local names, number = list_files(directory), 1
+  if not next(names) then
+    return
+  end
+  for _, path in ipairs(host.matches(directory, "^earlier%-%d+$")) do
+    number = math.max(number, tonumber(path:match "%d+$") + 1)
+  end
+  local copy = ("%s/earlier-%.0f"):format(directory, number)
+  local is_made, problem = core.make_directory(copy)
+  local is_copied = false
+  if is_made then
+    is_copied, problem = pcall(function()
+      for name in pairs(names) do
+        core.replace_file(copy .. name, files.read(directory .. name, "the file"))
+      end
+    end)
+  end
+  if not is_copied then
+    if is_made then
+      host.remove_all(copy)
+    end
+    validate.fail("cannot keep the earlier campaign of %s, so it is left as it is: %s", directory, problem)
+  end
+  io.stderr:write(("dejavm: the earlier campaign is kept in %s\n"):format(copy))
 end
 
 ---@param own dejavm.explore.Campaign

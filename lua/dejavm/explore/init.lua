@@ -117,6 +117,8 @@ local function open_campaign(request, about, directory)
   if old and (old.identity ~= about.identity or old.shard ~= shard or old.shards ~= shards) then
     validate.fail("the campaign in %s cannot be resumed: it has another program, script, seed, strategy or shard",
       directory)
+  elseif not old then
+    folder.keep_earlier(directory)
   end
   return old or campaign.new(about, shard, shards)
 end

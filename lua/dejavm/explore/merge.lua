@@ -33,6 +33,7 @@ end
 return function(request)
   local write_report, shards = report.open(request.report), load_shards(request.files)
   local merged, sources, out = campaign.new(shards[1], 1, 1), {}, folder.make(request.out)
+  folder.keep_earlier(out)
   for i, shard in ipairs(shards) do
     merged.runs = merged.runs + shard.runs
     for _, tally in ipairs(shard.properties) do

@@ -2,6 +2,7 @@
 -- it is executable get in.
 local core = require "dejavm.core"
 local host = require "dejavm.linux.host"
+local overwriting = require "dejavm.overwriting"
 local validate = require "dejavm.validate"
 
 ---@class dejavm.linux.Node
@@ -68,6 +69,7 @@ function tree.host_node(path)
   ---@cast status -nil
   local node = tree.node_like(status)
   if node and node.kind == "file" then
+    overwriting.check_read(path, "one of the guest's files")
     node.source, node.size = path, status.size
   end
   return node
