@@ -50,4 +50,4 @@ build/t/exceptions: t/guests/exceptions.cc
 	@mkdir -p $(@D)
 	$(CXX) -O2 -static -pthread -o $@ $<
 
-include t/fixed/rules.mk t/fuzz/rules.mk t/sdk/rules.mk
+include t/fixed/rules.mk t/model/rules.mk t/fuzz/rules.mk t/sdk/rules.mk

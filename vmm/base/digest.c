@@ -1,5 +1,6 @@
 #include "vmm/base/digest.h"
 
+#include <nettle/version.h>
 #include <string.h>
 
 struct digest digest_bytes(const void *bytes, size_t size) {
@@ -30,6 +31,10 @@ void digester_add_digest(struct digester *digester, struct digest digest) {
 
 struct digest digester_finish(struct digester *digester) {
     struct digest digest;
+#if NETTLE_VERSION_MAJOR >= 4
+    sha256_digest(&digester->context, digest.bytes);
+#else
     sha256_digest(&digester->context, sizeof digest.bytes, digest.bytes);
+#endif
     return digest;
 }

@@ -22,6 +22,41 @@ static void correct_missing_base(struct decoded *decoded) {
         }
 }
 
+// The CPU model is defined in the terms of Zydis 4.0, and this puts a later version's answer in
+// those terms. It returns false for an extension that 4.0 does not know: the model lacks them all,
+// but which bytes decode also decides where the loader finds code and how a crash is described.
+// t/model.t fails if a version differs in any other way.
+static bool describe_as_zydis_4_0(ZydisDecodedInstruction *info) {
+    switch (info->meta.isa_set) {
+#ifdef HAS_ZYDIS_4_1
+    case ZYDIS_ISA_SET_FCOMI:
+        info->meta.isa_set = ZYDIS_ISA_SET_PPRO;
+        return true;
+    case ZYDIS_ISA_SET_ICACHE_PREFETCH:
+        info->mnemonic = ZYDIS_MNEMONIC_NOP;
+        info->meta.category = ZYDIS_CATEGORY_WIDENOP;
+        return true;
+    case ZYDIS_ISA_SET_AMX_FP16:
+    case ZYDIS_ISA_SET_AVX_IFMA:
+    case ZYDIS_ISA_SET_AVX_NE_CONVERT:
+    case ZYDIS_ISA_SET_AVX_VNNI_INT16:
+    case ZYDIS_ISA_SET_AVX_VNNI_INT8:
+    case ZYDIS_ISA_SET_MSRLIST:
+    case ZYDIS_ISA_SET_PBNDKB:
+    case ZYDIS_ISA_SET_PCOMMIT:
+    case ZYDIS_ISA_SET_RAO_INT:
+    case ZYDIS_ISA_SET_SHA512:
+    case ZYDIS_ISA_SET_SM3:
+    case ZYDIS_ISA_SET_SM4:
+    case ZYDIS_ISA_SET_WRMSRNS:
+#endif
+    case ZYDIS_ISA_SET_KNCJKBR: // two jumps of the Xeon Phi, which only 4.0 decodes, by mistake
+        return false;
+    default:
+        return true;
+    }
+}
+
 bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size) {
     ZydisDecoder decoder = long_mode_decoder();
     decoded->address = address;
@@ -29,13 +64,15 @@ bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, siz
             ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->info, decoded->operands)))
         return false;
     correct_missing_base(decoded);
-    return true;
+    return describe_as_zydis_4_0(&decoded->info);
 }
 
 bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size) {
     ZydisDecoder decoder = long_mode_decoder();
     decoded->address = address;
-    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded->info));
+    return ZYAN_SUCCESS(
+               ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded->info)) &&
+           describe_as_zydis_4_0(&decoded->info);
 }
 
 bool decode_needs_more(const uint8_t *bytes, size_t size) {
