@@ -8,7 +8,39 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { MAX_CPUID_ENTRIES = 256, MAX_RING_ENTRIES = 65536 };
+enum { MAX_CPUID_ENTRIES = 256, MAX_RING_ENTRIES = 65536, LONGEST_PAUSE_MS = 256 };
+
+int kvm_request(int descriptor, unsigned long request) {
+    for (unsigned pause_ms = 1;; pause_ms *= 2) {
+        int result = ioctl(descriptor, request, 0);
+        if (result >= 0 || (errno != EAGAIN && errno != EBUSY && errno != ENOMEM) ||
+            pause_ms > LONGEST_PAUSE_MS)
+            return result;
+        usleep(pause_ms * 1000);
+    }
+}
+
+static const char *likely_cause(int number) {
+    switch (number) {
+    case EAGAIN:
+        return "KVM needs a thread for each machine, and `ulimit -u` or a container's limit on "
+               "processes may be reached";
+    case EBUSY:
+        return "Another hypervisor, such as VirtualBox or VMware, may hold the CPU's "
+               "virtualisation";
+    case ENOMEM:
+        return "The host's kernel is short of memory or of threads";
+    case EMFILE:
+        return "Each machine holds two descriptors; close those that are done with";
+    default:
+        return "`dejavm doctor` tests this host's KVM";
+    }
+}
+
+bool kvm_fail(struct error *error, const char *what) {
+    return fail(error, "%s: %s. %s. `--engine soft` needs no KVM", what, strerror(errno),
+                likely_cause(errno));
+}
 
 static int extension(const struct kvm_device *device, int capability) {
     int answer = ioctl(device->descriptor, KVM_CHECK_EXTENSION, capability);

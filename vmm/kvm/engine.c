@@ -168,14 +168,13 @@ static void *map_vcpu(const struct kvm_engine *kvm, size_t size, off_t offset) {
 static bool create_vm(struct kvm_engine *kvm, struct error *error) {
     const struct kvm_device *device = kvm->device;
     do
-        kvm->vm = ioctl(device->descriptor, KVM_CREATE_VM, 0);
+        kvm->vm = kvm_request(device->descriptor, KVM_CREATE_VM);
     while (kvm->vm < 0 && errno == EINTR);
     struct kvm_enable_cap ring = {.cap = KVM_CAP_DIRTY_LOG_RING, .args = {ring_bytes(device)}};
     if (kvm->vm >= 0 && (!device->ring_entries || ioctl(kvm->vm, KVM_ENABLE_CAP, &ring) == 0))
-        kvm->vcpu = ioctl(kvm->vm, KVM_CREATE_VCPU, 0);
+        kvm->vcpu = kvm_request(kvm->vm, KVM_CREATE_VCPU);
     if (kvm->vcpu < 0)
-        return fail_errno(error, "KVM cannot create a machine%s",
-                          errno == EMFILE ? " (close those that are done with)" : "");
+        return kvm_fail(error, "KVM cannot create a machine");
     kvm->run = map_vcpu(kvm, device->run_bytes, 0);
     if (device->ring_entries)
         kvm->ring = map_vcpu(kvm, ring_bytes(device), KVM_DIRTY_LOG_PAGE_OFFSET * PAGE_BYTES);

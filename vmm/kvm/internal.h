@@ -42,6 +42,7 @@ struct kvm_engine {
     struct kvm_run *run;
     struct kvm_sregs user_mode;
     struct cpu *fpu_owner;
+    bool has_run;
 
     uint8_t *tables;
     size_t table_pages;
@@ -55,6 +56,12 @@ struct kvm_engine {
     struct kvm_dirty_gfn *ring;
     uint32_t ring_next;
 };
+
+// device.c: requests that the host may be unable to serve for a while.
+// As ioctl, but tries for half a second while the answer is EAGAIN, EBUSY or ENOMEM.
+int kvm_request(int descriptor, unsigned long request);
+// As fail_errno, and adds what errno means when it comes from KVM.
+bool kvm_fail(struct error *error, const char *what);
 
 // paging.c: page tables that follow the regions.
 bool kvm_paging_start(struct kvm_engine *kvm, struct error *error);

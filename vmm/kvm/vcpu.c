@@ -6,6 +6,7 @@
 #include "vmm/kvm/internal.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 
 enum {
@@ -187,13 +188,29 @@ static bool abandons_run(struct kvm_engine *kvm) {
     return true;
 }
 
+// Recent kernels start a thread in a machine's first KVM_RUN. A pending signal makes that fail with
+// ENOMEM, so the first is made with signals blocked, and returns before it enters the guest.
+static bool make_first_run(struct kvm_engine *kvm, struct error *error) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    kvm->run->immediate_exit = 1;
+    kvm->has_run = kvm_request(kvm->vcpu, KVM_RUN) >= 0 || errno == EINTR ||
+                   kvm_fail(error, "KVM cannot start the guest");
+    kvm->run->immediate_exit = 0;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return kvm->has_run;
+}
+
 bool kvm_vcpu_run(struct kvm_engine *kvm, struct cpu *cpu, struct engine_exit *exit,
                   struct error *error) {
+    if (!kvm->has_run && !make_first_run(kvm, error))
+        return false;
     load_registers(kvm, cpu);
     for (;;) {
-        if (ioctl(kvm->vcpu, KVM_RUN, 0) < 0) {
-            if (errno != EINTR && errno != EAGAIN)
-                return fail_errno(error, "KVM cannot run the guest");
+        if (kvm_request(kvm->vcpu, KVM_RUN) < 0) {
+            if (errno != EINTR)
+                return kvm_fail(error, "KVM cannot run the guest");
             if (abandons_run(kvm)) {
                 *exit = (struct engine_exit){.kind = EXIT_ABANDONED};
                 return true;
