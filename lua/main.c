@@ -69,6 +69,7 @@ static void prepare_descriptors(void) {
 int main(int count, char **arguments) {
     (void)count;
     prepare_descriptors();
+    signal(SIGCHLD, SIG_DFL); // if our parent ignores it, every command that we run seems to fail
     struct host host;
     uint64_t blocks = 0;
     host_start(&host);

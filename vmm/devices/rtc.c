@@ -13,10 +13,30 @@ enum { A_RUNNING = 0x26, B_24_HOURS = 1 << 1, D_VALID = 1 << 7 };
 const struct field rtc_fields[] = {
     FIELD_BELOW(struct rtc, selected, RTC_MEMORY_BYTES), FIELD(struct rtc, memory), {0}};
 
+static bool is_leap_year(int year) {
+    return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+}
+
+static int days_in_month(const struct tm *date) {
+    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    return days[date->tm_mon] + (date->tm_mon == 1 && is_leap_year(1900 + date->tm_year));
+}
+
+// Not gmtime_r, which subtracts leap seconds if the host's time zone lists them, as right/UTC does.
 static struct tm today(struct machine *machine) {
-    time_t seconds = (time_t)(source_clock(machine, CLOCK_KIND_WALL) / SECOND_NS);
-    struct tm date;
-    gmtime_r(&seconds, &date);
+    uint64_t seconds = source_clock(machine, CLOCK_KIND_WALL) / SECOND_NS;
+    int days = (int)(seconds / 86400);
+    struct tm date = {.tm_sec = (int)(seconds % 60),
+                      .tm_min = (int)(seconds / 60 % 60),
+                      .tm_hour = (int)(seconds / 3600 % 24),
+                      .tm_wday = (days + 4) % 7, // 1970 began on a Thursday
+                      .tm_mday = days + 1,
+                      .tm_year = 70};
+    while (date.tm_mday > days_in_month(&date)) {
+        date.tm_mday -= days_in_month(&date);
+        date.tm_mon = (date.tm_mon + 1) % 12;
+        date.tm_year += date.tm_mon == 0;
+    }
     return date;
 }
 

@@ -1,10 +1,9 @@
 -- Each distinct image is booted once, to where init waits for its messages. Every node that has that image
 -- is a branch of this state each time it is turned on, so starting costs no boot and nodes share their pages.
 local core = require "dejavm.core"
-local files = require "dejavm.files"
+local ext4 = require "dejavm.world.ext4"
 local host = require "dejavm.linux.host"
 local machine = require "dejavm.machine"
-local search = require "dejavm.linux.search"
 local validate = require "dejavm.validate"
 
 local template = {}
@@ -59,31 +58,7 @@ function template.boot_all(plan)
   end
 end
 
--- Nothing in the file system may come from the host: no date, no random number, and no setting from
--- its mke2fs.conf. The inode tables and the journal are holes, which read as zeros.
--- With metadata_csum, Linux refuses a torn superblock before it replays the journal, and a node has no e2fsck.
-local FORMAT = "MKE2FS_CONFIG=/dev/null E2FSPROGS_FAKE_TIME=1577836800 %s -q -F -b 4096 -I 256 -i 16384 -m 0 "
-  .. "-O none,has_journal,extent,huge_file,flex_bg,dir_nlink,extra_isize,sparse_super,large_file,filetype,dir_index,"
-  .. "ext_attr -U %s -E hash_seed=%s,lazy_itable_init=0,lazy_journal_init=0,root_owner=0:0 %s %d"
-local IDENTITY = "de7a0000-0000-4000-8000-000000000001"
-
 local blanks = {} ---@type table<integer, dejavm.core.Disk>
-
----@param size integer
----@return dejavm.core.Disk
-local function format(size)
-  local program = search.program("mke2fs", (os.getenv "PATH" or "") .. ":/usr/sbin:/sbin")
-    or validate.fail "a node's disk needs mke2fs, from the package e2fsprogs; or give it mount = false"
-  local directory <close> = files.temporary_directory "to format a disk in"
-  local path, disk = directory.path .. "/disk", core.disk()
-  local command = FORMAT:format(host.quote(program), IDENTITY, IDENTITY, host.quote(path), size // 4096)
-  local succeeded, output = host.run(command)
-  if not succeeded then
-    validate.fail("cannot format a node's disk: %s", output)
-  end
-  disk:copy(0, path, size)
-  return disk
-end
 
 ---What a new node's disk holds: an empty ext4, or zeros if it is not to be mounted.
 ---@param disk dejavm.world.DiskPlan
@@ -92,7 +67,7 @@ function template.blank_disk(disk)
   if not disk.mount then
     return core.disk()
   end
-  blanks[disk.size] = blanks[disk.size] or format(disk.size)
+  blanks[disk.size] = blanks[disk.size] or ext4.format(disk.size)
   return blanks[disk.size]
 end
 
