@@ -98,6 +98,12 @@ sub save_file ($session, $block) {
     ok scalar(grep { $_->{text} =~ /\Q$stem\E/ } @{ $session->{blocks} }), 'and a later example uses it';
 }
 
+# A test checks the block in its own way. A shell script must have each of its commands as a line.
+sub is_run_by ($runner, $block) {
+    return ok -e $runner, "$runner runs a block" if $runner =~ /\.t$/;
+    like slurp($runner), qr/^\Q$_\E$/m, "$runner runs $_" for map { s/ *#.*//r } split /\n/, $block->{text};
+}
+
 my %RUNNERS = (sh => \&run_sh, console => \&run_console, lua => \&run_lua, diff => \&apply_diff);
 
 # Only a page that builds is given the objects.
@@ -121,7 +127,7 @@ sub run_page ($page) {
         my $session = { blocks => \@blocks, settings => '' };
         while (my $block = shift @blocks) {
             my $run = $block->{file} ? \&save_file : $RUNNERS{ $block->{language} };
-            $block->{runner} ? ok -e $block->{runner}, "$block->{runner} runs a block"
+            $block->{runner} ? is_run_by($block->{runner}, $block)
                 : $run ? $run->($session, $block) : fail "nothing runs a block of '$block->{language}'";
         }
     };
