@@ -3,9 +3,9 @@
 set -eu
 
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
-    libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static e2fsprogs gnuplot-nox"
+    libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl gdb sqlite3 xz-utils python3 openssl stress-ng golang-go luajit nodejs
-    clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh"
+    clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh e2fsprogs git"
 EXPERIMENT_PACKAGES="hyperfine"
 PEER_PACKAGES="qemu-system-x86 qemu-utils"
 PAPER_PACKAGES="texlive-latex-base texlive-latex-recommended texlive-fonts-recommended"
@@ -26,7 +26,7 @@ usage() {
 Usage:
   ./run.sh                             set up, build, and give the tour
   ./run.sh test                        set up, build, and run the tests
-  ./run.sh test-long                   the slow tests: every sample bug, Slurm, the paper
+  ./run.sh test-long                   the slow tests: every sample bug, the release's files, Slurm, the paper
   ./run.sh setup                       set up and build only; leaves build/dejavm
   ./run.sh deb                         set up, and build build/dejavm_VERSION_amd64.deb
   ./run.sh NAME [--quick] [--out DIR]  run an experiment; its figures go to results/
@@ -122,7 +122,7 @@ test)
     exec make -s -j "$(nproc)" test
     ;;
 test-long)
-    build slurm-client all
+    build "slurm-client e2fsprogs git" all
     provide_server slurmctld-wlm slurmctld slurmd
     exec prove --verbose t/on-demand
     ;;

@@ -15,7 +15,7 @@ ok slurp($package) eq slurp($again), 'a second build gives the same bytes';
 
 my %field = capture(qw(dpkg-deb --field), $package)->{out} =~ /^(\S+): (.*)/mg;
 is "@field{qw(Package Version Architecture)}", "dejavm $version amd64", 'its name';
-like $field{Depends}, qr/(^|, )$_\b/, "it depends on $_" for qw(libc6 liblua5.4-0 libzydis[\d.]+ apt busybox e2fsprogs);
+like $field{Depends}, qr/(^|, )$_\b/, "it depends on $_" for qw(libc6 liblua5.4-0 libzydis[\d.]+ apt busybox);
 like $field{'Built-Using'}, qr/^glibc \(= .*, lua-dkjson \(= .*, musl \(= /, 'it names what is linked in';
 is_deeply [grep { !m{^\S+ root/root .* \./(usr/.*)?$} } split /\n/, capture(qw(dpkg-deb --contents), $package)->{out}], [],
     "everything is root's, and under /usr";
