@@ -14,8 +14,10 @@ static struct machine *check_linux(lua_State *lua) {
 }
 
 static int save_boot(lua_State *lua) {
-    lua_pushboolean(lua, boot_save(check_linux(lua), luaL_checkstring(lua, 2), &(struct error){0}));
-    return 1;
+    struct error error = {0};
+    lua_pushboolean(lua, boot_save(check_linux(lua), luaL_checkstring(lua, 2), &error));
+    lua_pushstring(lua, error.message);
+    return 2;
 }
 
 static int load_boot(lua_State *lua) {

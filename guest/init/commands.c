@@ -89,6 +89,8 @@ bool commands_carry_output(int descriptor) {
     ssize_t size = read(descriptor, bytes, sizeof bytes);
     if (size > 0)
         tell(pipes[descriptor].stream, pipes[descriptor].id, bytes, size);
+    if (size > 0 && pipes[descriptor].stream == EVENT_STDERR)
+        diagnosis_check_space();
     if (size == 0) { // a child that has not yet reached exec() may hold it too
         epoll_ctl(watches, EPOLL_CTL_DEL, descriptor, NULL);
         close(descriptor);
@@ -101,6 +103,8 @@ static void finish(struct command *command, int status) {
     for (int descriptor = 0; descriptor < MAX_DESCRIPTORS; descriptor++)
         while (pipes[descriptor].id == command->id && commands_carry_output(descriptor))
             continue;
+    diagnosis_read_log();
+    diagnosis_check_space();
     tell_end(command->id, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
     command->process = 0;
 }

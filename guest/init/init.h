@@ -46,7 +46,9 @@ pid_t job_start(const struct job *job, const int streams[3]);
 struct input {
     int pipe;        // -1 once closed
     bool is_drained; // the pipe was empty when last seen
+    bool has_ended;  // no input follows that in `bytes`
     pid_t command;
+    long long lookup_ns;         // spent on calls that polled only other descriptors
     long long fed_ms, search_ms; // when it was last fed, and when to look for waiters next
     size_t start, end;           // of what is not yet in the pipe
     char bytes[INIT_TRANSFER_BYTES];
@@ -58,6 +60,27 @@ void input_open(struct input *input, int pipe, pid_t command);
 short input_events(const struct input *input);
 int input_timeout_ms(const struct input *input);
 void input_serve(struct input *input, short events, bool was_read);
+
+// For when the listener of polls_open() is readable.
+void input_serve_poll(struct input *input, int listener);
+
+// polls.c: stops the system calls that poll, in init and in all that it starts from then on.
+enum { EPOLL_PWAIT2 = 441 }; // newer than musl's list
+
+struct call {
+    pid_t thread;
+    long number;
+    unsigned long arguments[3];
+    uint64_t id;
+};
+
+// Returns a listener that is readable when a call has been stopped, or -1 without seccomp.
+int polls_open(void);
+bool polls_receive(int listener, struct call *call);
+void polls_resume(int listener, const struct call *call);
+
+// How init itself must make such a call.
+long unfiltered_call(long number, long first, long second, long third);
 
 // terminal.c
 struct terminal {
@@ -88,6 +111,17 @@ void mailbox_serve(struct terminal *terminal);
 // waiters.c: whether a process numbered `first` or above sleeps until `pipe` has data.
 bool pipe_has_waiter(int pipe, pid_t first);
 
+// Whether the call is about the data of `pipe`. A quick answer only considers descriptor 0.
+bool call_asks_for_pipe(const struct call *call, int pipe, bool is_quick);
+
+// diagnosis.c: names causes of failure that a process cannot name itself. The descriptor is
+// readable when the kernel has logged something.
+int diagnosis_open(void);
+void diagnosis_become_node(void); // the world's log is then told too
+void diagnosis_read_log(void);
+void diagnosis_check_space(void);
+bool diagnosis_saw_kill(void); // whether the kernel has killed a process for lack of memory
+
 // sdk_file.c: passes on the lines of $ANTITHESIS_OUTPUT_DIR/sdk.jsonl. The descriptor is readable
 // when there may be some, and is -1 if the kernel has no inotify.
 int sdk_file_open(void);
@@ -96,7 +130,7 @@ void sdk_file_serve(void);
 void sdk_file_finish(void); // a last line needs no line feed
 
 // node.c
-_Noreturn void node_serve(int signals, int bell, int sdk_file);
+_Noreturn void node_serve(int signals, int bell, int sdk_file, int kernel_log);
 
 // commands.c. Pipes are added to the epoll set, with their descriptor as data.
 void commands_open(int epoll);

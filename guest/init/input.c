@@ -1,8 +1,9 @@
 // Asking the VMM for input stops the whole machine until the input comes, which may be never. So
-// init asks only when a process finds the pipe empty.
+// init asks only when a process turns to the pipe and it is empty.
 //
-// Every read() of the pipe sends SIGIO to its writer. Waiting in poll() sends nothing, so init also
-// searches for such waiters: ever more rarely, to keep an idle guest cheap.
+// Every read() of the pipe sends SIGIO to its writer, and polls.c shows init each call that polls.
+// Init also searches for processes that sleep on the pipe unnoticed, as in splice(): ever more
+// rarely, to keep an idle guest cheap.
 #include "init.h"
 
 #include <errno.h>
@@ -10,16 +11,25 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 // The time between searches is the least pause, plus a fraction of the time since the last input.
 enum { LEAST_PAUSE_MS = 10, PAUSE_DIVISOR = 4 };
 
-static long long now_ms(void) {
+// To look up every descriptor that a server polls would slow it down badly. So beyond an allowance
+// that takes only a fraction of the time, and the other calls get a quick look.
+enum { LOOKUP_ALLOWANCE_NS = 10 * 1000 * 1000, LOOKUP_DIVISOR = 32 };
+
+static long long now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static long long now_ms(void) {
+    return now_ns() / 1000000;
 }
 
 static void plan_search(struct input *input) {
@@ -50,18 +60,21 @@ static void feed(struct input *input) {
     if (input->start == input->end) {
         input->start = 0;
         input->end = hypercall(INIT_READ, (long)input->bytes, sizeof input->bytes, 0);
+        input->has_ended =
+            input->end < sizeof input->bytes && !hypercall(INIT_IS_BY_LINES, 0, 0, 0);
     }
     input->is_drained = false;
     ssize_t written = write(input->pipe, input->bytes + input->start, input->end - input->start);
     if (written > 0)
         input->start += written;
-    else if (input->end == 0 || errno != EAGAIN)
+    bool is_broken = written < 0 && errno != EAGAIN;
+    if (is_broken || input->end == 0 || (input->has_ended && input->start == input->end))
         finish(input);
 }
 
 static bool is_empty(int pipe) {
     int size = 0;
-    ioctl(pipe, FIONREAD, &size);
+    unfiltered_call(SYS_ioctl, pipe, FIONREAD, (long)&size);
     return size == 0;
 }
 
@@ -83,6 +96,23 @@ static bool search_finds_waiter(struct input *input) {
     bool is_found = pipe_has_waiter(input->pipe, input->command);
     plan_search(input);
     return is_found;
+}
+
+static bool asks_for_input(struct input *input, const struct call *call) {
+    long long start_ns = now_ns();
+    bool is_quick = input->lookup_ns > LOOKUP_ALLOWANCE_NS + start_ns / LOOKUP_DIVISOR;
+    bool asks = call_asks_for_pipe(call, input->pipe, is_quick);
+    input->lookup_ns += is_quick || asks ? 0 : now_ns() - start_ns;
+    return asks;
+}
+
+void input_serve_poll(struct input *input, int listener) {
+    struct call call;
+    if (!polls_receive(listener, &call))
+        return;
+    if (input->pipe >= 0 && is_empty(input->pipe) && asks_for_input(input, &call))
+        feed(input);
+    polls_resume(listener, &call);
 }
 
 void input_serve(struct input *input, short events, bool was_read) {

@@ -6,11 +6,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 // What init waits for: the command's three streams by their descriptors, and these.
-enum { SIGNALS = 3, BELL, SDK_FILE, WATCHES };
+enum { SIGNALS = 3, BELL, SDK_FILE, POLLS, KERNEL_LOG, WATCHES };
 
 static int open_signals(void) {
     sigset_t set;
@@ -68,11 +69,15 @@ static int relay(struct pollfd watches[WATCHES], struct input *input, struct ter
         terminal_feed(terminal);
         mailbox_serve(terminal);
         watches[STDIN_FILENO] = watch_input(input, terminal);
-        if (poll(watches, WATCHES, input_timeout_ms(input)) < 0)
+        if (unfiltered_call(SYS_poll, (long)watches, WATCHES, input_timeout_ms(input)) < 0)
             continue;
+        if (watches[KERNEL_LOG].revents)
+            diagnosis_read_log();
         for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
             if (watches[descriptor].revents)
                 carry_output(&watches[descriptor], descriptor);
+        if (watches[terminal->master < 0 ? STDERR_FILENO : STDOUT_FILENO].revents)
+            diagnosis_check_space();
         if (watches[SDK_FILE].revents)
             sdk_file_serve();
         if (watches[BELL].revents)
@@ -81,6 +86,8 @@ static int relay(struct pollfd watches[WATCHES], struct input *input, struct ter
         if (signal == SIGCHLD && reap(command, &status))
             return status;
         input_serve(input, watches[STDIN_FILENO].revents, signal == SIGIO);
+        if (watches[POLLS].revents)
+            input_serve_poll(input, watches[POLLS].fd);
     }
 }
 
@@ -88,6 +95,7 @@ static pid_t start_on_pipes(const struct job *job, struct pollfd watches[WATCHES
                             struct input *input) {
     int streams[3];
     open_pipes(watches, streams);
+    watches[POLLS].fd = polls_open();
     pid_t command = (pid_t)must(job_start(job, streams), "start", "the command");
     for (int descriptor = 0; descriptor < 3; descriptor++)
         close(streams[descriptor]);
@@ -116,6 +124,8 @@ int main(void) {
     watches[SIGNALS] = (struct pollfd){.fd = open_signals(), .events = POLLIN};
     watches[BELL] = (struct pollfd){.fd = mailbox_open(), .events = POLLIN};
     watches[SDK_FILE] = (struct pollfd){.fd = sdk_file_open(), .events = POLLIN};
+    watches[KERNEL_LOG] = (struct pollfd){.fd = diagnosis_open(), .events = POLLIN};
+    watches[POLLS] = (struct pollfd){.fd = -1, .events = POLLIN};
     hypercall(INIT_BOOTED, 0, 0, 0);
 
     unsigned char seed[INIT_SEED_BYTES];
@@ -127,7 +137,8 @@ int main(void) {
         system_prepare_node();
     system_enter_root();
     if (job.mode == JOB_NODE)
-        node_serve(watches[SIGNALS].fd, watches[BELL].fd, watches[SDK_FILE].fd);
+        node_serve(watches[SIGNALS].fd, watches[BELL].fd, watches[SDK_FILE].fd,
+                   watches[KERNEL_LOG].fd);
 
     sdk_file_watch(job.environment);
     pid_t command = job.mode == JOB_TERMINAL ? start_on_terminal(&job, watches, &terminal)
@@ -139,5 +150,7 @@ int main(void) {
         while (carry_output(&watches[descriptor], descriptor))
             continue;
     sdk_file_finish();
-    hypercall(INIT_END, status, 0, 0);
+    diagnosis_read_log();
+    diagnosis_check_space();
+    hypercall(INIT_END, status, diagnosis_saw_kill(), 0);
 }

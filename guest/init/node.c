@@ -42,7 +42,7 @@ static void watch(int watches, int descriptor) {
     must(epoll_ctl(watches, EPOLL_CTL_ADD, descriptor, &wanted), "watch", "a descriptor");
 }
 
-void node_serve(int signals, int bell, int sdk_file) {
+void node_serve(int signals, int bell, int sdk_file, int kernel_log) {
     static struct init_message message;
     int watches = (int)must(epoll_create1(EPOLL_CLOEXEC), "watch", "the commands");
     errno = ENODEV;
@@ -50,6 +50,9 @@ void node_serve(int signals, int bell, int sdk_file) {
     watch(watches, signals);
     if (sdk_file >= 0)
         watch(watches, sdk_file);
+    if (kernel_log >= 0)
+        watch(watches, kernel_log);
+    diagnosis_become_node();
     commands_open(watches);
     hypercall(INIT_READY, 0, 0, 0);
     for (struct epoll_event event;;) {
@@ -61,6 +64,8 @@ void node_serve(int signals, int bell, int sdk_file) {
             mailbox_silence(bell);
         else if (event.data.fd == sdk_file)
             sdk_file_serve();
+        else if (event.data.fd == kernel_log)
+            diagnosis_read_log();
         else if (event.data.fd != signals)
             commands_carry_output(event.data.fd);
         else if (read(signals, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0)

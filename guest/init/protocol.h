@@ -10,11 +10,14 @@ enum init_call {
     INIT_JOB,            // (bytes, size): copies the job
     INIT_READ,           // (bytes, size): standard input; returns how much, and 0 at its end
     INIT_WRITE,          // (bytes, size, descriptor)
-    INIT_END,            // (status): the command ended with this status of wait()
+    INIT_END,            // (status, was_short): the command ended with this status of wait(); the
+                         // second says that the kernel has killed a process for lack of memory
     INIT_ERROR,          // (text): init cannot do its work
     INIT_RECEIVE,        // (struct init_message *): takes the oldest; returns 0 if there is none
     INIT_READY,          // (): a node waits for its messages
     INIT_EVENT,          // (bytes, size, target << INIT_EVENT_KIND_BITS | kind)
+    INIT_IS_BY_LINES,    // (): whether INIT_READ can return less than was asked before the end
+    INIT_WARN,           // (text, is_shortage): tells the user; a shortage is of memory
 };
 
 enum event_kind {

@@ -1,4 +1,5 @@
-// Finds threads that sleep on a pipe, from the system calls that /proc shows them in.
+// Tells whether a system call waits for a pipe's data or asks about them, and finds threads that
+// sleep in such a call.
 #include "init.h"
 
 #include <dirent.h>
@@ -7,21 +8,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { PATH_BYTES = 64, MOST_DESCRIPTORS = 1024, EPOLL_PWAIT2 = 441 };
+enum { PATH_BYTES = 64, MOST_DESCRIPTORS = 1024 };
 
 struct search {
     struct stat pipe;
     pid_t thread;
+    bool is_quick; // only descriptor 0 is considered, and no epoll set
 };
 
 static bool is_the_pipe(const struct search *search, int descriptor) {
     char path[PATH_BYTES];
     struct stat status;
+    if (descriptor < 0 || (search->is_quick && descriptor != STDIN_FILENO))
+        return false;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", search->thread, descriptor);
     return stat(path, &status) == 0 && status.st_ino == search->pipe.st_ino &&
            status.st_dev == search->pipe.st_dev;
@@ -70,9 +75,19 @@ static bool is_in_epoll(const struct search *search, int epoll) {
     return is_found;
 }
 
-static bool call_waits(const struct search *search, long number, unsigned long first,
-                       unsigned long second) {
-    switch (number) {
+static bool sets_flag(const struct search *search, unsigned long address) {
+    int value;
+    return peek(search, address, &value, sizeof value) && value;
+}
+
+static bool call_waits(const struct search *search, const struct call *call) {
+    unsigned long first = call->arguments[0], second = call->arguments[1];
+    switch (call->number) {
+    case SYS_ioctl:
+        return (second == FIONREAD ||
+                (second == FIONBIO && sets_flag(search, call->arguments[2]))) &&
+               is_the_pipe(search, (int)first);
+    case SYS_fcntl:
     case SYS_read:
     case SYS_readv:
     case SYS_splice:
@@ -88,7 +103,7 @@ static bool call_waits(const struct search *search, long number, unsigned long f
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case EPOLL_PWAIT2:
-        return is_in_epoll(search, (int)first);
+        return !search->is_quick && is_in_epoll(search, (int)first);
     default:
         return false;
     }
@@ -100,12 +115,12 @@ static bool thread_waits(const struct search *search) {
     int file = open(path, O_RDONLY);
     if (file < 0)
         return false;
-    long number;
-    unsigned long first, second;
-    bool is_in_call = read(file, text, sizeof text - 1) > 0 &&
-                      sscanf(text, "%ld %lx %lx", &number, &first, &second) == 3;
+    struct call call = {0};
+    bool is_in_call =
+        read(file, text, sizeof text - 1) > 0 &&
+        sscanf(text, "%ld %lx %lx", &call.number, &call.arguments[0], &call.arguments[1]) == 3;
     close(file);
-    return is_in_call && call_waits(search, number, first, second);
+    return is_in_call && call_waits(search, &call);
 }
 
 static bool process_waits(struct search *search, pid_t process) {
@@ -121,8 +136,13 @@ static bool process_waits(struct search *search, pid_t process) {
     return is_found;
 }
 
+bool call_asks_for_pipe(const struct call *call, int pipe, bool is_quick) {
+    struct search search = {.thread = call->thread, .is_quick = is_quick};
+    return fstat(pipe, &search.pipe) == 0 && call_waits(&search, call);
+}
+
 bool pipe_has_waiter(int pipe, pid_t first) {
-    struct search search;
+    struct search search = {0};
     DIR *processes = fstat(pipe, &search.pipe) == 0 ? opendir("/proc") : NULL;
     if (!processes)
         return false;

@@ -77,7 +77,10 @@ function boot.skip(handle, limits)
     if stop.reason ~= "boot" then
       return stop
     end
-    handle:save_boot(path) -- a cache that cannot be written only costs time
+    local is_saved, problem = handle:save_boot(path)
+    if not is_saved then
+      cache.warn_unwritable(problem)
+    end
     drop_old_entries()
   end
   if limits.boot then

@@ -56,22 +56,25 @@ function cache.map(name)
   return content and checksum == core.hash(content) and content or nil
 end
 
+local has_warned = false
+
+---@param problem? string which may start with a path
+function cache.warn_unwritable(problem)
+  if not has_warned then
+    has_warned = true
+    io.stderr:write(("dejavm: warning: cannot write to the cache %s: %s. What it lacks is fetched or made again for "
+      .. "each run; set DEJAVM_CACHE to a directory that can be written\n"):format(cache.directory(),
+      (tostring(problem):gsub("^.*: ", ""))))
+  end
+end
+
 ---@param name string
 ---@param content string
----@return boolean is_written
 function cache.write(name, content)
-  local path = cache.prepare(name)
-  local directory = core.make_private_directory(path .. ".")
-  if not directory then
-    return false
+  local is_written, problem = pcall(core.replace_file, cache.prepare(name), content .. core.hash(content))
+  if not is_written then
+    cache.warn_unwritable(problem)
   end
-  local draft = directory .. "/draft"
-  local file = io.open(draft, "wb")
-  local is_whole = file and file:write(content, core.hash(content))
-  local is_written = file and file:close() and is_whole and os.rename(draft, path)
-  os.remove(draft)
-  os.remove(directory)
-  return is_written == true
 end
 
 ---@param name string

@@ -48,6 +48,34 @@ local function edit_distance(a, b)
   return above[#b]
 end
 
+local SHORTLIST = 200
+
+---The edit distance is too slow for all of a kernel's symbols. These are the names that share the most pairs of
+---letters with the word, for their lengths.
+---@param word string
+---@param names string[]
+---@return string[]
+local function shortlist(word, names)
+  local letter_pairs, by_likeness, list = {}, {}, {}
+  for at = 1, math.max(1, #word - 1) do
+    letter_pairs[at] = word:sub(at, at + 1)
+  end
+  for _, name in ipairs(names) do
+    local lower, shared = name:lower(), 0
+    for i = 1, #letter_pairs do
+      shared = shared + (lower:find(letter_pairs[i], 1, true) and 1 or 0)
+    end
+    local likeness = 100 * shared // (#word + #lower + 1)
+    by_likeness[likeness] = by_likeness[likeness] or {}
+    table.insert(by_likeness[likeness], name)
+  end
+  for likeness = 100, 0, -1 do
+    local alike = by_likeness[likeness] or {}
+    table.move(alike, 1, math.min(#alike, SHORTLIST - #list), #list + 1, list)
+  end
+  return list
+end
+
 ---The name most like `word`. One that contains it, or is contained in it, counts as very close.
 ---@param word string
 ---@param names string[]
@@ -55,7 +83,7 @@ end
 function validate.nearest(word, names)
   word = word:lower():sub(1, 64)
   local best, least = nil, math.huge
-  for _, name in ipairs(names) do
+  for _, name in ipairs(shortlist(word, names)) do
     local lower = name:lower()
     if #lower - #word < least or lower:find(word, 1, true) then
       local distance = edit_distance(word, lower)

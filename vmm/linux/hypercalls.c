@@ -12,7 +12,9 @@
 #include "vmm/run.h"
 #include "vmm/streams.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,6 +46,21 @@ static int64_t serve_text(struct machine *machine, uint64_t call, uint64_t addre
         fail(&machine->run->error, "the guest's init %s", text);
         machine->run->reason = STOP_ERROR;
     }
+    return 0;
+}
+
+static int64_t warn(struct machine *machine, uint64_t address, bool is_shortage) {
+    char text[MAX_MARK_BYTES];
+    fetch_text(machine, address, text);
+    for (char *next = text; *next; next++) // it holds a name that a process chose
+        *next = iscntrl((unsigned char)*next) ? ' ' : *next;
+    if (is_shortage)
+        machine_warn(machine,
+                     "%s. The guest has %" PRIu64 " MiB; give it more with --memory, or with "
+                     "'memory' in a script",
+                     text, machine->state.pc.memory_bytes >> 20);
+    else
+        machine_warn(machine, "%s", text);
     return 0;
 }
 
@@ -129,10 +146,13 @@ static int64_t take_event(struct machine *machine, uint64_t address, uint64_t si
     return 0;
 }
 
-static int64_t end_command(struct machine *machine, int status) {
+static int64_t end_command(struct machine *machine, int status, bool was_short) {
     int signal = WTERMSIG(status);
     if (!WIFSIGNALED(status))
         machine_exit(machine, WEXITSTATUS(status));
+    else if (signal == SIGKILL && was_short)
+        machine_crash(machine, signal, NO_ADDRESS,
+                      "the command was killed by SIGKILL, as Linux ran out of memory (--memory)");
     else if (sigabbrev_np(signal))
         machine_crash(machine, signal, NO_ADDRESS, "the command was killed by SIG%s",
                       sigabbrev_np(signal));
@@ -172,7 +192,11 @@ int64_t linux_hypercall(struct machine *machine, const uint64_t arguments[4]) {
     case INIT_EVENT:
         return take_event(machine, arguments[1], arguments[2], arguments[3]);
     case INIT_END:
-        return end_command(machine, (int)arguments[1]);
+        return end_command(machine, (int)arguments[1], arguments[2]);
+    case INIT_IS_BY_LINES:
+        return machine->image->tape.is_by_lines;
+    case INIT_WARN:
+        return warn(machine, arguments[1], arguments[2]);
     default:
         return -EINVAL;
     }

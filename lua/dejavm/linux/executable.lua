@@ -11,6 +11,7 @@ local executable = {}
 
 local HEAD_BYTES, HEADER_BYTES, SEGMENT_BYTES, TAG_BYTES, MOST_TEXT_BYTES, MOST_TAGS = 256, 64, 56, 16, 4096, 4096
 local ELF_64_START, MACHINE_X86_64 = "^\127ELF\2", 62
+local ELF_32_START = "\127ELF\1"
 local PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 local DT_NULL, DT_NEEDED, DT_STRTAB, DT_RPATH, DT_RUNPATH = 0, 1, 5, 15, 29
 
@@ -104,6 +105,13 @@ function executable.read(path)
   elseif #head >= HEADER_BYTES and head:find(ELF_64_START) and string.unpack("<I2", head, 19) == MACHINE_X86_64 then
     return read_elf(file --[[@as file*]], head)
   end
+end
+
+---@param path string of a regular file
+---@return boolean
+function executable.is_32_bit(path)
+  local file <close> = io.open(path, "rb")
+  return file ~= nil and read_at(file, 0, #ELF_32_START) == ELF_32_START
 end
 
 return executable

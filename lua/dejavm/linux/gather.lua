@@ -151,6 +151,9 @@ end
 function gather:add_needs(node, path)
   local may_have_needs = tree.is_executable(node) or path:find(".so", 1, true)
   local needs = may_have_needs and self:is_new(path) and executable.read(path)
+  if needs == nil and executable.is_32_bit(path) then
+    self.tree:mirror "/lib/ld-linux.so.2" -- without it the guest says "not found", and init cannot name the cause
+  end
   if not needs then
     return
   end
