@@ -9,25 +9,29 @@ local $ENV{LUA_PATH} = 't/?.lua';
 lua_passes('t/sdk/linux.lua', 'in a Linux guest');
 lua_passes('t/sdk/world.lua', 'in a world');
 
-my @malformed = (
-    'not JSON', '[1]', '{"cut": ', '{"a": 1} {"b": 2}', '{"a": {"b" [1]}}',
-    '{"antithesis_assert": 7}', '{"antithesis_setup": {}}',
-    '{"antithesis_assert": {"assert_type": "always", "message": "no condition", "hit": true}}',
-);
-my $result = linux(join('', map { "echo '$_' >> \$ANTITHESIS_OUTPUT_DIR/sdk.jsonl;" } @malformed) . <<'SHELL');
-    { head -c 1100000 /dev/zero | tr '\0' x; echo; } >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl
+my $result = linux(<<'SHELL');
     echo '{"antithesis_assert": {"assert_type": "sometimes", "message": "odd details", "hit": true, "condition": true,' \
-        '"details": {"count": {"n": 900000000}, "list": [], "map": {}}}}' >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl
+        '"details": {"count": {"n": 900000000}, "list": [], "map": {}, "gaps": [null, 1, null], "none": null,' \
+        '"wide": [18446744073709551615, 0.12345678901234568], "odd": [NaN, -inf]}}}' >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl
+    echo 'not JSON' >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl
     dejavm unreachable "$(printf 'two\nlines')" "$(printf '\033[2J\377')"
 SHELL
-is $result->{status}, 0, 'neither malformed messages nor a failure change the status';
-like $result->{err}, qr/^dejavm: warning: ignored a message .*: \Q$_\E$/m, "a warning for $_" for @malformed;
-like $result->{err}, qr/^dejavm: warning: .* longer than 1 MiB$/m, 'and for one that is too long';
+is $result->{status}, 0, 'neither a malformed message nor a failure changes the status';
+like $result->{err}, qr/^dejavm: at .*'unreadable message from the SDK' reached: .*: not JSON$/m, 'the first is a failure too';
 like $result->{err}, qr/^dejavm: at .*, unreachable 'two lines' reached:  \[2J/m, "a guest's text is one harmless line";
-is_deeply [map { $_->{name} } @{ $result->{report}{properties} }], ['odd details', "two\nlines"],
-    'only the sound ones are reported';
-is_deeply $result->{report}{properties}[0]{details}, { count => { n => 900000000 }, list => [], map => {} },
+like slurp(scratch('report.json')), qr/"wide":\[18446744073709551615,0\.12345678901234568\]/, 'numbers keep their digits';
+delete $result->{report}{properties}[0]{details}{wide};
+is_deeply $result->{report}{properties}[0]{details},
+    { count => { n => 900000000 }, list => [], map => {}, gaps => [undef, 1, undef], none => undef, odd => [qw(NaN -Infinity)] },
     'details keep their shape';
+
+my $explored = dejavm(qw(explore --runs 2 --branches 0 --out), scratch('campaign'), qw(-- sh -c),
+    'echo {\"antithesis_assert\": >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl');
+like "$explored->{status} $explored->{out}", qr/^1 .*unreadable message/s, 'explore does not say that none failed';
+
+like dejavm('run', script(<<'LUA'))->{err}, qr/^dejavm: at .* on a, unreachable 'unreadable message/m, 'nor does a world';
+dejavm.world { nodes = { a = { commands = { [[printf '{"no line feed" 1}' >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl]] } } } }:run()
+LUA
 
 my $script = script(<<'LUA');
 local world = dejavm.world { nodes = { a = { commands = { "dejavm mark here", { "dejavm", "always", "even", "[", 1, "=", 2, "]" } } } } }

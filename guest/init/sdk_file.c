@@ -19,7 +19,9 @@ enum { MAX_FILES = 16 };
 static struct followed {
     int watch;
     off_t file_size;
-    size_t size; // of the unfinished line; one more than fits if it is too long
+    size_t size; // of the unfinished line, which is cut if it is too long
+    int depth;   // of its braces
+    bool is_in_string, is_escaped;
     char *line, path[PATH_MAX];
 } files[MAX_FILES];
 
@@ -34,7 +36,7 @@ static struct followed *find(const char *path) {
         if (strcmp(files[i].path, path) == 0)
             return &files[i];
     errno = EMFILE;
-    if (file_count == MAX_FILES || !(files[file_count].line = malloc(MAX_REPORT_BYTES + 1)))
+    if (file_count == MAX_FILES || !(files[file_count].line = malloc(MAX_REPORT_BYTES)))
         return NULL;
     return &files[file_count++];
 }
@@ -66,7 +68,24 @@ void sdk_file_watch(char *const *environment) {
 static void end_line(struct followed *file) {
     if (file->size)
         dejavm_send(DEJAVM_REPORT_JSON, file->line, file->size);
-    file->size = 0;
+    file->size = file->depth = 0;
+    file->is_in_string = file->is_escaped = false;
+}
+
+// A message ends with its last brace, since no line feed may ever follow.
+static void take_byte(struct followed *file, char byte) {
+    if (file->size < MAX_REPORT_BYTES)
+        file->line[file->size++] = byte;
+    if (file->is_escaped)
+        file->is_escaped = false;
+    else if (byte == '"')
+        file->is_in_string = !file->is_in_string;
+    else if (file->is_in_string)
+        file->is_escaped = byte == '\\';
+    else if (byte == '{')
+        file->depth++;
+    else if (byte == '}' && --file->depth == 0)
+        end_line(file);
 }
 
 // Returns whether any of them were new.
@@ -76,8 +95,8 @@ static bool take(struct followed *file, const char *bytes, size_t size) {
         has_news |= *next != 0;
         if (*next == '\n')
             end_line(file);
-        else if (*next && file->size <= MAX_REPORT_BYTES)
-            file->line[file->size++] = *next;
+        else if (*next)
+            take_byte(file, *next);
     }
     return has_news;
 }

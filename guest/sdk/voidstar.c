@@ -1,5 +1,6 @@
 // /usr/lib/libvoidstar.so, which the Antithesis SDKs load to reach their platform.
 #include "dejavm.h"
+#include "init/protocol.h"
 
 #include <stdbool.h>
 
@@ -9,8 +10,9 @@ uint64_t fuzz_get_random(void);
 size_t init_coverage_module(size_t edge_count, const char *symbol_file);
 bool notify_coverage(size_t edge);
 
+// The VMM refuses a message that is too long. One that is cut arrives, and counts as unreadable.
 void fuzz_json_data(const char *message, size_t size) {
-    dejavm_send(DEJAVM_REPORT_JSON, message, size);
+    dejavm_send(DEJAVM_REPORT_JSON, message, size < MAX_REPORT_BYTES ? size : MAX_REPORT_BYTES);
 }
 
 // Nothing is held back.

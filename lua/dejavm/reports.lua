@@ -16,7 +16,8 @@ local reports = {}
 ---@field line? integer
 
 local FIELDS, JSON = 4, 5 -- DEJAVM_REPORT and DEJAVM_REPORT_JSON
-local MOST_REMEMBERED_BYTES, MOST_WARNINGS, MOST_SHOWN_BYTES = 4 << 20, 10, 200
+local MOST_REMEMBERED_BYTES, MOST_SHOWN_BYTES = 4 << 20, 200
+local MOST_MESSAGE_BYTES = 1 << 20 -- MAX_REPORT_BYTES, at which the guest cuts one
 
 local IS_INVARIANT = { always = true, unreachable = true, sometimes = false, reachable = false }
 local OUTCOMES = { declared = true, ["true"] = true, ["false"] = true }
@@ -62,23 +63,44 @@ local function read_fields(bytes)
   }
 end
 
+-- Python's SDK sends a condition as it was given, and these are the values that Python takes for false.
+local IS_FALSE = { ["false"] = true, null = true, ['""'] = true, ["[]"] = true, ["{}"] = true }
+
+---@param body table
+---@param key string
+---@return boolean? truth none if the member is missing
+local function truth(body, key)
+  local text = json.member(body, key)
+  return text and not IS_FALSE[text] and body[key] ~= 0
+end
+
+---@param body table
+---@param key string
+---@return string?
+local function name_in(body, key)
+  local value = body[key]
+  return if_filled(type(value) == "string" and value or value ~= nil and json.member(body, key))
+end
+
 ---@param body any
 ---@return dejavm.Report
 local function read_assertion(body)
   body = type(body) == "table" and body or {}
-  local kind, name, condition = body.assert_type, if_filled(body.message) or if_filled(body.id), body.condition
-  if kind == "reachability" and type(body.must_hit) == "boolean" then -- being there is all that counts
-    kind, condition = body.must_hit and "reachable" or "unreachable", body.must_hit
+  local kind, is_hit, must_hit = body.assert_type, truth(body, "hit"), truth(body, "must_hit")
+  local condition = truth(body, "condition")
+  if kind == "reachability" and must_hit ~= nil then -- being there is all that counts
+    kind, condition = must_hit and "reachable" or "unreachable", must_hit
   elseif kind ~= "always" and kind ~= "sometimes" then
     error("an assertion's assert_type is always, sometimes, or reachability with must_hit", 0)
   end
-  if not name or type(body.hit) ~= "boolean" or body.hit and type(condition) ~= "boolean" then
-    error("an assertion needs a message, and true or false for hit and condition", 0)
+  if is_hit == nil or is_hit and condition == nil then
+    error("an assertion needs hit and condition", 0)
   end
   local place = type(body.location) == "table" and body.location or {}
   return completed {
-    kind = kind, name = name, outcome = body.hit and tostring(condition) or "declared",
-    must_reach = body.must_hit == true, details = body.details, file = place.file, line = place.begin_line,
+    kind = kind, name = name_in(body, "message") or name_in(body, "id") or "",
+    outcome = is_hit and tostring(condition) or "declared",
+    must_reach = must_hit == true, details = body.details, file = place.file, line = place.begin_line,
   }
 end
 
@@ -86,36 +108,31 @@ end
 ---@return dejavm.Report[]
 local function read_json(bytes)
   local read = {}
-  if not bytes:find "%S" then
-    return read
-  end
-  for name, body in pairs(json.decode_object(bytes) or error("it is not a JSON object", 0)) do
-    if name == "antithesis_assert" then
-      read[#read + 1] = read_assertion(body)
-    elseif name == "antithesis_setup" then
-      if type(body) ~= "table" or body.status ~= "complete" then
-        error("the status of antithesis_setup is not 'complete'", 0)
+  for _, object in ipairs(json.decode_objects(bytes) or error("it is not a JSON object", 0)) do
+    for _, name in ipairs(json.keys(object)) do
+      local body = object[name]
+      if name == "antithesis_assert" then
+        read[#read + 1] = read_assertion(body)
+      elseif name == "antithesis_setup" and type(body) == "table" and body.status == "complete" then
+        read[#read + 1] = completed { kind = "setup", name = "setup-complete", details = body.details }
+      elseif name ~= "antithesis_sdk" and name ~= "antithesis_guidance" then
+        read[#read + 1] = completed { kind = "event", name = name, details = body }
       end
-      read[#read + 1] = completed { kind = "setup", name = "setup-complete", details = body.details }
-    elseif name ~= "antithesis_sdk" and name ~= "antithesis_guidance" then
-      read[#read + 1] = completed { kind = "event", name = name, details = body }
     end
   end
   return read
 end
 
-local warned, warning_count = {}, 0
-
+---A message that cannot be read may have told of a failure, so it counts as one.
 ---@param problem string
 ---@param bytes string
-local function warn(problem, bytes)
-  local text = ("dejavm: warning: ignored a message from the guest's SDK: %s: %s\n"):format(problem,
-    reports.one_line(bytes))
-  if not warned[text] and warning_count < MOST_WARNINGS then
-    warned[text], warning_count = true, warning_count + 1
-    io.stdout:flush()
-    io.stderr:write(text)
-  end
+---@return dejavm.Report
+local function unreadable(problem, bytes)
+  return completed {
+    kind = "unreachable", name = "unreadable message from the SDK", outcome = "false",
+    details = ("%s: %s"):format(#bytes >= MOST_MESSAGE_BYTES and "it is longer than 1 MiB" or problem,
+      reports.one_line(bytes)),
+  }
 end
 
 -- Branches send much the same messages, and share those of their past.
@@ -123,7 +140,7 @@ local remembered, remembered_bytes = { [FIELDS] = {}, [JSON] = {} }, 0
 
 ---@param format integer
 ---@param bytes string
----@return dejavm.Report[] reports none, and a warning, if it is malformed
+---@return dejavm.Report[] reports a failure if it is malformed
 function reports.read(format, bytes)
   format = format == JSON and JSON or FIELDS
   local known = remembered[format][bytes]
@@ -134,8 +151,7 @@ function reports.read(format, bytes)
   end
   local is_read, read = pcall(format == JSON and read_json or read_fields, bytes)
   if not is_read then
-    warn(tostring(read), bytes)
-    read = {}
+    read = { unreadable(tostring(read), bytes) }
   end
   remembered[format][bytes], remembered_bytes = read, remembered_bytes + #bytes
   return read
@@ -150,7 +166,7 @@ local VERDICTS = {
 ---@return string line as "always 'sum is kept' failed (bank.c:12): sum 99"
 function reports.show(report)
   local name, details = reports.one_line(report.name), report.details
-  local has_details = details ~= nil and (type(details) ~= "table" or next(details) ~= nil)
+  local has_details = details ~= nil and (type(details) ~= "table" or json.keys(details)[1] ~= nil)
   return table.concat {
     report.kind == "setup" and "setup complete" or ("%s '%s'"):format(report.kind, name),
     report.outcome and " " .. (VERDICTS[report.kind][report.outcome] or "declared") or "",

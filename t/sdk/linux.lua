@@ -80,6 +80,44 @@ tap.test("libvoidstar.so, opened or linked", function()
   tap.ok(outputs[1] ~= outputs[2], "random numbers follow the seed")
 end)
 
+tap.test("conditions and details as Python and C++ write them", function()
+  local messages, wanted = { '{"bare":null}', '{"wide":18446744073709551615}' }, {}
+  for verdict, conditions in pairs {
+    failed = { "0", "0.0", "-0.0", "null", '""', "[]", "{}" }, holds = { "1", "-2.5", '"0"', "[null]", "NaN" },
+  } do
+    for _, condition in ipairs(conditions) do
+      local name = ("%02d"):format(#messages)
+      messages[#messages + 1] = assertion("always", name, true, true, condition)
+      wanted[#wanted + 1] = ("always %s: %s"):format(name, verdict)
+    end
+  end
+  local details = '[nan,-nan,inf,-Infinity,9223372036854775807,"a\nb",' .. ("["):rep(500) .. ("]"):rep(500) .. "]"
+  messages[#messages + 1] = assertion("always", "odd", true, true, false):gsub('{"list".-}', details)
+  wanted[#wanted + 1] = "always odd: failed"
+  local vm <close> = dejavm.machine { program = "build/t/voidstar", args = messages }
+  vm:run()
+  tap.is(expected.verdicts(vm:properties()), wanted)
+  local got = vm:properties().odd.details
+  tap.ok(got[1] ~= got[1] and got[2] ~= got[2], "NaN")
+  tap.is({ table.unpack(got, 3, 6) }, { math.huge, -math.huge, math.maxinteger, "a\nb" })
+  tap.is({ expected.names(vm:events()), vm:events()[2].details }, { "bare wide", "18446744073709551615" })
+end)
+
+tap.test("an unreadable message is a failure", function()
+  local malformed = {
+    "not JSON", "[1]", '{"cut": ', '{"a": {"b" [1]}}', '{"a": [1,]}', '{"a": 0x10}', '{"antithesis_assert": 7}',
+    '{"antithesis_assert": {"assert_type": "always", "message": "no condition", "hit": true}}',
+  }
+  local vm <close> = dejavm.machine { program = "build/t/voidstar", args = malformed }
+  for _, message in ipairs(malformed) do
+    tap.is(vm:run { failure = true }.details:sub(-#message), message)
+  end
+  local long <close> = shell [[
+    printf '{"long":"%s"}\n' $(head -c 1100000 /dev/zero | tr '\0' x) >> $ANTITHESIS_OUTPUT_DIR/sdk.jsonl
+  ]]
+  tap.like(long:properties()["unreadable message from the SDK"].details, "^it is longer than 1 MiB")
+end)
+
 tap.test("sdk.jsonl, however it is written", function()
   local vm <close> = shell [[
     file=$ANTITHESIS_OUTPUT_DIR/sdk.jsonl
