@@ -6,6 +6,7 @@ local report = require "dejavm.cli.report"
 local trace = require "dejavm.audit.trace"
 local units = require "dejavm.units"
 local validate = require "dejavm.validate"
+local verdict = require "dejavm.check.verdict"
 
 local REJECTED, TROUBLE = 1, 2
 
@@ -59,6 +60,10 @@ return function(request)
     counts[case.verdict] = counts[case.verdict] + 1
     local remark = case.reason or case.is_script and "its machines' outputs; the script itself is not checked"
     print(("%s: %s%s"):format(case.path, case.verdict, remark and ": " .. remark or ""))
+    if case.verdict == "accepted" and not case.is_script then
+      local outputs = case.trace.runs[1].outputs
+      io.write(verdict.ending("Its run", { status = outputs.status, errors = outputs.stderr }))
+    end
   end
   if #cases > 1 then
     print(("%d of %d accepted; executed %d of %d segments"):format(counts.accepted, #cases, executed, summary.segments))

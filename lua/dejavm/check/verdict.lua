@@ -1,5 +1,6 @@
 -- The checker's result, for people and as JSON.
 local report = require "dejavm.cli.report"
+local reports = require "dejavm.reports"
 local units = require "dejavm.units"
 
 local verdict = {}
@@ -16,6 +17,34 @@ local LIMITS = "A difference that heals between two checkpoints, or that these r
 
 local EARLIER = "An earlier difference that healed before a checkpoint would not be seen.\n"
 local EXACT_LIMITS = "Every instruction was compared. A difference that these runs happened to share is not seen.\n"
+
+local MOST_ERROR_LINES = 5
+
+---@class dejavm.Ending
+---@field status? integer
+---@field message? string of a crash or a deadlock
+---@field errors? string the end of standard error
+---@field failures? string[] of assertions
+
+---Runs that fail alike agree too, so a verdict must say that they failed.
+---@param who string
+---@param ending dejavm.Ending
+---@return string text empty if all went well
+function verdict.ending(who, ending)
+  local lines, errors = {}, {}
+  if (ending.status or 0) ~= 0 then
+    for line in (ending.errors or ""):gmatch "[^\n]+" do
+      errors[#errors + 1] = ("  %s\n"):format(reports.one_line(line))
+    end
+    lines[1] = ("%s ended with status %d%s.%s\n"):format(who, ending.status,
+      ending.message and ": " .. reports.one_line(ending.message) or "", errors[1] and " Standard error ends with:" or "")
+    table.move(errors, math.max(1, #errors - MOST_ERROR_LINES + 1), #errors, 2, lines)
+  end
+  for _, failure in ipairs(ending.failures or {}) do
+    lines[#lines + 1] = ("An assertion failed: %s\n"):format(failure)
+  end
+  return table.concat(lines)
+end
 
 ---@param log string[]
 ---@return integer count

@@ -15,9 +15,11 @@ return function(request)
     io.stderr:write "dejavm: timed out (--timeout) before the comparison was done\n"
     os.exit(TROUBLE)
   end)
-  local found = compare(recording.open(a), recording.open(b))
+  local first = recording.open(a)
+  local found = compare(first, recording.open(b))
   io.write(found and verdict.divergence(found, ("%s and %s"):format(a, b), a, b)
-    or ("identical: %s and %s have the same inputs, and the same states at their checkpoints.\n"):format(a, b))
+    or ("identical: %s and %s have the same inputs, and the same states at their checkpoints.\n"):format(a, b)
+      .. verdict.ending("Both runs", first))
   write_report(verdict.report { runs = 2, divergence = found })
   return found and 1 or 0
 end
