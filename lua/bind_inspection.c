@@ -19,7 +19,10 @@ static int identity(lua_State *lua) {
     const struct image *image = machine->image;
     lua_newtable(lua);
     set_string(lua, "engine", machine->engine->operations->name);
-    set_string(lua, "clock", machine->state.clock.counts_instructions ? "instructions" : "exits");
+    set_string(lua, "clock",
+               image->parts & PART_TIMED_EXITS            ? "both"
+               : machine->state.clock.counts_instructions ? "instructions"
+                                                          : "exits");
     set_integer(lua, "leaks", image->leaks);
     set_hash(lua, "image", image->digest);
     if (machine_is_linux(machine)) {
@@ -74,8 +77,9 @@ static int registers(lua_State *lua) {
                                         FIELD_INLINE(struct pc, system, system_cpu_fields),
                                         {0}};
     const struct field *fields = machine_is_linux(machine) ? both : cpu_fields;
-    fields_save(fields, machine_is_linux(machine) ? (const void *)&machine->state.pc : cpu, &saved);
-    push_fields(lua, fields, saved.bytes);
+    fields_save(fields, machine->image->parts,
+                machine_is_linux(machine) ? (const void *)&machine->state.pc : cpu, &saved);
+    push_fields(lua, fields, machine->image->parts, saved.bytes);
     buffer_free(&saved);
     return 1;
 }

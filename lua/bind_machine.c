@@ -37,7 +37,7 @@ struct machine_options check_machine_options(lua_State *lua, int table) {
                                       .forgets_output = get_boolean(lua, table, "forgetful"),
                                       .forgets_input = get_boolean(lua, table, "forgetful")};
     const char *engine = get_string(lua, table, "engine", NULL);
-    snprintf(options.engine, sizeof options.engine, "%s", engine ? engine : "auto");
+    snprintf(options.engine, sizeof options.engine, "%s", engine ? engine : "soft");
     return options;
 }
 
@@ -63,10 +63,14 @@ static const struct linux_image *get_linux(lua_State *lua, struct linux_image *i
 static int create(lua_State *lua) {
     struct linux_image linux_image;
     struct machine_options options = check_machine_options(lua, 1);
+    enum { EXITS, INSTRUCTIONS, BOTH };
+    static const char *const clocks[] = {"exits", "instructions", "both", NULL};
+    lua_getfield(lua, 1, "clock");
+    const int clock = luaL_checkoption(lua, -1, "exits", clocks);
     struct image_recipe recipe = {
         .linux_image = get_linux(lua, &linux_image),
         .notes = get_string(lua, 1, "notes", NULL),
-        .counts_instructions = get_boolean(lua, 1, "counts_instructions"),
+        .counts_instructions = clock != EXITS,
         .path = get_string(lua, 1, "path", NULL),
         .arguments = get_strings(lua, "arguments"),
         .environment = get_strings(lua, "environment"),
@@ -75,6 +79,8 @@ static int create(lua_State *lua) {
         .leaks = get_integer(lua, 1, "leaks", 0),
         .input = get_boolean(lua, 1, "inherits_input") ? stdin : NULL,
     };
+    recipe.parts =
+        recipe.linux_image ? LINUX_PARTS : PROGRAM_PARTS | (clock == BOTH ? PART_TIMED_EXITS : 0);
     recipe.input_bytes = get_string(lua, 1, "input", &recipe.input_size);
     luaL_argcheck(lua, recipe.path && recipe.arguments[0], 1, "needs a path and arguments");
     struct machine_handle *handle = push_machine_handle(lua);

@@ -1,13 +1,11 @@
 // Replicas: copies of this program that the checker starts, each on one core, with a line to it.
 //
-// They must all read the same standard input, which may be a pipe that never ends. So it is spooled
-// as it is used: a replica reads the spool, and past its end reads on and adds what it got.
+// They all read the same standard input, through a spool (bind_input.c).
 #include "lua/bindings.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -35,15 +33,6 @@ static int push_channel(lua_State *lua, int descriptor) {
     return 2;
 }
 
-static int create_spool(lua_State *lua) {
-    int spool = memfd_create("dejavm-input", MFD_CLOEXEC);
-    if (spool < 0)
-        raise_error(lua, "cannot spool standard input: %s", strerror(errno));
-    signal(SIGPIPE, SIG_IGN); // a replica that dies must not take the checker with it
-    lua_pushinteger(lua, spool);
-    return 1;
-}
-
 static _Noreturn void become_replica(const char **arguments, int channel, int spool, int core,
                                      bool is_quiet) {
     cpu_set_t cores;
@@ -69,6 +58,7 @@ static _Noreturn void become_replica(const char **arguments, int channel, int sp
 static int start_replica(lua_State *lua) {
     int spool = (int)luaL_checkinteger(lua, 2), core = (int)luaL_checkinteger(lua, 3), ends[2];
     bool is_quiet = lua_toboolean(lua, 4);
+    signal(SIGPIPE, SIG_IGN); // a replica that dies must not take the checker with it
     lua_pushvalue(lua, 1);
     const char **arguments = to_strings(lua);
     pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
@@ -92,34 +82,15 @@ static int end_replica(lua_State *lua) {
     return 1;
 }
 
-static ssize_t read_spooled(void *cookie, char *bytes, size_t size) {
-    off_t *position = cookie;
-    if (lockf(SPOOL, F_LOCK, 0))
-        return -1;
-    ssize_t got = pread(SPOOL, bytes, size, *position);
-    if (got == 0 && (got = read(STDIN_FILENO, bytes, size)) > 0 &&
-        pwrite(SPOOL, bytes, got, *position) != got)
-        got = -1;
-    *position += got > 0 ? got : 0;
-    return lockf(SPOOL, F_ULOCK, 0) ? -1 : got;
-}
-
 static int join_checker(lua_State *lua) {
     if (fcntl(CHANNEL, F_SETFD, FD_CLOEXEC) || fcntl(SPOOL, F_SETFD, FD_CLOEXEC))
         raise_error(lua, "only `dejavm check` starts replicas");
-    off_t *position = lua_newuserdatauv(lua, sizeof *position, 0);
-    *position = 0;
-    lua_setfield(lua, LUA_REGISTRYINDEX, "dejavm.spool");
-    stdin = fopencookie(position, "r", (cookie_io_functions_t){.read = read_spooled});
-    lua_getglobal(lua, "io");
-    lua_getfield(lua, -1, "stdin");
-    ((luaL_Stream *)luaL_checkudata(lua, -1, LUA_FILEHANDLE))->f = stdin;
+    read_input_through(lua, SPOOL, 0);
     return push_channel(lua, CHANNEL);
 }
 
 void bind_process(lua_State *lua) {
     static const luaL_Reg functions[] = {
-        {"create_spool", create_spool},
         {"start_replica", start_replica},
         {"end_replica", end_replica},
         {"join_checker", join_checker},

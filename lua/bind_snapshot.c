@@ -82,7 +82,8 @@ static int image(lua_State *lua) {
 
 static int fields(lua_State *lua) {
     const struct snapshot *snapshot = check_snapshot(lua, 1);
-    push_fields(lua, snapshot->image->guest->fields, snapshot->fields.bytes);
+    push_fields(lua, snapshot->image->guest->fields, snapshot->image->parts,
+                snapshot->fields.bytes);
     return 1;
 }
 

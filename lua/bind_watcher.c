@@ -140,8 +140,8 @@ static int registers(lua_State *lua) {
         tracee_find(&check_watcher(lua)->tracee, luaL_checkinteger(lua, 2));
     luaL_argcheck(lua, thread, 2, "no such thread");
     struct buffer saved = {0};
-    fields_save(cpu_fields, &thread->cpu, &saved);
-    push_fields(lua, cpu_fields, saved.bytes);
+    fields_save(cpu_fields, ALL_PARTS, &thread->cpu, &saved);
+    push_fields(lua, cpu_fields, ALL_PARTS, saved.bytes);
     buffer_free(&saved);
     return 1;
 }
@@ -165,9 +165,9 @@ static int set_register(lua_State *lua) {
     change.bytes = luaL_checklstring(lua, 4, &change.size);
     struct buffer saved = {0};
     machine_synchronise(machine);
-    fields_save(cpu_fields, cpu, &saved);
-    fields_visit(cpu_fields, saved.bytes, replace_field, &change);
-    fields_restore(cpu_fields, cpu, saved.bytes);
+    fields_save(cpu_fields, ALL_PARTS, cpu, &saved);
+    fields_visit(cpu_fields, ALL_PARTS, saved.bytes, replace_field, &change);
+    fields_restore(cpu_fields, ALL_PARTS, cpu, saved.bytes);
     buffer_free(&saved);
     return 0;
 }

@@ -121,9 +121,9 @@ static void set_field(void *lua, const char *name, const uint8_t *value, size_t 
     lua_setfield(lua, -2, name);
 }
 
-void push_fields(lua_State *lua, const struct field *fields, const uint8_t *saved) {
+void push_fields(lua_State *lua, const struct field *fields, uint64_t parts, const uint8_t *saved) {
     lua_newtable(lua);
-    fields_visit(fields, saved, set_field, lua);
+    fields_visit(fields, parts, saved, set_field, lua);
 }
 
 void define_class(lua_State *lua, const char *name, const luaL_Reg *methods) {
@@ -160,6 +160,8 @@ int open_core(lua_State *lua) {
     bind_coverage(lua);
     bind_system(lua);
     bind_process(lua);
+    bind_input(lua);
+    bind_echo(lua);
     bind_workers(lua);
     bind_digest(lua);
     bind_files(lua);

@@ -39,7 +39,7 @@ struct buffer to_bytes(lua_State *lua, int index);
 const char **to_strings(lua_State *lua);
 
 // Pushes a table of each saved field's bytes by its name.
-void push_fields(lua_State *lua, const struct field *fields, const uint8_t *saved);
+void push_fields(lua_State *lua, const struct field *fields, uint64_t parts, const uint8_t *saved);
 
 // Sets the symbol and the source line of an address, as far as they are known.
 void set_place(lua_State *lua, struct symbols *symbols, uint64_t address);
@@ -83,6 +83,8 @@ void bind_survey(lua_State *lua);
 void bind_coverage(lua_State *lua);
 void bind_system(lua_State *lua);
 void bind_process(lua_State *lua);
+void bind_input(lua_State *lua);
+void bind_echo(lua_State *lua);
 void bind_workers(lua_State *lua);
 void bind_digest(lua_State *lua);
 void bind_files(lua_State *lua);
@@ -95,6 +97,10 @@ int open_core(lua_State *lua);
 // allocator.c: numbers Lua's objects in order of creation, since their addresses vary.
 void *numbering_allocator(void *counter, void *block, size_t old_size, size_t new_size);
 int object_number(lua_State *lua);
+
+// bind_input.c: makes standard input come through a spool, from its start. With a `limit` that is
+// not 0, the spool is given up at that size, and seeking back fails from then on.
+void read_input_through(lua_State *lua, int spool, off_t limit);
 
 // bind_socket.c: false if the peer has gone, which raises no SIGPIPE.
 bool send_all(int descriptor, const void *bytes, size_t size);

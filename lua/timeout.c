@@ -4,6 +4,7 @@
 #include "lua/bindings.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/echo.h"
 
 #include <stdlib.h>
 #include <sys/time.h>
@@ -131,6 +132,8 @@ void time_out(lua_State *lua) {
     int status = exit_status();
     deadline_ns = 0;
     terminal_release();
+    echo_release(bound_host(lua),
+                 &(struct error){0}); // while a tick still ends a write that blocks
     handle_ticks(SA_RESTART);
     bound_host(lua)->out_of_time = false; // the handler may run machines
     lua_sethook(ticking_lua, NULL, 0, 0);

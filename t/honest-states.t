@@ -20,7 +20,7 @@ my $programs = script(<<~'LUA');
       local name, mode = command:match "(%S+) ?(%S*)"
       local handle = core.machine {
         path = "build/t/" .. name, arguments = { name, mode ~= "" and mode or nil }, environment = {}, with = { "t/fuzz" },
-        memory = 256 << 20, engine = engine, counts_instructions = step == "instructions", input = "some input",
+        memory = 256 << 20, engine = engine, clock = step, input = "some input",
       }
       for count = 1, 60 do
         local stop = handle:run(step == "exits" and { exit_limit = count } or { instruction_limit = count ^ 3 // 1 | 0 })

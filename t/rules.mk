@@ -6,6 +6,7 @@ PROVE_FLAGS ?= -j2
 UNIT_TESTS := $(patsubst %.c,build/sanitized/%,$(wildcard t/unit/*.c))
 TEST_GUESTS := $(patsubst t/guests/%.c,build/t/%,$(wildcard t/guests/*.c)) build/t/exceptions \
 	$(addprefix build/t/portable.,pie stripped musl musl-pie) \
+	$(addprefix build/t/native.,dynamic go-static go-dynamic) \
 	$(addprefix build/t/threads.,musl) $(addprefix build/t/corrupt.,unoptimised pie) \
 	$(foreach name,traps shapes,$(addprefix build/t/$(name).,pie stripped bare joined unoptimised musl))
 
@@ -28,6 +29,7 @@ $(UNIT_TESTS): %: %.o $(VMM_OBJECTS)
 TEST_CC = $(CC)
 TEST_LINK = -static
 build/t/%.pie: TEST_LINK = -fPIE -static-pie
+build/t/%.dynamic: TEST_LINK =
 build/t/%.stripped: TEST_LINK = -static -s
 build/t/%.bare: TEST_LINK = -static -s -fno-pie -fno-asynchronous-unwind-tables -fno-unwind-tables
 build/t/%.joined: TEST_LINK = -static -s -Wl,-z,noseparate-code
@@ -43,8 +45,15 @@ build/t/%$(1): t/guests/%.c $(wildcard t/guests/*.[Sh]) guest/dejavm.h
 	@mkdir -p $$(@D)
 	$$(TEST_CC) $$(filter-out -static,$$(GUEST_FLAGS)) $$(TEST_LINK) -o $$@ $$< $$(wildcard t/guests/$$*.S)
 endef
-$(foreach suffix,.pie .stripped .bare .joined .unoptimised .musl .musl-pie,$(eval $(call test_guest,$(suffix))))
+$(foreach suffix,.pie .dynamic .stripped .bare .joined .unoptimised .musl .musl-pie,$(eval $(call test_guest,$(suffix))))
 $(eval $(call test_guest,))
+
+# Go's package net makes a program dynamic unless cgo is off.
+build/t/%.go-static build/t/%.go-dynamic: export GOCACHE = $(CURDIR)/build/go-cache
+build/t/%.go-static: t/guests/%.go
+	CGO_ENABLED=0 go build -o $@ $<
+build/t/%.go-dynamic: t/guests/%.go
+	CGO_ENABLED=1 go build -o $@ $<
 
 build/t/exceptions: t/guests/exceptions.cc
 	@mkdir -p $(@D)

@@ -1,5 +1,7 @@
 #include "vmm/clock.h"
 
+#include "vmm/makeup.h"
+
 const struct field clock_fields[] = {
     FIELD_BELOW(struct clock, now_ns, COUNT_LIMIT),
     FIELD_BELOW(struct clock, exits, COUNT_LIMIT),
@@ -10,6 +12,7 @@ const struct field clock_fields[] = {
     FIELD_BELOW(struct clock, slowness_ns, MAX_SLOWNESS_NS),
     FIELD_BELOW(struct clock, rate_ppm, MAX_RATE_PPM + 1),
     FIELD(struct clock, rate_since_ns),
+    FIELD_OF_PART(struct clock, tsc_offset, PART_SEEDED_TSC),
     {0},
 };
 

@@ -11,7 +11,7 @@
 // Times stop here, some 146 years on, so that adding two never overflows.
 #define NEVER_NS (UINT64_C(1) << 62)
 
-// What a system call or a trapped instruction costs on clock `exits`.
+// What a system call or a trapped instruction costs on clocks `exits` and `both`.
 #define EXIT_COST_NS UINT64_C(10000)
 
 // The wall clock starts at 2020-01-01 00:00:00 UTC.
@@ -19,11 +19,12 @@
 
 struct clock {
     uint64_t now_ns, exits;
-    uint64_t busy_ns;             // the part of `now_ns` that was not idle
-    uint64_t counts_instructions; // clock `instructions`, on which each takes 1 ns; or else `exits`
+    uint64_t busy_ns;                             // the part of `now_ns` that was not idle
+    uint64_t counts_instructions;                 // each takes 1 ns, as on every clock but `exits`
     uint64_t wall_offset_ns, monotonic_offset_ns; // from `now_ns`, modulo 2^64
     uint64_t slowness_ns;                         // that each instruction takes beyond its one
     uint64_t rate_ppm, rate_since_ns;             // how fast a node's crystal runs; 0 if it is true
+    uint64_t tsc_offset; // of a program's time-stamp counter, from the monotonic clock
 };
 
 enum { MAX_SLOWNESS_NS = 1000, TRUE_RATE_PPM = 1000000, MAX_RATE_PPM = 2 * TRUE_RATE_PPM };

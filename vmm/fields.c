@@ -26,33 +26,44 @@ static const uint8_t *take_value(const uint8_t **saved, size_t size) {
     return *saved - size;
 }
 
-void fields_save(const struct field *fields, const void *object, struct buffer *saved) {
+static bool is_absent(const struct field *field, uint64_t parts) {
+    return field->part & ~parts;
+}
+
+void fields_save(const struct field *fields, uint64_t parts, const void *object,
+                 struct buffer *saved) {
     for (const struct field *field = fields; field->name; field++) {
+        if (is_absent(field, parts))
+            continue;
         const uint8_t *value = (const uint8_t *)object + field->offset;
         if (field->element_size) {
             uint64_t count = load64((const uint8_t *)object + field->count_offset);
             buffer_append(saved, &count, sizeof count);
             for (uint64_t i = 0; i < count; i++)
-                fields_save(field->members, value + i * field->element_size, saved);
+                fields_save(field->members, parts, value + i * field->element_size, saved);
         } else if (field->members) {
-            fields_save(field->members, value, saved);
+            fields_save(field->members, parts, value, saved);
         } else {
             save_value(value, field->size, saved);
         }
     }
 }
 
-const uint8_t *fields_restore(const struct field *fields, void *object, const uint8_t *saved) {
+const uint8_t *fields_restore(const struct field *fields, uint64_t parts, void *object,
+                              const uint8_t *saved) {
     for (const struct field *field = fields; field->name; field++) {
         uint8_t *value = (uint8_t *)object + field->offset;
-        if (field->element_size) {
+        if (is_absent(field, parts)) {
+            memset(value, 0, field->size);
+        } else if (field->element_size) {
             uint64_t count = load64(take_value(&saved, sizeof count));
             assert(count <= field->size / field->element_size);
             memcpy((uint8_t *)object + field->count_offset, &count, sizeof count);
             for (uint64_t i = 0; i < count; i++)
-                saved = fields_restore(field->members, value + i * field->element_size, saved);
+                saved =
+                    fields_restore(field->members, parts, value + i * field->element_size, saved);
         } else if (field->members) {
-            saved = fields_restore(field->members, value, saved);
+            saved = fields_restore(field->members, parts, value, saved);
         } else {
             memcpy(value, take_value(&saved, field->size), field->size);
         }
@@ -61,8 +72,11 @@ const uint8_t *fields_restore(const struct field *fields, void *object, const ui
 }
 
 // Moves `*at` past the fields. False if they do not lie within `size`, or an array is too long.
-static bool measure(const struct field *fields, const uint8_t *saved, size_t size, size_t *at) {
+static bool measure(const struct field *fields, uint64_t parts, const uint8_t *saved, size_t size,
+                    size_t *at) {
     for (const struct field *field = fields; field->name; field++) {
+        if (is_absent(field, parts))
+            continue;
         uint64_t repeats = field->members ? 1 : 0, own = field->members ? 0 : field->size;
         if (field->element_size) {
             own = sizeof repeats;
@@ -75,18 +89,19 @@ static bool measure(const struct field *fields, const uint8_t *saved, size_t siz
         if (own > size - *at)
             return false;
         for (*at += own; repeats > 0; repeats--)
-            if (!measure(field->members, saved, size, at))
+            if (!measure(field->members, parts, saved, size, at))
                 return false;
     }
     return true;
 }
 
-bool fields_fit(const struct field *fields, const uint8_t *saved, size_t size) {
+bool fields_fit(const struct field *fields, uint64_t parts, const uint8_t *saved, size_t size) {
     size_t at = 0;
-    return measure(fields, saved, size, &at) && at == size;
+    return measure(fields, parts, saved, size, &at) && at == size;
 }
 
 struct walk {
+    uint64_t parts;
     const uint8_t *saved;
     field_visitor *visit;
     void *context;
@@ -112,6 +127,8 @@ static bool has_own_name(const struct field *field) {
 
 static void walk_fields(struct walk *walk, const struct field *fields, size_t prefix) {
     for (const struct field *field = fields; field->name; field++) {
+        if (is_absent(field, walk->parts))
+            continue;
         size_t length = prefix;
         if (has_own_name(field))
             length += snprintf(walk->name + prefix, MAX_NAME - prefix, prefix ? ".%s" : "%s",
@@ -127,9 +144,10 @@ static void walk_fields(struct walk *walk, const struct field *fields, size_t pr
     }
 }
 
-void fields_visit(const struct field *fields, const uint8_t *saved, field_visitor *visit,
-                  void *context) {
-    walk_fields(&(struct walk){.saved = saved, .visit = visit, .context = context}, fields, 0);
+void fields_visit(const struct field *fields, uint64_t parts, const uint8_t *saved,
+                  field_visitor *visit, void *context) {
+    walk_fields(&(struct walk){.parts = parts, .saved = saved, .visit = visit, .context = context},
+                fields, 0);
 }
 
 static bool check_value(const struct field *field, const uint8_t *value, struct error *error) {

@@ -24,6 +24,7 @@ struct field {
     uint64_t limit; // if not 0, the value is a number below this
     bool is_text;   // it has a NUL
     field_rules *rules;
+    uint64_t part; // if not 0, only machines with this part have the field; see makeup.h
 };
 
 // For counters, which must neither wrap around nor be negative in Lua.
@@ -36,6 +37,8 @@ struct field {
 #define FIELD(type, member) FIELD_NAMED(#member, type, member)
 #define FIELD_BELOW(type, member, bound) \
     { .name = #member, FIELD_PLACE(type, member), .limit = (bound) }
+#define FIELD_OF_PART(type, member, owner) \
+    { .name = #member, FIELD_PLACE(type, member), .part = (owner) }
 #define FIELD_FLAG(type, member) FIELD_BELOW(type, member, 2)
 #define FIELD_TEXT(type, member) \
     { .name = #member, FIELD_PLACE(type, member), .is_text = true }
@@ -51,14 +54,17 @@ struct field {
         .element_size = sizeof(((type *)0)->member[0]), .count_offset = offsetof(type, count) \
     }
 
-// Appends the object's canonical bytes: equal states give equal bytes.
-void fields_save(const struct field *fields, const void *object, struct buffer *saved);
+// Appends the object's canonical bytes: equal states give equal bytes. Here and below, `parts` are
+// those of the machine whose state it is.
+void fields_save(const struct field *fields, uint64_t parts, const void *object,
+                 struct buffer *saved);
 
 // Whether bytes from outside have the shape that fields_save() gives.
-bool fields_fit(const struct field *fields, const uint8_t *saved, size_t size);
+bool fields_fit(const struct field *fields, uint64_t parts, const uint8_t *saved, size_t size);
 
-// Reads what fields_save() wrote, and returns where it ends.
-const uint8_t *fields_restore(const struct field *fields, void *object, const uint8_t *saved);
+// Reads what fields_save() wrote, and returns where it ends. Fields of other parts become zero.
+const uint8_t *fields_restore(const struct field *fields, uint64_t parts, void *object,
+                              const uint8_t *saved);
 
 // Whether an object keeps its list's limits and rules. The error names the field that does not.
 bool fields_check(const struct field *fields, const void *object, const struct image *image,
@@ -66,5 +72,5 @@ bool fields_check(const struct field *fields, const void *object, const struct i
 
 // Visits each value that fields_save() wrote, under a name such as "threads[1].rax".
 typedef void field_visitor(void *context, const char *name, const uint8_t *value, size_t size);
-void fields_visit(const struct field *fields, const uint8_t *saved, field_visitor *visit,
-                  void *context);
+void fields_visit(const struct field *fields, uint64_t parts, const uint8_t *saved,
+                  field_visitor *visit, void *context);

@@ -1,6 +1,7 @@
 #include "vmm/host.h"
 
 #include "vmm/clock.h"
+#include "vmm/echo.h"
 #include "vmm/interp/interp.h"
 #include "vmm/storage/tree_file.h"
 #include "vmm/translate/soft.h"
@@ -17,6 +18,8 @@ void host_finish(struct host *host) {
         kvm_device_close(host->kvm);
     if (host->translations)
         translations_destroy(host->translations);
+    if (host->echo)
+        echo_destroy(host);
     if (host->tree_memo)
         tree_memo_destroy(host->tree_memo);
     if (host->coverage)
@@ -46,11 +49,11 @@ struct engine *host_create_engine(struct host *host, const char *name, bool must
                                   struct error *error) {
     bool wants_kvm = strcmp(name, "kvm") == 0;
     if (wants_kvm && must_count) {
-        fail(error, "the kvm engine cannot count instructions, which clock `instructions`, Linux "
-                    "guests and --exact need; use the soft engine");
+        fail(error, "the kvm engine cannot count instructions, which Linux guests, --exact and "
+                    "every clock but `exits` need; use the soft engine");
         return NULL;
     }
-    if (wants_kvm || (strcmp(name, "auto") == 0 && !must_count && host_kvm(host, error)))
+    if (wants_kvm)
         return host_kvm(host, error) ? kvm_engine_create(host->kvm, host->store, error) : NULL;
     if (strcmp(name, "interp") == 0)
         return interp_engine_create(host->store, &host->ticks);

@@ -15,6 +15,7 @@ struct host {
     struct translations *translations; // likewise
     struct tree_memo *tree_memo;       // likewise
     struct coverage *coverage;         // likewise
+    struct echo *echo;                 // or NULL, if no output has ever been held
     volatile sig_atomic_t ticks, out_of_time;
     // If set, is told of each translation, in the middle of a run. It may look but not change.
     void (*on_translation)(void *context, struct machine *machine, uint64_t address,
@@ -32,6 +33,6 @@ const struct kvm_device *host_kvm(struct host *host, struct error *error);
 // Machines that are made after the first call mark their edges in it.
 struct coverage *host_coverage(struct host *host, struct error *error);
 
-// `name` is an engine's, or "auto" for the fastest that works here and can do what is asked.
+// `name` is "kvm", "interp" or "soft".
 struct engine *host_create_engine(struct host *host, const char *name, bool must_count,
                                   struct error *error);

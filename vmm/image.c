@@ -16,7 +16,8 @@ struct image *image_create_empty(struct store *store, const struct guest_kind *g
 static bool gather_program(struct image *image, const struct image_recipe *recipe,
                            struct error *error) {
     image->executable = executable_open(recipe->path, error);
-    if (!image->executable || !files_gather(&image->files, recipe->with, error))
+    if (!image->executable ||
+        !files_gather(&image->files, recipe->with, image->parts & PART_EXACT_CALLS, error))
         return false;
     for (const char *const *argument = recipe->arguments; *argument; argument++)
         buffer_append(&image->arguments, *argument, strlen(*argument) + 1);
@@ -50,9 +51,10 @@ struct image *image_create(struct store *store, const struct image_recipe *recip
                            struct error *error) {
     struct image *image =
         image_create_empty(store, recipe->linux_image ? &linux_guest : &program_guest);
+    image->parts = recipe->parts;
     image->leaks = recipe->leaks;
     image->tape.source = recipe->input;
-    image->tape.is_by_lines = recipe->input && isatty(fileno(recipe->input));
+    image->tape.is_by_lines = recipe->input && isatty(STDIN_FILENO);
     buffer_append(&image->tape.held, recipe->input_bytes, recipe->input_size);
     buffer_append(&image->notes, recipe->notes, recipe->notes ? strlen(recipe->notes) : 0);
     if (recipe->linux_image) {

@@ -4,6 +4,7 @@
 
 #include "vmm/guest.h"
 #include "vmm/linux/image.h"
+#include "vmm/makeup.h"
 #include "vmm/program/executable.h"
 #include "vmm/program/files.h"
 
@@ -17,8 +18,9 @@ struct image_recipe {
     const char *notes; // kept for the embedder; may be NULL
     uint64_t memory_bytes;
     bool counts_instructions;
+    uint64_t parts; // see makeup.h
     uint32_t leaks; // a bit for each enum leak
-    FILE *input;    // read as far as the guest asks; or NULL, and then:
+    FILE *input;    // our standard input, read as far as the guest asks; or NULL, and then:
     const void *input_bytes;
     size_t input_size;
 };
@@ -36,6 +38,7 @@ struct image {
     struct image *base; // if set, owns all but the tape, the job and the warnings
     struct store *store;
     const struct guest_kind *guest;
+    uint64_t parts; // see makeup.h
     struct linux_image linux_image;
     struct executable *executable; // NULL for Linux
     struct files files;

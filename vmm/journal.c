@@ -73,7 +73,7 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
     case ENTRY_FAULT:
         return add_fault(machine, data, error);
     case ENTRY_SEED:
-        random_seed(&machine->state.random, target);
+        machine_seed(machine, target);
         return true;
     case ENTRY_FRAME:
         virtio_net_receive(machine, data, size);

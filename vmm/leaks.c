@@ -50,7 +50,8 @@ uint64_t leak_let_in(struct machine *machine, enum leak leak, uint64_t value) {
 uint64_t source_tsc(struct machine *machine) {
     return leak_is_open(machine, LEAK_TSC)
                ? leak_let_in(machine, LEAK_TSC, __rdtsc())
-               : clock_read(&machine->state.clock, CLOCK_KIND_MONOTONIC);
+               : clock_read(&machine->state.clock, CLOCK_KIND_MONOTONIC) +
+                     machine->state.clock.tsc_offset;
 }
 
 uint64_t source_rdrand(struct machine *machine) {

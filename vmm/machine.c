@@ -1,7 +1,7 @@
 #include "vmm/machine.h"
 
 #include "vmm/base/allocate.h"
-
+#include "vmm/echo.h"
 #include "vmm/program/stalls.h"
 #include "vmm/program/suspects.h"
 #include "vmm/program/threads.h"
@@ -89,6 +89,14 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
     return machine;
 }
 
+// Programs take the time-stamp counter for a source of randomness, as Go does for the order of its
+// maps. So a seed moves it on by up to a millisecond, and never back.
+void machine_seed(struct machine *machine, uint64_t seed) {
+    random_seed(&machine->state.random, seed);
+    if (machine_has(machine, PART_SEEDED_TSC))
+        machine->state.clock.tsc_offset += random_stream(seed, "tsc") % (SECOND_NS / 1000);
+}
+
 struct machine *machine_create(struct host *host, const struct image_recipe *recipe,
                                const struct machine_options *options, uint64_t seed,
                                struct error *error) {
@@ -102,7 +110,7 @@ struct machine *machine_create(struct host *host, const struct image_recipe *rec
         return NULL;
     machine->state.clock =
         (struct clock){.counts_instructions = counts, .wall_offset_ns = WALL_START_NS};
-    random_seed(&machine->state.random, seed);
+    machine_seed(machine, seed);
     if (machine->image->guest->load(machine, recipe, error))
         return machine;
     machine_destroy(machine);
@@ -163,5 +171,6 @@ void machine_warn(struct machine *machine, const char *format, ...) {
     if (image->warnings.count == MAX_WARNINGS)
         return;
     APPEND(image->warnings, key);
+    echo_release(machine->host, &(struct error){0}); // a failure shows at the next write
     fprintf(stderr, "dejavm: warning: %s\n", text);
 }

@@ -93,6 +93,10 @@ static inline bool machine_is_linux(const struct machine *machine) {
     return machine->image->guest == &linux_guest;
 }
 
+static inline bool machine_has(const struct machine *machine, enum part part) {
+    return machine->image->parts & part;
+}
+
 static inline bool machine_counts(const struct machine *machine) {
     return machine->progress.instructions != UNCOUNTED &&
            machine->engine->operations->counts_instructions;
@@ -103,10 +107,13 @@ static inline struct position machine_position(const struct machine *machine) {
                              machine_counts(machine) ? machine->progress.instructions : UNCOUNTED};
 }
 
+// Draws all randomness from here on from this seed.
+void machine_seed(struct machine *machine, uint64_t seed);
+
 // Notes that a run was given up between two positions.
 void machine_abandon(struct machine *machine);
 
-// So many more instructions have run. On clock `instructions` that moves time too.
+// So many more instructions have run. On every clock but `exits` that moves time too.
 void machine_count(struct machine *machine, uint64_t instructions);
 
 // Starts `progress.fold` afresh, on an engine that counts.

@@ -1,5 +1,7 @@
 #include "vmm/run.h"
 
+#include "vmm/echo.h"
+
 const char *const stop_names[STOP_REASONS] = {
     [STOP_NONE] = "none",
     [STOP_OUTPUT] = "output",
@@ -61,7 +63,7 @@ static struct goal next_goal(const struct machine *machine, const struct run *ru
     return goal;
 }
 
-// On clock `instructions` a stretch ends at the very instruction at which something is due.
+// Where instructions move time, a stretch ends at the very instruction at which something is due.
 static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
     const struct clock *clock = &machine->state.clock;
     uint64_t limit = goal.instruction_limit == NO_LIMIT
@@ -82,7 +84,7 @@ static void serve(struct machine *machine, const struct engine_exit *exit) {
     }
     machine_count(machine, 1);
     clock->exits++;
-    if (!clock->counts_instructions) {
+    if (!clock->counts_instructions || machine_has(machine, PART_TIMED_EXITS)) {
         clock->now_ns += EXIT_COST_NS;
         clock->busy_ns += EXIT_COST_NS;
     }
@@ -90,8 +92,8 @@ static void serve(struct machine *machine, const struct engine_exit *exit) {
 
 static void run_stretch(struct machine *machine, struct run *run, struct goal goal) {
     struct engine_exit exit;
-    if (!machine->image->guest->execute(machine, stretch_limit(machine, goal), &exit,
-                                        &run->error)) {
+    const uint64_t limit = min64(stretch_limit(machine, goal), echo_release_if_due(machine));
+    if (!machine->image->guest->execute(machine, limit, &exit, &run->error)) {
         machine_abandon(machine);
         run->reason = STOP_ERROR;
     } else if (exit.kind == EXIT_ABANDONED) {

@@ -19,7 +19,8 @@ struct snapshot *snapshot_take(struct machine *machine) {
     snapshot->root =
         tree_retain(machine->host->store, machine->engine->operations->commit(machine->engine));
     machine_synchronise(machine);
-    fields_save(machine->image->guest->fields, &machine->state, &snapshot->fields);
+    fields_save(machine->image->guest->fields, machine->image->parts, &machine->state,
+                &snapshot->fields);
     return snapshot;
 }
 
@@ -50,7 +51,8 @@ static void restore_program(const struct snapshot *snapshot, struct machine *mac
     size_t old_count = regions->count;
     struct region *old = duplicate(regions->items, old_count * sizeof *old);
     machine_synchronise(machine);
-    fields_restore(program_guest.fields, &machine->state, snapshot->fields.bytes);
+    fields_restore(program_guest.fields, snapshot->image->parts, &machine->state,
+                   snapshot->fields.bytes);
     remap_missing(machine->engine, old, old_count, regions->items, regions->count);
     remap_missing(machine->engine, regions->items, regions->count, old, old_count);
     free(old);
@@ -70,8 +72,8 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
         return fail(error, "the snapshot is of another program, or of other files, than this "
                            "machine; use snapshot:branch() to get a machine for it");
     if (snapshot->counts_instructions && !machine->engine->operations->counts_instructions)
-        return fail(error,
-                    "the snapshot is on clock `instructions`, which the kvm engine cannot keep");
+        return fail(error, "the snapshot's clock counts instructions, which the kvm engine cannot; "
+                           "only a machine that was made on clock `exits` can move to kvm");
     uint64_t old_now_ns = machine->state.clock.now_ns;
     image_retain(snapshot->image);
     image_release(machine->image);
@@ -82,7 +84,8 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
     }
     machine->engine->operations->checkout(machine->engine, snapshot->root);
     if (machine_is_linux(machine))
-        fields_restore(linux_guest.fields, &machine->state, snapshot->fields.bytes);
+        fields_restore(linux_guest.fields, snapshot->image->parts, &machine->state,
+                       snapshot->fields.bytes);
     else
         restore_program(snapshot, machine);
     lapses_after_restore(machine, old_now_ns);
@@ -104,7 +107,7 @@ struct machine *snapshot_branch(const struct snapshot *snapshot,
 // Or else the snapshot's hash would not be that of a machine restored from it.
 static bool is_saved_as_usual(const struct snapshot *snapshot, const struct state *state) {
     struct buffer saved = {0};
-    fields_save(snapshot->image->guest->fields, state, &saved);
+    fields_save(snapshot->image->guest->fields, snapshot->image->parts, state, &saved);
     bool is_equal = saved.size == snapshot->fields.size &&
                     memcmp(saved.bytes, snapshot->fields.bytes, saved.size) == 0;
     buffer_free(&saved);
@@ -130,12 +133,12 @@ static bool check_restored(const struct snapshot *snapshot, const struct state *
 
 bool snapshot_check(const struct snapshot *snapshot, struct error *error) {
     const struct field *fields = snapshot->image->guest->fields;
-    if (!fields_fit(fields, snapshot->fields.bytes, snapshot->fields.size))
+    if (!fields_fit(fields, snapshot->image->parts, snapshot->fields.bytes, snapshot->fields.size))
         return fail(error, "its fields are not those of its kind of guest");
     const size_t size = page_ceiling(sizeof(struct state)); // of which little is touched
     struct state *state = reserve(size);
     madvise(state, size, MADV_NOHUGEPAGE);
-    fields_restore(fields, state, snapshot->fields.bytes);
+    fields_restore(fields, snapshot->image->parts, state, snapshot->fields.bytes);
     bool is_sound = check_restored(snapshot, state, error);
     munmap(state, size);
     return is_sound;
@@ -148,13 +151,14 @@ struct hash snapshot_hash(const struct snapshot *snapshot) {
 
 struct machine_hashes machine_hashes(struct machine *machine) {
     struct snapshot *now = snapshot_take(machine);
+    const uint64_t parts = machine->image->parts;
     struct buffer registers = {0};
     if (machine_is_linux(machine)) {
-        fields_save(cpu_fields, &machine->state.pc.cpu, &registers);
-        fields_save(system_cpu_fields, &machine->state.pc.system, &registers);
+        fields_save(cpu_fields, parts, &machine->state.pc.cpu, &registers);
+        fields_save(system_cpu_fields, parts, &machine->state.pc.system, &registers);
     }
     for (size_t i = 0; !machine_is_linux(machine) && i < machine->state.program.thread_count; i++)
-        fields_save(cpu_fields, &machine->state.program.threads[i].cpu, &registers);
+        fields_save(cpu_fields, parts, &machine->state.program.threads[i].cpu, &registers);
     struct machine_hashes hashes = {snapshot_hash(now), tree_hash(now->host->store, now->root),
                                     hash_bytes(registers.bytes, registers.size)};
     buffer_free(&registers);

@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 // From <linux/random.h>, which musl does not come with.
@@ -127,6 +128,11 @@ void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
     must(ioctl(random, RNDADDENTROPY, &entropy), "add the seed to", "/dev/urandom");
     must(ioctl(random, RNDRESEEDCRNG, 0), "reseed", "/dev/urandom");
     close(random);
+    // Programs take the time-stamp counter for a source of randomness, as Go does for the order of
+    // its maps. Every seed shares one boot, so each waits for its own part of a millisecond.
+    uint32_t bits;
+    memcpy(&bits, seed, sizeof bits);
+    nanosleep(&(struct timespec){.tv_nsec = bits % 1000000}, NULL);
 }
 
 // Without IPv6 a card sends nothing of its own accord.

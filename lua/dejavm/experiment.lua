@@ -153,7 +153,8 @@ end
 ---@return dejavm.Lab
 function experiment.start(arguments)
   local script = validate.table(arguments, "the argument of experiment.start, which is the script's arg,")[0]
-  local lab = { quick = false, engine = settings.engine, directory = script:match "^(.*)/" or "." }
+  local lab = { quick = false, engine = settings.is_engine_named and settings.engine or "auto" }
+  lab.directory = script:match "^(.*)/" or "."
   local i = 1
   while arguments[i] do
     if arguments[i] == "--quick" then

@@ -10,9 +10,8 @@ local leaks = {}
 ---@field area "cpu"|"time"|"scheduling"|"devices"|"snapshots"|"script"
 ---@field summary string
 ---@field only? "program"|"linux" the one kind of guest that it reaches
----@field clock? "instructions" the one clock on which it shows
+---@field clock? "instructions" a clock to study it on, since it does not show on clock exits
 ---@field is_simulated? boolean the real one needs other hardware
----@field is_stepped? boolean the guest runs one instruction at a time
 
 ---@type dejavm.Leak[]
 leaks.all = {
@@ -23,15 +22,15 @@ leaks.all = {
     summary = "FXSAVE fills reserved bytes as the host likes" },
   { name = "x87", area = "cpu", only = "program", is_simulated = true,
     summary = "the x87 instruction pointer is lost at random" },
-  { name = "rcpps", area = "cpu", only = "program", is_simulated = true, is_stepped = true,
+  { name = "rcpps", area = "cpu", only = "program", is_simulated = true,
     summary = "RCPPS and RSQRTPS give the host's estimates" },
-  { name = "flags", area = "cpu", only = "program", is_simulated = true, is_stepped = true,
+  { name = "flags", area = "cpu", only = "program", is_simulated = true,
     summary = "the flags after a division are the host's" },
-  { name = "trap-flag", area = "cpu", only = "program", is_simulated = true, is_stepped = true,
+  { name = "trap-flag", area = "cpu", only = "program", is_simulated = true,
     summary = "PUSHF shows when the VMM single-steps" },
   { name = "tsc", area = "time", summary = "RDTSC and RDTSCP read the host's counter" },
   { name = "clock", area = "time", summary = "system calls and the RTC read the host's clocks" },
-  { name = "rep", area = "time", only = "program", clock = "instructions", is_simulated = true, is_stepped = true,
+  { name = "rep", area = "time", only = "program", clock = "instructions", is_simulated = true,
     summary = "a long REP is counted again if the host interrupts it" },
   { name = "preempt", area = "scheduling", summary = "the host's clock picks threads and time slices" },
   { name = "interrupt", area = "scheduling", only = "linux", summary = "timer interrupts come up to 50 us late" },
@@ -85,14 +84,13 @@ end
 
 ---@param open string[]
 ---@return integer bits of those that a machine has, as the core takes them
----@return boolean is_stepped
 function leaks.pack(open)
-  local bits, is_stepped = 0, false
+  local bits = 0
   for _, name in ipairs(open) do
     local number = names.leak.number[name]
-    bits, is_stepped = bits | (number and 1 << number or 0), is_stepped or leaks.by_name[name].is_stepped == true
+    bits = bits | (number and 1 << number or 0)
   end
-  return bits, is_stepped
+  return bits
 end
 
 ---@param bits integer
@@ -119,7 +117,7 @@ end
 ---Why a leak cannot show in a program that the command line names, if it cannot.
 ---@param name string
 ---@param is_linux boolean
----@param clock? string
+---@param clock string
 ---@return string?
 function leaks.obstacle(name, is_linux, clock)
   local leak = leaks.by_name[name]
@@ -128,7 +126,7 @@ function leaks.obstacle(name, is_linux, clock)
   elseif leak.only and (leak.only == "linux") ~= is_linux then
     return is_linux and "it does not reach a Linux guest" or "it needs --linux"
   end
-  return leak.clock and leak.clock ~= clock and "it needs --clock " .. leak.clock or nil
+  return leak.clock and clock == "exits" and "it does not show on clock exits" or nil
 end
 
 return leaks

@@ -99,21 +99,6 @@ local run_keys = {
   instructions = validate.integer(0, 1 << 62), boot = validate.boolean,
 }
 
----Engine `auto` takes KVM before it can know that instructions will be asked for. Snapshots belong to
----no engine, so a machine that has not run yet can simply move.
----@param vm dejavm.Machine
-local function move_to_counting_engine(vm)
-  local old, attachment = handles[vm], attachments[vm]
-  local _, exits, instructions = old:clock()
-  if not instructions and exits == 0 and attachment.engine == "auto" then
-    local snapshot = old:snapshot()
-    attachments[vm] = setmetatable({ engine = "soft" }, { __index = attachment })
-    handles[vm] = snapshot:branch(attachments[vm])
-    snapshot:close()
-    old:close()
-  end
-end
-
 ---A run that awaits output does not pause, since the text could lie across the pause.
 ---@param vm dejavm.Machine
 ---@param handle dejavm.core.Machine
@@ -142,10 +127,6 @@ end
 function Machine:run(conditions)
   local handle = machine_handle(self)
   local limits = validate.options(conditions, run_keys, "vm:run")
-  if limits.instructions then
-    move_to_counting_engine(self)
-    handle = machine_handle(self)
-  end
   observers.announce("run", limits)
   local now_ns, exits, instructions = handle:clock()
   if limits.instructions and not instructions then
@@ -165,6 +146,7 @@ function Machine:run(conditions)
     end
   end
   stop = stop or run_with_pauses(self, handle, limits)
+  stops.check_kernel_not_needed(stop)
   alarm.check_hang(stop.time_ns)
   if perf_map then
     perf_map.extend(handle)

@@ -1,6 +1,7 @@
 -- Turns the table given to dejavm.machine into what the core takes.
 local core = require "dejavm.core"
 local faults = require "dejavm.faults"
+local host = require "dejavm.linux.host"
 local journal = require "dejavm.journal"
 local leaks = require "dejavm.leaks"
 local settings = require "dejavm.settings"
@@ -11,10 +12,24 @@ local validate = require "dejavm.validate"
 local recipe = {}
 
 recipe.ENGINES = { "auto", "kvm", "soft", "interp" }
-recipe.check_engine = validate.one_of("engine", recipe.ENGINES)
 
-recipe.CLOCKS = { "exits", "instructions" }
+---`auto` is `soft` on every host, since `kvm` can show a guest its host.
+---@type dejavm.Checker
+function recipe.check_engine(value, name)
+  local engine = validate.one_of("engine", recipe.ENGINES)(value, name)
+  return engine == "auto" and "soft" or engine
+end
+
+---@alias dejavm.Clock "both"|"exits"|"instructions"
+recipe.CLOCKS = { "both", "exits", "instructions" }
 recipe.check_clock = validate.one_of("clock", recipe.CLOCKS)
+
+---The clock of a program guest. The kvm engine can keep only `exits`.
+---@param given table<string, any> checked options
+---@return dejavm.Clock
+function recipe.clock(given)
+  return given.clock or settings.clock or (given.engine or settings.engine) == "kvm" and "exits" or "both"
+end
 
 ---@type dejavm.Checker
 function recipe.check_memory(value, name)
@@ -103,7 +118,7 @@ end
 local function add_linux(made, given)
   if made.engine == "kvm" then
     validate.fail("%s runs in a Linux guest, which the kvm engine cannot run; "
-      .. "leave the engine on auto, or link it with -static", given.program)
+      .. "leave out the engine, or link it with -static", given.program)
   elseif (given.clock or settings.clock) == "exits" then
     validate.fail "a Linux guest runs on clock instructions, not exits"
   elseif has_terminal(given) and given.stdin then
@@ -117,6 +132,17 @@ local function add_linux(made, given)
   made.notes = require("dejavm.places").notes(kernel, made.linux.files)
 end
 
+---As in a Linux guest, a regular file that an argument names is there.
+---@param made table<string, any> the recipe of a program guest
+---@param arguments string[]
+local function add_named_files(made, arguments)
+  for _, argument in ipairs(arguments) do
+    if host.read(argument, 0) and not require("dejavm.linux.tree").is_hidden(host.absolute(argument)) then
+      made.with[#made.with + 1] = argument
+    end
+  end
+end
+
 ---@param options any
 ---@param node? dejavm.linux.NodeContents
 ---@return table<string, any> recipe for core.machine
@@ -128,9 +154,8 @@ function recipe.make(options, node)
   elseif not given.program then
     validate.fail "dejavm.machine needs 'program': the executable to run"
   end
-  local leak_bits, is_stepped = leaks.pack(tables.joined(settings.leaks, given.leaks))
+  local leak_bits = leaks.pack(tables.joined(settings.leaks, given.leaks))
   local engine, with = given.engine or settings.engine, tables.joined(settings.with, given.with)
-  engine = is_stepped and engine == "auto" and "soft" or engine -- a step on kvm costs as much as a hundred
   table.sort(with)
   local input = given.stdin or journal.input(given.journal or {})
   local path = search_path(given.program)
@@ -139,7 +164,7 @@ function recipe.make(options, node)
     environment = environment(given.env), with = with, memory = given.memory or settings.memory,
     seed = given.seed or settings.seed, engine = engine, leaks = leak_bits,
     input = input ~= true and input or nil, inherits_input = input == true, echo = given.echo,
-    counts_instructions = (given.clock or settings.clock) == "instructions", folds = settings.exact,
+    clock = recipe.clock(given), folds = settings.exact,
     console = given.console or settings.console, cold = given.cold or settings.cold, forgetful = settings.forgetful,
   }
   if not path and not (node or given.root or settings.root) then
@@ -147,6 +172,8 @@ function recipe.make(options, node)
   end
   if recipe.is_linux(given) then
     add_linux(made, given)
+  else
+    add_named_files(made, given.args or {})
   end
   return made, given
 end

@@ -3,6 +3,7 @@
 ---@class dejavm.Settings
 ---@field seed integer
 ---@field engine string
+---@field is_engine_named? boolean
 ---@field clock? string
 ---@field memory integer
 ---@field leaks string[]
@@ -22,7 +23,7 @@ local settings = {}
 
 ---@return table<string, any>
 local function defaults()
-  return { seed = 0, engine = "auto", memory = 256 << 20, leaks = {}, with = {}, env = {} }
+  return { seed = 0, engine = "soft", memory = 256 << 20, leaks = {}, with = {}, env = {} }
 end
 
 local values = defaults()

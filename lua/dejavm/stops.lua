@@ -1,5 +1,6 @@
 -- Why a run stopped.
 local names = require "dejavm.names"
+local validate = require "dejavm.validate"
 
 local stops = {}
 
@@ -46,6 +47,23 @@ function stops.complete(handle, stop)
     stop.signal_name = names.signal.name[stop.signal] or ("signal %d"):format(stop.signal)
   end
   return stop
+end
+
+-- How vmm/program/syscalls.c begins the message of a program guest that cannot go on as it would in Linux.
+local NEEDS_KERNEL = "needs a whole kernel: "
+
+---That ending is no result of the program's, so it is an error and not a stop.
+---@param stop dejavm.Stop
+function stops.check_kernel_not_needed(stop)
+  if stop.reason == "crash" and stop.message:sub(1, #NEEDS_KERNEL) == NEEDS_KERNEL then
+    validate.fail("the program %s; make its machine with linux = true", stop.message)
+  end
+end
+
+---@param problem any an error, perhaps from another process
+---@return string? reason if it is that error: what the program did
+function stops.why_kernel_is_needed(problem)
+  return tostring(problem):match("the program " .. NEEDS_KERNEL .. "(.-); make its machine")
 end
 
 ---Our exit status for a run that ended so; nil if it can go on.

@@ -36,7 +36,7 @@ local Snapshot = {}
 ---@field memory integer bytes
 ---@field leaks? integer one bit for each of core.names "leak"
 ---@field seed? integer
----@field counts_instructions? boolean clock `instructions`
+---@field clock? dejavm.Clock of a program guest
 ---@field linux? dejavm.linux.Image
 ---@field notes? string kept with the image, for Machine:notes()
 ---@field input? string
@@ -117,7 +117,7 @@ function Machine:clock() end
 
 ---@class dejavm.core.Identity
 ---@field engine string
----@field clock "exits"|"instructions"
+---@field clock dejavm.Clock
 ---@field leaks integer as in the recipe
 ---@field image string a hash
 ---@field boot? string for Linux, a hash of all that decides the boot
@@ -538,10 +538,29 @@ function core.random_stream(seed, name) end
 ---@return table<integer, string>
 function core.names(kind) end
 
--- bind_process.c
+-- bind_echo.c
+
+function core.hold_output() end
+
+function core.release_output() end
+
+---@return boolean has_shown whether the first attempt has shown any output
+function core.start_output_again() end
+
+---Releases the output; or fails, if a second attempt has not repeated all that the first has shown.
+function core.finish_output() end
+
+-- bind_input.c
 
 ---@return integer descriptor
 function core.create_spool() end
+
+---Makes io.stdin and the machines read through a spool, in which they can seek back until it passes the limit.
+---@param spool integer
+---@param limit integer in bytes
+function core.read_input_through(spool, limit) end
+
+-- bind_process.c
 
 ---@param arguments string[]
 ---@param spool integer

@@ -48,8 +48,8 @@ static void load_bases(void) {
         struct base base = {.snapshot = snapshot_load(fuzz_host(), found.gl_pathv[i], &error)};
         if (!base.snapshot)
             break;
-        fields_visit(base.snapshot->image->guest->fields, base.snapshot->fields.bytes, list_value,
-                     &base);
+        fields_visit(base.snapshot->image->guest->fields, base.snapshot->image->parts,
+                     base.snapshot->fields.bytes, list_value, &base);
         APPEND(bases, base);
     }
     if (!bases.count || bases.count < found.gl_pathc) {

@@ -105,7 +105,7 @@ sub trace_is_accepted ($name, @arguments) {
     rejects(with_trace($case, sub ($run, $) { $run->{outputs}{stdout} = 'forged' }), '', 'it with other output');
 }
 
-# The release explores in two shards, with @arguments.
+# The release explores in two shards, with @arguments, which begin with --runs N.
 sub campaign_opens ($name, @arguments) {
     my @shards = map { scratch("$name $_") } 1, 2;
     released { tool('explore', '--out', $shards[ $_ - 1 ], '--shard', "$_/2", @arguments) for 1, 2 };
@@ -124,6 +124,13 @@ sub campaign_opens ($name, @arguments) {
                 released { tool('replay', $then->{report}{failures}[$i]{recording}) };
             is_deeply $got, $wanted, "finding $i replays alike";
         }
+        my $before = released { tool('merge', $shards[0], '--out', scratch("$name, one shard")) }->{report};
+        my (undef, $runs, @rest) = @arguments;
+        my $resumed = tool('explore', '--resume', '--out', $shards[0], '--shard', '1/2', '--runs', $runs + 4, @rest);
+        is $resumed->{report}{runs}, $before->{runs} + 2, 'a shard is resumed' or return diag $resumed->{err};
+        my %is_kept = map { $_->{recording} =~ s{.*/}{}r => 1 } @{ $resumed->{report}{failures} };
+        is_deeply [ grep { !$is_kept{ $_->{recording} =~ s{.*/}{}r } } @{ $before->{failures} } ], [],
+            'and keeps its findings';
     };
 }
 

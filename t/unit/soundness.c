@@ -83,7 +83,7 @@ static void try_change(const struct machine *machine, struct snapshot forged,
     for (size_t at = 0; at < change->size; at += sizeof change->value)
         memcpy((uint8_t *)state + change->offset + at, &change->value, sizeof change->value);
     forged.fields = (struct buffer){0};
-    fields_save(machine->image->guest->fields, state, &forged.fields);
+    fields_save(machine->image->guest->fields, machine->image->parts, state, &forged.fields);
     bool is_accepted = snapshot_check(&forged, &error);
     error.message[strlen(change->refusal)] = 0;
     assert_string_equal(error.message, change->refusal);

@@ -5,6 +5,7 @@
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/guest.h"
+#include "vmm/makeup.h"
 #include "vmm/random.h"
 #include "vmm/state.h"
 
@@ -65,8 +66,8 @@ static void restore_gives_back_every_byte(void **unused) {
     struct state *state = full_random_state(),
                  *copy = memset(allocate(sizeof *copy), 0xff, sizeof *copy);
     struct buffer saved = {0};
-    fields_save(program_guest.fields, state, &saved);
-    assert_ptr_equal(fields_restore(program_guest.fields, copy, saved.bytes),
+    fields_save(program_guest.fields, ALL_PARTS, state, &saved);
+    assert_ptr_equal(fields_restore(program_guest.fields, ALL_PARTS, copy, saved.bytes),
                      saved.bytes + saved.size);
     assert_true(memcmp((uint8_t *)state, (uint8_t *)copy, sizeof *state) == 0);
     buffer_free(&saved);
@@ -79,9 +80,9 @@ static void unused_elements_are_not_saved(void **unused) {
     struct state *state = full_random_state();
     struct buffer before = {0}, after = {0};
     state->program.thread_count = 1;
-    fields_save(program_guest.fields, state, &before);
+    fields_save(program_guest.fields, ALL_PARTS, state, &before);
     state->program.threads[1].cpu.rip++;
-    fields_save(program_guest.fields, state, &after);
+    fields_save(program_guest.fields, ALL_PARTS, state, &after);
     assert_true(
         hash_equal(hash_bytes(before.bytes, before.size), hash_bytes(after.bytes, after.size)));
     buffer_free(&before);
@@ -89,10 +90,28 @@ static void unused_elements_are_not_saved(void **unused) {
     free(state);
 }
 
+static void absent_parts_are_neither_saved_nor_kept(void **unused) {
+    (void)unused;
+    const uint64_t parts = ALL_PARTS & ~PART_SEEDED_TSC;
+    struct state *state = full_random_state();
+    struct buffer with = {0}, without = {0};
+    fields_save(program_guest.fields, ALL_PARTS, state, &with);
+    fields_save(program_guest.fields, parts, state, &without);
+    assert_int_equal(with.size - without.size, sizeof state->clock.tsc_offset);
+    assert_true(fields_fit(program_guest.fields, parts, without.bytes, without.size));
+    assert_false(fields_fit(program_guest.fields, ALL_PARTS, without.bytes, without.size));
+    fields_restore(program_guest.fields, parts, state, without.bytes);
+    assert_int_equal(state->clock.tsc_offset, 0);
+    buffer_free(&with);
+    buffer_free(&without);
+    free(state);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_byte_is_listed_once),
                                        cmocka_unit_test(a_missing_field_would_be_noticed),
                                        cmocka_unit_test(restore_gives_back_every_byte),
-                                       cmocka_unit_test(unused_elements_are_not_saved)};
+                                       cmocka_unit_test(unused_elements_are_not_saved),
+                                       cmocka_unit_test(absent_parts_are_neither_saved_nor_kept)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -53,6 +53,13 @@ static void handle_instruction_fault(struct machine *machine, unsigned vector) {
                   known ? exceptions[vector].text : "exception", *text ? ": " : "", text);
 }
 
+// Whether the program has just crashed with a signal that Linux would give to its handler.
+static bool would_be_handled(const struct machine *machine) {
+    const uint64_t signal = machine->state.result.signal;
+    return signal && signal != SIGSYS &&
+           machine->state.program.signal_actions[signal - 1].handler > (uintptr_t)SIG_IGN;
+}
+
 void program_handle_exit(struct machine *machine, const struct engine_exit *exit) {
     if (exit->kind == EXIT_SYSCALL)
         syscall_serve(machine);
@@ -60,5 +67,7 @@ void program_handle_exit(struct machine *machine, const struct engine_exit *exit
         crash_on_page(machine, exit);
     else
         handle_instruction_fault(machine, exit->vector);
+    if (exit->kind != EXIT_SYSCALL && would_be_handled(machine))
+        program_needs_kernel(machine, "it has a handler for the signal of a CPU exception");
     machine->state.program.is_chosen = false;
 }

@@ -136,7 +136,28 @@ static bool copy_path(struct files *files, const char *working_directory, const 
     return copy(files, files->items[node].parent, files->items[node].name, path, NULL, error);
 }
 
-bool files_gather(struct files *files, const char *const *paths, struct error *error) {
+// glibc reads these to count processors and before it trims a thread's heap, and Go as it starts.
+static void add_facts(struct files *files) {
+    static const char *const facts[][2] = {
+        {"proc/sys/vm/overcommit_memory", "0\n"},
+        {"sys/devices/system/cpu/online", "0\n"},
+        {"sys/devices/system/cpu/possible", "0\n"},
+        {"sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "2097152\n"},
+    };
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        char *path = duplicate_text(facts[i][0]);
+        size_t node = NODE_ROOT;
+        for (char *rest = path; rest;) {
+            const char *name = strsep(&rest, "/");
+            node = files_add(files, node, name, rest ? DIRECTORY_MODE : S_IFREG | 0444);
+        }
+        buffer_append(&files->items[node].content, facts[i][1], strlen(facts[i][1]));
+        free(path);
+    }
+}
+
+bool files_gather(struct files *files, const char *const *paths, bool has_facts,
+                  struct error *error) {
     static const char *const devices[] = {"stdin", "stdout", "stderr", "null",
                                           "zero",  "random", "urandom"};
     files_add(files, NODE_ROOT, "", DIRECTORY_MODE);
@@ -144,6 +165,8 @@ bool files_gather(struct files *files, const char *const *paths, struct error *e
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         files_add(files, NODE_DEV, devices[i],
                   (files->count <= NODE_STDERR ? S_IFIFO : S_IFCHR) | 0666);
+    if (has_facts)
+        add_facts(files);
     char working_directory[PATH_MAX];
     if (!*paths)
         return true;

@@ -38,8 +38,9 @@ struct files {
     size_t first_directory; // the host's working directory if the guest has it, or else the root
 };
 
-// `paths` ends with NULL.
-bool files_gather(struct files *files, const char *const *paths, struct error *error);
+// `paths` ends with NULL. `has_facts` adds the few files of /proc and /sys that runtimes read.
+bool files_gather(struct files *files, const char *const *paths, bool has_facts,
+                  struct error *error);
 
 // For nodes that come from outside, with all but their children: fills those in. Returns NULL, or
 // what is wrong with the nodes.

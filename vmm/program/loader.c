@@ -1,8 +1,10 @@
 #include "vmm/program/loader.h"
 
+#include "vmm/base/allocate.h"
 #include "vmm/cpu/model.h"
 #include "vmm/program/mappings.h"
 #include "vmm/program/sites.h"
+#include "vmm/program/syscalls.h"
 #include "vmm/program/threads.h"
 #include "vmm/program/traps.h"
 
@@ -28,6 +30,12 @@ static void load_segments(struct machine *machine) {
         }
         process->break_start = process->break_end = max64(process->break_end, end);
     }
+}
+
+static void plant_traps(struct machine *machine) {
+    const struct executable *executable = machine->image->executable;
+    if (!traps_are_planted(machine))
+        return;
     sites_find(machine->image->executable);
     for (size_t i = 0; i < executable->sites.count; i++)
         if (executable->sites.items[i].is_certain)
@@ -117,12 +125,24 @@ static void open_standard_streams(struct process *process) {
                                 .flags = node == NODE_STDIN ? O_RDONLY : O_WRONLY};
 }
 
+// Such an SDK looks for a variable that a Linux guest has, and without it is silent. No system call
+// would show that, so the variable's name is looked for beforehand.
+static bool reports_to_antithesis(const struct executable *executable) {
+    static const char *const names[] = {"ANTITHESIS_SDK_LOCAL_OUTPUT", "ANTITHESIS_OUTPUT_DIR"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (memmem(executable->file.bytes, executable->file.size, names[i], strlen(names[i])))
+            return true;
+    return false;
+}
+
 bool program_load(struct machine *machine, const struct image_recipe *recipe, struct error *error) {
     struct process *process = &machine->state.program;
     process->memory_limit = recipe->memory_bytes;
     process->directory = machine->image->files.first_directory;
+    process->umask = FIRST_UMASK;
     open_standard_streams(process);
     load_segments(machine);
+    plant_traps(machine);
     uint64_t needed = mappings_charged(&process->regions);
     if (needed > process->memory_limit)
         return fail(error,
@@ -133,5 +153,7 @@ bool program_load(struct machine *machine, const struct image_recipe *recipe, st
     snprintf(thread->name, sizeof thread->name, "%s", basename(recipe->arguments[0]));
     cpu_reset(&thread->cpu);
     thread->cpu.rip = machine->image->executable->entry;
+    if (reports_to_antithesis(machine->image->executable))
+        program_needs_kernel(machine, "it reports its assertions through an Antithesis SDK");
     return build_stack(machine, recipe, &thread->cpu, error);
 }

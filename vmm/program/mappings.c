@@ -28,22 +28,26 @@ bool mappings_fit(const struct process *process) {
                STACK_ALLOWANCE;
 }
 
-bool mappings_allow(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {
-    const struct process *process = &machine->state.program;
+bool mappings_have_room(const struct process *process, uint64_t start, uint64_t end,
+                        uint64_t flags) {
     const struct regions *regions = &process->regions;
     if (!region_rights(flags) || !regions_have_room(regions))
         return regions_have_room(regions);
     uint64_t stack = flags & REGION_STACK;
     uint64_t total = accessible_bytes(regions, 0, USER_ADDRESS_END, stack) -
                      accessible_bytes(regions, start, end, stack) + (end - start);
-    if (stack)
-        return total <= STACK_ALLOWANCE;
-    if (total > process->memory_limit)
+    return total <= (stack ? STACK_ALLOWANCE : process->memory_limit);
+}
+
+bool mappings_allow(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {
+    const struct process *process = &machine->state.program;
+    const bool has_room = mappings_have_room(process, start, end, flags);
+    if (!has_room && regions_have_room(&process->regions) && !(flags & REGION_STACK))
         machine_warn(machine,
                      "the guest asked for more than its %" PRIu64
                      " MiB of memory and got ENOMEM; --memory raises the limit",
                      process->memory_limit >> 20);
-    return total <= process->memory_limit;
+    return has_room;
 }
 
 void mappings_protect(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {

@@ -3,7 +3,11 @@
 
 #include "vmm/machine.h"
 
-// Whether [start, end) may be given these flags. Warns if the memory limit is what forbids it.
+// Whether [start, end) may be given these flags.
+bool mappings_have_room(const struct process *process, uint64_t start, uint64_t end,
+                        uint64_t flags);
+
+// The same, and warns if the memory limit is what forbids it.
 bool mappings_allow(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags);
 
 // Keeps the content.

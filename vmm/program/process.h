@@ -9,7 +9,8 @@ enum {
     MAX_DESCRIPTORS = 1024,
     SIGNALS = 64,
     PROCESS_ID = 1000,
-    USER_ID = 1000
+    USER_ID = 1000,
+    FIRST_UMASK = 022
 };
 
 enum thread_status { THREAD_READY, THREAD_SLEEPING, THREAD_WAITING, THREAD_ENDED };
@@ -28,6 +29,8 @@ struct thread {
     uint64_t rank;          // under priorities the lowest runs; 0 until it is drawn
     uint64_t clear_on_exit; // the address from set_tid_address
     uint64_t blocked_signals, pending_signals;
+    uint64_t robust_list;     // the address from set_robust_list
+    uint64_t signal_stack[3]; // from sigaltstack: address, flags and size; all 0 for none
     char name[16];
     struct cpu cpu;
 };
@@ -44,7 +47,7 @@ struct signal_action {
 
 struct process {
     uint64_t memory_limit, break_start, break_end;
-    uint64_t directory, openings, tickets, threads_created;
+    uint64_t directory, openings, tickets, threads_created, umask;
     uint64_t current;        // the index of the thread that runs, or ran last
     uint64_t is_chosen;      // whether the scheduler has picked `current` for the next stretch
     uint64_t slice_end_ns;   // when it is preempted

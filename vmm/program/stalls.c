@@ -39,7 +39,7 @@ void stalls_observe(struct machine *machine, const struct cpu *sample) {
         "thread %" PRIu64
         " %s at %s while other threads wait. On clock `exits` threads switch only at system "
         "calls, so a spin loop never ends: call sched_yield() in it, wait on a mutex, or use "
-        "--clock instructions",
+        "a software engine on its default clock",
         current_thread(&machine->state.program)->number, spins ? "spins" : "may be spinning",
         place);
 }

@@ -80,7 +80,7 @@ static bool is_suspect(const struct machine *machine, const struct decoded *deco
 }
 
 void suspects_convict(struct machine *machine, const struct decoded *decoded) {
-    if (!is_suspect(machine, decoded))
+    if (!traps_are_planted(machine) || !is_suspect(machine, decoded))
         return;
     first_site_from(machine->image->executable, trap_opcode_address(decoded))->steps_spent = 0;
     trap_plant(machine, trap_opcode_address(decoded));

@@ -15,14 +15,14 @@ static int64_t succeed(struct call *call) {
     return 0;
 }
 
-// For calls that libraries try first and have a way around, so that a warning would be noise.
+// As a kernel does that was built without the call. The C library tries it in every program.
 static int64_t decline(struct call *call) {
     (void)call;
     return -ENOSYS;
 }
 
 static int64_t refuse_to_write(struct call *call) {
-    (void)call;
+    call_covers(call, false, "to change files");
     return -EROFS;
 }
 
@@ -32,21 +32,21 @@ static int64_t refuse_to_write(struct call *call) {
 static syscall_handler *const handlers[SYSCALL_NUMBERS] = {
     SERVED(read), SERVED(readv), SERVED(pread64), SERVED(write), SERVED(writev), SERVED(lseek),
     SERVED(poll), SERVED(ioctl), SERVED(fcntl), SERVED(close), SERVED(dup), SERVED(dup2),
-    SERVED(dup3), [SYS_fadvise64] = succeed,
+    SERVED(dup3), SERVED(fadvise64), SERVED(sendfile), SERVED(copy_file_range),
 
     SERVED(open), SERVED(openat), SERVED(stat), [SYS_lstat] = sys_stat, SERVED(fstat),
-    SERVED(newfstatat), SERVED(access), SERVED(faccessat), SERVED(readlink), SERVED(readlinkat),
-    SERVED(getdents64), SERVED(getcwd), SERVED(chdir), [SYS_mkdir] = refuse_to_write,
-    [SYS_unlink] = refuse_to_write, [SYS_rename] = refuse_to_write,
+    SERVED(newfstatat), SERVED(statx), SERVED(access), SERVED(faccessat), SERVED(faccessat2),
+    SERVED(readlink), SERVED(readlinkat), SERVED(getdents64), SERVED(getcwd), SERVED(chdir),
+    [SYS_mkdir] = refuse_to_write, [SYS_unlink] = refuse_to_write, [SYS_rename] = refuse_to_write,
 
     SERVED(brk), SERVED(mmap), SERVED(munmap), SERVED(mprotect), SERVED(mremap), SERVED(madvise),
 
     SERVED(clock_gettime), SERVED(clock_getres), SERVED(gettimeofday), SERVED(time), SERVED(times),
     SERVED(getrusage), SERVED(nanosleep), SERVED(clock_nanosleep), SERVED(pause),
 
-    SERVED(clone), SERVED(exit), SERVED(exit_group), SERVED(futex), SERVED(gettid),
+    SERVED(clone), SERVED(clone3), SERVED(exit), SERVED(exit_group), SERVED(futex), SERVED(gettid),
     SERVED(set_tid_address), SERVED(arch_prctl), SERVED(prctl), [SYS_sched_yield] = succeed,
-    [SYS_set_robust_list] = succeed, [SYS_membarrier] = succeed,
+    SERVED(set_robust_list), SERVED(membarrier), [SYS_rseq] = decline,
 
     SERVED(rt_sigaction), SERVED(rt_sigprocmask), SERVED(sigaltstack), SERVED(kill), SERVED(tkill),
     SERVED(tgkill),
@@ -56,9 +56,6 @@ static syscall_handler *const handlers[SYSCALL_NUMBERS] = {
     [SYS_setgid] = sys_setuid, [SYS_getgroups] = succeed, SERVED(umask), SERVED(uname),
     SERVED(sysinfo), SERVED(getrlimit), SERVED(prlimit64), SERVED(sched_getaffinity),
     SERVED(getcpu),
-
-    [SYS_rseq] = decline, [SYS_clone3] = decline, [SYS_statx] = decline, [SYS_faccessat2] = decline,
-    [SYS_sendfile] = decline, [SYS_copy_file_range] = decline,
 };
 // clang-format on
 
@@ -66,13 +63,26 @@ const char *syscall_name(uint64_t number) {
     return number < SYSCALL_NUMBERS ? names[number] : NULL;
 }
 
-int64_t call_unsupported(struct call *call, const char *detail) {
+bool call_covers(struct call *call, bool condition, const char *use) {
+    if (condition || *call->uncovered)
+        return condition;
+    char number[40];
     const char *name = syscall_name(call->number);
-    machine_warn(call->machine,
-                 "unsupported system call %s (%" PRIu64
-                 ")%s%s; the guest got ENOSYS (--linux gives it a whole kernel)",
-                 name ? name : "with no name", call->number, *detail ? " " : "", detail);
+    snprintf(number, sizeof number, "system call %" PRIu64, call->number);
+    snprintf(call->uncovered, sizeof call->uncovered, "it calls %s%s%s", name ? name : number,
+             *use ? " " : "", use);
+    return false;
+}
+
+int64_t call_unsupported(struct call *call, const char *use) {
+    call_covers(call, false, use);
     return -ENOSYS;
+}
+
+bool program_needs_kernel(struct machine *machine, const char *reason) {
+    if (machine_has(machine, PART_EXACT_CALLS))
+        machine_crash(machine, SIGSYS, NO_ADDRESS, "needs a whole kernel: %s", reason);
+    return machine_has(machine, PART_EXACT_CALLS);
 }
 
 static int64_t dispatch(struct call *call) {
@@ -98,7 +108,10 @@ void syscall_serve(struct machine *machine) {
                         thread,
                         (uint32_t)gpr[RAX],
                         {gpr[RDI], gpr[RSI], gpr[RDX], gpr[R10], gpr[R8], gpr[R9]},
-                        MAX_TRANSFER_BYTES};
+                        MAX_TRANSFER_BYTES,
+                        ""};
     thread->cpu.rip = gpr[RCX];
     gpr[RAX] = dispatch(&call);
+    if (*call.uncovered)
+        program_needs_kernel(machine, call.uncovered);
 }

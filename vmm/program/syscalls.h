@@ -3,6 +3,10 @@
 
 #include "vmm/access.h"
 
+// Ends the run of a program that cannot go on as it would in Linux. lua/dejavm/stops.lua knows this
+// ending by its first words. Returns false, and does nothing, without PART_EXACT_CALLS.
+bool program_needs_kernel(struct machine *machine, const char *reason);
+
 // Serves the call at which the current thread stands.
 void syscall_serve(struct machine *machine);
 

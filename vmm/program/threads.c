@@ -114,14 +114,32 @@ uint64_t threads_next_event_ns(struct machine *machine) {
 
 // Each power of two is equally likely as the bound: short slices find races, long ones keep it
 // cheap.
-static uint64_t draw_slice_end_ns(struct machine *machine) {
+static uint64_t draw_short_slice_ns(struct machine *machine) {
     enum { SHORTEST_BITS = 4, LONGEST_BITS = 16 };
-    if (!machine->state.clock.counts_instructions || machine->state.program.thread_count == 1)
-        return NEVER_NS;
-    if (machine->state.program.fixed_slice_ns)
-        return machine->state.clock.now_ns + machine->state.program.fixed_slice_ns;
     uint64_t bits = SHORTEST_BITS + source_schedule(machine, LONGEST_BITS - SHORTEST_BITS + 1);
-    return machine->state.clock.now_ns + 1 + source_schedule(machine, UINT64_C(1) << bits);
+    return 1 + source_schedule(machine, UINT64_C(1) << bits);
+}
+
+// On clock `both` only a thread that computes for a while is preempted, and drawing its slice does
+// not advance the scheduler's stream. So threads that make system calls more often than that take
+// the same turns as on clock `exits`, and a seed means the same there and on the kvm engine.
+static uint64_t draw_long_slice_ns(const struct machine *machine) {
+    enum { SHORTEST_BITS = 10, LONGEST_BITS = 17 };
+    uint64_t stream =
+        random_stream(machine->state.random.scheduler + machine->state.clock.now_ns, "slice");
+    uint64_t bits = SHORTEST_BITS + random_below(&stream, LONGEST_BITS - SHORTEST_BITS + 1);
+    return (1 << SHORTEST_BITS) + random_below(&stream, UINT64_C(1) << bits);
+}
+
+static uint64_t draw_slice_end_ns(struct machine *machine) {
+    const struct state *state = &machine->state;
+    if (!state->clock.counts_instructions || state->program.thread_count == 1)
+        return NEVER_NS;
+    if (state->program.fixed_slice_ns)
+        return state->clock.now_ns + state->program.fixed_slice_ns;
+    return state->clock.now_ns + (machine_has(machine, PART_TIMED_EXITS)
+                                      ? draw_long_slice_ns(machine)
+                                      : draw_short_slice_ns(machine));
 }
 
 // An ended thread stays until another takes over, so that there always are registers to show.

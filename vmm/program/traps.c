@@ -3,6 +3,7 @@
 #include "vmm/base/allocate.h"
 #include "vmm/leaks.h"
 #include "vmm/program/quirks.h"
+#include "vmm/program/syscalls.h"
 
 #include <inttypes.h>
 
@@ -98,6 +99,12 @@ static void refuse(struct machine *machine, struct cpu *cpu, const struct decode
                   ZydisMnemonicGetString(decoded->info.mnemonic));
 }
 
+static void save_short_fpu(struct machine *machine, struct cpu *cpu,
+                           const struct decoded *decoded) {
+    if (!program_needs_kernel(machine, "it saves the x87's state in the 16-bit layout"))
+        refuse(machine, cpu, decoded);
+}
+
 typedef void emulator(struct machine *machine, struct cpu *cpu, const struct decoded *decoded);
 
 static emulator *emulator_for(const struct decoded *decoded) {
@@ -115,7 +122,7 @@ static emulator *emulator_for(const struct decoded *decoded) {
         return read_processor_number;
     case ZYDIS_MNEMONIC_FNSTENV:
     case ZYDIS_MNEMONIC_FNSAVE:
-        return decoded->info.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE ? refuse : save_fpu;
+        return decoded->info.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE ? save_short_fpu : save_fpu;
     case ZYDIS_MNEMONIC_FXSAVE:
     case ZYDIS_MNEMONIC_FXSAVE64:
         return save_fpu;

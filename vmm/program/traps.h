@@ -22,3 +22,9 @@ bool trap_decode(struct machine *machine, uint64_t address, struct decoded *deco
 
 // Gives a leaking instruction the model's result, or the model's crash.
 void trap_emulate(struct machine *machine, const struct decoded *decoded);
+
+// Only the kvm engine needs the code to be changed, and it runs only on clock `exits`. On the other
+// clocks a program that reads its own code sees what it would see natively.
+static inline bool traps_are_planted(const struct machine *machine) {
+    return !machine->state.clock.counts_instructions || !machine_has(machine, PART_EXACT_CALLS);
+}

@@ -30,6 +30,9 @@ struct archive_reader;
 
 struct archive_reader *archive_open(const char *path, struct error *error);
 
+// The file's format version.
+uint32_t archive_format(const struct archive_reader *reader);
+
 // Gives zeros after a failure.
 void archive_get(struct archive_reader *reader, void *bytes, size_t size);
 uint64_t archive_get_number(struct archive_reader *reader);

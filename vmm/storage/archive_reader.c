@@ -17,6 +17,7 @@
 enum { MAX_WINDOW_BITS = 23 };
 
 struct archive_reader {
+    uint32_t format;
     const char *path;
     int descriptor;
     uint64_t offset, end; // of the next piece, and of the checksum
@@ -39,6 +40,10 @@ bool archive_expect(struct archive_reader *reader, bool condition, const char *f
     va_end(arguments);
     reader->has_failed = true;
     return fail(&reader->error, "%s is damaged: %s", reader->path, reason.message);
+}
+
+uint32_t archive_format(const struct archive_reader *reader) {
+    return reader->format;
 }
 
 bool archive_is_well(const struct archive_reader *reader) {
@@ -87,12 +92,15 @@ static bool check_header(struct archive_reader *reader, uint64_t size) {
         return fail(&reader->error, "%s is not a DejaVM snapshot or recording", reader->path);
     if (!archive_expect(reader, size >= sizeof header + sizeof(struct hash), "it is cut short"))
         return false;
-    if (header.format_version != FORMAT_VERSION || header.machine_version != MACHINE_VERSION)
-        return fail(&reader->error,
-                    "%s has format version %u and machine version %u, and this DejaVM reads %d and "
-                    "%d: it is from another release, or damaged",
-                    reader->path, header.format_version, header.machine_version, FORMAT_VERSION,
-                    MACHINE_VERSION);
+    reader->format = header.format_version;
+    if (reader->format < FIRST_FORMAT || reader->format > FORMAT_VERSION ||
+        header.machine_version != MACHINE_VERSION)
+        return fail(
+            &reader->error,
+            "%s has format version %u and machine version %u, and this DejaVM reads up to %d "
+            "and %d: it is from a later release, or damaged",
+            reader->path, header.format_version, header.machine_version, FORMAT_VERSION,
+            MACHINE_VERSION);
     return archive_expect(reader, size <= MAX_FILE_BYTES, "it is larger than %" PRIu64 " GiB",
                           MAX_FILE_BYTES >> 30);
 }

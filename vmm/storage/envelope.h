@@ -3,8 +3,9 @@
 
 #include "vmm/base/bytes.h"
 
-// The second changes whenever the same state would be saved differently, or would run differently.
-enum { FORMAT_VERSION = 1, MACHINE_VERSION = 1 };
+// The reader takes every format from the first on. The machine's version is that of the base to
+// which an image's parts are added (makeup.h), so it need never change.
+enum { FIRST_FORMAT = 1, FORMAT_WITH_PARTS = 2, FORMAT_VERSION = 2, MACHINE_VERSION = 1 };
 
 struct envelope_header {
     char magic[8];

@@ -2,6 +2,7 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/leaks.h"
+#include "vmm/storage/envelope.h"
 
 #include <stdlib.h>
 
@@ -49,6 +50,7 @@ static void read_program(struct archive_reader *reader, struct image *image) {
 // The kernel and the initramfs are left out: they are in the guest's memory from the start.
 void image_write(struct archive_writer *writer, const struct image *image) {
     archive_put(writer, &image->digest, sizeof image->digest);
+    archive_put_number(writer, image->parts);
     archive_put_number(writer, image->leaks);
     archive_put_buffer(writer, &image->notes);
     archive_put_buffer(writer, &image->tape.held);
@@ -67,6 +69,9 @@ void image_write(struct archive_writer *writer, const struct image *image) {
 void image_read(struct archive_reader *reader, struct image *image) {
     archive_get(reader, &image->digest, sizeof image->digest);
     image->is_foreign = true;
+    image->parts = archive_format(reader) >= FORMAT_WITH_PARTS ? archive_get_number(reader) : 0;
+    archive_expect(reader, image->parts <= ALL_PARTS,
+                   "its machine has a part that this DejaVM lacks; a later release may have it");
     image->leaks = archive_get_below(reader, 1 << LEAK_COUNT, "the set of leaks");
     archive_get_sized(reader, &image->notes);
     archive_get_sized(reader, &image->tape.held);

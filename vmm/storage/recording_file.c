@@ -198,7 +198,7 @@ static void read_legs(struct archive_reader *reader, struct recording *recording
 // It is shown with no run that would give it, so it must agree with the state's running hashes.
 static bool keeps_own_output(const struct snapshot *snapshot) {
     struct state *state = allocate(sizeof *state);
-    fields_restore(state_fields, state, snapshot->fields.bytes);
+    fields_restore(state_fields, snapshot->image->parts, state, snapshot->fields.bytes);
     bool is_own = true;
     for (size_t stream = HISTORY_STDOUT; stream <= HISTORY_STDERR; stream++) {
         const struct history **records = history_records(snapshot->histories[stream]);

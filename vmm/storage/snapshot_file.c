@@ -40,8 +40,10 @@ static void expect_entries(struct archive_reader *reader, const struct snapshot 
         archive_expect(reader, record->size >= sizeof(struct event), "it has a malformed event");
 }
 
-static struct snapshot *load(struct host *host, bool is_boot, const char *path,
+// A cached boot has no image of its own, and is of a machine with the parts of `booted`.
+static struct snapshot *load(struct host *host, const struct image *booted, const char *path,
                              struct error *error) {
+    const bool is_boot = booted != NULL;
     struct archive_reader *reader = archive_open(path, error);
     if (!reader)
         return NULL;
@@ -56,7 +58,9 @@ static struct snapshot *load(struct host *host, bool is_boot, const char *path,
     trees_read(reader, host->store, NULL, roots, COUNT_OF(roots));
     snapshot->root = roots[0];
     snapshot->image->linux_image.disk = roots[1];
-    if (!is_boot) {
+    if (is_boot) {
+        snapshot->image->parts = booted->parts;
+    } else {
         image_read(reader, snapshot->image);
         for (size_t i = 0; i < HISTORIES; i++)
             history_read(reader, &snapshot->histories[i]);
@@ -78,7 +82,7 @@ bool snapshot_save(const struct snapshot *snapshot, const char *path, struct err
 }
 
 struct snapshot *snapshot_load(struct host *host, const char *path, struct error *error) {
-    return load(host, false, path, error);
+    return load(host, NULL, path, error);
 }
 
 bool boot_save(struct machine *machine, const char *path, struct error *error) {
@@ -91,12 +95,12 @@ bool boot_save(struct machine *machine, const char *path, struct error *error) {
 // The boot draws nothing from the seed's streams, so the machine's own are as the boot would leave
 // them.
 bool boot_load(struct machine *machine, const char *path, struct error *error) {
-    struct snapshot *boot = load(machine->host, true, path, error);
+    struct snapshot *boot = load(machine->host, machine->image, path, error);
     if (!boot)
         return false;
     struct random_streams random = machine->state.random;
     machine->engine->operations->checkout(machine->engine, boot->root);
-    fields_restore(linux_guest.fields, &machine->state, boot->fields.bytes);
+    fields_restore(linux_guest.fields, boot->image->parts, &machine->state, boot->fields.bytes);
     machine->state.random = random;
     machine->progress.instructions = boot->progress.instructions;
     snapshot_destroy(boot);

@@ -59,7 +59,7 @@ return function(request)
   local write_report, began = report.open(request.report), core.host_time()
   local runs = validate.integer(2)(request.runs or DEFAULT_RUNS, "--runs")
   local session = {
-    request = request, runs = runs, spool = core.create_spool(), cores = core.cores(),
+    request = request, runs = runs, spool = request.spool or core.create_spool(), cores = core.cores(),
     deadline = request.timeout and began + request.timeout / 1e9,
   }
   -- A script may not expect to run twice at once, and the last run may have to start later.

@@ -20,7 +20,7 @@ local subject = require "dejavm.cli.subject"
 
 -- A checkpoint at every exit up to twice this many, and then this many for each doubling.
 local CHECKPOINTS_PER_DOUBLING = 4096
--- On clock instructions they start close together, and settle where hashing costs little: the more
+-- Where instructions move time, they start close together, and settle where hashing costs little: the more
 -- pages changed before one, the further away is the next.
 local FEWEST_INSTRUCTIONS, USUAL_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 16, 1 << 25, 100000
 
@@ -58,6 +58,8 @@ local function next_checkpoint(handle, clock, interval)
   local next_exit = exits + math.max(1, exits // CHECKPOINTS_PER_DOUBLING)
   if clock == "exits" then
     return interval and exits + interval or next_exit
+  elseif interval and clock == "both" then
+    return exits + interval
   elseif interval then
     return math.maxinteger, instructions + interval
   end

@@ -94,10 +94,9 @@ return function(request)
   local kvm_works = has_kvm and try_engine("kvm", program)
   os.remove(program)
 
-  -- Engine `auto` takes any KVM that opens, so one that misbehaves is worse than none.
   print(("The soft engine %s on this host. %s"):format(soft_works and "works" or "does not work",
     kvm_works and "The kvm engine works."
-    or has_kvm and "The kvm engine does not work: give --engine soft."
-    or "There is no KVM, so soft runs every guest."))
+    or has_kvm and "The kvm engine does not work, but only --engine kvm uses it."
+    or "There is no KVM, which only --engine kvm needs."))
   return soft_works and (kvm_works or not has_kvm) and 0 or 1
 end

@@ -32,7 +32,7 @@ local function dispatch(arguments)
   end
   overwriting.start(commands.by_name[name], request)
   require "dejavm.cli.slips"(name, request)
-  return require(commands.by_name[name].module)(request)
+  return require "dejavm.cli.restart"(require(commands.by_name[name].module), request)
 end
 
 ---@param arguments string[]

@@ -13,6 +13,9 @@ local options = {}
 ---@field program? string
 ---@field args string[]
 ---@field help? boolean
+---@field may_restart? boolean the command is carried out again if the program needs a kernel; see restart.lua
+---@field spool? integer what has been read of standard input, for that case
+---@field has_new_campaign? boolean an attempt of this command has begun the campaign that is in its directory
 ---@field seed? integer
 ---@field engine? string
 ---@field clock? string
@@ -105,9 +108,9 @@ local STRATEGIES = { "mixed", "sites", "focus", "pct", "random", "guided" }
 ---@type dejavm.Option[]
 options.all = {
   { name = "seed", value = "N", check = whole_number(), help = "seed of all randomness and scheduling (default 0)" },
-  { name = "engine", value = "NAME", check = recipe.check_engine, help = "auto, kvm, soft or interp",
+  { name = "engine", value = "NAME", check = recipe.check_engine, help = "soft (the default, or auto), interp or kvm",
     choices = recipe.ENGINES, commands = MAKERS .. " replay audit" },
-  { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits or instructions",
+  { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits, instructions or both",
     choices = recipe.CLOCKS },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
   { name = "kernel", value = "FILE", check = validate.text,

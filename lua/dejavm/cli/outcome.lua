@@ -1,4 +1,5 @@
 -- How `run`, `record` and `replay` tell of a run's end: on standard error, and in the report.
+local core = require "dejavm.core"
 local report = require "dejavm.cli.report"
 local settings = require "dejavm.settings"
 local units = require "dejavm.units"
@@ -16,6 +17,7 @@ Outcome.__index = Outcome
 ---@param format string
 ---@param ... any
 function Outcome.say(format, ...)
+  core.release_output()
   io.stdout:flush()
   io.stderr:write("dejavm: ", format:format(...), "\n")
 end

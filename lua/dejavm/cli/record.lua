@@ -6,6 +6,7 @@ local Outcome = require "dejavm.cli.outcome"
 local Recorder = require "dejavm.recording.recorder"
 local recording = require "dejavm.recording"
 local settings = require "dejavm.settings"
+local stops = require "dejavm.stops"
 local subject = require "dejavm.cli.subject"
 local validate = require "dejavm.validate"
 
@@ -65,8 +66,6 @@ end
 return function(request)
   check_request(request)
   subject.configure(request)
-  -- On kvm, code made at run time can take values from the host without our seeing them.
-  settings.engine = settings.engine == "auto" and "soft" or settings.engine
   local outcome = Outcome.new(request, settings.seed)
   outcome:listen()
   local take_printed = request.script and require("dejavm.recording.printing").start()
@@ -124,7 +123,7 @@ return function(request)
     end
     outcome:finish(status, reason, stop)
   end)
-  if not done and not is_finished then
+  if not done and not is_finished and not (request.may_restart and stops.why_kernel_is_needed(result)) then
     local is_saved, problem = pcall(save, OWN_ERROR, "error", tostring(result))
     if is_saved then
       tell_extent()

@@ -126,7 +126,7 @@ return function(request)
     return require "dejavm.gdb"(request, rec)
   end
   outcome.last.seed = rec.seed
-  local attachment = { engine = request.engine ~= "auto" and request.engine or "soft", console = request.console }
+  local attachment = { engine = request.engine, console = request.console }
   return request.input and replay_on_new_input(rec, request.input, attachment, outcome)
     or replay(rec, attachment, outcome)
 end

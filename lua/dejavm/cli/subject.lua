@@ -25,6 +25,10 @@ function subject.configure(request)
   for _, key in ipairs(SETTINGS) do
     settings[key] = request[key] or settings[key]
   end
+  settings.is_engine_named = request.engine ~= nil
+  for _, engine in ipairs(request.engines or {}) do
+    settings.clock = settings.clock or engine == "kvm" and "exits" or nil -- so that both engines have the same
+  end
   settings.leaks = tables.joined({ request.mystery and leaks.mystery(request.mystery).name }, request.leak)
   for _, variables in ipairs(request.env) do
     settings.env = tables.merged(settings.env, variables)
@@ -42,7 +46,7 @@ end
 ---@param request dejavm.Request
 local function warn_of_idle_leaks(request)
   for _, name in ipairs(request.leak) do
-    local obstacle = leaks.obstacle(name, recipe.is_linux { program = request.program }, settings.clock)
+    local obstacle = leaks.obstacle(name, recipe.is_linux { program = request.program }, recipe.clock {})
     if obstacle then
       io.stderr:write(("dejavm: warning: --leak %s does nothing here: %s\n"):format(name, obstacle))
     end
@@ -130,6 +134,7 @@ function subject.run(request, finish)
     return 0
   end
   local stop = subject.run_program(request, true)
+  core.finish_output()
   local status = assert(stops.status(stop))
   finish(status, stop.reason, stop)
   return status

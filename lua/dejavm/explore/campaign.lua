@@ -16,6 +16,7 @@ local MOST_HISTORIES = 120
 ---@field plan dejavm.explore.Plan
 ---@field run_length integer
 ---@field failure dejavm.explore.Failure
+---@field is_final? boolean it was recorded on an earlier machine, and is not run again
 ---@field entry? table for the report, once that run has been shrunk and recorded; then it also has:
 ---@field shrunk? dejavm.explore.Plan
 ---@field length? integer of the shrunk run
@@ -48,11 +49,13 @@ local MOST_HISTORIES = 120
 ---@field identity string of the target, the seed and the strategy
 ---@field command string[]
 ---@field is_script boolean
+---@field is_linux? boolean the program runs inside Linux, which a static one may not show at once
 ---@field block integer shards take turns, with so many runs each
 
 ---@class dejavm.explore.Campaign: dejavm.explore.Subject
 ---@field shard integer from 1
 ---@field shards integer
+---@field is_of_earlier_machine? boolean an earlier release made it, so no target of today has its identity
 ---@field runs integer that have ended
 ---@field next integer the first run of this shard that has not
 ---@field ahead integer[] later ones that have
@@ -68,9 +71,23 @@ local MOST_HISTORIES = 120
 function campaign.new(subject, shard, shards)
   return {
     identity = subject.identity, command = subject.command, is_script = subject.is_script, block = subject.block,
+    is_linux = subject.is_linux,
     shard = shard, shards = shards, runs = 0, next = (shard - 1) * subject.block + 1, ahead = {}, findings = {},
     properties = {}, histories = {}, scoutings = {},
   }
+end
+
+---Lets a campaign of an earlier release go on with today's machine, if it has the same command. Its runs still count,
+---and its failures keep the recordings that they have.
+---@param self dejavm.explore.Campaign
+---@param subject dejavm.explore.Subject
+function campaign.move_to(self, subject)
+  if table.concat(self.command, "\0") == table.concat(subject.command, "\0") and self.block == subject.block then
+    self.identity, self.is_linux, self.is_of_earlier_machine = subject.identity, subject.is_linux, nil
+    for _, finding in ipairs(self.findings) do
+      finding.is_final = finding.entry ~= nil
+    end
+  end
 end
 
 ---@param self dejavm.explore.Campaign

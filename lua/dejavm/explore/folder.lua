@@ -10,7 +10,7 @@ local wording = require "dejavm.explore.wording"
 
 local folder = {}
 
-local FORMAT, VERSION, FILE, LOG = "dejavm campaign", 1, "/campaign.json", "/campaign.log"
+local FORMAT, VERSION, FILE, LOG = "dejavm campaign", 2, "/campaign.json", "/campaign.log"
 local SAVE_SECONDS = 1
 
 ---Makes it if need be.
@@ -81,9 +81,10 @@ function folder.save(own, directory)
 end
 
 ---@param own dejavm.explore.Campaign
+---@param version integer
 ---@return string
-local function heading(own)
-  return ("%s %d %s %d/%d"):format(FORMAT, VERSION, own.identity, own.shard, own.shards)
+local function heading(own, version)
+  return ("%s %d %s %d/%d"):format(FORMAT, version, own.identity, own.shard, own.shards)
 end
 
 ---@param own dejavm.explore.Campaign
@@ -98,7 +99,7 @@ function folder.keep(own, directory)
     end
     local file, problem = io.open(directory .. LOG, "w")
     log, due = file or validate.fail("cannot keep the campaign: %s", problem), core.host_time() + SAVE_SECONDS
-    log:write(heading(own), "\n"):flush()
+    log:write(heading(own, VERSION), "\n"):flush()
   end
   save()
   return function(run, result)
@@ -112,9 +113,10 @@ end
 
 ---A line that is not whole is passed over, and its run is made again.
 ---@param own dejavm.explore.Campaign
+---@param version integer
 ---@param log string
-local function catch_up(own, log)
-  for checksum, text in (log:match "^[^\n]*" == heading(own) and log or ""):gmatch "\n(%x+) ([^\n]*)" do
+local function catch_up(own, version, log)
+  for checksum, text in (log:match "^[^\n]*" == heading(own, version) and log or ""):gmatch "\n(%x+) ([^\n]*)" do
     local line = checksum == core.hash(text) and json.decode(text)
     if line and not campaign.has_ended(own, line[1]) then
       campaign.take(own, line[1], line[2])
@@ -133,12 +135,13 @@ function folder.load(directory)
   local is_json, content = pcall(json.decode, text)
   if not is_json or type(content) ~= "table" or content.format ~= FORMAT then
     validate.fail("%s is damaged, or not the file of a campaign", path)
-  elseif content.version ~= VERSION then
-    validate.fail("%s has version %s, and this DejaVM reads %d", path, content.version, VERSION)
+  elseif content.version ~= VERSION and content.version ~= 1 then
+    validate.fail("%s has version %s, and this DejaVM reads up to %d", path, content.version, VERSION)
   elseif content.checksum ~= core.hash(text:match '"campaign":(.*)}%s*$' or "") then
     validate.fail("%s is damaged", path)
   end
-  catch_up(content.campaign, host.read(directory .. LOG) or "")
+  catch_up(content.campaign, content.version, host.read(directory .. LOG) or "")
+  content.campaign.is_of_earlier_machine = content.version < VERSION or nil
   return content.campaign
 end
 

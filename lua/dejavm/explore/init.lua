@@ -93,14 +93,16 @@ local function confirm_findings(search)
   folder.save(search.campaign, search.directory)
   for i, finding in ipairs(campaign.shown(search.campaign)) do
     show_progress(("shrinking and recording failure %d"):format(i))
-    search.doubt = not findings.confirm(search.target, finding, search.directory) and finding or search.doubt
+    if not finding.is_final and not findings.confirm(search.target, finding, search.directory) then
+      search.doubt = finding
+    end
   end
 end
 
 ---@param search dejavm.explore.Search
 local function measure_causality(search)
   for _, finding in ipairs(campaign.shown(search.campaign)) do
-    local chances = finding.entry and causality.measure(finding, search)
+    local chances = finding.entry and not finding.is_final and causality.measure(finding, search)
     if chances then
       finding.entry.inevitable_from, finding.entry.chances = causality.inevitable_from(chances), chances
     end
@@ -110,16 +112,20 @@ end
 ---@param request dejavm.Request
 ---@param about dejavm.explore.Subject
 ---@param directory string
+---@param old? dejavm.explore.Campaign to resume
 ---@return dejavm.explore.Campaign
-local function open_campaign(request, about, directory)
+local function open_campaign(request, about, directory, old)
   local shard, shards = table.unpack(request.shard or { 1, 1 })
-  local old = request.resume and folder.load(directory)
+  if old and old.is_of_earlier_machine then
+    campaign.move_to(old, about)
+  end
   if old and (old.identity ~= about.identity or old.shard ~= shard or old.shards ~= shards) then
     validate.fail("the campaign in %s cannot be resumed: it has another program, script, seed, strategy or shard",
       directory)
-  elseif not old then
+  elseif not old and not request.has_new_campaign then
     folder.keep_earlier(directory)
   end
+  request.has_new_campaign, request.resume = not old, nil -- a second attempt, inside Linux, begins anew
   return old or campaign.new(about, shard, shards)
 end
 
@@ -130,13 +136,15 @@ local function prepare(request)
   if strategy.choose then
     core.cover ""
   end
+  local old = request.resume and folder.load(folder.make(request.out)) or nil
+  settings.linux = settings.linux or old and old.is_linux
   local target = require(request.script and "dejavm.explore.scenario" or "dejavm.explore.program").new(request)
   local directory, shelf = folder.make(request.out), Shelf.new(target, request.pool or DEFAULT_POOL_BYTES)
   local search = { request = request, target = target, strategy = strategy, directory = directory }
   search.campaign = open_campaign(request, {
     identity = core.hash(("%s %d %s"):format(target.identity, settings.seed, name)), command = target.command,
-    is_script = request.script ~= nil, block = strategy.choose and Guide.ISLAND or 1,
-  }, directory)
+    is_script = request.script ~= nil, is_linux = target.kind == "linux", block = strategy.choose and Guide.ISLAND or 1,
+  }, directory, old)
   search.pool = workers.pool(request.jobs, function(task)
     core.on_interrupt(nil)
     return make_run(shelf, strategy, task, core.random_stream(settings.seed, task.stream))
@@ -159,7 +167,7 @@ end
 return function(request)
   check_request(request)
   subject.configure(request)
-  settings.clock, settings.engine = "instructions", settings.engine == "auto" and "soft" or settings.engine
+  settings.clock = "instructions"
   local write_report = report.open(request.report)
   core.set_timeout(request.timeout, function()
     io.stderr:write "dejavm: timed out (--timeout); --time ends a search and keeps what it has found\n"

@@ -240,7 +240,7 @@ end
 function Line:machine(leg, attachment)
   local given = attachment or {}
   local handle = (leg or self.legs[1]).state:branch {
-    engine = given.engine ~= "auto" and given.engine or "soft", echo = given.echo, console = given.console,
+    engine = given.engine, echo = given.echo, console = given.console,
   }
   handle:follow(self.entries, self.legs[1].entry_count)
   return handle

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 struct descriptor *call_descriptor(struct call *call, uint64_t number) {
@@ -56,6 +57,11 @@ int64_t sys_lseek(struct call *call) {
     const uint64_t bases[] = {
         [SEEK_SET] = 0, [SEEK_CUR] = descriptor->offset, [SEEK_END] = node->content.size};
     uint32_t whence = call->argument[2];
+    call_covers(call, whence != SEEK_DATA && whence != SEEK_HOLE, "to find data or a hole");
+    call_covers(call,
+                S_ISREG(node->mode) || (whence != SEEK_END && !call->argument[1]) ||
+                    (S_ISDIR(node->mode) && whence == SEEK_SET),
+                "on a device or a directory");
     int64_t offset = whence <= SEEK_END ? (int64_t)(bases[whence] + call->argument[1]) : -1;
     if (offset < 0)
         return -EINVAL;
@@ -63,7 +69,13 @@ int64_t sys_lseek(struct call *call) {
     return offset;
 }
 
-// Every open file is always ready: waiting for input takes no virtual time.
+// What a file is always ready for. Standard input is ready too, but only Linux tells of its end.
+static int readiness(const struct descriptor *descriptor) {
+    return descriptor->node == NODE_STDIN                                       ? 0
+           : descriptor->node == NODE_STDOUT || descriptor->node == NODE_STDERR ? POLLOUT
+                                                                                : POLLIN | POLLOUT;
+}
+
 int64_t sys_poll(struct call *call) {
     int64_t ready = 0;
     if (call->argument[1] > MAX_DESCRIPTORS)
@@ -73,10 +85,12 @@ int64_t sys_poll(struct call *call) {
         uint64_t address = call->argument[0] + i * sizeof entry;
         if (call_get(call, address, &entry, sizeof entry))
             return -EFAULT;
-        entry.revents =
-            (short)(entry.fd < 0                      ? 0
-                    : call_descriptor(call, entry.fd) ? entry.events & (POLLIN | POLLOUT)
-                                                      : POLLNVAL);
+        const struct descriptor *descriptor = call_descriptor(call, entry.fd);
+        call_covers(call, !descriptor || !(entry.events & ~readiness(descriptor)),
+                    "to wait for input");
+        entry.revents = (short)(entry.fd < 0 ? 0
+                                : descriptor ? entry.events & (POLLIN | POLLOUT)
+                                             : POLLNVAL);
         ready += entry.revents != 0;
         if (call_put(call, address, &entry, sizeof entry))
             return -EFAULT;
@@ -91,7 +105,25 @@ int64_t sys_poll(struct call *call) {
 }
 
 int64_t sys_ioctl(struct call *call) {
-    return call_descriptor(call, call->argument[0]) ? -ENOTTY : -EBADF;
+    const uint32_t tcgets2 = 0x802c542a, request = call->argument[1];
+    if (!call_descriptor(call, call->argument[0]))
+        return -EBADF;
+    call_covers(call,
+                request == TCGETS || request == tcgets2 || request == TIOCGWINSZ ||
+                    request == TIOCGPGRP,
+                "for more than to ask about a terminal");
+    return -ENOTTY;
+}
+
+int64_t sys_fadvise64(struct call *call) {
+    const struct descriptor *descriptor = call_descriptor(call, call->argument[0]);
+    if (!call_is_exact(call))
+        return 0;
+    if (!descriptor || S_ISFIFO(call_node(call, descriptor)->mode))
+        return descriptor ? -ESPIPE : -EBADF;
+    return (int64_t)call->argument[2] < 0 || (uint32_t)call->argument[3] > POSIX_FADV_NOREUSE
+               ? -EINVAL
+               : 0;
 }
 
 static struct descriptor copy_of(const struct descriptor *descriptor, bool close_on_exec) {
@@ -108,6 +140,7 @@ int64_t sys_fcntl(struct call *call) {
     switch ((int)call->argument[1]) {
     case F_DUPFD:
     case F_DUPFD_CLOEXEC:
+        call_covers(call, (uint32_t)call->argument[2] < MAX_DESCRIPTORS, "for a high descriptor");
         return descriptor_add(call->process, (uint32_t)call->argument[2],
                               copy_of(descriptor, (int)call->argument[1] == F_DUPFD_CLOEXEC));
     case F_GETFD:
@@ -118,10 +151,13 @@ int64_t sys_fcntl(struct call *call) {
     case F_GETFL:
         return (int64_t)descriptor->flags;
     case F_SETFL:
+        call_covers(call, !(call->argument[2] & (O_ASYNC | O_DIRECT | O_NOATIME)),
+                    "with such flags");
         update_opening(call->process, descriptor->opening, descriptor->offset,
                        (descriptor->flags & ~changeable) | (call->argument[2] & changeable));
         return 0;
     default:
+        call_covers(call, false, "for more than flags and copies");
         return -EINVAL;
     }
 }
@@ -154,6 +190,7 @@ int64_t sys_dup2(struct call *call) {
 }
 
 int64_t sys_dup3(struct call *call) {
+    call_covers(call, !((uint32_t)call->argument[2] & ~O_CLOEXEC), "with unknown flags");
     return (uint32_t)call->argument[0] == (uint32_t)call->argument[1]
                ? -EINVAL
                : duplicate_to(call, call->argument[2] & O_CLOEXEC);

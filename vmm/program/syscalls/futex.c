@@ -49,6 +49,8 @@ int64_t sys_futex(struct call *call) {
         operation == FUTEX_WAIT_BITSET || operation == FUTEX_WAKE_BITSET ? last : UINT32_MAX;
     if (call->argument[0] % sizeof(uint32_t) || !bitset)
         return -EINVAL;
+    call_covers(call, !(call->argument[1] & FUTEX_CLOCK_REALTIME) || operation == FUTEX_WAIT_BITSET,
+                "with a clock that the operation does not take");
     switch (operation) {
     case FUTEX_WAIT:
     case FUTEX_WAIT_BITSET:

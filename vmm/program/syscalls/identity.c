@@ -3,6 +3,7 @@
 #include "vmm/program/loader.h"
 #include "vmm/program/mappings.h"
 #include "vmm/program/syscalls/calls.h"
+#include "vmm/program/threads.h"
 
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -28,8 +29,9 @@ int64_t sys_setuid(struct call *call) {
 }
 
 int64_t sys_umask(struct call *call) {
-    (void)call;
-    return 022;
+    const int64_t old = call_is_exact(call) ? (int64_t)call->process->umask : FIRST_UMASK;
+    call->process->umask = call->argument[0] & 0777;
+    return old;
 }
 
 int64_t sys_uname(struct call *call) {
@@ -63,12 +65,21 @@ int64_t sys_getrlimit(struct call *call) {
     return put_limit(call, call->argument[0], call->argument[1]);
 }
 
+static void expect_own_process(struct call *call) {
+    const int id = (int)call->argument[0];
+    call_covers(call, id == 0 || thread_find(call->process, (uint32_t)id - PROCESS_ID + 1),
+                "about another process");
+}
+
 int64_t sys_prlimit64(struct call *call) {
+    call_covers(call, !call->argument[2], "to set a limit");
+    expect_own_process(call);
     return call->argument[2] ? -EPERM : put_limit(call, call->argument[1], call->argument[3]);
 }
 
 int64_t sys_sched_getaffinity(struct call *call) {
     const uint64_t processors = 1;
+    expect_own_process(call);
     if (call->argument[1] < sizeof processors)
         return -EINVAL;
     return call_put(call, call->argument[2], &processors, sizeof processors)

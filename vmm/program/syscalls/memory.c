@@ -10,6 +10,10 @@
 #define MAPPINGS_START UINT64_C(0x700000000000)
 #define MAPPINGS_END (USER_ADDRESS_END - 16 * MAIN_STACK_BYTES)
 
+#define KNOWN_MAP_FLAGS \
+    (MAP_SHARED | MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_32BIT | MAP_DENYWRITE | \
+     MAP_EXECUTABLE | MAP_NORESERVE | MAP_POPULATE | MAP_STACK | MAP_FIXED_NOREPLACE)
+
 enum { HEAP_FLAGS = REGION_MAPPED | RIGHT_READ | RIGHT_WRITE };
 
 // The end of a range of whole pages, or 0 if there can be no such range.
@@ -76,6 +80,8 @@ static int64_t find_content(struct call *call, const struct buffer **content) {
     if (!S_ISREG(call_node(call, descriptor)->mode))
         return -ENODEV;
     *content = &call_node(call, descriptor)->content;
+    call_covers(call, call->argument[5] + call->argument[1] <= page_ceiling((*content)->size),
+                "beyond the end of a file");
     return call->argument[3] & MAP_SHARED && call->argument[2] & PROT_WRITE ? -EACCES : 0;
 }
 
@@ -84,6 +90,10 @@ int64_t sys_mmap(struct call *call) {
              offset = call->argument[5];
     if (!call->argument[1] || offset % PAGE_BYTES || !(options & (MAP_PRIVATE | MAP_SHARED)))
         return -EINVAL;
+    call_covers(call, !(options & ~KNOWN_MAP_FLAGS) && !(call->argument[2] & ~RIGHTS_ALL),
+                "with such flags");
+    call_covers(call, !(options & MAP_SHARED && call->argument[2] & PROT_WRITE),
+                "for shared memory");
     const struct buffer *content = NULL;
     int64_t problem = size ? find_content(call, &content) : -ENOMEM;
     int64_t address = problem ? problem : choose_address(call, call->argument[0], size, options);
@@ -91,6 +101,11 @@ int64_t sys_mmap(struct call *call) {
         return address;
     uint64_t flags = REGION_MAPPED | (call->argument[2] & RIGHTS_ALL) |
                      (options & MAP_STACK ? REGION_STACK : 0) | (content ? REGION_FILE : 0);
+    // Linux would count neither of these against its memory.
+    const bool is_free = options & MAP_NORESERVE || !(flags & RIGHT_WRITE);
+    if (is_free && call_is_exact(call) &&
+        !mappings_have_room(call->process, address, address + size, flags))
+        return call_unsupported(call, "to reserve more than its memory");
     if (!mappings_allow(call->machine, address, address + size, flags))
         return -ENOMEM;
     mappings_replace(call->machine, address, address + size, flags);
@@ -127,6 +142,7 @@ int64_t sys_mprotect(struct call *call) {
     int64_t end = mapped_range_end(call);
     uint64_t rights = call->argument[2] & RIGHTS_ALL,
              lost = RIGHTS_ALL | (rights & RIGHT_WRITE ? REGION_SCANNED : 0);
+    call_covers(call, rights == (uint32_t)call->argument[2], "with such flags");
     for (struct region part = {.end = call->argument[0]}; end > 0 && part.end < (uint64_t)end;) {
         part = first_part(call, part.end, end);
         if (!mappings_allow(call->machine, part.start, part.end, (part.flags & ~lost) | rights))
@@ -136,13 +152,26 @@ int64_t sys_mprotect(struct call *call) {
     return end < 0 ? end : 0;
 }
 
-// Advice may be ignored, except that anonymous memory must read as zero after MADV_DONTNEED.
+// Of the advice that Linux 6.1 knows, that which a lone process cannot tell from no advice.
+static bool can_be_ignored(uint32_t advice) {
+    return advice <= MADV_WILLNEED || advice == MADV_FREE || advice == MADV_DONTFORK ||
+           advice == MADV_DOFORK || (advice >= MADV_HUGEPAGE && advice <= MADV_DODUMP);
+}
+
+// Anonymous memory must read as zero after MADV_DONTNEED. Advice that is newer than the kernel must
+// fail: glibc asks for guard pages so, and makes them itself only if it is refused.
 int64_t sys_madvise(struct call *call) {
+    enum { LAST_ADVICE = 25 };
+    const uint32_t advice = call->argument[2];
+    if (call_is_exact(call) && advice > LAST_ADVICE && advice != MADV_HWPOISON)
+        return -EINVAL;
+    call_covers(call, advice == MADV_DONTNEED || can_be_ignored(advice), "with such advice");
     int64_t end = mapped_range_end(call);
     struct engine *engine = call->machine->engine;
     for (struct region part = {.end = call->argument[0]}; end > 0 && part.end < (uint64_t)end;) {
         part = first_part(call, part.end, end);
-        if ((int)call->argument[2] == MADV_DONTNEED && !(part.flags & REGION_FILE))
+        if (advice == MADV_DONTNEED &&
+            call_covers(call, !(part.flags & REGION_FILE), "to drop a file's pages"))
             engine->operations->discard(engine, part.start / PAGE_BYTES, part.end / PAGE_BYTES);
     }
     return end < 0 ? end : 0;
@@ -179,6 +208,7 @@ int64_t sys_mremap(struct call *call) {
     struct region old = first_part(call, start, end);
     if (start + size <= old.end)
         return unmap(call, start + size, old.end) ? -ENOMEM : (int64_t)start;
+    call_covers(call, !(old.flags & REGION_FILE), "to map more of a file");
     if (range_end(start, size) && grow_in_place(call, old.end, start + size, old.flags))
         return (int64_t)start;
     return call->argument[3] & MREMAP_MAYMOVE ? move_mapping(call, old, size) : -ENOMEM;

@@ -1,4 +1,4 @@
-// Clocks and sleep. A process's and a thread's CPU time is all the time that was not idle.
+// Clocks and sleep. The process's CPU time is all the time that was not idle.
 #include "vmm/leaks.h"
 #include "vmm/program/syscalls/calls.h"
 #include "vmm/program/threads.h"
@@ -8,7 +8,7 @@
 #include <sys/times.h>
 #include <time.h>
 
-enum { TICK_NS = 10000000 };
+enum { TICK_NS = 10000000, RETIRED_CLOCK = 10 };
 
 static struct timeval to_timeval(uint64_t ns) {
     return (struct timeval){(time_t)(ns / SECOND_NS), (long)(ns % SECOND_NS / 1000)};
@@ -22,6 +22,11 @@ static bool is_cpu_clock(int id) {
     return id < 0 || id == CLOCK_PROCESS_CPUTIME_ID || id == CLOCK_THREAD_CPUTIME_ID;
 }
 
+// Those that have a resolution of 1 ns, and that a thread can sleep on.
+static bool is_fine_clock(int id) {
+    return id == CLOCK_REALTIME || id == CLOCK_MONOTONIC || id == CLOCK_BOOTTIME || id == CLOCK_TAI;
+}
+
 static enum clock_kind kind_of(int id) {
     bool is_wall = id == CLOCK_REALTIME || id == CLOCK_REALTIME_COARSE ||
                    id == CLOCK_REALTIME_ALARM || id == CLOCK_TAI;
@@ -32,6 +37,10 @@ int64_t sys_clock_gettime(struct call *call) {
     int id = (int)call->argument[0];
     if (id > CLOCK_TAI)
         return -EINVAL;
+    call_covers(call,
+                id >= 0 && id != RETIRED_CLOCK &&
+                    (id != CLOCK_THREAD_CPUTIME_ID || call->process->threads_created == 1),
+                "for such a clock");
     struct timespec now = to_timespec(is_cpu_clock(id) ? cpu_time_ns(call)
                                                        : source_clock(call->machine, kind_of(id)));
     return call_put(call, call->argument[1], &now, sizeof now);
@@ -39,7 +48,12 @@ int64_t sys_clock_gettime(struct call *call) {
 
 int64_t sys_clock_getres(struct call *call) {
     const struct timespec resolution = {0, 1};
-    return (int)call->argument[0] > CLOCK_TAI
+    const int id = (int)call->argument[0];
+    call_covers(call,
+                is_fine_clock(id) || id == CLOCK_MONOTONIC_RAW || (id > 0 && is_cpu_clock(id)) ||
+                    id > CLOCK_TAI,
+                "for such a clock");
+    return id > CLOCK_TAI
                ? -EINVAL
                : call_put_optional(call, call->argument[1], &resolution, sizeof resolution);
 }
@@ -63,7 +77,9 @@ int64_t sys_times(struct call *call) {
     return (int64_t)(source_clock(call->machine, CLOCK_KIND_MONOTONIC) / TICK_NS);
 }
 
+// Only Linux knows a process's resident size and its faults.
 int64_t sys_getrusage(struct call *call) {
+    call_covers(call, (int)call->argument[0] == RUSAGE_CHILDREN, "");
     struct rusage usage = {
         .ru_utime = to_timeval((int)call->argument[0] == RUSAGE_CHILDREN ? 0 : cpu_time_ns(call))};
     return call_put(call, call->argument[1], &usage, sizeof usage);
@@ -98,6 +114,7 @@ int64_t sys_nanosleep(struct call *call) {
 
 int64_t sys_clock_nanosleep(struct call *call) {
     int id = (int)call->argument[0];
+    call_covers(call, is_fine_clock(id), "on such a clock");
     if (id > CLOCK_TAI || is_cpu_clock(id))
         return -EINVAL;
     return sleep_on(call, call->argument[2], call->argument[1] & TIMER_ABSTIME, kind_of(id));

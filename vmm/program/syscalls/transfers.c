@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 enum { PIECE_BYTES = 1 << 16 };
@@ -124,7 +125,42 @@ int64_t sys_writev(struct call *call) {
     return transfer_vector(call, RIGHT_READ);
 }
 
+// From a file, at its own offset, to a standard stream: what `cat` does.
+int64_t sys_sendfile(struct call *call) {
+    const struct descriptor *to = call_descriptor(call, call->argument[0]),
+                            *from = call_descriptor(call, call->argument[1]);
+    if (!call_is_exact(call) || !to || !from || call->argument[2] ||
+        (to->flags & (O_ACCMODE | O_APPEND)) != O_WRONLY ||
+        (to->node != NODE_STDOUT && to->node != NODE_STDERR))
+        return call_unsupported(call, "for more than to print a file");
+    if (from->node == NODE_STDIN)
+        return -EINVAL;
+    const struct node *node = call_node(call, from);
+    if (!S_ISREG(node->mode))
+        return call_unsupported(call, "for more than to print a file");
+    const uint64_t left = node->content.size - min64(from->offset, node->content.size);
+    const uint64_t size =
+        min64(min64(left, call->argument[3]), min64(call->transfer_limit, PIECE_BYTES));
+    if (size)
+        streams_write(call->machine, (int)(to->node - NODE_STDIN),
+                      node->content.bytes + from->offset, size);
+    descriptor_seek(call->process, from, from->offset + size);
+    return (int64_t)size;
+}
+
+// Linux copies so only between regular files, and here none can be written.
+int64_t sys_copy_file_range(struct call *call) {
+    const struct descriptor *from = call_descriptor(call, call->argument[0]),
+                            *to = call_descriptor(call, call->argument[2]);
+    return call_is_exact(call) && from && to && S_ISFIFO(call_node(call, to)->mode) &&
+                   !S_ISDIR(call_node(call, from)->mode)
+               ? -EINVAL
+               : call_unsupported(call, "");
+}
+
 int64_t sys_getrandom(struct call *call) {
+    const uint32_t flags = call->argument[2];
+    call_covers(call, flags < (GRND_RANDOM | GRND_INSECURE), "with such flags");
     return transfer(call, &(struct descriptor){.node = NODE_URANDOM},
                     &(struct span){call->argument[0], call->argument[1]}, 1, RIGHT_WRITE);
 }
