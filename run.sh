@@ -5,7 +5,7 @@ set -eu
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
     libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl gdb sqlite3 xz-utils python3 openssl stress-ng golang-go luajit nodejs
-    clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh e2fsprogs git"
+    clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh e2fsprogs git time"
 EXPERIMENT_PACKAGES="hyperfine"
 PEER_PACKAGES="qemu-system-x86 qemu-utils"
 PAPER_PACKAGES="texlive-latex-base texlive-latex-recommended texlive-fonts-recommended"
@@ -76,6 +76,7 @@ prepare() {
         build "libsqlite3-dev time" upstream-bugs
         provide_server etcd etcd-server
         ;;
+    memory-growth) build time all ;;
     leak-matrix) build stress-ng all ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
     sqlite-power) build sqlite3 all ;;

@@ -7,6 +7,11 @@ static int hold_output(lua_State *lua) {
     return 0;
 }
 
+static int tell(lua_State *lua) {
+    echo_tell(bound_host(lua), luaL_checkstring(lua, 1));
+    return 0;
+}
+
 static int release_output(lua_State *lua) {
     struct error error;
     if (!echo_release(bound_host(lua), &error))
@@ -27,10 +32,9 @@ static int finish_output(lua_State *lua) {
 }
 
 void bind_echo(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"hold_output", hold_output},
-                                         {"release_output", release_output},
-                                         {"start_output_again", start_output_again},
-                                         {"finish_output", finish_output},
-                                         {0}};
+    static const luaL_Reg functions[] = {
+        {"hold_output", hold_output},       {"tell", tell},
+        {"release_output", release_output}, {"start_output_again", start_output_again},
+        {"finish_output", finish_output},   {0}};
     luaL_setfuncs(lua, functions, 0);
 }

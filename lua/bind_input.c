@@ -3,6 +3,8 @@
 // reader takes what the spool has, and past its end reads on and adds what it got.
 #include "lua/bindings.h"
 
+#include "vmm/streams.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -74,8 +76,18 @@ static int read_through(lua_State *lua) {
     return 0;
 }
 
+static int read_rest(lua_State *lua) {
+    struct buffer bytes = {0};
+    streams_read_rest(&bytes);
+    push_bytes(lua, &bytes);
+    buffer_free(&bytes);
+    return 1;
+}
+
 void bind_input(lua_State *lua) {
-    static const luaL_Reg functions[] = {
-        {"create_spool", create_spool}, {"read_input_through", read_through}, {0}};
+    static const luaL_Reg functions[] = {{"create_spool", create_spool},
+                                         {"read_input_through", read_through},
+                                         {"read_rest_of_input", read_rest},
+                                         {0}};
     luaL_setfuncs(lua, functions, 0);
 }

@@ -105,16 +105,27 @@ static int threads(lua_State *lua) {
     return 2;
 }
 
+static const char *const history_names[] = {"journal", "stdout", "stderr", NULL};
+
 static int history(lua_State *lua) {
-    static const char *const names[] = {"journal", "stdout", "stderr", NULL};
-    const struct history **records =
-        history_records(check_machine(lua, 1)->histories[luaL_checkoption(lua, 2, NULL, names)]);
+    const int name = luaL_checkoption(lua, 2, NULL, history_names);
+    struct history_reader reader = {.history = check_machine(lua, 1)->histories[name]};
     lua_newtable(lua);
-    for (size_t i = 0; records[i]; i++) {
-        lua_pushlstring(lua, (const char *)records[i]->bytes, records[i]->size);
+    for (size_t i = 0; i < history_count(reader.history); i++) {
+        struct record record = history_record(&reader, i);
+        lua_pushlstring(lua, (const char *)record.bytes, record.size);
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
-    free(records);
+    history_finish_reading(&reader);
+    return 1;
+}
+
+static int last_output(lua_State *lua) {
+    const int name = luaL_checkoption(lua, 2, NULL, history_names);
+    struct buffer end = {0};
+    history_last_bytes(check_machine(lua, 1)->histories[name], luaL_checkinteger(lua, 3), &end);
+    push_bytes(lua, &end);
+    buffer_free(&end);
     return 1;
 }
 
@@ -184,19 +195,13 @@ static int locate(lua_State *lua) {
 
 void bind_inspection(lua_State *lua) {
     static const luaL_Reg methods[] = {
-        {"clock", clock_of},
-        {"identity", identity},
-        {"notes", notes},
-        {"fold", fold},
-        {"hashes", hashes},
-        {"read", read_memory},
-        {"registers", registers},
-        {"threads", threads},
-        {"history", history},
-        {"symbol", symbol},
-        {"symbol_names", symbol_names},
-        {"locate", locate},
-        {0},
+        {"clock", clock_of},      {"identity", identity},
+        {"notes", notes},         {"fold", fold},
+        {"hashes", hashes},       {"read", read_memory},
+        {"registers", registers}, {"threads", threads},
+        {"history", history},     {"last_output", last_output},
+        {"symbol", symbol},       {"symbol_names", symbol_names},
+        {"locate", locate},       {0},
     };
     define_class(lua, MACHINE_CLASS, methods);
 }

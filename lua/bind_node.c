@@ -3,46 +3,45 @@
 
 #include "vmm/events.h"
 
-#include <stdlib.h>
-
 // As one flat list, four values to an event, since a busy network makes many.
 static int take_events(lua_State *lua) {
     struct history **events = &check_machine(lua, 1)->histories[HISTORY_EVENTS];
     if (!*events)
         return 0;
-    const struct history **records = history_records(*events);
+    struct history_reader reader = {.history = *events};
     lua_newtable(lua);
-    for (lua_Integer i = 0; records[i]; i++) {
-        const struct event *event = (const struct event *)records[i]->bytes;
-        lua_pushlstring(lua, (const char *)(event + 1), records[i]->size - sizeof *event);
+    for (lua_Integer i = 0; (size_t)i < history_count(*events); i++) {
+        struct record record = history_record(&reader, i);
+        const struct event *event = (const struct event *)record.bytes;
+        lua_pushlstring(lua, (const char *)(event + 1), record.size - sizeof *event);
         lua_pushinteger(lua, (lua_Integer)event->target);
         lua_pushinteger(lua, (lua_Integer)event->kind);
         lua_pushinteger(lua, (lua_Integer)event->time_ns);
         for (int value = 1; value <= 4; value++)
             lua_rawseti(lua, value - 6, 4 * i + value);
     }
-    free(records);
+    history_finish_reading(&reader);
     history_release(*events);
     *events = NULL;
     return 1;
 }
 
 static int reports(lua_State *lua) {
-    const struct history **records =
-        history_records(check_machine(lua, 1)->histories[HISTORY_EVENTS]);
+    struct history_reader reader = {.history = check_machine(lua, 1)->histories[HISTORY_EVENTS]};
     lua_newtable(lua);
-    for (lua_Integer i = 0, count = 0; records[i]; i++) {
-        const struct event *event = (const struct event *)records[i]->bytes;
+    for (lua_Integer i = 0, count = 0; (size_t)i < history_count(reader.history); i++) {
+        struct record record = history_record(&reader, i);
+        const struct event *event = (const struct event *)record.bytes;
         if (event->kind != EVENT_REPORT)
             continue;
         lua_pushinteger(lua, (lua_Integer)event->time_ns);
         lua_rawseti(lua, -2, ++count);
         lua_pushinteger(lua, (lua_Integer)event->target);
         lua_rawseti(lua, -2, ++count);
-        lua_pushlstring(lua, (const char *)(event + 1), records[i]->size - sizeof *event);
+        lua_pushlstring(lua, (const char *)(event + 1), record.size - sizeof *event);
         lua_rawseti(lua, -2, ++count);
     }
-    free(records);
+    history_finish_reading(&reader);
     return 1;
 }
 

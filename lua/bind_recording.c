@@ -41,7 +41,6 @@ static void push_leg(lua_State *lua, struct leg *leg) {
         set_integer(lua, "life", leg->life.number);
         set_integer(lua, "offset_ns", leg->life.offset_ns);
     }
-    set_bytes(lua, "entries", &leg->entries);
     set_bytes(lua, "printed", &leg->printed);
     if (leg->state) {
         *push_snapshot_handle(lua) = leg->state;
@@ -73,6 +72,8 @@ static int load(lua_State *lua) {
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
     lua_setfield(lua, -2, "legs");
+    *push_history_handle(lua) = history_retain(recording.entries);
+    lua_setfield(lua, -2, "entries");
     recording_free(&recording);
     return 1;
 }
@@ -99,7 +100,6 @@ static struct leg borrow_leg(lua_State *lua, int table) {
                 get_integer(lua, table, "exits", 0),
                 get_integer(lua, table, "instructions", UNCOUNTED),
                 get_integer(lua, table, "rip", 0), get_hash(lua, table, "hash")},
-        .entries = borrow_bytes(lua, table, "entries"),
         .printed = borrow_bytes(lua, table, "printed"),
     };
     leg.flags |= leg.life.node.bytes && !leg.parent ? LEG_HAS_LIFE : 0;
@@ -127,14 +127,20 @@ static int save(lua_State *lua) {
     recording.has_world = lua_getfield(lua, 1, "world") == LUA_TTABLE;
     if (recording.has_world)
         recording.world = get_world(lua, lua_gettop(lua));
+    struct history **entries = push_history_handle(lua);
     luaL_argcheck(lua, lua_getfield(lua, 1, "legs") == LUA_TTABLE, 1, "needs legs");
     recording.legs.count = lua_rawlen(lua, -1);
     recording.legs.items = lua_newuserdatauv(lua, recording.legs.count * sizeof(struct leg), 0);
     for (size_t i = 0; i < recording.legs.count; i++) {
         lua_rawgeti(lua, -2, (lua_Integer)i + 1);
         recording.legs.items[i] = borrow_leg(lua, lua_gettop(lua));
-        lua_pop(lua, 1);
+        lua_getfield(lua, -1, "entries");
+        size_t size;
+        const char *packed = luaL_optlstring(lua, -1, "", &size);
+        history_add(entries, packed, size);
+        lua_pop(lua, 2);
     }
+    recording.entries = *entries;
     struct error error;
     if (!recording_save(&recording, path, &error))
         raise_error(lua, "%s", error.message);

@@ -155,6 +155,7 @@ int open_core(lua_State *lua) {
     bind_profile(lua);
     bind_snapshot(lua);
     bind_recording(lua);
+    bind_history(lua);
     bind_node(lua);
     bind_survey(lua);
     bind_coverage(lua);

@@ -49,6 +49,7 @@ void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
 
 #define MACHINE_CLASS "dejavm.core.machine"
 #define SNAPSHOT_CLASS "dejavm.core.snapshot"
+#define HISTORY_CLASS "dejavm.core.history"
 #define DISK_CLASS "dejavm.core.disk" // its userdata is a store_id
 
 struct machine_handle {
@@ -68,6 +69,9 @@ struct machine_options check_machine_options(lua_State *lua, int table);
 struct snapshot **push_snapshot_handle(lua_State *lua);
 struct snapshot *check_snapshot(lua_State *lua, int index);
 
+// The handle holds an empty history until it is given another, whose reference it takes over.
+struct history **push_history_handle(lua_State *lua);
+
 // Each adds its functions to the table on top of the stack.
 void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
@@ -78,6 +82,7 @@ void bind_mapping(lua_State *lua);
 void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
 void bind_recording(lua_State *lua);
+void bind_history(lua_State *lua);
 void bind_node(lua_State *lua);
 void bind_survey(lua_State *lua);
 void bind_coverage(lua_State *lua);

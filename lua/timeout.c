@@ -5,6 +5,7 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/echo.h"
+#include "vmm/streams.h"
 
 #include <stdlib.h>
 #include <sys/time.h>
@@ -30,8 +31,11 @@ static void interrupt_script(lua_State *lua, lua_Debug *frame) {
 
 static void tick(int signal);
 
+// A tick that shows output or tells of a wait for input may block in a write, so the next must be
+// able to come.
 static void handle_ticks(int flags) {
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick, .sa_flags = flags}, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick, .sa_flags = flags | SA_NODEFER},
+              NULL);
 }
 
 static int exit_status(void) {
@@ -56,6 +60,8 @@ static _Noreturn void end_by_force(void) {
 static void tick(int signal) {
     (void)signal;
     bound_host(ticking_lua)->ticks++;
+    streams_tick(bound_host(ticking_lua));
+    echo_tick(bound_host(ticking_lua));
     if (!deadline_ns || host_clock_ns(CLOCK_KIND_MONOTONIC) < deadline_ns)
         return;
     if (!is_uninterrupted &&

@@ -9,7 +9,7 @@ set -eu
 umask 022
 
 # The lessons send their readers into the sources.
-MIRRORED="README.md LICENSE docs lab examples guest vmm checker lua results t/unit"
+MIRRORED="README.md CHANGELOG.md LICENSE docs lab examples guest vmm checker lua results t/unit"
 MANIFEST=lib/dejavm/manifest
 
 fail() {

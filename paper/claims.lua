@@ -24,6 +24,8 @@ claims.all = {
     factor = 1.25 },
   { number = "audit-most", experiment = "record-replay", text = "running a batch again, over auditing it (best)",
     factor = 2 },
+  { number = "memory-growth", experiment = "memory-growth", text = "memory for ten times the output or traffic (worst)",
+    factor = 1.5 },
   { number = "bugs-found", experiment = "bug-finding", text = "sample bugs that the default strategy finds" },
   { number = "upstream-found", experiment = "upstream-bugs", text = "known bugs found in etcd and SQLite" },
   { number = "mended-failures", experiment = "upstream-bugs", text = "failures in the releases that mend them" },

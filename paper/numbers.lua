@@ -136,6 +136,12 @@ local function recordings(results, put)
   put("record-long", linux[#linux].ratio, format.ratio)
   put("record-short", linux[1].ratio, format.ratio)
   put("record-writing", results:last("recording", { workload = "1.5 GiB" }).ratio, format.ratio)
+  local growth = 0
+  for _, row in ipairs(results:rows "memory-growth") do
+    local smallest = results:rows("memory-growth", { workload = row.workload, command = row.command })[1]
+    growth = math.max(growth, row.peak_mib / smallest.peak_mib)
+  end
+  put("memory-growth", growth, format.ratio)
   put("record-file", linux[#linux].file_bytes, format.bytes)
   put("reverse-step", math.max(table.unpack(results:column("reverse", "first_step_s"))), format.seconds)
   local gains = {}

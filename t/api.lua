@@ -48,7 +48,7 @@ tap.test("a run stops at each kind of condition, and stopping changes nothing", 
   tap.is(vm:run { mark = true }.mark, "open")
   local began = vm:time()
   local stop = vm:run { time = "1ms" }
-  tap.is({ stop.reason, stop.time_ns }, { "time", began + 1000000 })
+  tap.is({ stop.reason, (stop.time_ns - began) // 10000 }, { "time", 100 }, "an exit of 10 µs may pass the time")
   tap.is(vm:run { mark = "closed" }.reason, "mark")
   tap.is(vm:run { output = "ready" }, straight:run(), "old output does not count")
   tap.is(vm:run().reason, "exit")

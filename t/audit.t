@@ -15,6 +15,7 @@ for my $engine (qw(soft interp kvm)) {
         need_engine();
         my @on = ('--engine', $engine, $engine eq 'kvm' ? () : qw(--keyframes 20000));
         accepts(traced({ stdin => "b\na\n" }, @on, @SORT), 'a filter');
+        is capture(command('digest', @SORT))->{out}, trace_of(traced(@on, @SORT))->{runs}[0]{image} . "\n", 'with the digest of its image';
         accepts(traced(@on, qw(--seed 5 -- build/t/threads interleave)), 'threads');
         accepts(traced(@on, qw(-- build/t/endings wild_write)), 'a crash');
         accepts(traced(@on, qw(-- build/t/threads deadlock)), 'a deadlock');
@@ -35,8 +36,8 @@ subtest 'the trace' => sub {
     accepts(with_trace($case, sub ($run, $) { $run->{outputs}{stderr} = { hex => 'C3A90A' } }), 'a trace in other words');
     my @command = ('--env', 'A=b', '--', @{ trace_of($case)->{labels}{command} });
     utf8::encode($_) for @command;
-    is capture($DejaVM::executable, qw(digest --seed 3), @command)->{out}, "$run->{image}\n", '`digest` gives its image';
-    like capture($DejaVM::executable, 'digest', @command)->{out}, qr/^(?!$run->{image})[0-9a-f]{64}$/, 'which covers the seed';
+    is capture($DejaVM::executable, qw(digest --linux --seed 3), @command)->{out}, "$run->{image}\n", '`digest` gives its image';
+    like capture($DejaVM::executable, qw(digest --linux), @command)->{out}, qr/^(?!$run->{image})[0-9a-f]{64}$/, 'which covers the seed';
 };
 
 subtest 'a time-out while waiting for input' => sub {
@@ -133,7 +134,7 @@ subtest 'trouble' => sub {
     fails_with(audit({ %$case, path => scratch('absent') }), 2, 'no recording', 'a mistyped name');
     fails_with(audit($case, qw(--engine kvm)), 2, 'cannot run on the kvm', 'kvm');
     fails_with(record('--trace', scratch('absent') . '/trace', @SORT), 125, 'cannot write the trace', 'nowhere to write');
-    my $long = with_legs(traced(qw(--timeout 0.2 -- build/t/endings endless)), 'last.instructions = 1 << 50');
+    my $long = with_legs(traced(qw(--engine soft --clock exits --timeout 0.2 -- build/t/endings endless)), 'last.instructions = 1 << 50');
     $long = with_trace($long, sub ($run, $) { $run->{length}{instructions} = 1 << 50 });
     fails_with(audit($long, qw(--timeout 0.3)), 2, 'timed out', 'a time-out');
 };

@@ -28,8 +28,8 @@ local function start(command, engine)
     words[#words + 1] = word
   end
   return dejavm.machine {
-    program = table.remove(words, 1), args = words, engine = engine, seed = #command, with = { "t/run" },
-    stdin = table.concat(numbers),
+    program = table.remove(words, 1), args = words, engine = engine, clock = "exits", seed = #command,
+    with = { "t/run" }, stdin = table.concat(numbers),
   }
 end
 

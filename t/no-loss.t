@@ -53,6 +53,7 @@ subtest 'an input is not an output' => sub {
     my $machine = qq{dejavm.machine { program = "$BANK" }:run(); };
     my %readers = (
         'an argument' => [ qw(-- cat), $input ],
+        'a line for the shell' => [ qw(-- sh -c), "dd if=$input" ],
         'a hard link' => [ qw(-- cat), scratch('hard') ],
         'a symbolic link' => [ qw(-- cat), scratch('soft') ],
         '--with a file' => [ '--with', $input, '--', $BANK ],
@@ -60,6 +61,7 @@ subtest 'an input is not an output' => sub {
         '--root' => [ '--root', scratch('data'), qw(-- true) ],
         '--kernel' => [ '--kernel', $input, qw(-- true) ],
         'a script that reads it' => [ script($machine . qq{pcall(io.lines, "$input")}) ],
+        "a script's machine" => [ script($machine . qq{pcall(dejavm.machine, { program = "$BANK", with = { "$input" } })}) ],
     );
     for my $name (sort keys %readers) {
         fails_with(plain('record', '-o', $input, @{ $readers{$name} }), 125, 'cannot be both', $name);
@@ -68,6 +70,11 @@ subtest 'an input is not an output' => sub {
     fails_with(plain('record', '-o', scratch('fine.rec'), '--trace', $input, qw(-- cat), $input), 125, 'cannot be both', 'a trace');
     is plain('check', '--report', $input, @{ $readers{'a script that reads it'} })->{status}, 2, "a report of check";
     ok slurp($input) eq 'precious', 'the file is as it was';
+
+    my $snapshot = scratch('state.snap');
+    plain('run', script(qq{dejavm.machine { program = "$BANK" }:snapshot():save "$snapshot"}));
+    fails_with(plain('record', '-o', $snapshot, script(qq{dejavm.load "$snapshot":branch():run()})), 125, 'cannot be both',
+        'a snapshot that a script loads');
 
     my @again = ('record', '-o', scratch('data/run.rec'), '--report', scratch('data/run.json'), '--trace',
         scratch('data/run.trace'), '--with', scratch('data'), '--', $BANK);

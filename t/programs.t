@@ -50,14 +50,19 @@ subtest 'files' => sub {
     unlink @files;
     utime 1, 1, map { scratch("some files/$_", "$_\n") } qw(a c b);
     is_deeply reported(@list), $before, 'times, inodes and order on the host do not show';
-    fails_with dejavm(qw(run -- busybox cat), $files[0]), 1, qr/unless it is given with --with/, 'a file not given';
-    like dejavm('run', '--with', $directory, qw(-- busybox tee), $files[0])->{err}, qr/Read-only/, 'no writing';
+    is dejavm(qw(run -- busybox cat), $files[0])->{out}, "b\n", 'a file that an argument names';
+    fails_with dejavm(qw(run -- busybox ls), $directory), 1, qr/unless it is given with --with/, 'a directory not given';
+    fails_with dejavm(qw(run --clock exits --with), $directory, qw(-- busybox tee), $files[0]), 125, qr/to write a file/,
+        'no writing';
+    my @users = (qw(-- busybox sh -c), 'for f in passwd group; do while read -r l; do echo $l; done </etc/$f; done');
+    is dejavm('run', @users)->{out}, capture($DejaVM::executable, qw(run --linux), @users)->{out}, "Linux's users";
+    is dejavm(qw(run -- busybox cat /etc/group))->{out}, slurp('/etc/group'), "or the host's, if they are named";
 };
 
 subtest 'an unsupported system call' => sub {
-    my $result = dejavm(qw(run -- build/t/endings unsupported));
-    is $result->{out}, "1\n1\n1\n", 'gets ENOSYS';
-    like $result->{err}, qr/\Adejavm: warning: unsupported system call socket .*\n\z/, 'and one warning';
+    my $result = dejavm(qw(run --clock exits -- build/t/endings unsupported));
+    fails_with $result, 125, qr/needs a whole kernel: it calls socket/, 'is named';
+    is $result->{out}, '', 'and the program gets no answer';
 };
 
 for (

@@ -177,7 +177,8 @@ subtest 'what a recording names is left alone' => sub {
 
     cp(on_path('busybox'), "$bait/busybox") or die $!;
     my @files = map { scratch("bait/$_", "$_\n") } qw(given hidden);
-    dejavm('record', '-o', $path, '--with', $files[0], '--', "$bait/busybox", 'cat', @files);
+    dejavm('record', '-o', $path, '--with', $files[0], '--', "$bait/busybox", 'sh', '-c',
+        "exec <'$files[0]'; read -r line; echo \$line; exec <'$files[1]'; read -r line; echo \$line");
     is $untouched->('a program', 'replay', $path)->{out}, "given\n", 'it reads its own copy of a file';
 
     # The line of a crash comes from debugging data, which can name a file with more of it.

@@ -43,6 +43,20 @@ subtest 'the reader of the output goes away' => sub {
     replays_with_output($path, 141, 'was interrupted');
 };
 
+subtest 'the guest is in a long REP' => sub {
+    my $endings = 'build/t/endings';
+    for my $options (qw(--clock=exits --clock=instructions --engine=interp --linux)) {
+        my ($child, $output, $path) = start_recording($options, '--', $endings, 'endless_fills');
+        sleep 0.3;
+        kill 'TERM', $child;
+        is status_of($child), 143, "a loop of them, with $options";
+        replays_with_output($path, 143, 'was interrupted');
+    }
+    my ($child, $output, $path) = start_recording(qw(--timeout 1s --memory 100G --), $endings, 'endless_scan');
+    is status_of($child), 124, 'a single one';
+    replays_with_output($path, 124, 'timed out');
+};
+
 subtest 'the reader of the output stalls' => sub {
     my ($child, $output, $path) = start_recording(qw(--timeout 1s -- busybox yes));
     is status_of($child), 124, 'a time-out';

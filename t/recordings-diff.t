@@ -29,14 +29,14 @@ subtest 'two writes at one position' => sub {
 
 subtest 'on kvm' => sub {
     plan skip_all => kvm_problem() if kvm_problem();
-    my @bank = qw(--seed 3 -- build/guest/bank);
+    my @bank = qw(--seed 3 --clock exits -- build/guest/bank);
     is diff(record(@bank), record(qw(--engine kvm), @bank)), undef, 'the same run as on soft';
     my @leaky = qw(--leak tsc -- build/guest/sources);
     is diff(map { record(qw(--engine kvm), @leaky) } 1, 2)->{rip}, diff(map { record(@leaky) } 1, 2)->{rip},
         'and the same first divergent instruction';
     is diff(map { record(qw(--engine kvm -- build/guest/jit)) } 1, 2)->{kind}, 'not located', 'what was not recorded'
         if host_has('rdrand');
-    my $recorded = record(script('dejavm.machine { program = "build/guest/bank" }:run { instructions = 1001 }'));
+    my $recorded = record(qw(--clock exits), script('dejavm.machine { program = "build/guest/bank" }:run { instructions = 1001 }'));
     fails_with(tool(qw(replay --engine kvm), $recorded->{path}), 125, 'replay without --engine kvm', 'no stop at an instruction');
 };
 

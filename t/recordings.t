@@ -48,7 +48,7 @@ subtest 'engines' => sub {
     plan skip_all => kvm_problem() if kvm_problem();
     my @command = qw(--leak clock --leak tsc -- build/guest/sources);
     replays_as(record(qw(--engine kvm), @command), 'from kvm to soft');
-    replays_as(record(@command), 'from soft to kvm', qw(--engine kvm));
+    replays_as(record(qw(--clock exits), @command), 'from soft to kvm', qw(--engine kvm));
     my $leaky = record(qw(--engine kvm -- build/guest/jit));
     fails_with(tool('replay', $leaky->{path}), 125, qr/does not match .*kvm engine can show/, 'a leak that kvm let through')
         if host_has('rdrand');

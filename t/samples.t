@@ -6,7 +6,7 @@ use DejaVM;
 use Recording;
 use Test::More;
 
-my $CURRENT = 't/samples/1.1';
+my $CURRENT = 't/samples/2.1';
 my %samples = (
     program => [qw(--seed 1 --clock instructions --keyframes 1e6 -- build/t/fixed/mixer)],
     branches => ['t/samples/branches.lua'],

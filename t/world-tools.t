@@ -104,7 +104,7 @@ subtest 'check' => sub {
     my $leaky = script(<<~'LUA');
         local core = require "dejavm.core"
         local make, entries = core.machine, {}
-        for _, leg in ipairs(arg[1] and core.load_recording(arg[1]).legs or {}) do
+        for _, leg in ipairs(arg[1] and require("dejavm.recording").open(arg[1]).legs or {}) do
           if leg.node then break end
           entries[#entries + 1] = leg.entries
         end

@@ -4,25 +4,33 @@
 #include "vmm/run.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 enum { MOST_HELD_BYTES = 16 << 20, HOLD_NS = 1000 * 1000 * 1000 };
+enum { MOST_HELD_TICKS = 3000 / HOST_TICK_MS };
 
 struct held_write {
     uint32_t descriptor, size; // the bytes follow
 };
 
 struct echo {
-    bool is_holding, is_second_attempt;
-    uint64_t release_ns; // of busy time
-    uint8_t *held;       // never moves, since a signal handler reads it
+    volatile bool is_holding, is_second_attempt;
+    volatile bool is_adding; // to what is held, which a tick must then leave alone
+    volatile int held_ticks;
+    bool has_lost_repeats; // the second attempt keeps them in `held`, as far as it can
+    uint64_t release_ns;   // of busy time, or 0 before the first output
+    uint8_t *held;         // never moves, since a signal handler reads it
     volatile size_t held_bytes;
     struct {
         uint64_t shown_bytes, repeated_bytes;
+        uint64_t told_bytes; // of our own messages
+        off_t start;         // the size that its file had at first, or -1 if it has no file
         XXH3_state_t *shown, *repeated;
     } streams[STDERR_FILENO + 1];
 };
@@ -62,9 +70,19 @@ static bool show_held(struct host *host) {
 }
 
 static void show_held_and_end(int signal) {
-    if (holding_host) // if the reader has stalled, a second signal ends the process
+    if (holding_host &&
+        !holding_host->echo
+             ->is_second_attempt) // if the reader has stalled, a second signal ends the process
         show_held(holding_host);
     raise(signal);
+}
+
+// The size of the regular file that a descriptor writes at the end of, or else -1.
+static off_t end_of_file(int descriptor, struct stat *status) {
+    const bool is_at_end = fstat(descriptor, status) == 0 && S_ISREG(status->st_mode) &&
+                           (fcntl(descriptor, F_GETFL) & O_APPEND ||
+                            lseek(descriptor, 0, SEEK_CUR) == status->st_size);
+    return is_at_end ? status->st_size : -1;
 }
 
 void echo_hold(struct host *host) {
@@ -73,6 +91,7 @@ void echo_hold(struct host *host) {
     echo->held = reserve(MOST_HELD_BYTES);
     madvise(echo->held, MOST_HELD_BYTES, MADV_NOHUGEPAGE);
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+        echo->streams[descriptor].start = end_of_file(descriptor, &(struct stat){0});
         XXH3_128bits_reset(echo->streams[descriptor].shown = XXH3_createState());
         XXH3_128bits_reset(echo->streams[descriptor].repeated = XXH3_createState());
     }
@@ -105,7 +124,7 @@ static void release_in_run(struct machine *machine) {
 uint64_t echo_release_if_due(struct machine *machine) {
     const struct echo *echo = machine->host->echo;
     const uint64_t busy_ns = machine->state.clock.busy_ns;
-    if (!echo || !echo->held_bytes)
+    if (!echo || !echo->is_holding || !echo->release_ns)
         return NO_LIMIT;
     if (busy_ns < echo->release_ns)
         return echo->release_ns - busy_ns;
@@ -113,50 +132,109 @@ uint64_t echo_release_if_due(struct machine *machine) {
     return NO_LIMIT;
 }
 
-// Returns false if the bytes are to be shown now.
-static bool hold(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
-    struct echo *echo = machine->host->echo;
+void echo_tick(struct host *host) {
+    struct echo *echo = host->echo;
+    const int saved = errno;
+    if (echo && echo->held_bytes && ++echo->held_ticks >= MOST_HELD_TICKS && !echo->is_adding &&
+        !host->out_of_time)
+        echo_release(host, &(struct error){0}); // a failure shows at the next write
+    errno = saved;
+}
+
+// Returns false if there is no room.
+static bool keep(struct echo *echo, int descriptor, const void *bytes, size_t size) {
     const struct held_write held = {descriptor, size};
-    echo->streams[descriptor].shown_bytes += size;
-    XXH3_128bits_update(echo->streams[descriptor].shown, bytes, size);
     if (sizeof held + size > MOST_HELD_BYTES - echo->held_bytes)
-        release_in_run(machine);
-    if (!echo->is_holding)
         return false;
-    if (!echo->held_bytes)
-        echo->release_ns = machine->state.clock.busy_ns + HOLD_NS;
     memcpy(mempcpy(echo->held + echo->held_bytes, &held, sizeof held), bytes, size);
     echo->held_bytes += sizeof held + size;
     return true;
 }
 
+// Returns false if the bytes are to be shown now, after releasing what is held.
+static bool hold(struct echo *echo, int descriptor, const void *bytes, size_t size) {
+    echo->is_adding = true;
+    const bool is_held = echo->is_holding && keep(echo, descriptor, bytes, size);
+    echo->is_adding = false;
+    return is_held;
+}
+
+void echo_tell(struct host *host, const char *text) {
+    struct echo *echo = host->echo;
+    if (echo) {
+        echo->streams[STDERR_FILENO].told_bytes += strlen(text);
+        if (hold(echo, STDERR_FILENO, text, strlen(text)))
+            return;
+    }
+    echo_release(host, &(struct error){0}); // a failure shows at the next write
+    fflush(stdout);
+    fputs(text, stderr);
+}
+
+// Cuts what the first attempt wrote off the end of each stream's file, unless something else has
+// written there too.
+static void take_back(struct echo *echo) {
+    struct stat files[STDERR_FILENO + 1] = {0};
+    off_t ends[STDERR_FILENO + 1], written[STDERR_FILENO + 1];
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+        ends[i] = end_of_file(i, &files[i]);
+        written[i] = (off_t)(echo->streams[i].shown_bytes + echo->streams[i].told_bytes);
+    }
+    if (files[1].st_dev == files[2].st_dev && files[1].st_ino == files[2].st_ino)
+        written[1] = written[2] = written[1] + written[2];
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+        const off_t start = echo->streams[i].start;
+        if (start >= 0 && ends[i] == start + written[i] && ftruncate(i, start) == 0 &&
+            lseek(i, start, SEEK_SET) == start)
+            echo->streams[i].shown_bytes = 0;
+    }
+}
+
 bool echo_start_again(struct host *host) {
     struct echo *echo = host->echo;
+    echo->is_adding = true;
     if (echo->is_holding)
         echo->streams[STDOUT_FILENO].shown_bytes = echo->streams[STDERR_FILENO].shown_bytes = 0;
+    else
+        take_back(echo);
     echo->held_bytes = 0;
     echo->is_holding = false;
     echo->is_second_attempt = true;
     return echo->streams[STDOUT_FILENO].shown_bytes || echo->streams[STDERR_FILENO].shown_bytes;
 }
 
-static bool fail_to_repeat(struct error *error) {
-    return fail(error, "the program needed a whole kernel after its first output was shown, and "
-                       "inside Linux it begins with other output; give --linux to run it there "
-                       "from the start");
+// The second attempt has not repeated what was shown. A person at a terminal can be told so, and
+// then sees its output from the start. A program that reads a pipe would take both for one.
+static bool begin_anew(struct host *host, struct error *error) {
+    struct echo *echo = host->echo;
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++)
+        if (echo->has_lost_repeats || (echo->streams[i].shown_bytes && !isatty(i)))
+            return fail(error, "the program needed a whole kernel after its first output was "
+                               "shown, and inside Linux it begins with other output; give --linux "
+                               "to run it there from the start");
+    fputs("dejavm: the program needed a whole kernel, so it was started again inside Linux. Its "
+          "output there differs from that above, and follows from its start.\n",
+          stderr);
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++)
+        echo->streams[i].shown_bytes = echo->streams[i].repeated_bytes = 0;
+    return show_held(host) || !errno || fail_to_write(error);
 }
 
-// Returns how many of the bytes the first attempt has shown already.
+// Returns how many of the bytes are not to be shown, because the first attempt has shown them.
 static size_t pass_repeated(struct machine *machine, int descriptor, const uint8_t *bytes,
                             size_t size) {
-    __auto_type stream = &machine->host->echo->streams[descriptor];
+    struct echo *echo = machine->host->echo;
+    __auto_type stream = &echo->streams[descriptor];
     const size_t count = min64(size, stream->shown_bytes - stream->repeated_bytes);
+    if (!count)
+        return 0;
     stream->repeated_bytes += count;
     XXH3_128bits_update(stream->repeated, bytes, count);
-    if (!count || stream->repeated_bytes < stream->shown_bytes ||
-        XXH128_isEqual(XXH3_128bits_digest(stream->shown), XXH3_128bits_digest(stream->repeated)))
+    echo->has_lost_repeats |= !isatty(descriptor) || !keep(echo, descriptor, bytes, count);
+    if (stream->repeated_bytes < stream->shown_bytes ||
+        XXH128_isEqual(XXH3_128bits_digest(stream->shown), XXH3_128bits_digest(stream->repeated)) ||
+        begin_anew(machine->host, &machine->run->error))
         return count;
-    fail_to_repeat(&machine->run->error);
     machine->run->reason = STOP_ERROR;
     return size;
 }
@@ -165,18 +243,25 @@ bool echo_finish(struct host *host, struct error *error) {
     const struct echo *echo = host->echo;
     for (int i = STDOUT_FILENO; echo && echo->is_second_attempt && i <= STDERR_FILENO; i++)
         if (echo->streams[i].repeated_bytes < echo->streams[i].shown_bytes)
-            return fail_to_repeat(error);
+            return begin_anew(host, error);
     return echo_release(host, error);
 }
 
 void echo_write(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
-    const struct echo *echo = machine->host->echo;
+    struct echo *echo = machine->host->echo;
     struct run *run = machine->run;
     size_t passed = 0;
-    if (echo && echo->is_second_attempt)
+    if (echo && echo->is_second_attempt) {
         passed = pass_repeated(machine, descriptor, bytes, size);
-    else if (echo && hold(machine, descriptor, bytes, size))
-        return;
+    } else if (echo) {
+        echo->streams[descriptor].shown_bytes += size;
+        XXH3_128bits_update(echo->streams[descriptor].shown, bytes, size);
+        if (!echo->release_ns)
+            echo->release_ns = machine->state.clock.busy_ns + HOLD_NS;
+        if (hold(echo, descriptor, bytes, size))
+            return;
+        release_in_run(machine);
+    }
     fflush(stdout); // what a script printed comes first
     if (run->reason == STOP_TIMEOUT ||
         write_all(machine->host, descriptor, bytes + passed, size - passed))

@@ -17,7 +17,7 @@ enum exit_kind {
     EXIT_EXCEPTION,
     EXIT_STEPPED,   // the limit was reached, the CPU halted, or the board was called
     EXIT_SHUTDOWN,  // a triple fault
-    EXIT_ABANDONED, // the `interrupted` hook gave up; the machine is at no defined position
+    EXIT_ABANDONED, // the `interrupted` hook gave up
 };
 
 // After EXIT_SYSCALL and EXIT_EXCEPTION, RIP is at the instruction that caused it (a debug trap
@@ -27,6 +27,9 @@ struct engine_exit {
     unsigned vector;
     unsigned access;  // of a page fault: one RIGHT_ bit
     uint64_t address; // of a page fault
+    // After EXIT_ABANDONED: the state is as if the limit had been reached here. Otherwise the
+    // machine is at no defined position.
+    bool is_between_steps;
 };
 
 struct engine_hooks {

@@ -1,21 +1,50 @@
-// A history is an immutable list of records, named by its newest; NULL is the empty one. Branches
-// share what they have in common, so keeping one in a snapshot costs a single count.
+// A history is a list of records that only grows; NULL is the empty one. Branches share what they
+// have in common, so keeping one in a snapshot costs a single count. Only the newest records, about
+// a mebibyte of them, are in memory. The older ones are in a temporary file; see spool.h.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "vmm/base/bytes.h"
 
-struct history {
-    struct history *earlier;
-    size_t references, size;
-    _Alignas(8) uint8_t bytes[];
-};
+struct history;
 
-// Adds a record of `size` bytes to the history in `*holder`, and returns them to be filled.
+// Adds a record of `size` bytes to the history in `*holder`, and returns them to be filled at once.
 uint8_t *history_append(struct history **holder, size_t size);
+
+// Adds a record that is a copy of the bytes.
+void history_add(struct history **holder, const void *bytes, size_t size);
 
 struct history *history_retain(struct history *history);
 void history_release(struct history *history);
 
-// The records from oldest to newest, in an array that ends with NULL; for free().
-const struct history **history_records(const struct history *history);
+// The number of records.
+size_t history_count(const struct history *history);
+
+// Gives records by their index, and is quick if each is near the one before, in either direction.
+// It starts with `history` set and all else zero. Nothing may be added to the history while it is
+// read, except through another holder of it.
+struct history_reader {
+    const struct history *history;
+    struct {
+        const struct history **items;
+        size_t count, capacity;
+    } path;              // The chunks from the newest to the one that was read last.
+    struct buffer bytes; // That chunk's records.
+    size_t first;        // The index of the first of them.
+    struct {
+        size_t *items;
+        size_t count, capacity;
+    } offsets; // Where each of them starts.
+};
+
+// The bytes are aligned to 8, and stay valid until the reader is used again.
+struct record {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+// The oldest record has the index 0.
+struct record history_record(struct history_reader *reader, size_t index);
+void history_finish_reading(struct history_reader *reader);
+
+// Fills an empty buffer with the end of all the records together: at most `most` bytes.
+void history_last_bytes(const struct history *history, size_t most, struct buffer *bytes);

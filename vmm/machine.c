@@ -171,6 +171,7 @@ void machine_warn(struct machine *machine, const char *format, ...) {
     if (image->warnings.count == MAX_WARNINGS)
         return;
     APPEND(image->warnings, key);
-    echo_release(machine->host, &(struct error){0}); // a failure shows at the next write
-    fprintf(stderr, "dejavm: warning: %s\n", text);
+    char line[sizeof text + 32];
+    snprintf(line, sizeof line, "dejavm: warning: %s\n", text);
+    echo_tell(machine->host, line);
 }

@@ -92,12 +92,18 @@ static void serve(struct machine *machine, const struct engine_exit *exit) {
 
 static void run_stretch(struct machine *machine, struct run *run, struct goal goal) {
     struct engine_exit exit;
+    const bool was_abandoned = machine->abandoned;
     const uint64_t limit = min64(stretch_limit(machine, goal), echo_release_if_due(machine));
     if (!machine->image->guest->execute(machine, limit, &exit, &run->error)) {
         machine_abandon(machine);
         run->reason = STOP_ERROR;
     } else if (exit.kind == EXIT_ABANDONED) {
         run->reason = STOP_TIMEOUT;
+        if (exit.is_between_steps && machine_counts(machine) && machine->host->out_of_time) {
+            machine->abandoned =
+                was_abandoned; // it is whole, and need not be run again to get here
+            machine_settle(machine);
+        }
     } else {
         if (exit.kind != EXIT_STEPPED)
             serve(machine, &exit);

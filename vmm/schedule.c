@@ -5,25 +5,23 @@
 
 #include <stdlib.h>
 
-static bool is_input(const struct history *record) {
-    return ((const struct entry *)record->bytes)->kind == ENTRY_INPUT;
+static bool is_input(struct record record) {
+    return ((const struct entry *)record.bytes)->kind == ENTRY_INPUT;
 }
 
 void entries_pack(const struct machine *machine, uint64_t first, struct buffer *packed) {
-    struct {
-        const void **items;
-        size_t count, capacity;
-    } newest_first = {0};
-    for (const struct history *record = machine->histories[HISTORY_JOURNAL];
-         record && first + newest_first.count < machine->progress.entries; record = record->earlier)
-        if (!is_input(record))
-            APPEND(newest_first, record);
-    while (newest_first.count) {
-        const struct history *record = newest_first.items[--newest_first.count];
-        buffer_append(packed, &(uint64_t){record->size}, sizeof(uint64_t));
-        buffer_append(packed, record->bytes, record->size);
+    struct history_reader reader = {.history = machine->histories[HISTORY_JOURNAL]};
+    size_t count = history_count(reader.history), index = count;
+    for (uint64_t entries = machine->progress.entries; index && entries > first;)
+        entries -= !is_input(history_record(&reader, --index));
+    for (; index < count; index++) {
+        struct record record = history_record(&reader, index);
+        if (is_input(record))
+            continue;
+        buffer_append(packed, &(uint64_t){record.size}, sizeof(uint64_t));
+        buffer_append(packed, record.bytes, record.size);
     }
-    free(newest_first.items);
+    history_finish_reading(&reader);
 }
 
 // Returns where the next one starts, or 0.

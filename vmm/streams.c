@@ -1,5 +1,6 @@
 #include "vmm/streams.h"
 
+#include "vmm/echo.h"
 #include "vmm/journal.h"
 #include "vmm/run.h"
 
@@ -7,13 +8,43 @@
 #include <poll.h>
 #include <unistd.h>
 
+enum { PATIENCE_TICKS = 2000 / HOST_TICK_MS, LAST_ERROR_BYTES = 1024 };
+
+// A signal handler can be given nothing, so these are globals.
+static volatile sig_atomic_t is_waiting, waited_ticks, has_told_of_wait;
+
+static void note_waiting(bool is_now_waiting) {
+    waited_ticks = 0;
+    is_waiting = is_now_waiting;
+}
+
+void streams_tick(struct host *host) {
+    static const char text[] =
+        "dejavm: waiting for more standard input, or for its end. The guest gets input in whole "
+        "blocks, so that its timing cannot change the run. For a dialogue, use --tty with run or "
+        "record; to give no input, add </dev/null.\n";
+    if (!is_waiting || has_told_of_wait || ++waited_ticks < PATIENCE_TICKS)
+        return;
+    int saved = errno;
+    has_told_of_wait = true;
+    if (!host->out_of_time)
+        echo_release(host, &(struct error){0});
+    (void)!write(STDERR_FILENO, text, sizeof text - 1);
+    errno = saved;
+}
+
+void streams_read_rest(struct buffer *bytes) {
+    uint8_t block[BUFSIZ];
+    for (size_t size = 1; size; buffer_append(bytes, block, size)) {
+        note_waiting(true);
+        size = fread(block, 1, sizeof block, stdin);
+    }
+    note_waiting(false);
+}
+
 static void count(struct stream *stream, const uint8_t *bytes, size_t size) {
     stream->bytes += size;
     stream->hash = hash_extend(stream->hash, bytes, size);
-}
-
-static void wait_for(int descriptor, short event) {
-    poll(&(struct pollfd){.fd = descriptor, .events = event}, 1, -1);
 }
 
 static size_t read_line(FILE *source, uint8_t *bytes, size_t size) {
@@ -26,6 +57,9 @@ static size_t read_line(FILE *source, uint8_t *bytes, size_t size) {
 static void extend_tape(struct machine *machine, struct tape *tape, size_t size) {
     uint8_t *bytes = buffer_extend(&tape->held, size);
     size_t done = 0;
+    if (tape->is_by_lines) // a person who types must see the prompt, and needs no telling
+        echo_release(machine->host, &(struct error){0});
+    note_waiting(!tape->is_by_lines);
     for (;;) {
         done += tape->is_by_lines ? read_line(tape->source, bytes + done, size - done)
                                   : fread(bytes + done, 1, size - done, tape->source);
@@ -37,8 +71,9 @@ static void extend_tape(struct machine *machine, struct tape *tape, size_t size)
             machine->run->reason = STOP_TIMEOUT;
             break;
         }
-        wait_for(fileno(tape->source), POLLIN);
+        poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
     }
+    note_waiting(false);
     tape->held.size -= size - done;
     if (ferror(tape->source) && errno != EBADF) {
         fail_errno(&machine->run->error, "cannot read standard input");
@@ -80,31 +115,27 @@ size_t streams_read(struct machine *machine, size_t size, const uint8_t **bytes)
     return size;
 }
 
-// A reader that has stalled or gone must not keep a run from ending. The machine stays whole.
-static void echo(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
-    struct run *run = machine->run;
-    fflush(stdout); // what a script printed comes first
-    for (size_t done = 0; done < size && run->reason != STOP_TIMEOUT;) {
-        ssize_t written = write(descriptor, bytes + done, size - done);
-        done += written > 0 ? written : 0;
-        if (done < size && machine->host->out_of_time) {
-            run->reason = STOP_TIMEOUT;
-        } else if (written < 0 && errno == EAGAIN) {
-            wait_for(descriptor, POLLOUT);
-        } else if (written < 0 && errno != EINTR) {
-            fail_errno(&run->error, "cannot write the guest's output");
-            run->reason = STOP_ERROR;
-            return;
-        }
-    }
+// A machine that forgets its output keeps the end of standard error, for verdicts to show.
+static void keep_last_errors(struct machine *machine, const uint8_t *bytes, size_t size) {
+    struct history **history = &machine->histories[HISTORY_STDERR];
+    const size_t added = min64(size, LAST_ERROR_BYTES);
+    struct buffer last = {0};
+    history_last_bytes(*history, LAST_ERROR_BYTES - added, &last);
+    buffer_append(&last, bytes + size - added, added);
+    history_release(*history);
+    *history = NULL;
+    history_add(history, last.bytes, last.size);
+    buffer_free(&last);
 }
 
 void streams_write(struct machine *machine, int descriptor, const uint8_t *bytes, size_t size) {
     count(&machine->state.streams[descriptor], bytes, size);
     if (!machine->options.forgets_output)
-        memcpy(history_append(&machine->histories[descriptor], size), bytes, size);
+        history_add(&machine->histories[descriptor], bytes, size);
+    else if (descriptor == STDERR_FILENO)
+        keep_last_errors(machine, bytes, size);
     if (descriptor == STDOUT_FILENO)
         run_saw_output(machine->run, bytes, size);
     if (machine->options.echo)
-        echo(machine, descriptor, bytes, size);
+        echo_write(machine, descriptor, bytes, size);
 }

@@ -6,7 +6,7 @@ local runs = require "runs"
 ---@type leak_matrix.Workload[]
 local WORKLOADS = {
   { name = "sha256sum", words = { "busybox", "sha256sum", "/dev/null" } },
-  { name = "ls", words = { "busybox", "ls", "-l", "/dev" } },
+  { name = "ls", words = { "busybox", "ls", "-l", "/dev/null", "/dev/zero" } },
   { name = "bank", words = { "build/guest/bank" } },
   { name = "all lessons", words = { "lab/mystery/run.lua", "build/lab/mystery" } },
 }

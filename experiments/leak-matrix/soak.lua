@@ -11,10 +11,11 @@ local LINUX = { soft = 40, interp = 6 }
 
 -- With the number of replays on each engine, under each load. They come to 10,000 even without KVM.
 local GUESTS = {
-  { "bank", "-- build/guest/bank", EVERY_ENGINE },
-  { "philosophers", "-- build/guest/philosophers", EVERY_ENGINE },
-  { "sources", "-- build/guest/sources", EVERY_ENGINE },
-  { "awk", "-- busybox awk 'BEGIN { srand(); for (i = 0; i < 99; i++) print rand() / 3, systime() }'", EVERY_ENGINE },
+  { "bank", "--clock exits -- build/guest/bank", EVERY_ENGINE },
+  { "philosophers", "--clock exits -- build/guest/philosophers", EVERY_ENGINE },
+  { "sources", "--clock exits -- build/guest/sources", EVERY_ENGINE },
+  { "awk", "--clock exits -- busybox awk 'BEGIN { srand(); for (i = 0; i < 99; i++) print rand() / 3, systime() }'",
+    EVERY_ENGINE },
   { "preempted race", "--clock instructions -- build/guest/bugs lost_update", COUNTING },
   { "all lessons", "--clock instructions -- build/lab/mystery", COUNTING },
   { "Linux: racing processes", "-- sh -c 'for i in 1 2 3; do (mktemp; date +%N) & done; wait'", LINUX },

@@ -5,6 +5,7 @@ local core = require "dejavm.core"
 local faults = require "dejavm.faults"
 local journal = require "dejavm.journal"
 local observers = require "dejavm.observers"
+local overwriting = require "dejavm.overwriting"
 local places = require "dejavm.places"
 local properties = require "dejavm.properties"
 local recipe = require "dejavm.recipe"
@@ -428,7 +429,8 @@ end
 ---@param path string
 ---@return dejavm.Snapshot
 local function load(path)
-  local handle = core.load_snapshot(validate.text(path, "the path"))
+  overwriting.check_named(validate.text(path, "the path"), "a snapshot that is loaded")
+  local handle = core.load_snapshot(path)
   return wrap_snapshot(handle, {
     engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact,
   })

@@ -77,6 +77,9 @@ function overwriting.check_machine(inputs)
   overwriting.check_named(inputs.program and inputs.program:match ".*/.*", "what is to run")
   for _, argument in ipairs(next(outputs) and inputs.args or {}) do
     overwriting.check_named(host.kind(argument) and argument, "an argument's file")
+    for word in argument:gmatch "[^%s=<>|&;()'\",]+" do -- as in `sh -c "cat FILE"` or `dd if=FILE`
+      overwriting.check_read(word, "named in an argument")
+    end
   end
   for _, path in ipairs(inputs.with or {}) do
     check_tree(path, "given to the guest")

@@ -4,6 +4,7 @@ local faults = require "dejavm.faults"
 local host = require "dejavm.linux.host"
 local journal = require "dejavm.journal"
 local leaks = require "dejavm.leaks"
+local overwriting = require "dejavm.overwriting"
 local settings = require "dejavm.settings"
 local tables = require "dejavm.tables"
 local units = require "dejavm.units"
@@ -154,6 +155,7 @@ function recipe.make(options, node)
   elseif not given.program then
     validate.fail "dejavm.machine needs 'program': the executable to run"
   end
+  overwriting.check_machine(given)
   local leak_bits = leaks.pack(tables.joined(settings.leaks, given.leaks))
   local engine, with = given.engine or settings.engine, tables.joined(settings.with, given.with)
   table.sort(with)

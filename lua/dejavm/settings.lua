@@ -23,7 +23,7 @@ local settings = {}
 
 ---@return table<string, any>
 local function defaults()
-  return { seed = 0, engine = "soft", memory = 256 << 20, leaks = {}, with = {}, env = {} }
+  return { seed = 0, engine = "soft", memory = 2 << 30, leaks = {}, with = {}, env = {} }
 end
 
 local values = defaults()

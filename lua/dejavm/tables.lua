@@ -51,12 +51,11 @@ end
 
 ---Lists a chain in which each link names the `earlier` one.
 ---@param link? table the newest
----@param is_wanted? fun(link: any): boolean
 ---@return any[]
-function tables.oldest_first(link, is_wanted)
+function tables.oldest_first(link)
   local list = {}
   while link do
-    list[#list + 1] = (not is_wanted or is_wanted(link)) and link or nil
+    list[#list + 1] = link
     link = link.earlier
   end
   for i = 1, #list // 2 do

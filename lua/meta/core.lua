@@ -153,6 +153,39 @@ function Machine:threads() end
 ---@return string[] records
 function Machine:history(name) end
 
+---The end of a stream. A machine that forgets its output still has the last kibibyte of standard error.
+---@param stream "stdout"|"stderr"
+---@param most integer bytes
+---@return string
+function Machine:last_output(stream, most) end
+
+---A list of strings that only grows, and of which only the newest are in memory.
+---@class dejavm.core.History
+local History = {}
+
+---@return dejavm.core.History
+function core.history() end
+
+---@param bytes string
+---@return integer index
+function History:append(bytes) end
+
+---@param index integer
+---@return string?
+function History:get(index) end
+
+---@return integer
+function History:count() end
+
+---@return dejavm.core.History
+function History:copy() end
+
+function History:close() end
+
+---Reads standard input to its end, and tells the user if that takes long.
+---@return string
+function core.read_rest_of_input() end
+
 ---@param name string
 ---@return integer? address
 ---@return integer size
@@ -667,6 +700,25 @@ function core.make_private_directory(prefix) end
 ---@param path string
 ---@param bytes string
 function core.replace_file(path, bytes) end
+
+---A new file that takes the place of an earlier one only when it is finished.
+---@class dejavm.core.Replacement
+---@field write fun(self: dejavm.core.Replacement, bytes: string): boolean?, string?
+---@field finish fun(self: dejavm.core.Replacement): boolean?, string?
+---@field close fun(self: dejavm.core.Replacement) abandons it unless it is finished
+
+---@param path string
+---@return dejavm.core.Replacement?
+---@return string? problem
+function core.start_replacement(path) end
+
+---Sets the exit status for when standard output cannot be written.
+---@param status integer
+function core.set_trouble_status(status) end
+
+---Writes to standard error, in order with the guest's output, which may be held back.
+---@param text string
+function core.tell(text) end
 
 ---Whether replace_file could start on it. Nothing changes.
 ---@param path string

@@ -84,12 +84,14 @@ void exercise_state(const struct snapshot *state, const struct buffer *entries) 
 
 // Those of the first line of legs that goes on from this one.
 static void gather_entries(const struct recording *recording, size_t leg, struct buffer *entries) {
+    struct history_reader reader = {.history = recording->entries};
     for (size_t i = leg + 1; i < recording->legs.count; i++)
         if (recording->legs.items[i].parent == leg + 1) {
             leg = i;
-            buffer_append(entries, recording->legs.items[i].entries.bytes,
-                          recording->legs.items[i].entries.size);
+            struct record record = history_record(&reader, i);
+            buffer_append(entries, record.bytes, record.size);
         }
+    history_finish_reading(&reader);
 }
 
 // The second load finds the memo that the first has left.

@@ -1,5 +1,6 @@
 // Ways for a program to end badly, or never.
 #include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "dejavm.h"
@@ -62,10 +63,29 @@ static void endless_calls(void) {
         sleep(1);
 }
 
+// Few instructions, of which each takes long.
+static void endless_fills(void) {
+    static char block[16 << 20];
+    for (write(1, "y\ny\n", 4);;) {
+        void *to = block;
+        size_t count = sizeof block;
+        __asm__ volatile("rep stosb" : "+D"(to), "+c"(count) : "a"(1) : "memory");
+    }
+}
+
+// One instruction, which takes minutes.
+static void endless_scan(void) {
+    size_t count = (size_t)64 << 30;
+    void *from = mmap(NULL, count, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    write(1, "y\ny\n", 4);
+    __asm__ volatile("repne scasb" : "+D"(from), "+c"(count) : "a"(1) : "memory", "cc");
+}
+
 int main(int argc, char **argv) {
     static const struct mode modes[] = {
-        MODE(wild_write),  MODE(wild_jump),  MODE(kernel_read),   MODE(divide), MODE(illegal),
-        MODE(privileged),  MODE(breakpoint), MODE(overflow),      MODE(aborts), MODE(asserts),
-        MODE(unsupported), MODE(endless),    MODE(endless_calls), {0}};
+        MODE(wild_write),    MODE(wild_jump),     MODE(kernel_read),  MODE(divide),
+        MODE(illegal),       MODE(privileged),    MODE(breakpoint),   MODE(overflow),
+        MODE(aborts),        MODE(asserts),       MODE(unsupported),  MODE(endless),
+        MODE(endless_calls), MODE(endless_fills), MODE(endless_scan), {0}};
     return run_mode(modes, argc, argv);
 }

@@ -231,6 +231,16 @@ static void shared_memory(void) {
     SHOW(*page);
 }
 
+static void read_only_share(void) {
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, open("/etc/passwd", O_RDONLY), 0);
+    SHOW(mprotect(page, 1, PROT_READ | PROT_WRITE));
+}
+
+static void system_folders(void) {
+    SHOW(access("/var/tmp", F_OK));
+    SHOW(access("/lib", F_OK));
+}
+
 static void reserves(void) {
     SHOW(mmap(NULL, 1L << 40, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
               -1, 0) != MAP_FAILED);
@@ -370,6 +380,8 @@ int main(int argc, char **argv) {
                                         MODE(own_stack),
                                         MODE(devices),
                                         MODE(shared_memory),
+                                        MODE(read_only_share),
+                                        MODE(system_folders),
                                         MODE(reserves),
                                         MODE(raises),
                                         MODE(timer),

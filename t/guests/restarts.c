@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "dejavm.h"
 #include "modes.h"
 
 static volatile long counter;
@@ -37,6 +38,12 @@ static void late_and_unlike(void) {
     need_kernel();
 }
 
+static void fails_early(void) {
+    printf("user %4d\n", getuid());
+    dejavm_always(0, "it holds");
+    need_kernel();
+}
+
 static void endless(void) {
     puts("started");
     for (char byte; read(STDIN_FILENO, &byte, 1) >= 0;)
@@ -67,8 +74,13 @@ static void race(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct mode modes[] = {
-        MODE(early), MODE(late), MODE(late_and_unlike), MODE(endless), MODE(after_input),
-        MODE(race),  {0}};
+    static const struct mode modes[] = {MODE(early),
+                                        MODE(late),
+                                        MODE(late_and_unlike),
+                                        MODE(fails_early),
+                                        MODE(endless),
+                                        MODE(after_input),
+                                        MODE(race),
+                                        {0}};
     return run_mode(modes, argc, argv);
 }

@@ -6,7 +6,7 @@ local world = dejavm.world {
   nodes = {
     a = { disk = { size = "16M", mount = false } },
     b = { disk = "32M", commands = { { "sleep", "1000" }, "echo boot >> /data/boots; sync" } },
-    c = {},
+    c = { memory = "256M" },
   },
 }
 local a, b, c = table.unpack(world.nodes)

@@ -95,6 +95,22 @@ test("commands", function()
   tap.raises("not started in this history", process.wait, process)
 end)
 
+test("a handle never stands for another command with its id", function()
+  world:restore(base)
+  local old = client:start "echo old"
+  old:wait()
+  local with_old <close> = world:snapshot()
+  world:restore(base)
+  local new = client:start "echo new; exit 3"
+  tap.is({ new.id, new:wait().status }, { old.id, 3 })
+  for _, method in ipairs { old.output, old.status, old.signal, old.wait } do
+    tap.raises("not started in this history", method, old)
+  end
+  world:restore(with_old)
+  tap.is({ old:output(), old:status() }, { "old\n", 0 }, "it works again in its own history")
+  tap.raises("not started in this history", new.status, new)
+end)
+
 test("files in and out", function()
   local pieces = {}
   for i = 1, 100000 do

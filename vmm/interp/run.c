@@ -6,8 +6,11 @@
 #include "vmm/interp/debug.h"
 #include "vmm/interp/exceptions.h"
 
-// How many steps go by between looks at the host's tick.
+// Translated code does not look at the host's tick, so it runs at most so many steps at a time.
 enum { STEPS_PER_LOOK = 1 << 20 };
+
+// What setjmp() gives. An exception is 1.
+enum { JUMP_ABANDONED = 2 };
 
 static void count_block_so_far(struct interp *cpu) {
     if (cpu->current)
@@ -187,8 +190,13 @@ INLINE bool needs_care(const struct interp *cpu, uint64_t careful_flags) {
            (system->dr7 & DR7_ENABLES);
 }
 
-static void run_watched_until(struct interp *cpu, uint64_t budget_left) {
-    while (cpu->budget > budget_left && !cpu->must_return && !is_stopped(cpu)) {
+// A step can take any time, as REP MOVSB does, so the tick is looked at after each block.
+INLINE bool may_go_on(const struct interp *cpu) {
+    return cpu->budget && !cpu->must_return && cpu->seen_ticks == *cpu->ticks;
+}
+
+static void run_watched_until_tick(struct interp *cpu) {
+    while (may_go_on(cpu) && !is_stopped(cpu)) {
         bool was_in_kernel = privilege(cpu) != 3;
         if (cpu->engine.watch->wants_look || needs_care(cpu, careful_flags_of(cpu)))
             step_with_care(cpu);
@@ -199,9 +207,9 @@ static void run_watched_until(struct interp *cpu, uint64_t budget_left) {
     }
 }
 
-static void run_until(struct interp *cpu, uint64_t budget_left) {
+static void run_until_tick(struct interp *cpu) {
     const uint64_t careful_flags = careful_flags_of(cpu);
-    while (cpu->budget > budget_left && !cpu->must_return) {
+    while (may_go_on(cpu)) {
         if (needs_care(cpu, careful_flags))
             step_with_care(cpu);
         else if (!cpu->accelerate)
@@ -250,6 +258,14 @@ static bool is_abandoned(struct interp *cpu) {
     return cpu->engine.hooks.interrupted(cpu->engine.hooks.context, &sample);
 }
 
+void interp_abandon_if_asked(struct interp *cpu) {
+    if (!is_abandoned(cpu))
+        return;
+    count_block_so_far(cpu);
+    cpu->current = NULL;
+    longjmp(cpu->on_exception, JUMP_ABANDONED);
+}
+
 void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit) {
     *exit = (struct engine_exit){.kind = EXIT_STEPPED};
     load_registers(cpu);
@@ -260,13 +276,20 @@ void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit) {
         cpu->engine.board && cpu->engine.board->has_interrupt(cpu->engine.hooks.context);
     if (cpu->engine.watch)
         cpu->engine.watch->wants_look = true;
-    if (setjmp(cpu->on_exception))
+    switch (setjmp(cpu->on_exception)) {
+    case 0:
+        break;
+    case JUMP_ABANDONED:
+        exit->kind = EXIT_ABANDONED;
+        cpu->must_return = true;
+        break;
+    default:
         take_exception(cpu, exit);
+    }
     while (cpu->budget && !cpu->must_return) {
-        uint64_t budget_left = cpu->budget - min64(cpu->budget, STEPS_PER_LOOK);
-        (cpu->engine.watch ? run_watched_until : run_until)(cpu, budget_left);
+        (cpu->engine.watch ? run_watched_until_tick : run_until_tick)(cpu);
         if (cpu->budget && !cpu->must_return && is_abandoned(cpu)) {
-            exit->kind = EXIT_ABANDONED;
+            *exit = (struct engine_exit){.kind = EXIT_ABANDONED, .is_between_steps = true};
             break;
         }
     }

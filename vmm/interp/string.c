@@ -1,6 +1,10 @@
-// String instructions. With REP one counts as a single instruction and is never interrupted; a
+// String instructions. With REP one counts as a single instruction and takes no interrupt; a
 // fault leaves the registers at the element that caused it, so that it can be resumed.
 #include "vmm/interp/forms.h"
+#include "vmm/interp/run.h"
+
+// A run that is to end lets an instruction finish, unless that takes more ticks of the host.
+enum { PATIENCE_TICKS = 10 };
 
 enum operation { MOVE, STORE, LOAD, COMPARE, SCAN };
 
@@ -76,7 +80,10 @@ static bool do_in_bulk(struct interp *cpu, const struct instruction *instruction
 static void repeat(struct interp *cpu, const struct instruction *instruction) {
     bool compares = instruction->variant == COMPARE || instruction->variant == SCAN;
     uint64_t flags = cpu->flags & FLAGS_STATUS;
+    sig_atomic_t first_tick = *cpu->ticks;
     for (uint64_t count; (count = cpu->gpr[RCX] & size_mask(instruction->address_size));) {
+        if (*cpu->ticks - first_tick > PATIENCE_TICKS)
+            interp_abandon_if_asked(cpu);
         if (do_in_bulk(cpu, instruction, count))
             continue;
         flags = do_element(cpu, instruction);

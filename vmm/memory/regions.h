@@ -16,7 +16,8 @@ enum {
     REGION_STACK = 1 << 4,   // mostly untouched, so not charged to the memory limit
     REGION_FILE = 1 << 5,    // began as a copy of a file
     REGION_SCANNED = 1 << 6, // code that the loader made safe, and that has not been writable since
-    REGION_FLAGS_END = 1 << 7,
+    REGION_SHARED = 1 << 7,  // mapped with MAP_SHARED, which is served only for reading
+    REGION_FLAGS_END = 1 << 8,
 };
 
 struct region {

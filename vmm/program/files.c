@@ -137,8 +137,12 @@ static bool copy_path(struct files *files, const char *working_directory, const 
 }
 
 // glibc reads these to count processors and before it trims a thread's heap, and Go as it starts.
+// The users and groups are those of a Linux guest.
 static void add_facts(struct files *files) {
     static const char *const facts[][2] = {
+        {"etc/group", "root:x:0:\nnogroup:x:65534:\n"},
+        {"etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"
+                       "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"},
         {"proc/sys/vm/overcommit_memory", "0\n"},
         {"sys/devices/system/cpu/online", "0\n"},
         {"sys/devices/system/cpu/possible", "0\n"},
@@ -151,7 +155,8 @@ static void add_facts(struct files *files) {
             const char *name = strsep(&rest, "/");
             node = files_add(files, node, name, rest ? DIRECTORY_MODE : S_IFREG | 0444);
         }
-        buffer_append(&files->items[node].content, facts[i][1], strlen(facts[i][1]));
+        if (!files->items[node].content.size) // or else it is the user's own
+            buffer_append(&files->items[node].content, facts[i][1], strlen(facts[i][1]));
         free(path);
     }
 }
@@ -165,18 +170,16 @@ bool files_gather(struct files *files, const char *const *paths, bool has_facts,
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         files_add(files, NODE_DEV, devices[i],
                   (files->count <= NODE_STDERR ? S_IFIFO : S_IFCHR) | 0666);
-    if (has_facts)
-        add_facts(files);
-    char working_directory[PATH_MAX];
-    if (!*paths)
-        return true;
-    if (!getcwd(working_directory, sizeof working_directory))
+    char working_directory[PATH_MAX] = "/";
+    if (*paths && !getcwd(working_directory, sizeof working_directory))
         return fail_errno(error, "cannot find the working directory");
     for (; *paths; paths++)
         if (!copy_path(files, working_directory, *paths, error))
             return false;
     int64_t directory = files_resolve(files, NODE_ROOT, working_directory);
     files->first_directory = directory < 0 ? NODE_ROOT : directory;
+    if (has_facts)
+        add_facts(files);
     return true;
 }
 

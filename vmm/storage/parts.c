@@ -86,18 +86,20 @@ void image_read(struct archive_reader *reader, struct image *image) {
 }
 
 void history_write(struct archive_writer *writer, const struct history *history) {
-    const struct history **records = history_records(history);
-    for (size_t i = 0; records[i]; i++)
-        archive_put_sized(writer, records[i]->bytes, records[i]->size);
+    struct history_reader records = {.history = history};
+    for (size_t i = 0; i < history_count(history); i++) {
+        struct record record = history_record(&records, i);
+        archive_put_sized(writer, record.bytes, record.size);
+    }
     archive_put_number(writer, 0); // no record is empty
-    free(records);
+    history_finish_reading(&records);
 }
 
 void history_read(struct archive_reader *reader, struct history **history) {
     struct buffer record = {0};
     for (archive_get_sized(reader, &record); record.size && archive_is_well(reader);
          archive_get_sized(reader, &record)) {
-        memcpy(history_append(history, record.size), record.bytes, record.size);
+        history_add(history, record.bytes, record.size);
         record.size = 0;
     }
     buffer_free(&record);

@@ -38,7 +38,7 @@ static void list_roots(const struct recording *recording, const struct images *i
             APPEND(*roots, recording->legs.items[i].state->root);
 }
 
-static void write_leg(struct archive_writer *writer, const struct leg *leg,
+static void write_leg(struct archive_writer *writer, const struct leg *leg, struct record entries,
                       const struct images *images) {
     archive_put_number(writer, leg->parent);
     archive_put_number(writer, leg->flags);
@@ -48,7 +48,7 @@ static void write_leg(struct archive_writer *writer, const struct leg *leg,
         archive_put_number(writer, leg->life.number);
         archive_put_number(writer, leg->life.offset_ns);
     }
-    archive_put_buffer(writer, &leg->entries);
+    archive_put_sized(writer, entries.bytes, entries.size);
     archive_put_buffer(writer, &leg->printed);
     archive_put_number(writer, leg->state ? number_of(images, leg->state->image) : 0);
     if (!leg->state)
@@ -75,8 +75,10 @@ static void write_content(struct archive_writer *writer, const struct recording 
         image_write(writer, images->items[i]);
     }
     archive_put_number(writer, recording->legs.count);
+    struct history_reader entries = {.history = recording->entries};
     for (size_t i = 0; i < recording->legs.count; i++)
-        write_leg(writer, &recording->legs.items[i], images);
+        write_leg(writer, &recording->legs.items[i], history_record(&entries, i), images);
+    history_finish_reading(&entries);
     struct roots roots = {0};
     list_roots(recording, images, &roots);
     trees_write(writer, images->count ? images->items[0]->store : NULL, roots.items, roots.count);
@@ -115,8 +117,8 @@ static void read_images(struct archive_reader *reader, struct host *host, struct
     }
 }
 
-static void read_leg(struct archive_reader *reader, struct leg *leg, struct host *host,
-                     const struct images *images) {
+static void read_leg(struct archive_reader *reader, struct leg *leg, struct buffer *entries,
+                     struct host *host, const struct images *images) {
     leg->parent = archive_get_number(reader);
     leg->flags = archive_get_below(reader, LEG_FLAGS + 1, "a leg's set of flags");
     archive_get(reader, &leg->end, sizeof leg->end);
@@ -125,7 +127,7 @@ static void read_leg(struct archive_reader *reader, struct leg *leg, struct host
         leg->life.number = archive_get_below(reader, MAX_LEGS + 1, "a node's life");
         leg->life.offset_ns = (int64_t)archive_get_number(reader);
     }
-    archive_get_sized(reader, &leg->entries);
+    archive_get_sized(reader, entries);
     archive_get_sized(reader, &leg->printed);
     uint64_t image = archive_get_number(reader);
     archive_expect(reader, image <= images->count, "a leg names an image that is not there");
@@ -141,9 +143,10 @@ static bool is_position(const struct leg_end *end) {
            (end->instructions <= INT64_MAX || end->instructions == UNCOUNTED);
 }
 
-static bool has_own_entries(const struct leg *leg, const struct leg_end *start) {
+static bool has_own_entries(const struct leg *leg, const struct buffer *entries,
+                            const struct leg_end *start) {
     struct schedule schedule = {0};
-    bool fits = schedule_unpack(&schedule, leg->entries.bytes, leg->entries.size) &&
+    bool fits = schedule_unpack(&schedule, entries->bytes, entries->size) &&
                 start->entry_count + schedule.count == leg->end.entry_count;
     schedule_free(&schedule);
     return fits;
@@ -160,7 +163,8 @@ static bool is_life(const struct leg *leg) {
 }
 
 // NULL if the newest leg goes on from an earlier one, or is an origin; otherwise what is wrong.
-static const char *check_newest_leg(const struct recording *recording) {
+static const char *check_newest_leg(const struct recording *recording,
+                                    const struct buffer *entries) {
     const struct leg *leg = &recording->legs.items[recording->legs.count - 1];
     if (leg->parent >= recording->legs.count)
         return "goes on from no earlier leg";
@@ -173,13 +177,15 @@ static const char *check_newest_leg(const struct recording *recording) {
     if (!leg->state && (!leg->parent || leg->flags & LEG_IS_BEFORE_INPUT))
         return "lacks its state";
     if (!leg->parent)
-        return leg->entries.size ? "is an origin, and has entries" : NULL;
+        return entries->size ? "is an origin, and has entries" : NULL;
     const struct leg_end *start = &recording->legs.items[leg->parent - 1].end;
     if (!recording->is_script && !(leg->flags & LEG_ECHOES))
         return "hides a program's output";
     if (start->time_ns > leg->end.time_ns)
         return "ends before it starts";
-    return has_own_entries(leg, start) ? NULL : "has malformed entries, or not as many as it says";
+    return has_own_entries(leg, entries, start)
+               ? NULL
+               : "has malformed entries, or not as many as it says";
 }
 
 static void read_legs(struct archive_reader *reader, struct recording *recording, struct host *host,
@@ -188,9 +194,12 @@ static void read_legs(struct archive_reader *reader, struct recording *recording
     archive_expect(reader, count > 0 || recording->is_script, "it has no legs");
     while (recording->legs.count < count && archive_is_well(reader)) {
         struct leg leg = {0};
-        read_leg(reader, &leg, host, images);
+        struct buffer entries = {0};
+        read_leg(reader, &leg, &entries, host, images);
         APPEND(recording->legs, leg);
-        const char *problem = check_newest_leg(recording);
+        history_add(&recording->entries, entries.bytes, entries.size);
+        const char *problem = check_newest_leg(recording, &entries);
+        buffer_free(&entries);
         archive_expect(reader, !problem, "leg %zu %s", recording->legs.count, problem);
     }
 }
@@ -201,12 +210,14 @@ static bool keeps_own_output(const struct snapshot *snapshot) {
     fields_restore(state_fields, snapshot->image->parts, state, snapshot->fields.bytes);
     bool is_own = true;
     for (size_t stream = HISTORY_STDOUT; stream <= HISTORY_STDERR; stream++) {
-        const struct history **records = history_records(snapshot->histories[stream]);
+        struct history_reader records = {.history = snapshot->histories[stream]};
         struct hash hash = {0};
-        for (size_t i = 0; records[i]; i++)
-            hash = hash_extend(hash, records[i]->bytes, records[i]->size);
+        for (size_t i = 0; i < history_count(records.history); i++) {
+            struct record record = history_record(&records, i);
+            hash = hash_extend(hash, record.bytes, record.size);
+        }
         is_own &= hash_equal(hash, state->streams[stream].hash);
-        free(records);
+        history_finish_reading(&records);
     }
     free(state);
     return is_own;
@@ -291,12 +302,12 @@ void recording_free(struct recording *recording) {
     for (size_t i = 0; i < recording->legs.count; i++) {
         struct leg *leg = &recording->legs.items[i];
         buffer_free(&leg->life.node);
-        buffer_free(&leg->entries);
         buffer_free(&leg->printed);
         if (leg->state)
             snapshot_destroy(leg->state);
     }
     free(recording->legs.items);
+    history_release(recording->entries);
     struct buffer *buffers[] = {&recording->engine, &recording->reason, &recording->command,
                                 &recording->printed};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)

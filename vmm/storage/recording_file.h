@@ -37,7 +37,6 @@ struct leg {
     uint64_t flags;
     struct leg_end end;
     struct life life;
-    struct buffer entries;  // packed, as in vmm/schedule.h
     struct buffer printed;  // by the script, before the leg
     struct snapshot *state; // at its end, or NULL
 };
@@ -53,6 +52,7 @@ struct recording {
         struct leg *items;
         size_t count, capacity;
     } legs;
+    struct history *entries; // A record for each leg, packed as in vmm/schedule.h.
 };
 
 bool recording_save(const struct recording *recording, const char *path, struct error *error);

@@ -26,18 +26,22 @@ static bool save(const struct snapshot *snapshot, enum content content, const ch
 }
 
 static void expect_entries(struct archive_reader *reader, const struct snapshot *snapshot) {
-    for (const struct history *record = snapshot->histories[HISTORY_JOURNAL]; record;
-         record = record->earlier) {
-        const struct entry *entry = (const struct entry *)record->bytes;
+    struct history_reader journal = {.history = snapshot->histories[HISTORY_JOURNAL]},
+                          events = {.history = snapshot->histories[HISTORY_EVENTS]};
+    for (size_t i = 0; i < history_count(journal.history); i++) {
+        const struct record record = history_record(&journal, i);
+        const struct entry *entry = (const struct entry *)record.bytes;
         archive_expect(reader,
-                       record->size >= sizeof *entry &&
+                       record.size >= sizeof *entry &&
                            entry_is_well_formed(entry->kind, entry->target, entry + 1,
-                                                record->size - sizeof *entry),
+                                                record.size - sizeof *entry),
                        "its journal has a malformed entry");
     }
-    for (const struct history *record = snapshot->histories[HISTORY_EVENTS]; record;
-         record = record->earlier)
-        archive_expect(reader, record->size >= sizeof(struct event), "it has a malformed event");
+    for (size_t i = 0; i < history_count(events.history); i++)
+        archive_expect(reader, history_record(&events, i).size >= sizeof(struct event),
+                       "it has a malformed event");
+    history_finish_reading(&journal);
+    history_finish_reading(&events);
 }
 
 // A cached boot has no image of its own, and is of a machine with the parts of `booted`.

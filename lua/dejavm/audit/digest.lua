@@ -14,7 +14,8 @@ return function(request)
     validate.fail "digest runs nothing, so it takes neither --report nor --timeout"
   end
   subject.configure(request)
-  local made = recipe.make { program = request.program, args = request.args, engine = "interp" }
+  local clock = not recipe.is_linux { program = request.program } and recipe.clock {} or nil -- that of --engine
+  local made = recipe.make { program = request.program, args = request.args, engine = "interp", clock = clock }
   print(claims.image(core.machine(made):snapshot()))
   return 0
 end

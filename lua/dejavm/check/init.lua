@@ -27,6 +27,7 @@ local function make_first_run(session, twin)
       return log, false, { run = 2, index = #log, a = line, b = other }
     elseif line:match "^end " then
       first:wait()
+      log.status, log.ending = math.tointeger(line:match "%d+"), remark[3]
       return log, remark[2]
     end
   end
@@ -75,7 +76,8 @@ return function(request)
     mismatch = compare(session, run, log)
   end
   local result = {
-    runs = runs, log = log, cores = #session.cores, exact = request.exact, differing_run = mismatch and mismatch.run,
+    runs = runs, log = log, status = log.status, cores = #session.cores, exact = request.exact,
+    differing_run = mismatch and mismatch.run,
     divergence = mismatch and narrow(session, log, mismatch, seconds),
   }
   io.write(verdict.text(result))

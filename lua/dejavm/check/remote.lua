@@ -18,6 +18,8 @@ local TIMEOUT = 124
 ---@class dejavm.Log
 ---@field [integer] string
 ---@field sources table<integer, dejavm.Source[]>
+---@field status? integer with which it ended
+---@field ending? string what the verdict says of that
 
 ---@class dejavm.Remote: dejavm.Follower
 ---@field process? integer

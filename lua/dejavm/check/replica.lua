@@ -13,10 +13,13 @@
 local checkpoints = require "dejavm.checkpoints"
 local core = require "dejavm.core"
 local json = require "dkjson"
+local machine = require "dejavm.machine"
 local restores = require "dejavm.check.restores"
 local settings = require "dejavm.settings"
 local sources = require "dejavm.check.sources"
+local stops = require "dejavm.stops"
 local subject = require "dejavm.cli.subject"
+local verdict = require "dejavm.check.verdict"
 
 -- A checkpoint at every exit up to twice this many, and then this many for each doubling.
 local CHECKPOINTS_PER_DOUBLING = 4096
@@ -24,7 +27,7 @@ local CHECKPOINTS_PER_DOUBLING = 4096
 -- pages changed before one, the further away is the next.
 local FEWEST_INSTRUCTIONS, USUAL_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 16, 1 << 25, 100000
 
-local LONGEST_SHOWN = 60
+local LONGEST_SHOWN, ERROR_BYTES = 60, 1024
 
 local exit = os.exit -- before the script gets its own
 
@@ -142,8 +145,16 @@ return function(request)
     end,
     next_checkpoint = function(handle) return next_checkpoint(handle, clock_of(handle), request.interval) end,
   }
+  local ending = { failures = {} } ---@type dejavm.Ending
+  settings.listener = require "dejavm.cli.assertions"(function(format, ...)
+    table.insert(ending.failures, format:format(...))
+  end)
   local function finish(status)
-    local remark = { sources.take() or false, sources.has_read_clock or core.clock_was_read() }
+    ending.status = status
+    local remark = {
+      sources.take() or false, sources.has_read_clock or core.clock_was_read(),
+      verdict.ending(request.script and "The script" or "The guest", ending),
+    }
     event(("end %d\t%s"):format(status, json.encode(remark)))
   end
   core.set_timeout(plan.timeout_ns, function() end)
@@ -151,7 +162,9 @@ return function(request)
     if request.script then
       subject.run_script(request, finish)
     else
-      finish(subject.run_program(request, false).status or -1)
+      local stop, vm = subject.run_program(request, false)
+      ending.message, ending.errors = stop.message, machine.handle_of(vm):last_output("stderr", ERROR_BYTES)
+      finish(stops.status(stop))
     end
   end)
   if not done then

@@ -9,7 +9,8 @@ local verdict = {}
 ---@field runs integer
 ---@field cores integer
 ---@field exact? boolean
----@field log string[]
+---@field log dejavm.Log
+---@field status? integer of the first run
 ---@field differing_run? integer
 ---@field divergence? dejavm.Divergence
 
@@ -36,12 +37,13 @@ function verdict.ending(who, ending)
     for line in (ending.errors or ""):gmatch "[^\n]+" do
       errors[#errors + 1] = ("  %s\n"):format(reports.one_line(line))
     end
-    lines[1] = ("%s ended with status %d%s.%s\n"):format(who, ending.status,
-      ending.message and ": " .. reports.one_line(ending.message) or "", errors[1] and " Standard error ends with:" or "")
+    local cause = ending.message and ": " .. reports.one_line(ending.message) or ""
+    lines[1] = ("%s ended with status %d%s.%s\n"):format(who, ending.status, cause,
+      errors[1] and " Standard error ends with:" or "")
     table.move(errors, math.max(1, #errors - MOST_ERROR_LINES + 1), #errors, 2, lines)
   end
   for _, failure in ipairs(ending.failures or {}) do
-    lines[#lines + 1] = ("An assertion failed: %s\n"):format(failure)
+    lines[#lines + 1] = failure:gsub("^%l", string.upper) .. "\n"
   end
   return table.concat(lines)
 end
@@ -109,7 +111,7 @@ end
 function verdict.text(result)
   local found, run = result.divergence, result.differing_run
   if not found then
-    return agreement(result)
+    return agreement(result) .. result.log.ending
   elseif found.kind == "restore" then
     return verdict.divergence(found, ("a machine of run %d and its snapshot"):format(run), "snapshot", "machine")
   end
@@ -117,12 +119,12 @@ function verdict.text(result)
     .. (found.rip and not result.exact and EARLIER or "")
 end
 
----@param result { runs: integer, divergence?: dejavm.Divergence }
+---@param result { runs: integer, status?: integer, divergence?: dejavm.Divergence }
 ---@return table
 function verdict.report(result)
   local null, found = report.or_null, result.divergence
   return {
-    deterministic = not found, runs = result.runs,
+    deterministic = not found, runs = result.runs, status = null(result.status),
     divergence = null(found and {
       kind = found.kind, instruction = null(found.instruction), rip = null(found.rip), text = null(found.text),
       object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object),

@@ -122,7 +122,7 @@ options.all = {
   { name = "tty", check = validate.boolean, commands = "run record digest",
     help = "give Linux a terminal; Ctrl-] q quits" },
   { name = "no-tty", check = validate.boolean, commands = "run record", help = "give it pipes, even from a terminal" },
-  { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 256M)" },
+  { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 2G)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,
     help = "give the guest a read-only file or directory" },
   { name = "env", value = "K=V", repeats = true, help = "set a variable; the host's are not inherited",

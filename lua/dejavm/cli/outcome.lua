@@ -33,7 +33,9 @@ end
 
 ---From now on, tells of failed assertions as they come.
 function Outcome:listen()
-  settings.listener, self.properties = require "dejavm.cli.assertions"(say)
+  settings.listener, self.properties = require "dejavm.cli.assertions"(function(format, ...)
+    core.tell("dejavm: " .. format:format(...) .. "\n")
+  end)
 end
 
 ---A world's hash is dear, so it is taken only as the world is closed or the script ends.

@@ -56,13 +56,15 @@ end
 ---@param request dejavm.Request
 ---@param echo boolean whether the user sees the run, and so may type at it
 ---@return dejavm.Stop
+---@return dejavm.Machine
 function subject.run_program(request, echo)
   warn_of_idle_leaks(request)
   if echo and wants_terminal(request) then
     local vm = dejavm.machine { program = request.program, args = request.args, tty = true, echo = true }
-    return require("dejavm.terminal").attend(vm, machine.handle_of(vm))
+    return require("dejavm.terminal").attend(vm, machine.handle_of(vm)), vm
   end
-  return dejavm.machine { program = request.program, args = request.args, stdin = true, echo = echo }:run()
+  local vm = dejavm.machine { program = request.program, args = request.args, stdin = true, echo = echo }
+  return vm:run(), vm
 end
 
 ---@param path string

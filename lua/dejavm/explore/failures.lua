@@ -1,6 +1,10 @@
 -- What the explorer looks for.
+local machine = require "dejavm.machine"
 
 local failures = {}
+
+-- How much of the end of a failing run's output is shown.
+failures.OUTPUT_BYTES = 8192
 
 ---@class dejavm.explore.Failure
 ---@field kind "exit"|"crash"|"deadlock"|"hang"|"assertion"|"test"
@@ -33,6 +37,13 @@ function failures.of_assertions(subject)
     message = ("%s '%s'%s"):format(first.kind, first.name,
       first.file and (" (%s:%s)"):format(first.file, first.line) or ""),
   }
+end
+
+---@param vm dejavm.Machine
+---@return string text the end of each of its two streams
+function failures.last_output(vm)
+  local handle = machine.handle_of(vm)
+  return handle:last_output("stdout", failures.OUTPUT_BYTES) .. handle:last_output("stderr", failures.OUTPUT_BYTES)
 end
 
 return failures

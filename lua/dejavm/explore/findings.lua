@@ -1,5 +1,6 @@
 -- What becomes of a failure: it is shrunk, recorded, and replayed by another process.
 local core = require "dejavm.core"
+local failures = require "dejavm.explore.failures"
 local host = require "dejavm.linux.host"
 local plans = require "dejavm.explore.plans"
 local Recorder = require "dejavm.recording.recorder"
@@ -10,8 +11,6 @@ local validate = require "dejavm.validate"
 local wording = require "dejavm.explore.wording"
 
 local findings = {}
-
-local OUTPUT_BYTES = 8192
 
 ---@param target dejavm.explore.Target
 ---@param finding dejavm.explore.Finding is given what the page shows of its shrunk run
@@ -34,7 +33,7 @@ local function record(target, finding, timeline)
   local failure = plans.try(fresh, assert(finding.shrunk))
   local ending = fresh:describe()
   local rec = ending.recording
-  finding.length, finding.output = fresh:position(), ending.output:sub(-OUTPUT_BYTES)
+  finding.length, finding.output = fresh:position(), ending.output:sub(-failures.OUTPUT_BYTES)
   if subject.save_timeline then
     subject:save_timeline(timeline)
   end

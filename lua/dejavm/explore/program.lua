@@ -99,7 +99,7 @@ function Program.new(request)
   self.is_long = look_ahead(self, 0, SURVEYED_STEPS, {})
   self:advance(math.maxinteger)
   local stop = assert(self.stop)
-  local input = handle:first_read() and handle:input() .. (io.stdin:read "a" or "") or ""
+  local input = handle:first_read() and handle:input() .. core.read_rest_of_input() or ""
   self.length = self:position()
   self.most_instructions = self.start + math.max(LEAST_INSTRUCTIONS, stop.status and HANG_FACTOR * self.length or 0)
   self.most_ns = math.max(HOUR, stop.status and HANG_FACTOR * stop.time_ns or 0)
@@ -234,11 +234,14 @@ function Program:hold(hold)
   return true
 end
 
+local LAST_WORDS_BYTES = 400
+
 ---@param vm dejavm.Machine
 ---@return string line the last that the guest wrote, as a clue to why it failed
 local function last_words(vm)
-  local text = vm:output "stderr"
-  text = (text ~= "" and text or vm:output()):sub(-400)
+  local handle = machine.handle_of(vm)
+  local text = handle:last_output("stderr", LAST_WORDS_BYTES)
+  text = text ~= "" and text or handle:last_output("stdout", LAST_WORDS_BYTES)
   return text:match "([^\n]*)\n*$"
 end
 
@@ -281,7 +284,7 @@ function Program:describe()
   local status = stops.status(stop)
   return {
     recording = { status = status or HANG_STATUS, reason = status and stop.reason or "timeout" },
-    preemptions = self.preemptions, output = self.subject:output() .. self.subject:output "stderr",
+    preemptions = self.preemptions, output = failures.last_output(self.subject),
   }
 end
 

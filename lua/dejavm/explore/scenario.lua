@@ -221,7 +221,7 @@ function Scenario:describe()
       is_script = true, printed = self.take_printed(), status = 1, reason = "error",
       message = self.failure and self.failure.message,
     },
-    preemptions = {}, output = made.log and made:log() or made:output() .. made:output "stderr",
+    preemptions = {}, output = made.log and made:log() or failures.last_output(made --[[@as dejavm.Machine]]),
   }
 end
 

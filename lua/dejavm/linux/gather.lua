@@ -81,6 +81,9 @@ end
 ---@param needs dejavm.linux.Needs
 function gather:add_libraries(path, needs)
   local queue, loaded = { { path = path, needs = needs, rpath = "" } }, { [sdk.LIBRARY] = true }
+  if (needs.interpreter or ""):find "/ld%-musl%-" then -- musl's loader is its C library too
+    loaded["libc.so"], loaded["libc.musl-x86_64.so.1"] = true, true
+  end
   for _, user in ipairs(queue) do
     local runpath = user.needs.runpath
     local rpath = expand(not runpath and user.needs.rpath or nil, user.path) .. ":" .. user.rpath

@@ -19,6 +19,7 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@class dejavm.Leg: dejavm.Position
 ---@field parent? integer nil for an origin
 ---@field entries string packed
+---@field entries_index? integer where they are kept, if they are not held in memory
 ---@field entry_count integer in the machine's whole history
 ---@field exits integer
 ---@field rip integer
@@ -31,6 +32,7 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 
 ---@class dejavm.Recording
 ---@field path? string
+---@field entries? dejavm.core.History of a file's legs
 ---@field legs dejavm.Leg[]
 ---@field status integer
 ---@field reason string as in a run's report, or "interrupt" or "error"
@@ -54,15 +56,31 @@ function recording.label(position, of)
   return position
 end
 
+---A world's frames are journal entries, so the legs' entries can be larger than memory. They stay in a history, and a
+---leg reads its own from there whenever it is asked for them.
+---@param history dejavm.core.History
+---@return fun(leg: dejavm.Leg, index: integer) defer gives a leg the record with that index as its entries
+function recording.entries_in(history)
+  local metatable = {
+    __index = function(leg, key) return key == "entries" and history:get(leg.entries_index) or nil end,
+  }
+  return function(leg, index)
+    leg.entries, leg.entries_index = nil, index
+    setmetatable(leg, metatable)
+  end
+end
+
 ---@param path string
 ---@return dejavm.Recording
 function recording.open(path)
   local rec, words = core.load_recording(path), {}
+  local defer_entries = recording.entries_in(rec.entries)
   for word in rec.command:gmatch "([^\0]*)\0" do
     words[#words + 1] = word
   end
   rec.path, rec.command, rec.message, rec.reason = path, words, rec.reason:match "\n(.*)", rec.reason:match "^%l*"
-  for _, leg in ipairs(rec.legs) do
+  for index, leg in ipairs(rec.legs) do
+    defer_entries(leg, index)
     if leg.parent then
       recording.label(leg, rec.legs[leg.parent])
     else

@@ -1,5 +1,6 @@
 -- Watches every machine of the process, and makes a leg at each checkpoint.
 local checkpoints = require "dejavm.checkpoints"
+local core = require "dejavm.core"
 local recording = require "dejavm.recording"
 
 -- Legs grow with the run, up to a length that is quickly run again.
@@ -17,6 +18,8 @@ local MOST_EARLY_OUTPUT = 16 << 20
 ---@class dejavm.Recorder
 ---@field legs dejavm.Leg[]
 ---@field options dejavm.RecorderOptions
+---@field entries dejavm.core.History of the legs
+---@field defer_entries fun(leg: dejavm.Leg, index: integer)
 ---@field awaits_input? boolean
 ---@field last? dejavm.core.Machine the one that ran last
 ---@field last_leg? integer where it stood then
@@ -28,7 +31,11 @@ Recorder.__index = Recorder
 ---@param options dejavm.RecorderOptions
 ---@return dejavm.Recorder
 function Recorder.new(options)
-  return setmetatable({ legs = {}, options = options, awaits_input = options.is_program }, Recorder)
+  local entries = core.history()
+  return setmetatable({
+    legs = {}, options = options, awaits_input = options.is_program, entries = entries,
+    defer_entries = recording.entries_in(entries),
+  }, Recorder)
 end
 
 ---@param handle dejavm.core.Machine
@@ -44,7 +51,8 @@ end
 function Recorder:add_leg(handle, echo)
   local leg, parent, every = recording.describe(handle), self.legs[handle:leg()], self.options.keyframes
   if parent then
-    leg.parent, leg.entries, leg.echo = handle:leg(), handle:entries_since(parent.entry_count), echo
+    leg.parent, leg.echo = handle:leg(), echo
+    self.defer_entries(leg, self.entries:append(handle:entries_since(parent.entry_count)))
   end
   if not parent or every and (leg.instructions or 0) // every > (parent.instructions or 0) // every then
     leg.state = handle:snapshot()

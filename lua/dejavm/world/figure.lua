@@ -160,18 +160,22 @@ end
 
 ---@alias dejavm.world.Traffic table<integer, { sent: integer, lost: integer }> by bar
 
----@param frames dejavm.world.LogEntry[]
----@return dejavm.world.Traffic
----@return integer most in one bar
-function Figure:count(frames)
-  local bars, most, count = {}, 0, PLOT_WIDTH // BAR_WIDTH
-  for _, frame in ipairs(frames) do
-    local at = math.min(math.floor(frame.time_ns / self.end_ns * count), count - 1)
+---@param names string[]
+---@param frames dejavm.world.Entries
+---@return table<string, dejavm.world.Traffic> by sender
+---@return integer most in one bar, and at least 1
+function Figure:count(names, frames)
+  local traffic, most, count = {}, 1, PLOT_WIDTH // BAR_WIDTH
+  for _, name in ipairs(names) do
+    traffic[name] = {}
+  end
+  for frame in frames do
+    local bars, at = traffic[frame.node], math.min(math.floor(frame.time_ns / self.end_ns * count), count - 1)
     local bar = bars[at] or { sent = 0, lost = 0 }
     bars[at], bar.sent, bar.lost = bar, bar.sent + 1, bar.lost + (frame.arrival_ns and 0 or 1)
     most = math.max(most, bar.sent)
   end
-  return bars, most
+  return traffic, most
 end
 
 ---@param bars dejavm.world.Traffic
@@ -265,19 +269,19 @@ end
 
 ---@param names string[]
 ---@param lanes dejavm.world.Lanes
+---@param frames dejavm.world.Entries
 ---@return string
-return function(names, lanes)
+return function(names, lanes, frames)
   local figure = setmetatable({ left = 0, end_ns = math.max(lanes.end_ns, 1), parts = {} }, Figure)
-  local letters, traffic, most, top = #"faults", {}, 1, MARGIN + ROW
-  for i, name in ipairs(names) do
-    local bars, highest = figure:count(lanes.nodes[name].frames)
-    letters, traffic[i], most = math.max(letters, #name), bars, math.max(most, highest)
+  local letters, top, traffic, most = #"faults", MARGIN + ROW, figure:count(names, frames)
+  for _, name in ipairs(names) do
+    letters = math.max(letters, #name)
   end
   figure.left = MARGIN + letters * LETTER_WIDTH
   local y = figure:band("faults", lanes.faults, figure:band("notes", lanes.notes, top + PADDING))
-  for i, name in ipairs(names) do
+  for _, name in ipairs(names) do
     y = figure:lane(name, lanes, y) + PADDING
-    figure:traffic(traffic[i], most, y - PADDING)
+    figure:traffic(traffic[name], most, y - PADDING)
   end
   figure:axis(top, y)
   figure:legend(y + 2 * ROW)

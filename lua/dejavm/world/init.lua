@@ -256,6 +256,7 @@ end
 ---@param sim dejavm.world.Sim
 ---@param saved { state: dejavm.world.State, machines: table<integer, dejavm.core.Snapshot> }
 local function restore(sim, saved)
+  log.close(sim.state.log)
   sim.state, sim.link_faults = state.copy(saved.state), {}
   for index, own in ipairs(sim.plan.nodes) do
     local handle, snapshot = sim.machines[index], saved.machines[index]
@@ -283,11 +284,12 @@ function World:restore(snapshot)
   restore(sim, saved)
 end
 
----@param inside { machines: table<integer, { close: function }>, is_closed?: boolean }
+---@param inside { state: dejavm.world.State, machines: table<integer, { close: function }>, is_closed?: boolean }
 local function close(inside)
   for _, machine in pairs(inside.machines) do
     machine:close()
   end
+  log.close(inside.state.log)
   inside.machines, inside.is_closed = {}, true
 end
 

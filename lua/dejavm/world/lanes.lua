@@ -14,7 +14,6 @@ local lines = require "dejavm.world.lines"
 ---@field off dejavm.world.Span[]
 ---@field commands dejavm.world.Span[]
 ---@field marks dejavm.world.Span[]
----@field frames dejavm.world.LogEntry[] that it sent
 
 ---@class dejavm.world.Lanes
 ---@field nodes table<string, dejavm.world.Lane>
@@ -57,8 +56,6 @@ end
 
 ---@type table<string, dejavm.world.Reader>
 local readers = {
-  output = function() end,
-  frame = function(_, entry, lane) lane.frames[#lane.frames + 1] = entry end,
   start = function(lanes, entry, lane)
     lanes.open[entry.process] = add(lane.commands, entry, "running", entry.name, lanes.end_ns)
   end,
@@ -86,15 +83,15 @@ local readers = {
 }
 
 ---@param names string[]
----@param entries dejavm.world.LogEntry[]
+---@param entries dejavm.world.Entries with no frames or output
 ---@param end_ns integer
 ---@return dejavm.world.Lanes
 return function(names, entries, end_ns)
   local lanes = { nodes = {}, faults = {}, notes = {}, open = {}, end_ns = end_ns }
   for _, name in ipairs(names) do
-    lanes.nodes[name] = { off = {}, commands = {}, marks = {}, frames = {} }
+    lanes.nodes[name] = { off = {}, commands = {}, marks = {} }
   end
-  for _, entry in ipairs(entries) do
+  for entry in entries do
     (readers[entry.kind] or add_mark)(lanes, entry, lanes.nodes[entry.node])
   end
   return lanes

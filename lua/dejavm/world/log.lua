@@ -1,11 +1,23 @@
--- All that has happened in a world, in virtual time.
+-- All that has happened in a world, in virtual time. Frames and output can be of any size, so they are packed into
+-- histories, which keep all but their newest records in a temporary file. The other entries are a chain of tables.
+local core = require "dejavm.core"
 local lines = require "dejavm.world.lines"
 local tables = require "dejavm.tables"
 
 local log = {}
 
+---Entries are numbered as they are added. Nodes take turns within a quantum, so that is only nearly the order of time.
+---@class dejavm.world.Log
+---@field count integer
+---@field frames dejavm.core.History
+---@field output dejavm.core.History
+---@field chain? dejavm.world.LogEntry the newest of the other entries
+---@field latest_ns integer the greatest time of any entry
+---@field disorder_ns integer the most by which an entry has been earlier than one that was added before it
+
 ---@class dejavm.world.LogEntry
 ---@field earlier? dejavm.world.LogEntry
+---@field number? integer
 ---@field time_ns integer
 ---@field kind "start"|"output"|"end"|"fault"|"heal"|"power"|"crash"|"notice"|"note"|"frame"|"assertion"|"event"
 ---@field node? string
@@ -27,10 +39,33 @@ local log = {}
 
 ---@class dejavm.world.Echo
 ---@field waiting dejavm.world.LogEntry[] of the quantum that is under way
----@field newest? dejavm.world.LogEntry
+---@field log dejavm.world.Log the one that it follows
 ---@field writer dejavm.world.Writer
 
+-- Each starts with the entry's number and time, and the bytes follow it.
+local FRAME = "<i8i8i8zzz" -- arrival_ns, node, to, fate
+local OUTPUT = "<i8i8i8i8z" -- the index of the stream's previous record, process, stream
+local NO_ARRIVAL = -1
+
 local echoes = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.world.Sim, dejavm.world.Echo>
+
+---@return dejavm.world.Log
+function log.new()
+  return { count = 0, frames = core.history(), output = core.history(), latest_ns = 0, disorder_ns = 0 }
+end
+
+---@param old dejavm.world.Log
+---@return dejavm.world.Log
+function log.copy(old)
+  return tables.merged(old, { frames = old.frames:copy(), output = old.output:copy() })
+end
+
+---Frees memory and files that Lua's collector does not know the size of.
+---@param own dejavm.world.Log
+function log.close(own)
+  own.frames:close()
+  own.output:close()
+end
 
 ---@param a dejavm.world.LogEntry
 ---@param b dejavm.world.LogEntry
@@ -58,11 +93,11 @@ end
 ---@param entry dejavm.world.LogEntry
 local function echo_entry(sim, entry)
   local echo = echoes[sim]
-  if not echo or echo.newest ~= entry.earlier then -- a restore has taken back the lines that were half written
-    echo = { waiting = {}, writer = lines.writer(sim.plan.names, function(line) io.stdout:write(line) end) }
+  if not echo or echo.log ~= sim.state.log then -- a restore has taken back the lines that were half written
+    local writer = lines.writer(sim.plan.names, function(line) io.stdout:write(line) end)
+    echo = { waiting = {}, log = sim.state.log, writer = writer }
     echoes[sim] = echo
   end
-  echo.newest = entry
   if entry.kind ~= "frame" then
     table.insert(echo.waiting, entry)
     if entry.time_ns <= sim.state.now_ns then
@@ -71,47 +106,155 @@ local function echo_entry(sim, entry)
   end
 end
 
+---Numbers a new entry, and shows it to those who follow the log.
 ---@param sim dejavm.world.Sim
 ---@param entry dejavm.world.LogEntry
-function log.add(sim, entry)
-  entry.earlier, sim.state.log = sim.state.log, entry
+---@return integer number
+local function announce(sim, entry)
+  local own = sim.state.log
+  own.count, own.latest_ns = own.count + 1, math.max(own.latest_ns, entry.time_ns)
+  own.disorder_ns = math.max(own.disorder_ns, own.latest_ns - entry.time_ns)
   if sim.echo then
     echo_entry(sim, entry)
   end
   if sim.watch then
     sim.watch(entry)
   end
+  return own.count
 end
 
----Nodes take turns within a quantum, so the chain is out of order only in short stretches, and these are
----sorted one by one.
----@param entries dejavm.world.LogEntry[]
-local function sort(entries)
-  local soonest_after, soonest = {}, math.maxinteger
-  for i = #entries, 1, -1 do
-    soonest_after[i], soonest = soonest, math.min(soonest, entries[i].time_ns)
+---@param sim dejavm.world.Sim
+---@param entry dejavm.world.LogEntry any but output
+function log.add(sim, entry)
+  local own, number = sim.state.log, announce(sim, entry)
+  if entry.kind == "frame" then
+    own.frames:append(FRAME:pack(number, entry.time_ns, entry.arrival_ns or NO_ARRIVAL, entry.node, entry.to,
+      entry.fate or "") .. entry.bytes)
+  else
+    entry.number, entry.earlier, own.chain = number, own.chain, entry
   end
-  local first, latest = 1, math.mininteger
-  for i, entry in ipairs(entries) do
-    latest = math.max(latest, entry.time_ns)
-    if latest <= soonest_after[i] then
-      if i > first then
-        local stretch = table.move(entries, first, i, 1, {})
-        table.sort(stretch, is_earlier)
-        table.move(stretch, 1, #stretch, first, entries)
-      end
-      first = i + 1
+end
+
+---The output of a quiet process is kept, but is no entry of the log, and so has the number 0.
+---@param sim dejavm.world.Sim
+---@param entry dejavm.world.LogEntry
+---@param previous? integer what this function gave for the last output of the same process and stream
+---@return integer index
+function log.add_output(sim, entry, previous)
+  local number = sim.state.processes[entry.process].is_quiet and 0 or announce(sim, entry)
+  return sim.state.log.output:append(
+    OUTPUT:pack(number, entry.time_ns, previous or 0, entry.process, entry.stream) .. entry.bytes)
+end
+
+---@param sim dejavm.world.Sim
+---@param last? integer as from add_output
+---@return string bytes all that the stream has had up to there
+function log.stream(sim, last)
+  local backwards, pieces, index = {}, {}, last or 0
+  while index > 0 do
+    local record = assert(sim.state.log.output:get(index))
+    local _, _, previous, _, _, at = OUTPUT:unpack(record)
+    backwards[#backwards + 1], index = record:sub(at), previous
+  end
+  for i = 1, #backwards do
+    pieces[i] = backwards[#backwards + 1 - i]
+  end
+  return table.concat(pieces)
+end
+
+---Each call gives the next entry.
+---@alias dejavm.world.Entries fun(): dejavm.world.LogEntry?
+
+---The parts of a log. Each gives its entries in the order of their numbers.
+---@type table<string, fun(sim: dejavm.world.Sim): dejavm.world.Entries>
+local parts = {}
+
+function parts.frames(sim)
+  local index = 0
+  return function()
+    index = index + 1
+    local record = sim.state.log.frames:get(index)
+    if record then
+      local number, time_ns, arrival_ns, node, to, fate, at = FRAME:unpack(record)
+      return {
+        kind = "frame", number = number, time_ns = time_ns, node = node, to = to, bytes = record:sub(at),
+        arrival_ns = arrival_ns ~= NO_ARRIVAL and arrival_ns or nil, fate = fate ~= "" and fate or nil,
+      }
     end
   end
 end
 
+function parts.output(sim)
+  local index = 0
+  return function()
+    while index < sim.state.log.output:count() do
+      index = index + 1
+      local record = assert(sim.state.log.output:get(index))
+      local number, time_ns, _, id, stream, at = OUTPUT:unpack(record)
+      local process = sim.state.processes[id]
+      if number > 0 then
+        return {
+          kind = "output", number = number, time_ns = time_ns, node = sim.plan.names[process.node], process = id,
+          name = process.name, stream = stream, bytes = record:sub(at),
+        }
+      end
+    end
+  end
+end
+
+function parts.chain(sim)
+  local entries, index = tables.oldest_first(sim.state.log.chain), 0
+  return function()
+    index = index + 1
+    return entries[index]
+  end
+end
+
+---@param first dejavm.world.Entries
+---@param second dejavm.world.Entries
+---@return dejavm.world.Entries # those of both, in the order of their numbers
+local function merged(first, second)
+  local a, b = first(), second()
+  return function()
+    if b and (not a or b.number < a.number) then
+      a, b, first, second = b, a, second, first
+    end
+    local entry = a
+    a = a and first()
+    return entry
+  end
+end
+
+---An entry can be given out once another is `disorder_ns` later, because none that is earlier can follow then.
+---@param entries dejavm.world.Entries
+---@param disorder_ns integer
+---@return dejavm.world.Entries # the same in order of time
+local function sorted(entries, disorder_ns)
+  local waiting, first, last, coming = {}, 1, 0, entries()
+  return function()
+    while coming and (first > last or waiting[last].time_ns - waiting[first].time_ns < disorder_ns) do
+      local at = last
+      while at >= first and is_earlier(coming, waiting[at]) do
+        waiting[at + 1], at = waiting[at], at - 1
+      end
+      waiting[at + 1], last, coming = coming, last + 1, entries()
+    end
+    local entry = waiting[first]
+    waiting[first], first = nil, first + 1
+    return entry
+  end
+end
+
+---Reads a log without holding it in memory. The world must not run meanwhile.
 ---@param sim dejavm.world.Sim
----@param is_wanted? fun(entry: dejavm.world.LogEntry): boolean
----@return dejavm.world.LogEntry[] entries in order of time, to be read only
-function log.entries(sim, is_wanted)
-  local entries = tables.oldest_first(sim.state.log, is_wanted)
-  sort(entries)
-  return entries
+---@param ... "frames"|"output"|"chain" the parts that are wanted
+---@return dejavm.world.Entries entries in order of time, to be read only
+function log.entries(sim, ...)
+  local entries
+  for _, part in ipairs { ... } do
+    entries = entries and merged(entries, parts[part](sim)) or parts[part](sim)
+  end
+  return sorted(entries, sim.state.log.disorder_ns)
 end
 
 return log

@@ -1,4 +1,5 @@
 -- Nodes and their commands as scripts see them. docs/worlds.md is the reference.
+local log = require "dejavm.world.log"
 local loop = require "dejavm.world.loop"
 local names = require "dejavm.names"
 local nodes = require "dejavm.world.nodes"
@@ -30,8 +31,9 @@ local TIMED_OUT = 124
 local function record_of(process)
   local inside = process_inside(process)
   local record = inside.sim.state.processes[inside.id]
-  if not record or record.node ~= inside.node or record.name ~= inside.name then
-    validate.fail("the command '%s' was not started in this history of the world", inside.name)
+  if not record or record.birth ~= inside.birth then
+    validate.fail("the command '%s' was not started in this history of the world, which a restore has changed; "
+      .. "world:process(%d) gives the one that has its id now, if there is one", inside.name, inside.id)
   end
   return record, inside.sim
 end
@@ -41,7 +43,7 @@ end
 ---@return dejavm.Process
 local function process_of(sim, id)
   local record = sim.state.processes[id] or validate.fail("there is no command number %s", id)
-  return wrap_process({ sim = sim, id = id, node = record.node, name = record.name }, { id = id })
+  return wrap_process({ sim = sim, id = id, birth = record.birth, name = record.name }, { id = id })
 end
 
 ---@return integer? status once it has ended: its own, or 128 + the signal
@@ -53,7 +55,8 @@ end
 ---@return string
 function Process:output(stream)
   stream = validate.one_of("stream", { "stdout", "stderr" })(stream or "stdout", "the stream")
-  return processes.output(record_of(self), stream)
+  local record, sim = record_of(self)
+  return log.stream(sim, record[stream])
 end
 
 ---@param signal? string|integer SIGTERM by default
@@ -87,7 +90,7 @@ function Process:wait(timeout)
   local record = record_of(self)
   return record.status and {
     status = record.status, lost = record.is_lost,
-    stdout = processes.output(record, "stdout"), stderr = processes.output(record, "stderr"),
+    stdout = log.stream(sim, record.stdout), stderr = log.stream(sim, record.stderr),
   }
 end
 

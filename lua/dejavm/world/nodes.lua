@@ -16,6 +16,8 @@ local nodes = {}
 
 nodes.NEVER = 1 << 62
 local WALL_START_NS = 1577836800 * 1000000000
+-- Recording and replay hold in memory the frames that reach a node between two checkpoints.
+local MOST_ENTRIES_BETWEEN_CHECKPOINTS = 2048
 local FRAME = names.entry.number.frame
 
 ---@param sim dejavm.world.Sim
@@ -57,9 +59,14 @@ function nodes.checkpoint(sim, handle, only_if_due)
   local observer = settings.observer
   if not observer then
     return
-  elseif not only_if_due or select(3, handle:clock()) >= (sim.checkpoints[handle] or 0) then
+  end
+  local due = only_if_due and sim.checkpoints[handle]
+  if not due or select(3, handle:clock()) >= due.instructions or handle:entries() >= due.entries then
     observer.checkpoint(handle, sim)
-    sim.checkpoints[handle] = observer.next_checkpoint and select(2, observer.next_checkpoint(handle)) or nodes.NEVER
+    sim.checkpoints[handle] = observer.next_checkpoint and {
+      instructions = select(2, observer.next_checkpoint(handle)) or nodes.NEVER,
+      entries = handle:entries() + MOST_ENTRIES_BETWEEN_CHECKPOINTS,
+    } or { instructions = nodes.NEVER, entries = nodes.NEVER }
   end
 end
 

@@ -37,35 +37,34 @@ local function header(plan)
 end
 
 ---The log has a broadcast once for each receiver, and the file has it once.
----@param frames dejavm.world.LogEntry[]
----@param first integer
----@return integer next
+---@param frame dejavm.world.LogEntry
+---@param frames dejavm.world.Entries those after it
+---@return dejavm.world.LogEntry? next the first that is no copy of it
 ---@return string comment on what faults did to it
-local function gather(frames, first)
-  local frame, at, receivers, remarks = frames[first], first, {}, {}
-  repeat
-    local copy = frames[at]
-    receivers[copy.to], at = true, at + 1
+local function gather(frame, frames)
+  local receivers, remarks = {}, {}
+  local copy = frame ---@type dejavm.world.LogEntry?
+  while copy and not receivers[copy.to] and copy.time_ns == frame.time_ns and copy.node == frame.node
+    and copy.bytes == frame.bytes do
+    receivers[copy.to] = true
     remarks[#remarks + 1] = copy.fate
       and (copy.arrival_ns and "%s on the way to %s" or "lost to %s on the way to %s"):format(copy.fate, copy.to)
-    copy = frames[at]
-  until not copy or receivers[copy.to] or copy.time_ns ~= frame.time_ns or copy.node ~= frame.node
-    or copy.bytes ~= frame.bytes
-  return at, table.concat(remarks, "; ")
+    copy = frames()
+  end
+  return copy, table.concat(remarks, "; ")
 end
 
 ---@param plan dejavm.world.Plan
----@param frames dejavm.world.LogEntry[]
+---@param frames dejavm.world.Entries
 ---@param write fun(bytes: string)
 return function(plan, frames, write)
   write(header(plan))
-  local at = 1
-  while frames[at] do
-    local frame = frames[at]
-    local after, comment = gather(frames, at)
+  local frame = frames()
+  while frame do
+    local after, comment = gather(frame, frames)
     write(block(PACKET, padded(string.pack("<I4I4I4I4s4", plan.index[frame.node] - 1, frame.time_ns >> 32,
       frame.time_ns & 0xffffffff, #frame.bytes, frame.bytes))
       .. (comment ~= "" and option(COMMENT, comment) .. LAST_OPTION or "")))
-    at = after
+    frame = after
   end
 end

@@ -57,7 +57,7 @@ function processes.start(sim, index, command, mode)
     processes.post(sim, index, "input", input:sub(at, at + MESSAGE_BYTES - 1))
   end
   processes.post(sim, index, "start", start)
-  state.processes[id] = { node = index, name = command.name, is_quiet = mode ~= nil }
+  state.processes[id] = { node = index, name = command.name, is_quiet = mode ~= nil, birth = {} }
   table.insert(state.nodes[index].running, id)
   if not mode then
     log.add(sim, {
@@ -102,7 +102,7 @@ local function changeable(sim, index, id)
   if old and old.node == index then
     sim.state.processes[id] = {
       node = index, name = old.name, is_quiet = old.is_quiet, stdout = old.stdout, stderr = old.stderr,
-      status = old.status, is_lost = old.is_lost, starts_again = old.starts_again,
+      status = old.status, is_lost = old.is_lost, starts_again = old.starts_again, birth = old.birth,
     }
     return sim.state.processes[id]
   end
@@ -123,15 +123,11 @@ end
 ---@param bytes string
 function processes.take_output(sim, index, time_ns, id, stream, bytes)
   local process = changeable(sim, index, id)
-  if not process then
-    return
-  end
-  process[stream] = { earlier = process[stream], bytes = bytes }
-  if not process.is_quiet then
-    log.add(sim, {
+  if process then
+    process[stream] = log.add_output(sim, {
       kind = "output", time_ns = time_ns, node = sim.plan.names[index], process = id, name = process.name,
       stream = stream, bytes = bytes,
-    })
+    }, process[stream])
   end
 end
 
@@ -167,17 +163,6 @@ function processes.lose_all(sim, index)
     process.status, process.is_lost = KILLED, true
   end
   node.running, node.mail = {}, {}
-end
-
----@param process dejavm.world.Process
----@param stream "stdout"|"stderr"
----@return string
-function processes.output(process, stream)
-  local pieces = {}
-  for i, chunk in ipairs(tables.oldest_first(process[stream])) do
-    pieces[i] = chunk.bytes
-  end
-  return table.concat(pieces)
 end
 
 return processes

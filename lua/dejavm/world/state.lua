@@ -1,6 +1,7 @@
 -- All of a world but its machines, as plain data. Records that are in a list never change, so a copy needs
--- new lists and nothing deeper; the log and each command's output are chains that copies share.
+-- new lists and nothing deeper; copies share what their logs have in common.
 local core = require "dejavm.core"
+local log = require "dejavm.world.log"
 
 local state = {}
 
@@ -9,16 +10,13 @@ local state = {}
 ---@field from integer
 ---@field bytes string
 
----@class dejavm.world.Chunk
----@field earlier? dejavm.world.Chunk
----@field bytes string
-
 ---@class dejavm.world.Process
 ---@field node integer
 ---@field name string
+---@field birth table an empty table that stands for this start; ids are used again after a restore, but this is not
 ---@field is_quiet? boolean it copies a file, and is not in the log
----@field stdout? dejavm.world.Chunk
----@field stderr? dejavm.world.Chunk
+---@field stdout? integer where the log has the last that it wrote to this stream
+---@field stderr? integer the same
 ---@field status? integer
 ---@field is_lost? boolean its node went down under it
 ---@field starts_again? boolean when it ends: a kill fault healed before it had died
@@ -54,7 +52,7 @@ local state = {}
 ---@field link_random integer[] these three by link: (from - 1) * nodes + to
 ---@field link_free_ns integer[] when it has sent all that it has
 ---@field link_last_ns integer[] the last arrival, which the next does not overtake
----@field log? dejavm.world.LogEntry the newest
+---@field log dejavm.world.Log
 ---@field events? dejavm.Sighting|{ earlier: any } the newest from the SDK
 ---@field assertions dejavm.Sighting[] the first of each node, property and outcome
 
@@ -64,7 +62,7 @@ local state = {}
 ---@field state dejavm.world.State
 ---@field machines table<integer, dejavm.core.Machine> of the nodes that are on
 ---@field due integer[] when each node next has something to do
----@field checkpoints table<dejavm.core.Machine, integer> the count at which the observer wants its next
+---@field checkpoints table<dejavm.core.Machine, { instructions: integer, entries: integer }> when the next is due
 ---@field link_faults table<integer, dejavm.Fault[]> those that are active, as far as they have been looked up
 ---@field watch? fun(entry: dejavm.world.LogEntry) is shown each new entry of the log
 ---@field echo? boolean
@@ -73,7 +71,7 @@ local state = {}
 
 local NODE_VALUES = { "boots", "offset_ns", "wall_offset_ns", "skewed_since_ns", "skew_ppm", "corrected_ns", "medium" }
 local NODE_LISTS = { "controls", "inbox", "mail", "running", "services", "rot" }
-local VALUES = { "now_ns", "seed", "log", "events" }
+local VALUES = { "now_ns", "seed", "events" }
 local LISTS = { "agenda", "active", "processes", "link_random", "link_free_ns", "link_last_ns", "assertions" }
 
 ---@param from table
@@ -94,7 +92,7 @@ end
 
 ---@param old dejavm.world.State
 ---@return dejavm.world.State
-function state.copy(old)
+local function copy_without_log(old)
   local new = copy_keys(old, VALUES, LISTS)
   new.nodes = {}
   for i, node in ipairs(old.nodes) do
@@ -103,11 +101,19 @@ function state.copy(old)
   return new
 end
 
+---@param old dejavm.world.State
+---@return dejavm.world.State
+function state.copy(old)
+  local new = copy_without_log(old)
+  new.log = log.copy(old.log)
+  return new
+end
+
 ---@param plan dejavm.world.Plan
 ---@return dejavm.world.State
 function state.new(plan)
   local new = copy_keys({ now_ns = 0, seed = plan.seed }, VALUES, LISTS)
-  new.nodes = {}
+  new.nodes, new.log = {}, log.new()
   for i = 1, #plan.nodes do
     new.nodes[i] = copy_keys({ boots = 0, offset_ns = 0, wall_offset_ns = 0, skewed_since_ns = 0, skew_ppm = 0 },
       NODE_VALUES, NODE_LISTS)
@@ -148,8 +154,8 @@ end
 ---@param of dejavm.world.State
 ---@return string
 function state.hash(of)
-  local copy, pieces = state.copy(of), {}
-  copy.log, copy.events, copy.assertions, copy.processes = nil, nil, nil, {}
+  local copy, pieces = copy_without_log(of), {}
+  copy.events, copy.assertions, copy.processes = nil, nil, {}
   spell({ copy, #of.processes }, pieces)
   return core.hash(table.concat(pieces, ","))
 end

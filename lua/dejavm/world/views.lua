@@ -9,11 +9,13 @@ local write_pcap = require "dejavm.world.pcap"
 
 local views = {}
 
+local PART_OF_KIND = { frame = "frames", output = "output" }
+
 ---@param sim dejavm.world.Sim
 ---@param write fun(line: string)
 local function write_log(sim, write)
   local writer = lines.writer(sim.plan.names, write)
-  for _, entry in ipairs(log.entries(sim, function(entry) return entry.kind ~= "frame" end)) do
+  for entry in log.entries(sim, "chain", "output") do
     writer:take(entry)
   end
   writer:finish(sim.state.now_ns)
@@ -55,9 +57,12 @@ end
 ---@return dejavm.world.LogEntry[]
 function views.history(sim, kind)
   kind = kind ~= nil and validate.text(kind, "the kind") or nil
-  local entries = log.entries(sim, kind and function(entry) return entry.kind == kind end)
-  for i, entry in ipairs(entries) do
-    entries[i] = copy(entry)
+  local entries, parts = {}, kind and { PART_OF_KIND[kind] or "chain" } or { "chain", "output", "frames" }
+  for entry in log.entries(sim, table.unpack(parts)) do
+    if entry.kind == (kind or entry.kind) then
+      entries[#entries + 1] = copy(entry)
+      entries[#entries].number = nil
+    end
   end
   return entries
 end
@@ -72,7 +77,7 @@ end
 ---@param path string
 function views.save_pcap(sim, path)
   save(path, "the frames", function(write)
-    write_pcap(sim.plan, log.entries(sim, function(entry) return entry.kind == "frame" end), write)
+    write_pcap(sim.plan, log.entries(sim, "frames"), write)
   end)
 end
 
@@ -80,7 +85,8 @@ end
 ---@param path string
 function views.save_timeline(sim, path)
   save(path, "the timeline", function(write)
-    write(draw(sim.plan.names, lanes_of(sim.plan.names, log.entries(sim), sim.state.now_ns)))
+    local lanes = lanes_of(sim.plan.names, log.entries(sim, "chain"), sim.state.now_ns)
+    write(draw(sim.plan.names, lanes, log.entries(sim, "frames")))
   end)
 end
 

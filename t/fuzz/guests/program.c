@@ -22,7 +22,7 @@ static char bytes[512], stack[256];
 static int futex;
 
 static void use_files(void) {
-    long directory = call(SYS_open, (long)".", O_RDONLY, 0, 0);
+    long directory = call(SYS_open, (long)"t", O_RDONLY, 0, 0); // if --with gives it
     call(SYS_getdents64, directory, (long)bytes, sizeof bytes, 0);
     call(SYS_getcwd, (long)bytes, sizeof bytes, 0, 0);
     call(SYS_fstat, directory, (long)bytes, 0, 0);
@@ -42,7 +42,8 @@ _Noreturn void _start(void);
 
 void _start(void) {
     static const struct timespec moment = {0, 1000};
-    if (!call(SYS_clone, CLONE_VM | CLONE_THREAD, (long)(stack + sizeof stack / 2), 0, 0))
+    const long shared = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+    if (!call(SYS_clone, shared, (long)(stack + sizeof stack / 2), 0, 0))
         for (;;)
             call(SYS_futex, (long)&futex, FUTEX_WAIT, 0, 0);
     for (int round = 0; round < ROUNDS; round++) {

@@ -56,7 +56,14 @@ static int64_t put_limit(struct call *call, uint32_t resource, uint64_t address)
     rlim_t value = resource == RLIMIT_STACK    ? MAIN_STACK_BYTES
                    : resource == RLIMIT_NOFILE ? MAX_DESCRIPTORS
                                                : RLIM_INFINITY;
-    struct rlimit limit = {value, value};
+    // Those of a Linux guest's first process, where they differ.
+    static const struct rlimit of_linux[RLIM_NLIMITS] = {
+        [RLIMIT_STACK] = {MAIN_STACK_BYTES, RLIM_INFINITY},
+        [RLIMIT_CORE] = {0, RLIM_INFINITY},
+        [RLIMIT_NOFILE] = {MAX_DESCRIPTORS, 4096}};
+    const bool differs =
+        call_is_exact(call) && resource < RLIM_NLIMITS && of_linux[resource].rlim_max;
+    const struct rlimit limit = differs ? of_linux[resource] : (struct rlimit){value, value};
     return resource < RLIM_NLIMITS ? call_put_optional(call, address, &limit, sizeof limit)
                                    : -EINVAL;
 }

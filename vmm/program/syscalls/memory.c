@@ -100,7 +100,8 @@ int64_t sys_mmap(struct call *call) {
     if (address < 0)
         return address;
     uint64_t flags = REGION_MAPPED | (call->argument[2] & RIGHTS_ALL) |
-                     (options & MAP_STACK ? REGION_STACK : 0) | (content ? REGION_FILE : 0);
+                     (options & MAP_STACK ? REGION_STACK : 0) | (content ? REGION_FILE : 0) |
+                     (options & MAP_SHARED && call_is_exact(call) ? REGION_SHARED : 0);
     // Linux would count neither of these against its memory.
     const bool is_free = options & MAP_NORESERVE || !(flags & RIGHT_WRITE);
     if (is_free && call_is_exact(call) &&
@@ -145,6 +146,8 @@ int64_t sys_mprotect(struct call *call) {
     call_covers(call, rights == (uint32_t)call->argument[2], "with such flags");
     for (struct region part = {.end = call->argument[0]}; end > 0 && part.end < (uint64_t)end;) {
         part = first_part(call, part.end, end);
+        call_covers(call, !(part.flags & REGION_SHARED && rights & RIGHT_WRITE),
+                    "for shared memory");
         if (!mappings_allow(call->machine, part.start, part.end, (part.flags & ~lost) | rights))
             return -ENOMEM;
         mappings_protect(call->machine, part.start, part.end, (part.flags & ~lost) | rights);

@@ -25,12 +25,16 @@ static bool is_path_of_linux(const char *path) {
                                         "/sbin/",
                                         "/usr/bin/",
                                         "/usr/lib/locale/",
+                                        "/usr/lib",
+                                        "/usr/lib64",
+                                        "/lib",
+                                        "/lib64",
+                                        "/var",
+                                        "/var/tmp",
                                         "/tmp",
                                         "/root",
                                         "/usr",
                                         "/etc",
-                                        "/etc/passwd",
-                                        "/etc/group",
                                         "/etc/hosts",
                                         "/etc/hostname",
                                         "/etc/nsswitch.conf"};
@@ -70,6 +74,16 @@ static void expect_missing_in_linux(struct call *call, size_t directory, const c
     buffer_free(&whole);
 }
 
+// The likeliest reason for a first run to fail.
+static void hint_at_missing_file(struct machine *machine, const char *path) {
+    const struct buffer *arguments = &machine->image->arguments;
+    if (machine->image->is_foreign)
+        return;
+    for (size_t at = 0; at < arguments->size; at += strlen((const char *)arguments->bytes + at) + 1)
+        if (at && strcmp((const char *)arguments->bytes + at, path) == 0 && access(path, F_OK) == 0)
+            machine_warn(machine, "the guest cannot see %s unless it is given with --with", path);
+}
+
 // Returns a node's number, or a negative errno.
 static int64_t resolve(struct call *call, int directory, uint64_t path_address, bool may_be_empty) {
     char path[PATH_MAX];
@@ -88,20 +102,9 @@ static int64_t resolve(struct call *call, int directory, uint64_t path_address, 
     const int64_t node = files_resolve(&call->machine->image->files, start, path);
     if (node == -ENOENT)
         expect_missing_in_linux(call, start, path);
+    if (node == -ENOENT && !*call->uncovered)
+        hint_at_missing_file(call->machine, path);
     return node;
-}
-
-// The likeliest reason for a first run to fail.
-static void hint_at_missing_file(struct call *call, uint64_t path_address) {
-    if (call->machine->image->is_foreign)
-        return;
-    char path[PATH_MAX];
-    const struct buffer *arguments = &call->machine->image->arguments;
-    guest_read_string(call->machine, path_address, path, sizeof path);
-    for (size_t at = 0; at < arguments->size; at += strlen((const char *)arguments->bytes + at) + 1)
-        if (at && strcmp((const char *)arguments->bytes + at, path) == 0 && access(path, F_OK) == 0)
-            machine_warn(call->machine, "the guest cannot see %s unless it is given with --with",
-                         path);
 }
 
 static int64_t open_at(struct call *call, int directory, uint64_t path_address, uint64_t flags) {
@@ -115,8 +118,6 @@ static int64_t open_at(struct call *call, int directory, uint64_t path_address, 
                 !is_device || node > NODE_STDERR ||
                     (flags & O_ACCMODE) == (node == NODE_STDIN ? O_RDONLY : O_WRONLY),
                 "on the other end of a standard stream");
-    if (node == -ENOENT && !*call->uncovered)
-        hint_at_missing_file(call, path_address);
     if (node < 0)
         return node == -ENOENT && flags & O_CREAT ? -EROFS : node;
     uint32_t mode = node_at(call, node)->mode;
@@ -271,6 +272,9 @@ static void describe_entry(const struct call *call, size_t directory, uint64_t p
 }
 
 static bool is_directory_of_linux(const struct call *call, size_t node) {
+    if (node_at(call, (int64_t)node)->parent == NODE_ROOT &&
+        strcmp(node_at(call, (int64_t)node)->name, "etc") == 0)
+        return true;
     while (node_at(call, (int64_t)node)->parent != NODE_ROOT)
         node = node_at(call, (int64_t)node)->parent;
     const char *top = node_at(call, (int64_t)node)->name;
