@@ -59,14 +59,14 @@ local function record_all(command, requests)
 end
 
 ---The cheapest honest way without recordings: the fastest engine, and a cached boot.
----@param command string[]
+---@param row table
 ---@param requests integer
 ---@return number cpu_seconds
-local function run_all(command, requests)
-  local seconds = 0
+local function run_all(row, requests)
+  local seconds, engine = 0, row.guest == "program" and core.kvm_tracking() and "kvm" or "soft"
   for request = 1, requests do
     local began = core.cpu_time()
-    local answer = serve(request, { "run" }, command)
+    local answer = serve(request, { "run", "--engine", engine }, row.command)
     seconds = seconds + core.cpu_time() - began
     assert(answer == trace.read(select(2, paths_of(request))).runs[1].outputs.stdout, "a run gave another answer")
   end
@@ -96,7 +96,7 @@ return function(lab)
     for name, value in pairs(audit_all(requests)) do
       row[name] = value
     end
-    row.requests, row.rerun_cpu_s = requests, run_all(row.command, requests)
+    row.requests, row.rerun_cpu_s = requests, run_all(row, requests)
     row.recording_bytes = assert(core.file_status((paths_of(1)))).size
     experiment.target(("auditing %d requests (%.2f s of CPU) against re-running them (%.2f s), %s with a table of %d")
       :format(requests, row.audit_cpu_s, row.rerun_cpu_s, row.name, row.size), row.rerun_cpu_s / row.audit_cpu_s,
