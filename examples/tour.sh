@@ -39,7 +39,7 @@ show 0 build/dejavm check --engines soft,interp --clock instructions -- build/gu
 case $findings in
 *"The kvm engine works"*)
     printf '\nOn KVM, generated code can leak. This guest runs an RDRAND after a billion instructions.\n'
-    show 1 build/dejavm check -- build/guest/jit
+    show 1 build/dejavm check --engine kvm -- build/guest/jit
     ;;
 esac
 

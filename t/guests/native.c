@@ -236,6 +236,12 @@ static void read_only_share(void) {
     SHOW(mprotect(page, 1, PROT_READ | PROT_WRITE));
 }
 
+static void seeks_devices(void) {
+    SHOW(lseek(open("/dev/urandom", O_RDONLY), 8, SEEK_CUR));
+    SHOW(lseek(open("/dev/null", O_RDONLY), 8, SEEK_SET));
+    SHOW(lseek(open("/dev/zero", O_RDONLY), 0, SEEK_END));
+}
+
 static void system_folders(void) {
     SHOW(access("/var/tmp", F_OK));
     SHOW(access("/lib", F_OK));
@@ -382,6 +388,7 @@ int main(int argc, char **argv) {
                                         MODE(shared_memory),
                                         MODE(read_only_share),
                                         MODE(system_folders),
+                                        MODE(seeks_devices),
                                         MODE(reserves),
                                         MODE(raises),
                                         MODE(timer),

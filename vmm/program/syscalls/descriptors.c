@@ -58,10 +58,12 @@ int64_t sys_lseek(struct call *call) {
         [SEEK_SET] = 0, [SEEK_CUR] = descriptor->offset, [SEEK_END] = node->content.size};
     uint32_t whence = call->argument[2];
     call_covers(call, whence != SEEK_DATA && whence != SEEK_HOLE, "to find data or a hole");
+    if (S_ISCHR(node->mode) && whence <= SEEK_END && call_is_exact(call))
+        return 0; // these devices have no position
     call_covers(call,
-                S_ISREG(node->mode) || (whence != SEEK_END && !call->argument[1]) ||
-                    (S_ISDIR(node->mode) && whence == SEEK_SET),
-                "on a device or a directory");
+                S_ISREG(node->mode) || whence == SEEK_SET ||
+                    (whence == SEEK_CUR && !call->argument[1]),
+                "on a directory");
     int64_t offset = whence <= SEEK_END ? (int64_t)(bases[whence] + call->argument[1]) : -1;
     if (offset < 0)
         return -EINVAL;
