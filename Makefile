@@ -26,12 +26,14 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 VMM_SOURCES := $(sort $(shell find vmm checker -name '*.c'))
 VMM_OBJECTS := $(VMM_SOURCES:%.c=$(BUILD)/%.o)
-LUA_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lua/*.c)) $(BUILD)/modules.o
-MODULE_FILES := $(sort $(shell find lua/dejavm -name '*.lua'))
+LUA_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find lua -name '*.c'))) $(BUILD)/modules.o
+MODULE_FILES := $(sort $(shell find lua/dejavm checker -name '*.lua'))
 GUESTS := $(patsubst guest/%.c,build/guest/%,$(wildcard guest/*.c))
 EMBEDDED := $(addprefix build/guest/,doctor init command libvoidstar.so)
 
-module_name = $(subst /,.,$(patsubst lua/%.lua,%,$(patsubst %/init.lua,%.lua,$(1))))
+# The checker's Lua lies beside its C, and its modules are named dejavm.checker.
+module_name = $(subst /,.,$(basename $(patsubst %/init.lua,%.lua, \
+	$(patsubst checker/%,dejavm/checker/%,$(1:lua/%=%)))))
 MODULES := $(foreach file,$(MODULE_FILES),$(call module_name,$(file))=$(file)) \
 	dkjson=$(DKJSON) $(foreach file,$(EMBEDDED),guest.$(basename $(notdir $(file)))=$(file))
 

@@ -2,7 +2,7 @@
 // This reads memory as the guest would, and trusts none of that.
 #pragma once
 
-#include "vmm/snapshot.h"
+#include "vmm/machine/snapshot.h"
 
 #define NO_PAGE UINT64_MAX
 

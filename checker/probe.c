@@ -1,8 +1,8 @@
 #include "checker/probe.h"
 
-#include "checker/trace.h"
-#include "vmm/program/flags.h"
-#include "vmm/run.h"
+#include "checker/new_code.h"
+#include "vmm/guests/program/flags.h"
+#include "vmm/machine/run.h"
 
 void probe_finish(struct probe *probe) {
     if (probe->trace)

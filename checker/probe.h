@@ -1,7 +1,7 @@
 // Moves a machine by less than a whole exit, to places that every replay can find again.
 #pragma once
 
-#include "vmm/machine.h"
+#include "vmm/machine/machine.h"
 
 enum stride {
     STRIDE_NONE,           // only picks the thread that runs next

@@ -2,8 +2,8 @@
 local claims = require "paper.claims"
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
-local files = require "dejavm.files"
-local host = require "dejavm.linux.host"
+local files = require "dejavm.util.files"
+local host = require "dejavm.util.host"
 local numbers_of = require "paper.numbers"
 local results_in = require "paper.results"
 

@@ -1,7 +1,7 @@
 -- Runs one campaign of `dejavm explore` as a user would.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
-local host = require "dejavm.linux.host"
+local host = require "dejavm.util.host"
 local json = require "dkjson"
 
 local REPORT, MEMORY = "build/experiments/campaign.json", "build/experiments/campaign-memory"

@@ -1,6 +1,6 @@
 -- Times one whole command with hyperfine.
 local experiment = require "dejavm.experiment"
-local host = require "dejavm.linux.host"
+local host = require "dejavm.util.host"
 local json = require "dkjson"
 
 local timer = {}

@@ -1,7 +1,7 @@
 // Starts Lua with our modules and hands the command line to `dejavm.cli`.
-#include "lua/bindings.h"
+#include "lua/bind/bindings.h"
+#include "lua/bind/host/standard_output.h"
 #include "lua/modules.h"
-#include "lua/standard_output.h"
 
 #include <fcntl.h>
 #include <lualib.h>

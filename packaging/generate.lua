@@ -2,10 +2,10 @@
 -- Usage: dejavm run packaging/generate.lua TEMPLATE
 local commands = require "dejavm.cli.commands"
 local dejavm = require "dejavm"
-local host = require "dejavm.linux.host"
-local leaks = require "dejavm.leaks"
+local host = require "dejavm.util.host"
+local leaks = require "dejavm.image.leaks"
 local options = require "dejavm.cli.options"
-local validate = require "dejavm.validate"
+local validate = require "dejavm.util.validate"
 
 ---@type table<string, fun(): string>
 local parts = {}

@@ -1,9 +1,9 @@
 -- Usage: dejavm run paper/main.lua RESULTS OUT
 -- Writes all that the paper takes from the results: numbers, tables, a report and figures.
 local experiment = require "dejavm.experiment"
-local files = require "dejavm.files"
+local files = require "dejavm.util.files"
 local format = require "paper.format"
-local gnuplot = require "dejavm.gnuplot"
+local gnuplot = require "dejavm.experiment.gnuplot"
 local tables = require "paper.tables"
 
 local directory, out = arg[1], assert(arg[2], "usage: dejavm run paper/main.lua RESULTS OUT")

@@ -1,7 +1,7 @@
 -- Every measured number of the paper, by the name under which \result finds it.
 local experiment = require "dejavm.experiment"
 local format = require "paper.format"
-local tables = require "dejavm.tables"
+local tables = require "dejavm.util.tables"
 
 ---@class paper.Number
 ---@field value any

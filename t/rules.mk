@@ -1,6 +1,7 @@
-# make test runs everything; T='t/errors.t t/faults.lua' runs some. t/run says how each kind starts.
+# make test runs everything; T='t/cli/errors.t t/sim/faults.lua' runs some. t/run says how each kind starts.
 
-T ?= $(sort $(wildcard t/*.t t/*.lua t/unit/*.c))
+LUA_TESTS := $(addsuffix /*.lua,t/util t/vmm t/sim t/tools t/experiment)
+T ?= $(sort $(filter-out t/on-demand/%,$(wildcard t/*/*.t)) $(wildcard $(LUA_TESTS) t/unit/*.c))
 PROVE_FLAGS ?= -j2
 
 UNIT_TESTS := $(patsubst %.c,build/sanitized/%,$(wildcard t/unit/*.c))

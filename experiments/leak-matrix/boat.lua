@@ -1,6 +1,6 @@
 -- Plugs the leaks one by one, in several orders, and compares two runs of each workload after each.
 local core = require "dejavm.core"
-local leaks = require "dejavm.leaks"
+local leaks = require "dejavm.image.leaks"
 local runs = require "runs"
 
 ---@type leak_matrix.Workload[]

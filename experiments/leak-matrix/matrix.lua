@@ -1,9 +1,9 @@
 -- For each leak, workload and engine: what notices it, how soon, and whether the checker finds the place.
 local core = require "dejavm.core"
 local experiment = require "dejavm.experiment"
-local host = require "dejavm.linux.host"
+local host = require "dejavm.util.host"
 local json = require "dkjson"
-local leaks = require "dejavm.leaks"
+local leaks = require "dejavm.image.leaks"
 local runs = require "runs"
 local truth = require "truth"
 

@@ -1,8 +1,8 @@
 -- Makes two runs of a workload on two cores, and says which of their hashes ever differ.
 local core = require "dejavm.core"
 local experiment = require "dejavm.experiment"
-local host = require "dejavm.linux.host"
-local leaks = require "dejavm.leaks"
+local host = require "dejavm.util.host"
+local leaks = require "dejavm.image.leaks"
 
 local runs = {}
 

@@ -1,7 +1,7 @@
 -- With every leak plugged, replays each guest many times: in separate processes, on every engine, and under load.
 local core = require "dejavm.core"
 local experiment = require "dejavm.experiment"
-local host = require "dejavm.linux.host"
+local host = require "dejavm.util.host"
 local json = require "dkjson"
 local runs = require "runs"
 

@@ -3,8 +3,8 @@
 -- A hopping program moves to a new machine at each checkpoint.
 local core = require "dejavm.core"
 local dejavm = require "dejavm"
-local journal = require "dejavm.journal"
-local settings = require "dejavm.settings"
+local journal = require "dejavm.sim.journal"
+local settings = require "dejavm.util.settings"
 
 local LINUX_STRIDE = 1 << 22
 

@@ -1,6 +1,6 @@
 -- Where a leak was planted, by means that the checker does not have: the journal, and knowing which leak is open.
 local dejavm = require "dejavm"
-local host = require "dejavm.linux.host"
+local host = require "dejavm.util.host"
 
 local FIELDS = {
   mxcsr = "mxcsr$", shadow = "^interrupt_shadow$", deadline = "[tc]%.deadline_ns$",

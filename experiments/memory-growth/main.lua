@@ -1,6 +1,6 @@
 -- Does memory grow with a guest's output, or with a world's traffic? docs/experiments.md has the method.
 local experiment = require "dejavm.experiment"
-local files = require "dejavm.files"
+local files = require "dejavm.util.files"
 
 local lab, rows = experiment.start(arg), {}
 local scratch <close> = files.temporary_directory "for recordings"

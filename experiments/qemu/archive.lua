@@ -1,8 +1,8 @@
 -- Packs the files that DejaVM would give a Linux guest as an initramfs ("newc" cpio) for QEMU.
-local bytecode = require "dejavm.linux.bytecode"
-local erofs = require "dejavm.linux.erofs"
-local host = require "dejavm.linux.host"
-local root = require "dejavm.linux.root"
+local bytecode = require "dejavm.image.bytecode"
+local erofs = require "dejavm.image.erofs"
+local host = require "dejavm.util.host"
+local root = require "dejavm.image.root"
 
 local KINDS = { file = 0x8000, directory = 0x4000, link = 0xa000 }
 

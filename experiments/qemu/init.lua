@@ -2,7 +2,7 @@
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local json = require "dkjson"
-local kernel = require "dejavm.linux.kernel"
+local kernel = require "dejavm.image.kernel"
 local write_archive = require "experiments.qemu.archive"
 
 local qemu = {}

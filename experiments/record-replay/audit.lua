@@ -1,8 +1,8 @@
 -- How much less CPU does it take to audit a batch of requests than to run each again?
 local core = require "dejavm.core"
 local experiment = require "dejavm.experiment"
-local trace = require "dejavm.audit.trace"
-local workers = require "dejavm.workers"
+local trace = require "dejavm.tools.audit.trace"
+local workers = require "dejavm.util.workers"
 
 local DEJAVM, WORK = "build/dejavm", "build/experiments/record-replay/audit"
 

@@ -1,6 +1,6 @@
 // A job is a row of strings that each end with NUL: the mode, the directory, the
 // executable, the number of arguments, the arguments, and the environment.
-// lua/dejavm/linux/job.lua writes it.
+// lua/dejavm/image/job.lua writes it.
 #include "init.h"
 
 #include <errno.h>

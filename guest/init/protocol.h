@@ -1,4 +1,4 @@
-// What init and the VMM (vmm/linux/hypercalls.c) say to each other. These operations share
+// What init and the VMM (vmm/guests/linux/hypercalls.c) say to each other. These operations share
 // DEJAVM_SYSCALL with the SDK's, and return a negative errno when they are misused.
 #pragma once
 
@@ -34,8 +34,8 @@ enum { INIT_EVENT_KIND_BITS = 8, MAX_REPORT_BYTES = 1 << 20 };
 
 enum { INIT_SEED_BYTES = 32, INIT_TRANSFER_BYTES = 64 << 10, INIT_MESSAGE_BYTES = 64 << 10 };
 
-// Recordings hold these numbers. lua/dejavm/journal.lua names them, and mailbox.c carries them out,
-// or on a node node.c.
+// Recordings hold these numbers. lua/dejavm/sim/journal.lua names them, and mailbox.c carries them
+// out, or on a node node.c.
 enum init_message_type {
     INIT_MESSAGE_KEYS,   // typed at the command's terminal
     INIT_MESSAGE_WINDOW, // a struct init_window: the terminal's new size

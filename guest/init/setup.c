@@ -68,7 +68,7 @@ static void mount_disk(char *path, const char *options) {
     mount("none", path, "tmpfs", MS_RDONLY, NULL);
 }
 
-// lua/dejavm/world/node.lua writes these strings.
+// lua/dejavm/sim/node.lua writes these strings.
 void setup_node(char *next) {
     const char *name = take_text(&next), *address = take_text(&next), *hosts = take_text(&next);
     long long wall_ns = atoll(take_text(&next));

@@ -1,13 +1,13 @@
 -- The module that scripts require. docs/lua.md is the reference.
 local core = require "dejavm.core"
-local settings = require "dejavm.settings"
-local units = require "dejavm.units"
-local validate = require "dejavm.validate"
+local settings = require "dejavm.util.settings"
+local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
 
 local dejavm = {
   version = "0.1.0",
-  machine = require("dejavm.machine").create,
-  load = require("dejavm.machine").load,
+  machine = require("dejavm.sim.machine").create,
+  load = require("dejavm.sim.machine").load,
   store_stats = core.store_stats,
   host_time = core.host_time,
 }
@@ -15,7 +15,7 @@ local dejavm = {
 ---@param options table<string, any>
 ---@return dejavm.World
 function dejavm.world(options)
-  return require "dejavm.world"(options)
+  return require "dejavm.sim.world"(options)
 end
 
 ---A schedule drawn from a seed: for a world if it is given `nodes`, and otherwise for a machine.
@@ -23,9 +23,9 @@ end
 ---@return dejavm.Fault[]
 function dejavm.random_faults(options)
   if type(options) == "table" and options.nodes then
-    return require "dejavm.world.generate"(options)
+    return require "dejavm.sim.generate"(options)
   end
-  return require("dejavm.faults").generate(options)
+  return require("dejavm.sim.machine_faults").generate(options)
 end
 
 ---The value of --seed.

@@ -94,7 +94,7 @@ function Machine:run(limits, checkpoint) end
 
 ---Adds an entry to the journal and applies it.
 ---@param kind integer from core.names "entry"
----@param target integer see vmm/journal.h
+---@param target integer see vmm/journal/journal.h
 ---@param data string
 function Machine:enter(kind, target, data) end
 
@@ -377,7 +377,7 @@ function core.load_recording(path) end
 ---@param path string
 function core.save_recording(recording, path) end
 
----@param packed string entries, as in vmm/schedule.h
+---@param packed string entries, as in vmm/journal/replay.h
 ---@param first? integer how many come before them; by default as many as the machine has had
 function Machine:follow(packed, first) end
 
@@ -405,7 +405,7 @@ function Machine:abandoned_at() end
 ---A number that travels with snapshots, and starts as 0.
 ---@param new? integer
 ---@return integer
-function Machine:leg(new) end
+function Machine:interval(new) end
 
 ---@return boolean
 function Machine:echo() end
@@ -451,7 +451,7 @@ function Machine:cached_writes() end
 
 -- bind_survey.c
 
----Calls a function that runs the machine, again and again, and picks a place in that run as checker/survey.h says.
+---Calls a function that runs the machine, again and again, and picks a place in that run as vmm/probes/survey.h says.
 ---@param seed integer
 ---@param steps integer how many of the guest's own instructions to look at
 ---@param run fun(): boolean whether there is more to run

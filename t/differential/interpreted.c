@@ -1,8 +1,8 @@
 #include "t/differential/interpreted.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/interp/interp.h"
-#include "vmm/translate/soft.h"
+#include "vmm/engines/interp/interp.h"
+#include "vmm/engines/soft/soft.h"
 
 #include <stdio.h>
 #include <stdlib.h>

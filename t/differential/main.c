@@ -10,9 +10,9 @@
 #include "t/differential/report.h"
 #include "t/differential/undefined.h"
 #include "vmm/base/allocate.h"
-#include "vmm/interp/instruction.h"
-#include "vmm/program/traps.h"
-#include "vmm/random.h"
+#include "vmm/base/random.h"
+#include "vmm/engines/interp/instruction.h"
+#include "vmm/guests/program/traps.h"
 
 #include <getopt.h>
 #include <inttypes.h>

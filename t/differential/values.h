@@ -1,8 +1,8 @@
 // Operands that favour the edges: carries, shift counts, ties, NaNs, denormals and infinities.
 #pragma once
 
+#include "vmm/base/random.h"
 #include "vmm/cpu/registers.h"
-#include "vmm/random.h"
 
 enum lanes { LANES_8, LANES_16, LANES_32, LANES_64, LANES_TEXT, LANES_SINGLE, LANES_DOUBLE, LANES };
 

@@ -1,7 +1,7 @@
 // The input is the executable in a recording's image. Changes to it in `content` mostly end at the
 // image's digest, which a forger would mend.
 #include "t/fuzz/exercise.h"
-#include "vmm/program/sites.h"
+#include "vmm/guests/program/sites.h"
 
 // libdw 0.188 loses a few bytes on some malformed data.
 // NOLINTNEXTLINE(bugprone-reserved-identifier): LeakSanitizer's name for it

@@ -1,6 +1,6 @@
 #include "t/fuzz/exercise.h"
 
-#include "vmm/run.h"
+#include "vmm/machine/run.h"
 #include "vmm/storage/envelope.h"
 #include "vmm/storage/recording_file.h"
 #include "vmm/storage/snapshot_file.h"
@@ -82,12 +82,13 @@ void exercise_state(const struct snapshot *state, const struct buffer *entries) 
             "the engines end in different states");
 }
 
-// Those of the first line of legs that goes on from this one.
-static void gather_entries(const struct recording *recording, size_t leg, struct buffer *entries) {
+// Those of the first line of intervals that goes on from this one.
+static void gather_entries(const struct recording *recording, size_t interval,
+                           struct buffer *entries) {
     struct history_reader reader = {.history = recording->entries};
-    for (size_t i = leg + 1; i < recording->legs.count; i++)
-        if (recording->legs.items[i].parent == leg + 1) {
-            leg = i;
+    for (size_t i = interval + 1; i < recording->intervals.count; i++)
+        if (recording->intervals.items[i].parent == interval + 1) {
+            interval = i;
             struct record record = history_record(&reader, i);
             buffer_append(entries, record.bytes, record.size);
         }
@@ -103,9 +104,9 @@ static bool load_twice(struct recording *recording, const char *path) {
     require(is_loaded || strstr(error.message, path), "a refusal does not name the file");
     require(recording_load(&again, host, path, &error) == is_loaded,
             "the memo changes the verdict");
-    for (size_t i = 0; i < again.legs.count; i++)
-        require(!again.legs.items[i].state ||
-                    again.legs.items[i].state->root == recording->legs.items[i].state->root,
+    for (size_t i = 0; i < again.intervals.count; i++)
+        require(!again.intervals.items[i].state || again.intervals.items[i].state->root ==
+                                                       recording->intervals.items[i].state->root,
                 "the memo changes a tree");
     recording_free(&again);
     if (host->tree_memo)
@@ -118,12 +119,12 @@ static void exercise_recording(const char *path) {
     struct recording recording;
     if (!load_twice(&recording, path))
         return;
-    for (size_t i = 0, states = 0; i < recording.legs.count && states < MOST_STATES; i++) {
-        if (!recording.legs.items[i].state)
+    for (size_t i = 0, states = 0; i < recording.intervals.count && states < MOST_STATES; i++) {
+        if (!recording.intervals.items[i].state)
             continue;
         struct buffer entries = {0};
         gather_entries(&recording, i, &entries);
-        exercise_state(recording.legs.items[i].state, &entries);
+        exercise_state(recording.intervals.items[i].state, &entries);
         buffer_free(&entries);
         states++;
     }

@@ -1,7 +1,7 @@
 // What the fuzz targets share. Each aborts at whatever it finds. None of them uses KVM.
 #pragma once
 
-#include "vmm/snapshot.h"
+#include "vmm/machine/snapshot.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

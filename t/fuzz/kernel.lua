@@ -1,6 +1,6 @@
 -- Writes a recording (arg[1]) and a snapshot (arg[2]) of the tiny kernel, which the command line would not load.
 local core = require "dejavm.core"
-local journal = require "dejavm.journal"
+local journal = require "dejavm.sim.journal"
 local recording = require "dejavm.recording"
 
 local disk = core.disk()
@@ -12,23 +12,24 @@ local handle = core.machine {
   },
   path = "kernel", arguments = { "kernel" }, environment = {}, with = {}, memory = 64 << 20, input = "some input",
 }
-local legs = {}
+local intervals = {}
 
-local function add_leg()
-  local leg, parent = recording.describe(handle), legs[#legs]
-  leg.state, leg.echo = handle:snapshot(), true
+local function add_interval()
+  local interval, parent = recording.describe(handle), intervals[#intervals]
+  interval.state, interval.echo = handle:snapshot(), true
   if parent then
-    leg.parent, leg.entries = #legs, handle:entries_since(parent.entry_count)
+    interval.parent, interval.entries = #intervals, handle:entries_since(parent.entry_count)
   end
-  legs[#legs + 1] = leg
+  intervals[#intervals + 1] = interval
 end
 
-add_leg()
+add_interval()
 handle:run { instruction_limit = 50 }
 journal.enter(handle, { kind = "write", address = 0x7800, bytes = "changed" })
 journal.enter(handle, { kind = "fault", fault = { kind = "clock_jump", at = 100, by = 1000000000, clock = "all" } })
 handle:snapshot():save(arg[2])
 local stop = handle:run {}
-add_leg()
+add_interval()
 local status = assert(stop.status)
-recording.save({ legs = legs, status = status, reason = stop.reason, engine = "soft", seed = 0, command = {} }, arg[1])
+recording.save({ intervals = intervals, status = status, reason = stop.reason, engine = "soft", seed = 0,
+  command = {} }, arg[1])

@@ -1,4 +1,4 @@
-# libFuzzer targets. t/fuzz.t runs each briefly, and `make fuzz` for FUZZ_SECONDS.
+# libFuzzer targets. t/vmm/fuzz.t runs each briefly, and `make fuzz` for FUZZ_SECONDS.
 
 FUZZ_SECONDS ?= 300
 FUZZ_CC ?= clang
@@ -10,7 +10,7 @@ FUZZ_GUESTS := build/t/fuzz/program build/t/fuzz/kernel
 test-programs: fuzzers
 
 fuzz: all fuzzers
-	FUZZ_SECONDS=$(FUZZ_SECONDS) prove -v --exec t/run t/fuzz.t
+	FUZZ_SECONDS=$(FUZZ_SECONDS) prove -v --exec t/run t/vmm/fuzz.t
 
 fuzzers: $(FUZZ_GUESTS)
 	$(MAKE) BUILD=build/fuzz CC=$(FUZZ_CC) CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link' $(FUZZERS)

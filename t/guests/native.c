@@ -1,4 +1,4 @@
-// Small programs whose output is the same on every Linux, for t/native.t to compare with the
+// Small programs whose output is the same on every Linux, for t/vmm/native.t to compare with the
 // host's. Some are served without a kernel, and the others each need one for another reason.
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-// Small Go programs for t/native.t and t/defaults.t, chosen by the first argument.
+// Small Go programs for t/vmm/native.t and t/vmm/defaults.t, chosen by the first argument.
 package main
 
 import (

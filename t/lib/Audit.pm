@@ -8,7 +8,7 @@ use JSON::PP;
 use Recording;
 use Test::More;
 
-our @EXPORT = qw(traced trace_of audit accepts rejects with_trace with_legs with_bytes);
+our @EXPORT = qw(traced trace_of audit accepts rejects with_trace with_intervals with_bytes);
 
 sub fresh_path () {
     state $count = 0;
@@ -51,7 +51,7 @@ sub with_trace ($case, $change) {
 }
 
 # $lua is as for Forge's rewritten.
-sub with_legs ($case, $lua) {
+sub with_intervals ($case, $lua) {
     return { %$case, path => rewritten($case->{path}, $lua) };
 }
 

@@ -14,6 +14,7 @@ our @EXPORT = qw(
 );
 
 delete @ENV{qw(MAKEFLAGS MAKELEVEL)};    # some tests run a make of their own
+$ENV{LUA_PATH} = 't/?.lua;;';    # for lib.tap
 
 # The one place that chooses the engine. A test of one engine alone sets this itself.
 our $engine = $ENV{TEST_ENGINE} || (kvm_problem() ? 'soft' : 'kvm');

@@ -26,14 +26,14 @@ sub forge ($like, @contents) {
     return $result->{status} == 0 ? @paths : die "cannot add checksums: $result->{err}";
 }
 
-# Gives a copy of a recording in which $lua has changed `rec`, its `legs` or the `last` of them.
+# Gives a copy of a recording in which $lua has changed `rec`, its `intervals` or the `last` of them.
 sub rewritten ($original, $lua) {
     state $count = 0;
     my $path = scratch('rewritten' . ++$count);
     my $result = capture($DejaVM::executable, 'run', script(<<"END"), $original, $path);
 local recording = require "dejavm.recording"
 local rec = recording.open(arg[1])
-local legs, last = rec.legs, rec.legs[#rec.legs]
+local intervals, last = rec.intervals, rec.intervals[#rec.intervals]
 $lua
 recording.save(rec, arg[2])
 END

@@ -35,7 +35,6 @@ sub fresh_cache ($name) {
 
 # Leaves the rest of the test to a script.
 sub exec_lua ($path) {
-    local $ENV{LUA_PATH} = 't/?.lua';
     exec command('run', $path) or die "cannot start $path: $!";
 }
 

@@ -1,9 +1,10 @@
-// Prints what the CPU model and the translator make of every opcode, in the form of t/model.txt.
+// Prints what the CPU model and the translator make of every opcode, in the form of
+// t/vmm/model.txt.
 #include "vmm/base/allocate.h"
 #include "vmm/base/digest.h"
-#include "vmm/interp/exceptions.h"
-#include "vmm/interp/instruction.h"
-#include "vmm/translate/plan.h"
+#include "vmm/engines/interp/exceptions.h"
+#include "vmm/engines/interp/instruction.h"
+#include "vmm/engines/soft/plan.h"
 
 #include <stdio.h>
 #include <stdlib.h>

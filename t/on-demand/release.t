@@ -1,4 +1,4 @@
-# Linux guests and worlds that the release stored open in today's build. t/release.t has the quick cases.
+# Linux guests and worlds that the release stored open in today's build. t/recording/release.t has the quick cases.
 use v5.36;
 use lib 't/lib';
 use DejaVM;

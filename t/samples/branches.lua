@@ -1,4 +1,4 @@
--- Recorded as branches.rec: every kind of action, and legs that branch.
+-- Recorded as branches.rec: every kind of action, and intervals that branch.
 local dejavm = require "dejavm"
 
 local vm = dejavm.machine { program = "build/t/fixed/counted", clock = "instructions", leaks = { "tsc" } }

@@ -1,4 +1,4 @@
--- The header, the shell command and the Antithesis interfaces in one Linux guest. t/sdk-linux.t starts this.
+-- The header, the shell command and the Antithesis interfaces in one Linux guest. t/sim/sdk-linux.t starts this.
 local dejavm = require "dejavm"
 local expected = require "sdk.expected"
 local tap = require "lib.tap"

@@ -1,4 +1,4 @@
--- Properties and events of a program guest. t/sdk.t starts this on each engine.
+-- Properties and events of a program guest. t/sim/sdk.t starts this on each engine.
 local dejavm = require "dejavm"
 local expected = require "sdk.expected"
 local tap = require "lib.tap"

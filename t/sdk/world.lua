@@ -1,7 +1,7 @@
--- Properties and events in a world. t/sdk-linux.t starts this.
+-- Properties and events in a world. t/sim/sdk-linux.t starts this.
 local dejavm = require "dejavm"
 local expected = require "sdk.expected"
-local host = require "dejavm.linux.host"
+local host = require "dejavm.util.host"
 local tap = require "lib.tap"
 
 local world <close> = dejavm.world { nodes = { "a", "b" }, programs = { "build/t/properties" } }

@@ -2,7 +2,7 @@
 #include "vmm/cpu/decode_cache.h"
 #include "t/unit/unit.h"
 #include "vmm/base/bytes.h"
-#include "vmm/random.h"
+#include "vmm/base/random.h"
 
 enum { ROUNDS = 40000, VARIANTS = 4 };
 

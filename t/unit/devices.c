@@ -1,10 +1,10 @@
 // The PC's devices and its loader, driven through the board as a kernel would, right and wrong.
 #include "t/unit/unit.h"
-#include "vmm/access.h"
 #include "vmm/base/allocate.h"
 #include "vmm/devices/power.h"
-#include "vmm/linux/acpi.h"
-#include "vmm/linux/board.h"
+#include "vmm/guests/linux/acpi.h"
+#include "vmm/guests/linux/board.h"
+#include "vmm/machine/access.h"
 
 #include <elf.h>
 #include <linux/virtio_blk.h>

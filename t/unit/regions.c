@@ -4,8 +4,8 @@
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/base/bytes.h"
+#include "vmm/base/random.h"
 #include "vmm/memory/regions.h"
-#include "vmm/random.h"
 
 // The model's first and last pages are never mapped.
 enum { PAGES = 64, STEPS = 20000 };

@@ -5,8 +5,8 @@
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/base/file.h"
-#include "vmm/run.h"
-#include "vmm/snapshot.h"
+#include "vmm/machine/run.h"
+#include "vmm/machine/snapshot.h"
 
 struct change {
     size_t offset, size;

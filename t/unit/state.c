@@ -4,10 +4,10 @@
 
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
-#include "vmm/guest.h"
-#include "vmm/makeup.h"
-#include "vmm/random.h"
-#include "vmm/state.h"
+#include "vmm/base/random.h"
+#include "vmm/machine/guest.h"
+#include "vmm/machine/makeup.h"
+#include "vmm/machine/state.h"
 
 // Adds one to each byte that the list names.
 // NOLINTNEXTLINE(misc-no-recursion)

@@ -2,8 +2,8 @@
 // made in ways that a guest must not notice, and must end in the same state.
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
-#include "vmm/host.h"
-#include "vmm/translate/cache.h"
+#include "vmm/engines/soft/cache.h"
+#include "vmm/machine/host.h"
 
 // Physical and linear addresses are equal until a test changes the page table.
 #define TOP_TABLE 0x1000

@@ -3,10 +3,10 @@
 // host. TEST_PROGRAMS=N and TEST_SEED=N run more, or others.
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
-#include "vmm/interp/instruction.h"
-#include "vmm/interp/interp.h"
-#include "vmm/random.h"
-#include "vmm/translate/soft.h"
+#include "vmm/base/random.h"
+#include "vmm/engines/interp/instruction.h"
+#include "vmm/engines/interp/interp.h"
+#include "vmm/engines/soft/soft.h"
 
 #include <inttypes.h>
 #include <stdio.h>

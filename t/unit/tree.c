@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "t/unit/unit.h"
+#include "vmm/base/random.h"
 #include "vmm/memory/mirror.h"
 #include "vmm/memory/tree.h"
-#include "vmm/random.h"
 
 enum { PLACES = 48, SNAPSHOTS = 12, VALUES = 5, STEPS = 1500 };
 

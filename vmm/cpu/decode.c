@@ -25,7 +25,7 @@ static void correct_missing_base(struct decoded *decoded) {
 // The CPU model is defined in the terms of Zydis 4.0, and this puts a later version's answer in
 // those terms. It returns false for an extension that 4.0 does not know: the model lacks them all,
 // but which bytes decode also decides where the loader finds code and how a crash is described.
-// t/model.t fails if a version differs in any other way.
+// t/vmm/model.t fails if a version differs in any other way.
 static bool describe_as_zydis_4_0(ZydisDecodedInstruction *info) {
     switch (info->meta.isa_set) {
 #ifdef HAS_ZYDIS_4_1

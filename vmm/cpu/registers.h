@@ -1,7 +1,7 @@
 // The registers of one thread, in a form that belongs to no engine.
 #pragma once
 
-#include "vmm/fields.h"
+#include "vmm/base/fields.h"
 
 // In the order of their encodings.
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, GPR_COUNT };

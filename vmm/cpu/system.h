@@ -2,7 +2,7 @@
 // such registers.
 #pragma once
 
-#include "vmm/fields.h"
+#include "vmm/base/fields.h"
 #include "vmm/memory/page.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "vmm/devices/apic.h"
 
-#include "vmm/leaks.h"
-#include "vmm/machine.h"
+#include "vmm/leaks/leaks.h"
+#include "vmm/machine/machine.h"
 
 // Registers are 16 bytes apart.
 enum {

@@ -1,6 +1,6 @@
 #include "vmm/devices/console.h"
 
-#include "vmm/machine.h"
+#include "vmm/machine/machine.h"
 
 // In halves, because a field has at most 4096 bytes.
 #define HALF(text, index) \

@@ -7,7 +7,7 @@
 // stopped or a snapshot was taken.
 #pragma once
 
-#include "vmm/clock.h"
+#include "vmm/machine/clock.h"
 
 struct machine;
 

@@ -1,6 +1,6 @@
 #include "vmm/devices/io_apic.h"
 
-#include "vmm/machine.h"
+#include "vmm/machine/machine.h"
 
 enum { OFFSET_SELECT = 0x00, OFFSET_WINDOW = 0x10 };
 enum { REGISTER_ID = 0, REGISTER_VERSION = 1, REGISTER_ROUTES = 0x10 };

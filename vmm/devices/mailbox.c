@@ -1,6 +1,6 @@
 #include "vmm/devices/mailbox.h"
 
-#include "vmm/machine.h"
+#include "vmm/machine/machine.h"
 
 #include <inttypes.h>
 

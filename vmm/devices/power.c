@@ -1,6 +1,6 @@
 #include "vmm/devices/power.h"
 
-#include "vmm/machine.h"
+#include "vmm/machine/machine.h"
 
 #include <signal.h>
 

@@ -1,7 +1,7 @@
 #include "vmm/devices/rtc.h"
 
-#include "vmm/leaks.h"
-#include "vmm/machine.h"
+#include "vmm/leaks/leaks.h"
+#include "vmm/machine/machine.h"
 
 #include <time.h>
 

@@ -1,6 +1,6 @@
 #include "vmm/devices/serial.h"
 
-#include "vmm/machine.h"
+#include "vmm/machine/machine.h"
 
 #include <linux/serial_reg.h>
 

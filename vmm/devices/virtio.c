@@ -1,6 +1,6 @@
 #include "vmm/devices/virtio.h"
 
-#include "vmm/access.h"
+#include "vmm/machine/access.h"
 
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>

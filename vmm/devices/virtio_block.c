@@ -1,7 +1,7 @@
 #include "vmm/devices/virtio_block.h"
 
-#include "vmm/leaks.h"
-#include "vmm/machine.h"
+#include "vmm/leaks/leaks.h"
+#include "vmm/machine/machine.h"
 
 #include <linux/virtio_blk.h>
 #include <linux/virtio_mmio.h>

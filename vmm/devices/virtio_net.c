@@ -1,6 +1,6 @@
 #include "vmm/devices/virtio_net.h"
 
-#include "vmm/events.h"
+#include "vmm/machine/events.h"
 
 #include <linux/virtio_mmio.h>
 #include <linux/virtio_net.h>

@@ -4,7 +4,7 @@
 // merged, so one layout has one representation and one hash.
 #pragma once
 
-#include "vmm/fields.h"
+#include "vmm/base/fields.h"
 #include "vmm/memory/page.h"
 
 enum { MAX_REGIONS = 65530 };

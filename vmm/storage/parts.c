@@ -1,7 +1,7 @@
 #include "vmm/storage/parts.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/leaks.h"
+#include "vmm/leaks/leaks.h"
 #include "vmm/storage/envelope.h"
 
 #include <stdlib.h>

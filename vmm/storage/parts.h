@@ -1,7 +1,7 @@
 // What snapshot files and recordings have in common.
 #pragma once
 
-#include "vmm/snapshot.h"
+#include "vmm/machine/snapshot.h"
 #include "vmm/storage/archive.h"
 
 // The first number of a file's content.

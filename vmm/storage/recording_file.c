@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { MAX_IMAGES = 1 << 16, MAX_LEGS = 1 << 24, MAX_NODE_NAME_BYTES = 63 };
+enum { MAX_IMAGES = 1 << 16, MAX_INTERVALS = 1 << 24, MAX_NODE_NAME_BYTES = 63 };
 enum subject { SUBJECT_PROGRAM, SUBJECT_SCRIPT, SUBJECT_WORLD, SUBJECTS };
 
 struct images {
@@ -28,34 +28,35 @@ struct roots {
     size_t count, capacity;
 };
 
-// Those of the images' disks, and then of the legs' states.
+// Those of the images' disks, and then of the intervals' states.
 static void list_roots(const struct recording *recording, const struct images *images,
                        struct roots *roots) {
     for (size_t i = 0; i < images->count; i++)
         APPEND(*roots, images->items[i]->linux_image.disk);
-    for (size_t i = 0; i < recording->legs.count; i++)
-        if (recording->legs.items[i].state)
-            APPEND(*roots, recording->legs.items[i].state->root);
+    for (size_t i = 0; i < recording->intervals.count; i++)
+        if (recording->intervals.items[i].state)
+            APPEND(*roots, recording->intervals.items[i].state->root);
 }
 
-static void write_leg(struct archive_writer *writer, const struct leg *leg, struct record entries,
-                      const struct images *images) {
-    archive_put_number(writer, leg->parent);
-    archive_put_number(writer, leg->flags);
-    archive_put(writer, &leg->end, sizeof leg->end);
-    if (leg->flags & LEG_HAS_LIFE) {
-        archive_put_buffer(writer, &leg->life.node);
-        archive_put_number(writer, leg->life.number);
-        archive_put_number(writer, leg->life.offset_ns);
+static void write_interval(struct archive_writer *writer, const struct interval *interval,
+                           struct record entries, const struct images *images) {
+    archive_put_number(writer, interval->parent);
+    archive_put_number(writer, interval->flags);
+    archive_put(writer, &interval->end, sizeof interval->end);
+    if (interval->flags & INTERVAL_HAS_LIFE) {
+        archive_put_buffer(writer, &interval->life.node);
+        archive_put_number(writer, interval->life.number);
+        archive_put_number(writer, interval->life.offset_ns);
     }
     archive_put_sized(writer, entries.bytes, entries.size);
-    archive_put_buffer(writer, &leg->printed);
-    archive_put_number(writer, leg->state ? number_of(images, leg->state->image) : 0);
-    if (!leg->state)
+    archive_put_buffer(writer, &interval->printed);
+    archive_put_number(writer, interval->state ? number_of(images, interval->state->image) : 0);
+    if (!interval->state)
         return;
-    state_write(writer, leg->state);
-    for (size_t i = HISTORY_STDOUT; leg->flags & LEG_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
-        history_write(writer, leg->state->histories[i]);
+    state_write(writer, interval->state);
+    for (size_t i = HISTORY_STDOUT;
+         interval->flags & INTERVAL_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
+        history_write(writer, interval->state->histories[i]);
 }
 
 static void write_content(struct archive_writer *writer, const struct recording *recording,
@@ -74,10 +75,10 @@ static void write_content(struct archive_writer *writer, const struct recording 
         archive_put_number(writer, images->items[i]->executable ? CONTENT_PROGRAM : CONTENT_LINUX);
         image_write(writer, images->items[i]);
     }
-    archive_put_number(writer, recording->legs.count);
+    archive_put_number(writer, recording->intervals.count);
     struct history_reader entries = {.history = recording->entries};
-    for (size_t i = 0; i < recording->legs.count; i++)
-        write_leg(writer, &recording->legs.items[i], history_record(&entries, i), images);
+    for (size_t i = 0; i < recording->intervals.count; i++)
+        write_interval(writer, &recording->intervals.items[i], history_record(&entries, i), images);
     history_finish_reading(&entries);
     struct roots roots = {0};
     list_roots(recording, images, &roots);
@@ -87,15 +88,15 @@ static void write_content(struct archive_writer *writer, const struct recording 
 
 bool recording_save(const struct recording *recording, const char *path, struct error *error) {
     struct images images = {0};
-    for (size_t i = 0; i < recording->legs.count; i++) {
-        const struct snapshot *state = recording->legs.items[i].state;
+    for (size_t i = 0; i < recording->intervals.count; i++) {
+        const struct snapshot *state = recording->intervals.items[i].state;
         if (state && !number_of(&images, state->image))
             APPEND(images, state->image);
     }
     struct archive_writer *writer = NULL;
-    if (images.count > MAX_IMAGES || recording->legs.count > MAX_LEGS)
-        fail(error, "cannot write %s: a recording holds at most %d machines and %d legs", path,
-             MAX_IMAGES, MAX_LEGS);
+    if (images.count > MAX_IMAGES || recording->intervals.count > MAX_INTERVALS)
+        fail(error, "cannot write %s: a recording holds at most %d machines and %d intervals", path,
+             MAX_IMAGES, MAX_INTERVALS);
     else
         writer = archive_create(path, error);
     if (writer)
@@ -117,90 +118,92 @@ static void read_images(struct archive_reader *reader, struct host *host, struct
     }
 }
 
-static void read_leg(struct archive_reader *reader, struct leg *leg, struct buffer *entries,
-                     struct host *host, const struct images *images) {
-    leg->parent = archive_get_number(reader);
-    leg->flags = archive_get_below(reader, LEG_FLAGS + 1, "a leg's set of flags");
-    archive_get(reader, &leg->end, sizeof leg->end);
-    if (leg->flags & LEG_HAS_LIFE) {
-        archive_get_sized(reader, &leg->life.node);
-        leg->life.number = archive_get_below(reader, MAX_LEGS + 1, "a node's life");
-        leg->life.offset_ns = (int64_t)archive_get_number(reader);
+static void read_interval(struct archive_reader *reader, struct interval *interval,
+                          struct buffer *entries, struct host *host, const struct images *images) {
+    interval->parent = archive_get_number(reader);
+    interval->flags = archive_get_below(reader, INTERVAL_FLAGS + 1, "an interval's set of flags");
+    archive_get(reader, &interval->end, sizeof interval->end);
+    if (interval->flags & INTERVAL_HAS_LIFE) {
+        archive_get_sized(reader, &interval->life.node);
+        interval->life.number = archive_get_below(reader, MAX_INTERVALS + 1, "a node's life");
+        interval->life.offset_ns = (int64_t)archive_get_number(reader);
     }
     archive_get_sized(reader, entries);
-    archive_get_sized(reader, &leg->printed);
+    archive_get_sized(reader, &interval->printed);
     uint64_t image = archive_get_number(reader);
-    archive_expect(reader, image <= images->count, "a leg names an image that is not there");
+    archive_expect(reader, image <= images->count, "an interval names an image that is not there");
     if (!image || image > images->count)
         return;
-    leg->state = state_read(reader, host, image_retain(images->items[image - 1]));
-    for (size_t i = HISTORY_STDOUT; leg->flags & LEG_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
-        history_read(reader, &leg->state->histories[i]);
+    interval->state = state_read(reader, host, image_retain(images->items[image - 1]));
+    for (size_t i = HISTORY_STDOUT;
+         interval->flags & INTERVAL_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
+        history_read(reader, &interval->state->histories[i]);
 }
 
-static bool is_position(const struct leg_end *end) {
+static bool is_position(const struct interval_end *end) {
     return end->time_ns <= NEVER_NS && end->exits <= INT64_MAX && end->entry_count <= INT64_MAX &&
            (end->instructions <= INT64_MAX || end->instructions == UNCOUNTED);
 }
 
-static bool has_own_entries(const struct leg *leg, const struct buffer *entries,
-                            const struct leg_end *start) {
+static bool has_own_entries(const struct interval *interval, const struct buffer *entries,
+                            const struct interval_end *start) {
     struct schedule schedule = {0};
     bool fits = schedule_unpack(&schedule, entries->bytes, entries->size) &&
-                start->entry_count + schedule.count == leg->end.entry_count;
+                start->entry_count + schedule.count == interval->end.entry_count;
     schedule_free(&schedule);
     return fits;
 }
 
-static bool is_life(const struct leg *leg) {
-    const struct life *life = &leg->life;
+static bool is_life(const struct interval *interval) {
+    const struct life *life = &interval->life;
     for (size_t i = 0; i < life->node.size; i++)
         if (!isalnum(life->node.bytes[i]) && life->node.bytes[i] != '-')
             return false;
-    const uint64_t start_ns = leg->end.time_ns + (uint64_t)life->offset_ns;
-    return !leg->parent && life->node.size > 0 && life->node.size <= MAX_NODE_NAME_BYTES &&
+    const uint64_t start_ns = interval->end.time_ns + (uint64_t)life->offset_ns;
+    return !interval->parent && life->node.size > 0 && life->node.size <= MAX_NODE_NAME_BYTES &&
            life->number > 0 && start_ns <= NEVER_NS;
 }
 
-// NULL if the newest leg goes on from an earlier one, or is an origin; otherwise what is wrong.
-static const char *check_newest_leg(const struct recording *recording,
-                                    const struct buffer *entries) {
-    const struct leg *leg = &recording->legs.items[recording->legs.count - 1];
-    if (leg->parent >= recording->legs.count)
-        return "goes on from no earlier leg";
-    if (!is_position(&leg->end))
+// NULL if the newest interval goes on from an earlier one, or is an origin; otherwise what is
+// wrong.
+static const char *check_newest_interval(const struct recording *recording,
+                                         const struct buffer *entries) {
+    const struct interval *interval = &recording->intervals.items[recording->intervals.count - 1];
+    if (interval->parent >= recording->intervals.count)
+        return "goes on from no earlier interval";
+    if (!is_position(&interval->end))
         return "ends where no run can";
-    if (leg->flags & LEG_HAS_LIFE && !(recording->is_script && is_life(leg)))
+    if (interval->flags & INTERVAL_HAS_LIFE && !(recording->is_script && is_life(interval)))
         return "is no life that a node can have";
-    if (leg->state && leg->state->progress.entries != leg->end.entry_count)
+    if (interval->state && interval->state->progress.entries != interval->end.entry_count)
         return "has a state with another number of entries";
-    if (!leg->state && (!leg->parent || leg->flags & LEG_IS_BEFORE_INPUT))
+    if (!interval->state && (!interval->parent || interval->flags & INTERVAL_IS_BEFORE_INPUT))
         return "lacks its state";
-    if (!leg->parent)
+    if (!interval->parent)
         return entries->size ? "is an origin, and has entries" : NULL;
-    const struct leg_end *start = &recording->legs.items[leg->parent - 1].end;
-    if (!recording->is_script && !(leg->flags & LEG_ECHOES))
+    const struct interval_end *start = &recording->intervals.items[interval->parent - 1].end;
+    if (!recording->is_script && !(interval->flags & INTERVAL_ECHOES))
         return "hides a program's output";
-    if (start->time_ns > leg->end.time_ns)
+    if (start->time_ns > interval->end.time_ns)
         return "ends before it starts";
-    return has_own_entries(leg, entries, start)
+    return has_own_entries(interval, entries, start)
                ? NULL
                : "has malformed entries, or not as many as it says";
 }
 
-static void read_legs(struct archive_reader *reader, struct recording *recording, struct host *host,
-                      const struct images *images) {
-    uint64_t count = archive_get_below(reader, MAX_LEGS + 1, "the number of legs");
-    archive_expect(reader, count > 0 || recording->is_script, "it has no legs");
-    while (recording->legs.count < count && archive_is_well(reader)) {
-        struct leg leg = {0};
+static void read_intervals(struct archive_reader *reader, struct recording *recording,
+                           struct host *host, const struct images *images) {
+    uint64_t count = archive_get_below(reader, MAX_INTERVALS + 1, "the number of intervals");
+    archive_expect(reader, count > 0 || recording->is_script, "it has no intervals");
+    while (recording->intervals.count < count && archive_is_well(reader)) {
+        struct interval interval = {0};
         struct buffer entries = {0};
-        read_leg(reader, &leg, &entries, host, images);
-        APPEND(recording->legs, leg);
+        read_interval(reader, &interval, &entries, host, images);
+        APPEND(recording->intervals, interval);
         history_add(&recording->entries, entries.bytes, entries.size);
-        const char *problem = check_newest_leg(recording, &entries);
+        const char *problem = check_newest_interval(recording, &entries);
         buffer_free(&entries);
-        archive_expect(reader, !problem, "leg %zu %s", recording->legs.count, problem);
+        archive_expect(reader, !problem, "interval %zu %s", recording->intervals.count, problem);
     }
 }
 
@@ -227,15 +230,15 @@ static void expect_sound(struct archive_reader *reader, const struct recording *
                          const struct images *images) {
     for (size_t i = 0; i < images->count; i++)
         image_expect_sound(reader, images->items[i]);
-    for (size_t i = 0; i < recording->legs.count; i++) {
-        const struct leg *leg = &recording->legs.items[i];
-        if (!leg->state)
+    for (size_t i = 0; i < recording->intervals.count; i++) {
+        const struct interval *interval = &recording->intervals.items[i];
+        if (!interval->state)
             continue;
         char name[64];
-        snprintf(name, sizeof name, "the state of leg %zu", i + 1);
-        state_expect_sound(reader, leg->state, name);
-        if (leg->flags & LEG_IS_BEFORE_INPUT && archive_is_well(reader))
-            archive_expect(reader, keeps_own_output(leg->state),
+        snprintf(name, sizeof name, "the state of interval %zu", i + 1);
+        state_expect_sound(reader, interval->state, name);
+        if (interval->flags & INTERVAL_IS_BEFORE_INPUT && archive_is_well(reader))
+            archive_expect(reader, keeps_own_output(interval->state),
                            "the output kept with %s is not what it has written", name);
     }
 }
@@ -251,8 +254,8 @@ static void read_trees(struct archive_reader *reader, struct recording *recordin
     for (; next < images->count; next++)
         images->items[next]->linux_image.disk = roots.items[next];
     for (size_t i = 0; next < roots.count; i++)
-        if (recording->legs.items[i].state)
-            recording->legs.items[i].state->root = roots.items[next++];
+        if (recording->intervals.items[i].state)
+            recording->intervals.items[i].state->root = roots.items[next++];
     free(roots.items);
 }
 
@@ -272,7 +275,7 @@ static void read_content(struct archive_reader *reader, struct recording *record
     archive_get_sized(reader, &recording->printed);
     struct images images = {0};
     read_images(reader, host, &images);
-    read_legs(reader, recording, host, &images);
+    read_intervals(reader, recording, host, &images);
     read_trees(reader, recording, host, &images);
     expect_sound(reader, recording, &images);
     for (size_t i = 0; i < images.count; i++)
@@ -299,14 +302,14 @@ bool recording_load(struct recording *recording, struct host *host, const char *
 }
 
 void recording_free(struct recording *recording) {
-    for (size_t i = 0; i < recording->legs.count; i++) {
-        struct leg *leg = &recording->legs.items[i];
-        buffer_free(&leg->life.node);
-        buffer_free(&leg->printed);
-        if (leg->state)
-            snapshot_destroy(leg->state);
+    for (size_t i = 0; i < recording->intervals.count; i++) {
+        struct interval *interval = &recording->intervals.items[i];
+        buffer_free(&interval->life.node);
+        buffer_free(&interval->printed);
+        if (interval->state)
+            snapshot_destroy(interval->state);
     }
-    free(recording->legs.items);
+    free(recording->intervals.items);
     history_release(recording->entries);
     struct buffer *buffers[] = {&recording->engine, &recording->reason, &recording->command,
                                 &recording->printed};

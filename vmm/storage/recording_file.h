@@ -1,16 +1,16 @@
-// A recording is a tree of legs. Each is a stretch of a run: from where its parent ended, with its
-// entries, to a position and a hash. A leg without a parent is an origin, and holds a state to
-// start from. docs/formats.md describes the file.
+// A recording is a tree of intervals. Each is a stretch of a run: from where its parent ended, with
+// its entries, to a position and a hash. An interval without a parent is an origin, and holds a
+// state to start from. docs/formats.md describes the file.
 #pragma once
 
-#include "vmm/snapshot.h"
+#include "vmm/machine/snapshot.h"
 
-enum leg_flag {
-    LEG_ECHOES = 1,
-    LEG_IS_BEFORE_INPUT = 2,
-    LEG_HAS_LIFE = 4,
-    LEG_BEGINS_ROUND = 8, // a world has stopped for its script since the leg before
-    LEG_FLAGS = 15
+enum interval_flag {
+    INTERVAL_ECHOES = 1,
+    INTERVAL_IS_BEFORE_INPUT = 2,
+    INTERVAL_HAS_LIFE = 4,
+    INTERVAL_BEGINS_ROUND = 8, // a world has stopped for its script since the interval before
+    INTERVAL_FLAGS = 15
 };
 
 // Of an origin at which a world's node is turned on.
@@ -26,18 +26,18 @@ struct world_end {
     struct hash state, memory, registers;
 };
 
-struct leg_end {
+struct interval_end {
     uint64_t entry_count; // in the whole history of the machine
     uint64_t time_ns, exits, instructions, rip;
     struct hash hash;
 };
 
-struct leg {
+struct interval {
     uint64_t parent; // counted from 1
     uint64_t flags;
-    struct leg_end end;
+    struct interval_end end;
     struct life life;
-    struct buffer printed;  // by the script, before the leg
+    struct buffer printed;  // by the script, before the interval
     struct snapshot *state; // at its end, or NULL
 };
 
@@ -47,12 +47,12 @@ struct recording {
     struct world_end world;
     struct buffer engine, reason;
     struct buffer command; // each word ends with NUL
-    struct buffer printed; // after the last leg
+    struct buffer printed; // after the last interval
     struct {
-        struct leg *items;
+        struct interval *items;
         size_t count, capacity;
-    } legs;
-    struct history *entries; // A record for each leg, packed as in vmm/schedule.h.
+    } intervals;
+    struct history *entries; // A record for each interval, packed as in vmm/journal/replay.h.
 };
 
 bool recording_save(const struct recording *recording, const char *path, struct error *error);

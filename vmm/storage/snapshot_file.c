@@ -1,7 +1,7 @@
 #include "vmm/storage/snapshot_file.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/events.h"
+#include "vmm/machine/events.h"
 #include "vmm/storage/parts.h"
 #include "vmm/storage/tree_file.h"
 

@@ -1,7 +1,7 @@
 // Snapshots on disk.
 #pragma once
 
-#include "vmm/snapshot.h"
+#include "vmm/machine/snapshot.h"
 
 // The file holds the image too, so it runs on with the original files gone. Of standard input it
 // holds what has been read so far, or the whole string that the machine was given.

@@ -1,9 +1,9 @@
 -- `dejavm diff`.
-local compare = require "dejavm.recording.compare"
+local compare = require "dejavm.checker.diff"
 local core = require "dejavm.core"
 local recording = require "dejavm.recording"
-local report = require "dejavm.cli.report"
-local verdict = require "dejavm.check.verdict"
+local report = require "dejavm.util.report"
+local verdict = require "dejavm.checker.verdict"
 
 local TROUBLE = 2
 

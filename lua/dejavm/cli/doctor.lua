@@ -1,8 +1,8 @@
 -- `dejavm doctor`: finds out what this host can do by trying it on guest/doctor.c.
-local cache = require "dejavm.cache"
+local cache = require "dejavm.util.cache"
 local core = require "dejavm.core"
 local dejavm = require "dejavm"
-local subject = require "dejavm.cli.subject"
+local subject = require "dejavm.launch.subject"
 
 local SIGILL, SIGSEGV = 4, 11
 
@@ -68,7 +68,7 @@ local function try_engine(engine, program)
 end
 
 local function show_kernel()
-  local release = require("dejavm.linux.kernel").cached_release()
+  local release = require("dejavm.image.kernel").cached_release()
   if release then
     show("ok", "kernel", ("%s is in %s"):format(release, cache.directory()))
   else

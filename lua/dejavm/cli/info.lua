@@ -1,13 +1,13 @@
 -- `dejavm info`: what a recording holds. It runs nothing.
-local journal = require "dejavm.journal"
-local leaks = require "dejavm.leaks"
+local journal = require "dejavm.sim.journal"
+local leaks = require "dejavm.image.leaks"
 local recording = require "dejavm.recording"
-local report = require "dejavm.cli.report"
-local units = require "dejavm.units"
-local validate = require "dejavm.validate"
+local report = require "dejavm.util.report"
+local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
 
 ---@param facts table<string, any>
----@param origin dejavm.Leg
+---@param origin dejavm.Interval
 local function add_machine(facts, origin)
   local handle = origin.state:branch { engine = "interp" }
   local identity = handle:identity()
@@ -22,11 +22,12 @@ end
 local function gather(rec)
   local file <close> = assert(io.open(rec.path, "rb"))
   local format_version, machine_version = string.unpack("<I4I4", file:read(16) or ("\0"):rep(16), 9)
-  local last = rec.legs[#rec.legs] or {}
+  local last = rec.intervals[#rec.intervals] or {}
   local facts = {
     format_version = format_version, machine_version = machine_version, bytes = file:seek "end", command = rec.command,
     script = rec.is_script or false, engine = rec.engine, seed = rec.seed, status = rec.status, reason = rec.reason,
-    instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0, checkpoints = #rec.legs,
+    instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0,
+      checkpoints = #rec.intervals,
     keyframes = 0, input_bytes = 0, journal_bytes = 0, entries = setmetatable({}, { __jsontype = "object" }),
   }
   facts.nodes = recording.nodes(rec)
@@ -34,14 +35,14 @@ local function gather(rec)
     facts.instructions, facts.state = nil, rec.world and rec.world.state
     facts.time_ns = rec.world and rec.world.time_ns or last.time_ns + last.offset_ns
   end
-  for _, leg in ipairs(rec.legs) do
-    if not leg.parent then
-      add_machine(facts, leg)
-    elseif leg.state then
+  for _, interval in ipairs(rec.intervals) do
+    if not interval.parent then
+      add_machine(facts, interval)
+    elseif interval.state then
       facts.keyframes = facts.keyframes + 1
     end
-    facts.journal_bytes = facts.journal_bytes + #leg.entries
-    for _, entry in ipairs(journal.unpack(leg.entries)) do
+    facts.journal_bytes = facts.journal_bytes + #interval.entries
+    for _, entry in ipairs(journal.unpack(interval.entries)) do
       facts.entries[entry.kind] = (facts.entries[entry.kind] or 0) + 1
     end
   end

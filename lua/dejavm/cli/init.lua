@@ -1,10 +1,10 @@
 -- The command line: finds the command, and turns whatever goes wrong into a message and a status.
-require "dejavm.reproducible"
+require "dejavm.util.reproducible"
 local commands = require "dejavm.cli.commands"
 local core = require "dejavm.core"
 local options = require "dejavm.cli.options"
-local overwriting = require "dejavm.overwriting"
-local validate = require "dejavm.validate"
+local overwriting = require "dejavm.util.overwriting"
+local validate = require "dejavm.util.validate"
 
 ---@param arguments string[]
 ---@return integer status
@@ -13,7 +13,7 @@ local function dispatch(arguments)
   if name == "--replica" then
     local request = options.parse("check", arguments)
     overwriting.start(commands.by_name.check, request)
-    return require "dejavm.check.replica"(request)
+    return require "dejavm.checker.replica"(request)
   elseif name == "--version" or name == "version" then
     print("dejavm " .. require("dejavm").version)
     return 0
@@ -31,7 +31,7 @@ local function dispatch(arguments)
     return 0
   end
   overwriting.start(commands.by_name[name], request)
-  require "dejavm.cli.slips"(name, request)
+  require "dejavm.cli.usage_hints"(name, request)
   return require "dejavm.cli.restart"(require(commands.by_name[name].module), request)
 end
 

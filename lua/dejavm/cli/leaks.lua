@@ -1,8 +1,8 @@
 -- `dejavm leaks`: the list, the way to one lesson, and the mystery.
 local core = require "dejavm.core"
-local host = require "dejavm.linux.host"
-local leaks = require "dejavm.leaks"
-local validate = require "dejavm.validate"
+local host = require "dejavm.util.host"
+local leaks = require "dejavm.image.leaks"
+local validate = require "dejavm.util.validate"
 
 local quote = host.quote_if_needed
 

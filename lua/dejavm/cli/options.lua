@@ -1,9 +1,9 @@
 -- The options of all commands, from which the parser, --help, the manual page and the shells' completion are made.
 local commands = require "dejavm.cli.commands"
-local leaks = require "dejavm.leaks"
-local recipe = require "dejavm.recipe"
-local units = require "dejavm.units"
-local validate = require "dejavm.validate"
+local leaks = require "dejavm.image.leaks"
+local recipe = require "dejavm.sim.recipe"
+local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
 
 local options = {}
 

@@ -1,8 +1,8 @@
 -- How `run`, `record` and `replay` tell of a run's end: on standard error, and in the report.
 local core = require "dejavm.core"
-local report = require "dejavm.cli.report"
-local settings = require "dejavm.settings"
-local units = require "dejavm.units"
+local report = require "dejavm.util.report"
+local settings = require "dejavm.util.settings"
+local units = require "dejavm.util.units"
 
 ---@class dejavm.Outcome
 ---@field request dejavm.Request
@@ -33,7 +33,7 @@ end
 
 ---From now on, tells of failed assertions as they come.
 function Outcome:listen()
-  settings.listener, self.properties = require "dejavm.cli.assertions"(function(format, ...)
+  settings.listener, self.properties = require "dejavm.launch.assertions"(function(format, ...)
     core.tell("dejavm: " .. format:format(...) .. "\n")
   end)
 end

@@ -1,14 +1,14 @@
 -- `dejavm record`. However the run ends, what has been recorded is saved.
 local core = require "dejavm.core"
-local files = require "dejavm.files"
-local leaks = require "dejavm.leaks"
+local files = require "dejavm.util.files"
+local leaks = require "dejavm.image.leaks"
 local Outcome = require "dejavm.cli.outcome"
 local Recorder = require "dejavm.recording.recorder"
 local recording = require "dejavm.recording"
-local settings = require "dejavm.settings"
-local stops = require "dejavm.stops"
-local subject = require "dejavm.cli.subject"
-local validate = require "dejavm.validate"
+local settings = require "dejavm.util.settings"
+local stops = require "dejavm.sim.stops"
+local subject = require "dejavm.launch.subject"
+local validate = require "dejavm.util.validate"
 
 local OWN_ERROR = 125
 
@@ -37,7 +37,8 @@ local function check_request(request)
   end
 end
 
----Nothing interrupts it: a leg that is half added would be saved wrongly, and a large guest's checkpoint takes seconds.
+---Nothing interrupts it: an interval that is half added would be saved wrongly, and a large guest's checkpoint takes
+---seconds.
 ---@param recorder dejavm.Recorder
 ---@param outcome dejavm.Outcome
 ---@return dejavm.Observer
@@ -79,7 +80,7 @@ return function(request)
     is_finished = true
     core.set_timeout(nil)
     core.on_interrupt(nil)
-    if #recorder.legs == 0 and reason ~= "exit" then
+    if #recorder.intervals == 0 and reason ~= "exit" then
       return
     end
     if recording.CUT_SHORT[reason] then
@@ -87,19 +88,19 @@ return function(request)
     end
     recorder:end_with_last_machine()
     local rec = {
-      legs = recorder.legs, status = status, reason = reason, message = message, engine = settings.engine,
+      intervals = recorder.intervals, status = status, reason = reason, message = message, engine = settings.engine,
       seed = settings.seed, is_script = request.script ~= nil, printed = take_printed and take_printed(),
       command = { request.program or request.script, table.unpack(request.args) },
       world = reason ~= "interrupt" and reason ~= "timeout" and outcome:world_end() or nil,
     }
     recording.save(rec, request.output)
     if request.trace[1] then
-      require("dejavm.audit.trace").write(rec, request.trace[1], recorder.last)
+      require("dejavm.tools.audit.trace").write(rec, request.trace[1], recorder.last)
     end
   end
   -- Only after the saving, since a write to standard error may block.
   local function tell_extent()
-    local last = recorder.legs[#recorder.legs]
+    local last = recorder.intervals[#recorder.intervals]
     if last then
       Outcome.say("%s holds the run up to %s", request.output, recording.show_position(last))
     end

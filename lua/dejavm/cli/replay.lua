@@ -1,13 +1,13 @@
 -- `dejavm replay`.
 local core = require "dejavm.core"
-local files = require "dejavm.files"
+local files = require "dejavm.util.files"
 local Outcome = require "dejavm.cli.outcome"
-local places = require "dejavm.places"
+local places = require "dejavm.image.places"
 local recording = require "dejavm.recording"
-local report = require "dejavm.cli.report"
-local stops = require "dejavm.stops"
-local terminal = require "dejavm.terminal"
-local validate = require "dejavm.validate"
+local report = require "dejavm.util.report"
+local stops = require "dejavm.sim.stops"
+local terminal = require "dejavm.sim.terminal"
+local validate = require "dejavm.util.validate"
 
 local MISMATCH = 125
 
@@ -123,7 +123,7 @@ return function(request)
   end)
   local rec = recording.open(request.files[1])
   if request.gdb then
-    return require "dejavm.gdb"(request, rec)
+    return require "dejavm.tools.gdb"(request, rec)
   end
   outcome.last.seed = rec.seed
   local attachment = { engine = request.engine, console = request.console }

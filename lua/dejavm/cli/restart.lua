@@ -1,10 +1,10 @@
 -- A static program runs without a kernel for as long as DejaVM can answer it exactly as Linux would. If it asks for
 -- more, the whole command is carried out again with --linux, and the user sees one run: the second attempt reads
--- the same input (lua/bind_input.c), and shows no output twice (vmm/echo.h).
+-- the same input (lua/bind/host/input.c), and shows no output twice (vmm/machine/echo.h).
 local core = require "dejavm.core"
-local recipe = require "dejavm.recipe"
-local stops = require "dejavm.stops"
-local validate = require "dejavm.validate"
+local recipe = require "dejavm.sim.recipe"
+local stops = require "dejavm.sim.stops"
+local validate = require "dejavm.util.validate"
 
 local MOST_SPOOLED_MIB = 256
 

@@ -1,8 +1,8 @@
 -- `dejavm run`.
 local core = require "dejavm.core"
 local Outcome = require "dejavm.cli.outcome"
-local settings = require "dejavm.settings"
-local subject = require "dejavm.cli.subject"
+local settings = require "dejavm.util.settings"
+local subject = require "dejavm.launch.subject"
 
 ---@param request dejavm.Request
 ---@return integer status

@@ -1,8 +1,8 @@
 -- Recordings as tables, and machines that follow them. vmm/storage/recording_file.h has the idea.
 local core = require "dejavm.core"
-local properties = require "dejavm.properties"
-local places = require "dejavm.places"
-local units = require "dejavm.units"
+local properties = require "dejavm.sim.properties"
+local places = require "dejavm.image.places"
+local units = require "dejavm.util.units"
 
 local recording = {}
 
@@ -16,7 +16,7 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@field life? integer
 ---@field offset_ns? integer the world's time minus the machine's
 
----@class dejavm.Leg: dejavm.Position
+---@class dejavm.Interval: dejavm.Position
 ---@field parent? integer nil for an origin
 ---@field entries string packed
 ---@field entries_index? integer where they are kept, if they are not held in memory
@@ -26,14 +26,14 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@field hash string
 ---@field state? dejavm.core.Snapshot
 ---@field is_before_input? boolean its state is the last before standard input is first read
----@field begins_round? boolean a world has stopped for its script since the leg before
+---@field begins_round? boolean a world has stopped for its script since the interval before
 ---@field echo? boolean
----@field printed? string by the script, before the leg
+---@field printed? string by the script, before the interval
 
 ---@class dejavm.Recording
 ---@field path? string
----@field entries? dejavm.core.History of a file's legs
----@field legs dejavm.Leg[]
+---@field entries? dejavm.core.History of a file's intervals
+---@field intervals dejavm.Interval[]
 ---@field status integer
 ---@field reason string as in a run's report, or "interrupt" or "error"
 ---@field message? string of the error
@@ -41,7 +41,7 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@field seed integer
 ---@field is_script? boolean
 ---@field command string[]
----@field printed? string after the last leg
+---@field printed? string after the last interval
 ---@field world? dejavm.WorldEnd
 
 ---@alias dejavm.WorldEnd { time_ns: integer, state: string, memory: string, registers: string }
@@ -56,17 +56,19 @@ function recording.label(position, of)
   return position
 end
 
----A world's frames are journal entries, so the legs' entries can be larger than memory. They stay in a history, and a
----leg reads its own from there whenever it is asked for them.
+---A world's frames are journal entries, so the intervals' entries can be larger than memory. They stay in a history,
+---and a
+---interval reads its own from there whenever it is asked for them.
 ---@param history dejavm.core.History
----@return fun(leg: dejavm.Leg, index: integer) defer gives a leg the record with that index as its entries
+---@return fun(interval: dejavm.Interval, index: integer) defer gives an interval the record with that index as its
+---entries
 function recording.entries_in(history)
   local metatable = {
-    __index = function(leg, key) return key == "entries" and history:get(leg.entries_index) or nil end,
+    __index = function(interval, key) return key == "entries" and history:get(interval.entries_index) or nil end,
   }
-  return function(leg, index)
-    leg.entries, leg.entries_index = nil, index
-    setmetatable(leg, metatable)
+  return function(interval, index)
+    interval.entries, interval.entries_index = nil, index
+    setmetatable(interval, metatable)
   end
 end
 
@@ -79,12 +81,12 @@ function recording.open(path)
     words[#words + 1] = word
   end
   rec.path, rec.command, rec.message, rec.reason = path, words, rec.reason:match "\n(.*)", rec.reason:match "^%l*"
-  for index, leg in ipairs(rec.legs) do
-    defer_entries(leg, index)
-    if leg.parent then
-      recording.label(leg, rec.legs[leg.parent])
+  for index, interval in ipairs(rec.intervals) do
+    defer_entries(interval, index)
+    if interval.parent then
+      recording.label(interval, rec.intervals[interval.parent])
     else
-      places.adopt(leg.state, leg.time_ns == 0)
+      places.adopt(interval.state, interval.time_ns == 0)
     end
   end
   return rec
@@ -129,9 +131,9 @@ function recording.position(handle)
   return { time_ns = time_ns, instructions = instructions }
 end
 
----What a leg that ended here would say, but for its parent and entries.
+---What an interval that ended here would say, but for its parent and entries.
 ---@param handle dejavm.core.Machine
----@return dejavm.Leg
+---@return dejavm.Interval
 function recording.describe(handle)
   local time_ns, exits, instructions = handle:clock()
   return {
@@ -156,42 +158,42 @@ function recording.move(handle, position)
 end
 
 ---@param handle dejavm.core.Machine
----@param leg dejavm.Leg
-function recording.reach(handle, leg)
-  recording.move(handle, leg)
-  handle:catch_up(leg.entry_count)
+---@param interval dejavm.Interval
+function recording.reach(handle, interval)
+  recording.move(handle, interval)
+  handle:catch_up(interval.entry_count)
 end
 
 ---@param handle dejavm.core.Machine
----@param leg dejavm.Leg
----@return string? sentence how the machine differs from the leg's end
-function recording.mismatch(handle, leg)
-  local here, _, time_ns, instructions = recording.label(recording.describe(handle), leg), handle:entries()
-  local where = recording.show_position(leg)
+---@param interval dejavm.Interval
+---@return string? sentence how the machine differs from the interval's end
+function recording.mismatch(handle, interval)
+  local here, _, time_ns, instructions = recording.label(recording.describe(handle), interval), handle:entries()
+  local where = recording.show_position(interval)
   if time_ns then
     return ("the journal's next entry does not fit at %s"):format(
-      recording.show_position(recording.label({ time_ns = time_ns, instructions = instructions }, leg)))
-  elseif recording.compare_positions(here, leg) ~= 0 then
+      recording.show_position(recording.label({ time_ns = time_ns, instructions = instructions }, interval)))
+  elseif recording.compare_positions(here, interval) ~= 0 then
     return ("the run is at %s, where the recording is at %s"):format(recording.show_position(here), where)
-  elseif here.entry_count ~= leg.entry_count then
+  elseif here.entry_count ~= interval.entry_count then
     return ("at %s the journal has %d entries, and the recorded one %d"):format(where, here.entry_count,
-      leg.entry_count)
-  elseif here.hash ~= leg.hash or here.exits ~= leg.exits or here.rip ~= leg.rip then
-    return ("at %s the state is not the recorded one (hash %s, recorded %s)"):format(where, here.hash, leg.hash)
-  elseif leg.state and leg.state:hash() ~= leg.hash then
+      interval.entry_count)
+  elseif here.hash ~= interval.hash or here.exits ~= interval.exits or here.rip ~= interval.rip then
+    return ("at %s the state is not the recorded one (hash %s, recorded %s)"):format(where, here.hash, interval.hash)
+  elseif interval.state and interval.state:hash() ~= interval.hash then
     return ("at %s the keyframe is not the state of the run"):format(where)
   end
 end
 
----The legs that nothing goes on from. Unlike the others, they do not depend on where checkpoints fell.
+---The intervals that nothing goes on from. Unlike the others, they do not depend on where checkpoints fell.
 ---@param rec dejavm.Recording
 ---@return integer[]
 function recording.leaves(rec)
   local is_parent, found = {}, {}
-  for _, leg in ipairs(rec.legs) do
-    is_parent[leg.parent or 0] = true
+  for _, interval in ipairs(rec.intervals) do
+    is_parent[interval.parent or 0] = true
   end
-  for index in ipairs(rec.legs) do
+  for index in ipairs(rec.intervals) do
     found[#found + 1] = not is_parent[index] and index or nil
   end
   return found
@@ -201,8 +203,8 @@ end
 ---@return string text all that its script printed
 function recording.printed(rec)
   local pieces = {}
-  for i, leg in ipairs(rec.legs) do
-    pieces[i] = leg.printed or ""
+  for i, interval in ipairs(rec.intervals) do
+    pieces[i] = interval.printed or ""
   end
   return table.concat(pieces) .. (rec.printed or "")
 end
@@ -212,55 +214,55 @@ end
 ---@return { name: string, lives: integer, histories: integer }[]
 function recording.nodes(rec)
   local nodes, by_name = {}, {}
-  for _, leg in ipairs(rec.legs) do
-    if leg.node and not by_name[leg.node] then
-      by_name[leg.node] = { name = leg.node, lives = 0, histories = 0 }
-      nodes[#nodes + 1] = by_name[leg.node]
+  for _, interval in ipairs(rec.intervals) do
+    if interval.node and not by_name[interval.node] then
+      by_name[interval.node] = { name = interval.node, lives = 0, histories = 0 }
+      nodes[#nodes + 1] = by_name[interval.node]
     end
   end
   for _, index in ipairs(recording.leaves(rec)) do
-    local node = by_name[rec.legs[index].node]
+    local node = by_name[rec.intervals[index].node]
     if node then
-      node.lives, node.histories = math.max(node.lives, rec.legs[index].life), node.histories + 1
+      node.lives, node.histories = math.max(node.lives, rec.intervals[index].life), node.histories + 1
     end
   end
   return nodes
 end
 
----One history: the legs from an origin to some leg.
+---One history: the intervals from an origin to some interval.
 ---@class dejavm.Line
----@field legs dejavm.Leg[]
+---@field intervals dejavm.Interval[]
 ---@field entries string
 local Line = {}
 Line.__index = Line
 
 ---@param rec dejavm.Recording
----@param index? integer of its last leg
+---@param index? integer of its last interval
 ---@return dejavm.Line
 function recording.line(rec, index)
-  local backwards, legs, entries = { rec.legs[index or #rec.legs] }, {}, {}
+  local backwards, intervals, entries = { rec.intervals[index or #rec.intervals] }, {}, {}
   if not backwards[1] then
     core.raise(("%s holds no machine: its script made none"):format(rec.path))
   end
   while backwards[#backwards].parent do
-    backwards[#backwards + 1] = rec.legs[backwards[#backwards].parent]
+    backwards[#backwards + 1] = rec.intervals[backwards[#backwards].parent]
   end
   for i = 1, #backwards do
-    legs[i] = backwards[#backwards + 1 - i]
-    entries[i] = legs[i].entries
+    intervals[i] = backwards[#backwards + 1 - i]
+    entries[i] = intervals[i].entries
   end
-  return setmetatable({ legs = legs, entries = table.concat(entries) }, Line)
+  return setmetatable({ intervals = intervals, entries = table.concat(entries) }, Line)
 end
 
----@param leg? dejavm.Leg one with a state; the origin by default
+---@param interval? dejavm.Interval one with a state; the origin by default
 ---@param attachment? dejavm.core.Attachment
 ---@return dejavm.core.Machine
-function Line:machine(leg, attachment)
+function Line:machine(interval, attachment)
   local given = attachment or {}
-  local handle = (leg or self.legs[1]).state:branch {
+  local handle = (interval or self.intervals[1]).state:branch {
     engine = given.engine, echo = given.echo, console = given.console,
   }
-  handle:follow(self.entries, self.legs[1].entry_count)
+  handle:follow(self.entries, self.intervals[1].entry_count)
   return handle
 end
 

@@ -1,8 +1,8 @@
 -- Replay on new input. The new run fits the recording while, after the same number of instructions, it
 -- is at the same time, exit and address. Until then it is given the recorded entries.
 local recording = require "dejavm.recording"
-local stops = require "dejavm.stops"
-local validate = require "dejavm.validate"
+local stops = require "dejavm.sim.stops"
+local validate = require "dejavm.util.validate"
 
 -- Most new input parts from the recording at once. Past the long stride, the recording's own checkpoints
 -- say where it was, and the recorded run need not be repeated.
@@ -47,10 +47,11 @@ end
 ---@param line dejavm.Line
 ---@param new dejavm.core.Machine
 local function pass_checkpoints(line, new)
-  for _, leg in ipairs(line.legs) do
-    if select(3, new:clock()) and (leg.instructions or 0) > steps_of(new) then
-      local state, place = new:snapshot(), string.pack("<i8i8i8i8", leg.instructions, leg.time_ns, leg.exits, leg.rip)
-      local fits = go_to(new, leg.instructions) == place
+  for _, interval in ipairs(line.intervals) do
+    if select(3, new:clock()) and (interval.instructions or 0) > steps_of(new) then
+      local state, place = new:snapshot(), string.pack("<i8i8i8i8", interval.instructions, interval.time_ns,
+        interval.exits, interval.rip)
+      local fits = go_to(new, interval.instructions) == place
       if not fits then
         new:restore(state)
       end
@@ -67,7 +68,7 @@ end
 ---@param new dejavm.core.Machine
 ---@return boolean fits to the end of the recording
 local function follow_while_fitting(line, old, new)
-  local last, stride = line.legs[#line.legs], FIRST_STRIDE
+  local last, stride = line.intervals[#line.intervals], FIRST_STRIDE
   local finish = not select(3, new:clock()) and last.exits or last.instructions or math.maxinteger
   while steps_of(new) < finish do
     go_to(old, steps_of(new))
@@ -107,9 +108,9 @@ return function(rec, input, attachment)
     validate.fail("%s is of a script, and --input needs the recording of a program", rec.path)
   end
   local line = recording.line(rec)
-  local start = line.legs[1]
-  for _, leg in ipairs(line.legs) do
-    start = leg.is_before_input and leg or start
+  local start = line.intervals[1]
+  for _, interval in ipairs(line.intervals) do
+    start = interval.is_before_input and interval or start
   end
   local old, new = line:machine(start, { engine = attachment.engine }), line:machine(start, attachment)
   local mismatch = recording.mismatch(old, start)

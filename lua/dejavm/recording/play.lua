@@ -1,15 +1,15 @@
--- Replays every leg in the order in which it was recorded, and checks each.
+-- Replays every interval in the order in which it was recorded, and checks each.
 local recording = require "dejavm.recording"
-local stops = require "dejavm.stops"
+local stops = require "dejavm.sim.stops"
 
 local ENDINGS = { exit = true, crash = true, deadlock = true }
 
 ---@param rec dejavm.Recording
----@return table<integer, integer> children the last of each leg
+---@return table<integer, integer> children the last of each interval
 local function last_children(rec)
   local children = {}
-  for index, leg in ipairs(rec.legs) do
-    children[leg.parent or 0] = index
+  for index, interval in ipairs(rec.intervals) do
+    children[interval.parent or 0] = index
   end
   return children
 end
@@ -49,7 +49,7 @@ end
 ---@field handle? dejavm.core.Machine the one that ran last
 ---@field stop? dejavm.Stop how a program ended
 ---@field mismatch? string
----@field agreed? dejavm.Leg the last before the mismatch
+---@field agreed? dejavm.Interval the last before the mismatch
 
 ---@param rec dejavm.Recording
 ---@param attachment dejavm.core.Attachment
@@ -57,27 +57,29 @@ end
 return function(rec, attachment)
   local children, saved, entries = last_children(rec), {}, ""
   local handle ---@type dejavm.core.Machine
-  for index, leg in ipairs(rec.legs) do
-    io.write(leg.printed)
-    if leg.parent ~= index - 1 then
-      handle = machine_in(handle, assert(saved[leg.parent] or leg.state), attachment)
+  for index, interval in ipairs(rec.intervals) do
+    io.write(interval.printed)
+    if interval.parent ~= index - 1 then
+      handle = machine_in(handle, assert(saved[interval.parent] or interval.state), attachment)
     end
-    entries = entries .. leg.entries
+    entries = entries .. interval.entries
     -- The kvm engine cannot stop at an instruction, so it goes on to the program's end.
-    local is_out_of_reach = attachment.engine == "kvm" and leg.instructions and leg.parent and not rec.is_script
+    local is_out_of_reach = attachment.engine == "kvm" and interval.instructions and interval.parent
+      and not rec.is_script
     if not (is_out_of_reach and children[index]) then
       handle:follow(entries)
-      handle:set_echo(leg.echo)
-      recording.reach(handle, leg)
-      local mismatch = recording.mismatch(handle, leg)
+      handle:set_echo(interval.echo)
+      recording.reach(handle, interval)
+      local mismatch = recording.mismatch(handle, interval)
       if mismatch then
-        return { handle = handle, mismatch = mismatch, agreed = not is_out_of_reach and rec.legs[leg.parent] or nil }
+        return { handle = handle, mismatch = mismatch, agreed = not is_out_of_reach and rec.intervals[interval.parent]
+          or nil }
       end
       entries = ""
     end
     saved[index] = (children[index] or 0) > index + 1 and handle:snapshot() or nil
-    if saved[leg.parent] and children[leg.parent] == index then
-      saved[leg.parent]:close()
+    if saved[interval.parent] and children[interval.parent] == index then
+      saved[interval.parent]:close()
     end
   end
   io.write(rec.printed)

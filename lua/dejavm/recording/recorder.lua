@@ -1,9 +1,9 @@
--- Watches every machine of the process, and makes a leg at each checkpoint.
-local checkpoints = require "dejavm.checkpoints"
+-- Watches every machine of the process, and makes an interval at each checkpoint.
+local checkpoints = require "dejavm.recording.checkpoints"
 local core = require "dejavm.core"
 local recording = require "dejavm.recording"
 
--- Legs grow with the run, up to a length that is quickly run again.
+-- Intervals grow with the run, up to a length that is quickly run again.
 local FEWEST_INSTRUCTIONS, MOST_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 22, 1 << 30, 50000
 local FEWEST_EXITS = 256
 -- The state before the first input holds the output so far, unless there is more than this.
@@ -16,15 +16,15 @@ local MOST_EARLY_OUTPUT = 16 << 20
 ---@field take_printed? fun(): string
 
 ---@class dejavm.Recorder
----@field legs dejavm.Leg[]
+---@field intervals dejavm.Interval[]
 ---@field options dejavm.RecorderOptions
----@field entries dejavm.core.History of the legs
----@field defer_entries fun(leg: dejavm.Leg, index: integer)
+---@field entries dejavm.core.History of the intervals
+---@field defer_entries fun(interval: dejavm.Interval, index: integer)
 ---@field awaits_input? boolean
 ---@field last? dejavm.core.Machine the one that ran last
----@field last_leg? integer where it stood then
+---@field last_interval? integer where it stood then
 ---@field world? dejavm.world.Sim the same
----@field has_world_stopped? boolean since the last leg
+---@field has_world_stopped? boolean since the last interval
 local Recorder = {}
 Recorder.__index = Recorder
 
@@ -33,13 +33,13 @@ Recorder.__index = Recorder
 function Recorder.new(options)
   local entries = core.history()
   return setmetatable({
-    legs = {}, options = options, awaits_input = options.is_program, entries = entries,
+    intervals = {}, options = options, awaits_input = options.is_program, entries = entries,
     defer_entries = recording.entries_in(entries),
   }, Recorder)
 end
 
 ---@param handle dejavm.core.Machine
----@param parent dejavm.Leg
+---@param parent dejavm.Interval
 ---@return boolean
 local function has_moved(handle, parent)
   return recording.compare_positions(recording.position(handle), parent) ~= 0 or handle:entries() ~= parent.entry_count
@@ -47,25 +47,25 @@ end
 
 ---@param handle dejavm.core.Machine
 ---@param echo boolean
----@return dejavm.Leg
-function Recorder:add_leg(handle, echo)
-  local leg, parent, every = recording.describe(handle), self.legs[handle:leg()], self.options.keyframes
+---@return dejavm.Interval
+function Recorder:add_interval(handle, echo)
+  local interval, parent, every = recording.describe(handle), self.intervals[handle:interval()], self.options.keyframes
   if parent then
-    leg.parent, leg.echo = handle:leg(), echo
-    self.defer_entries(leg, self.entries:append(handle:entries_since(parent.entry_count)))
+    interval.parent, interval.echo = handle:interval(), echo
+    self.defer_entries(interval, self.entries:append(handle:entries_since(parent.entry_count)))
   end
-  if not parent or every and (leg.instructions or 0) // every > (parent.instructions or 0) // every then
-    leg.state = handle:snapshot()
+  if not parent or every and (interval.instructions or 0) // every > (parent.instructions or 0) // every then
+    interval.state = handle:snapshot()
   end
-  recording.label(leg, parent)
-  leg.begins_round, self.has_world_stopped = self.has_world_stopped, nil
-  leg.printed = self.options.take_printed and self.options.take_printed()
-  self.legs[#self.legs + 1] = leg
-  handle:leg(#self.legs)
-  return leg
+  recording.label(interval, parent)
+  interval.begins_round, self.has_world_stopped = self.has_world_stopped, nil
+  interval.printed = self.options.take_printed and self.options.take_printed()
+  self.intervals[#self.intervals + 1] = interval
+  handle:interval(#self.intervals)
+  return interval
 end
 
----Ends a leg at a position that the machine has passed since its last checkpoint, by running a copy there.
+---Ends an interval at a position that the machine has passed since its last checkpoint, by running a copy there.
 ---@param handle dejavm.core.Machine
 ---@param position dejavm.Position
 ---@return dejavm.core.Machine copy
@@ -73,9 +73,9 @@ function Recorder:retrace(handle, position)
   local copy = assert(checkpoints.last_state(handle)):branch { engine = handle:identity().engine }
   copy:follow(handle:entries_since((copy:entries())))
   recording.move(copy, position)
-  copy:leg(handle:leg())
-  self:add_leg(copy, handle:echo())
-  handle:leg(copy:leg())
+  copy:interval(handle:interval())
+  self:add_interval(copy, handle:echo())
+  handle:interval(copy:interval())
   return copy
 end
 
@@ -85,8 +85,8 @@ function Recorder:keep_state_before_input(handle)
   if time_ns and self.awaits_input then
     self.awaits_input = false
     local copy = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
-    local leg = self.legs[#self.legs]
-    leg.state, leg.is_before_input = leg.state or copy:snapshot(), true
+    local interval = self.intervals[#self.intervals]
+    interval.state, interval.is_before_input = interval.state or copy:snapshot(), true
     copy:close()
   end
 end
@@ -95,26 +95,26 @@ end
 ---@param sim? dejavm.world.Sim whose node it is
 function Recorder:checkpoint(handle, sim)
   self:keep_state_before_input(handle)
-  local parent = self.legs[handle:leg()]
+  local parent = self.intervals[handle:interval()]
   if not parent or has_moved(handle, parent) then
-    self:add_leg(handle, handle:echo())
+    self:add_interval(handle, handle:echo())
   end
-  self.last, self.last_leg, self.world = handle, handle:leg(), sim or self.world
+  self.last, self.last_interval, self.world = handle, handle:interval(), sim or self.world
 end
 
 ---@param handle dejavm.core.Machine
 ---@param life? dejavm.Life
 function Recorder:begin(handle, life)
   self:checkpoint(handle)
-  recording.label(self.legs[handle:leg()], life)
+  recording.label(self.intervals[handle:interval()], life)
 end
 
----A node that was given something and has run no instruction has had no checkpoint, and would get its leg in a
+---A node that was given something and has run no instruction has had no checkpoint, and would get its interval in a
 ---later round.
 ---@param sim dejavm.world.Sim
 function Recorder:end_round(sim)
   for _, handle in pairs(sim.machines) do
-    if handle:entries() ~= self.legs[handle:leg()].entry_count then
+    if handle:entries() ~= self.intervals[handle:interval()].entry_count then
       self:checkpoint(handle)
     end
   end
@@ -147,16 +147,16 @@ function Recorder:salvage_machine(handle)
   elseif is_open and time_ns and checkpoints.last_state(handle) then
     self:keep_state_before_input(handle)
     self.last = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
-    self.last_leg = #self.legs
+    self.last_interval = #self.intervals
   end
 end
 
----A replay reports on the last leg. A machine that was made or run without moving has added none.
+---A replay reports on the last interval. A machine that was made or run without moving has added none.
 function Recorder:end_with_last_machine()
-  local parent = self.legs[self.last_leg]
-  if parent and not parent.node and self.last_leg < #self.legs then
-    self.legs[#self.legs + 1] = {
-      parent = self.last_leg, entries = "", entry_count = parent.entry_count, time_ns = parent.time_ns,
+  local parent = self.intervals[self.last_interval]
+  if parent and not parent.node and self.last_interval < #self.intervals then
+    self.intervals[#self.intervals + 1] = {
+      parent = self.last_interval, entries = "", entry_count = parent.entry_count, time_ns = parent.time_ns,
       exits = parent.exits, instructions = parent.instructions, rip = parent.rip, hash = parent.hash,
     }
   end

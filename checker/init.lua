@@ -1,0 +1,86 @@
+-- `dejavm check`: replays in separate processes and on different cores, compared event by event.
+-- It knows nothing of --leak, which it only passes on with the rest of the command line.
+local core = require "dejavm.core"
+local narrow = require "dejavm.checker.narrow"
+local Remote = require "dejavm.checker.remote"
+local report = require "dejavm.util.report"
+local validate = require "dejavm.util.validate"
+local verdict = require "dejavm.checker.verdict"
+
+local DEFAULT_RUNS = 3
+
+---Makes the first run, and with `twin` the second beside it, which stops both where they part.
+---@param session dejavm.check.Session
+---@param twin boolean
+---@return dejavm.Log
+---@return boolean reads_clock
+---@return dejavm.Mismatch?
+local function make_first_run(session, twin)
+  local first <close>, log = Remote.start(session, 1), { sources = {} }
+  local second <close> = twin and Remote.start(session, 2) or nil
+  while true do
+    local line, remark = first:receive()
+    log[#log + 1] = line
+    log.sources[#log] = remark[1] or nil
+    local other = second and second:receive() or line
+    if other ~= line then
+      return log, false, { run = 2, index = #log, a = line, b = other }
+    elseif line:match "^end " then
+      first:wait()
+      log.status, log.ending = math.tointeger(line:match "%d+"), remark[3]
+      return log, remark[2]
+    end
+  end
+end
+
+---@param session dejavm.check.Session
+---@param run integer
+---@param log dejavm.Log
+---@return dejavm.Mismatch?
+local function compare(session, run, log)
+  local remote <close> = Remote.start(session, run)
+  local index, line, suspects = remote:follow(log, #log)
+  if index then
+    return { run = run, index = index, a = log[index], b = line, suspects = suspects }
+  end
+  remote:wait()
+end
+
+---A leak of the wall clock in whole seconds shows only in a run that starts in another second.
+---@param second integer
+local function wait_until_after(second)
+  while os.time() == second do
+    core.sleep(0.01)
+  end
+end
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  local write_report, began = report.open(request.report), core.host_time()
+  local runs = validate.integer(2)(request.runs or DEFAULT_RUNS, "--runs")
+  local session = {
+    request = request, runs = runs, spool = request.spool or core.create_spool(), cores = core.cores(),
+    deadline = request.timeout and began + request.timeout / 1e9,
+  }
+  -- A script may not expect to run twice at once, and the last run may have to start later.
+  local twin = request.program ~= nil and runs > 2
+  local log, reads_clock, mismatch = make_first_run(session, twin)
+  local seconds, second = core.host_time() - began, os.time()
+  for run = twin and 3 or 2, runs do
+    if mismatch then
+      break
+    elseif reads_clock and run == runs then
+      wait_until_after(second)
+    end
+    mismatch = compare(session, run, log)
+  end
+  local result = {
+    runs = runs, log = log, status = log.status, cores = #session.cores, exact = request.exact,
+    differing_run = mismatch and mismatch.run,
+    divergence = mismatch and narrow(session, log, mismatch, seconds),
+  }
+  io.write(verdict.text(result))
+  write_report(verdict.report(result))
+  return result.divergence and 1 or 0
+end

@@ -1,0 +1,16 @@
+// Runs a thread at native speed, but stops whenever it is about to execute code for the first time.
+// On KVM, which counts no instructions, those stops are places that two replays can both find.
+#pragma once
+
+#include "vmm/machine/machine.h"
+
+struct trace;
+
+// With `only_generated`, the code that came from the executable is left alone.
+struct trace *trace_start(struct machine *machine, bool only_generated);
+
+// Gives EXIT_STEPPED at new code, and otherwise the exit that ends the stretch.
+bool trace_advance(struct trace *trace, struct engine_exit *exit, struct error *error);
+
+// Snapshots may be taken during a trace. Anything else must wait until it is stopped.
+void trace_stop(struct trace *trace);

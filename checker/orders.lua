@@ -1,0 +1,163 @@
+-- What the checker can have a machine do, from the last checkpoint that agreed. A replica gets
+-- [order, arguments...] as JSON and sends a JSON list back. Nothing but the machine runs from here on.
+local core = require "dejavm.core"
+local hex = require "dejavm.util.hex"
+local json = require "dkjson"
+local names = require "dejavm.util.names"
+local places = require "dejavm.image.places"
+
+local PAGE_BYTES = 4096
+local DEJAVM_SYSCALL = 0xde7a -- as in guest/dejavm.h
+
+---@class dejavm.Orders
+---@field handle dejavm.core.Machine
+---@field states dejavm.core.Snapshot[] after each move of the last advance, from 0 for where it began
+---@field kept? dejavm.core.Snapshot
+local Orders = {}
+Orders.__index = Orders
+
+function Orders:drop_states()
+  for _, snapshot in pairs(self.states) do
+    snapshot:close()
+  end
+  self.states = {}
+end
+
+---@param stride string|integer a kind of probe, or so many instructions
+---@param index integer
+---@param patience_ns integer
+---@return string outcome
+function Orders:move(stride, index, patience_ns)
+  if stride == "prefix" then -- one instruction further each time, but in one go from the start
+    self.handle:restore(self.states[0])
+    stride = index
+  end
+  if type(stride) == "number" then
+    local stop = self.handle:run { instruction_limit = select(3, self.handle:clock()) + stride }
+    return stop.reason == "instructions" and "moved" or "ended"
+  elseif stride ~= "exit" then
+    return self.handle:probe(stride --[[@as string]], patience_ns)
+  elseif index % 2 == 1 then -- an exit is two moves: reaching it, and serving it
+    local outcome = self.handle:probe("exit", patience_ns)
+    return outcome == "at exit" and "moved" or outcome
+  end
+  self.handle:run { exit_limit = select(2, self.handle:clock()) + 1 }
+  return "moved"
+end
+
+---Keeping the states means that the very run that diverged is examined, and no second one has to diverge again.
+---@param stride string|integer
+---@param count integer
+---@param patience_ns integer
+---@return string[] hashes one for each move made
+---@return string outcome of the last
+function Orders:advance(stride, count, patience_ns)
+  self:drop_states()
+  self.states[0] = self.handle:snapshot()
+  local hashes, outcome = {}, "moved"
+  while #hashes < count and outcome == "moved" do
+    outcome = self:move(stride, #hashes + 1, patience_ns)
+    if outcome ~= "gave up" then
+      self.states[#hashes + 1] = self.handle:snapshot()
+      hashes[#hashes + 1] = self.states[#hashes + 1]:hash() .. self.handle:fold()
+    end
+  end
+  return hashes, outcome
+end
+
+---@param index integer
+function Orders:rewind(index)
+  self.handle:restore(self.states[index])
+end
+
+---For go_back.
+function Orders:keep()
+  if self.kept then
+    self.kept:close()
+  end
+  self.kept = self.handle:snapshot()
+end
+
+---From here on no difference can heal, so the first can be found by halving.
+function Orders:start_folding()
+  self.handle:start_folding()
+end
+
+---Otherwise short moves would be interpreted, and a fault of the translator would not show.
+function Orders:translate_all()
+  self.handle:translate_all()
+end
+
+function Orders:go_back()
+  self.handle:restore(assert(self.kept))
+end
+
+---The instruction that comes next.
+---@return table
+function Orders:describe_next()
+  self.handle:probe "none"
+  local registers, threads, current = self.handle:registers(), self.handle:threads()
+  local rip = string.unpack("<i8", registers.rip)
+  local place = places.locate(self.handle, rip) --[[@as table]]
+  local time_ns, _, instructions = self.handle:clock()
+  place.rip, place.time_ns, place.instruction = ("0x%x"):format(rip), time_ns, instructions
+  place.thread, place.thread_index = current and threads[current].number, current
+  local call = place.mnemonic == "syscall" and string.unpack("<I4", registers.rax)
+  place.syscall, place.is_hypercall = call and names.syscall.name[call] or nil, call == DEJAVM_SYSCALL
+  return place
+end
+
+---@param index integer
+---@return table<string, string> fields
+---@return table<string, string> hashes of the pages that the move changed, by address
+function Orders:describe_move(index)
+  local fields, pages = {}, {}
+  for name, bytes in pairs(self.states[index]:fields()) do
+    fields[name] = hex.encode(bytes:reverse())
+  end
+  for _, address in ipairs(self.states[index - 1]:changed_pages(self.states[index])) do
+    pages[("%012x"):format(address)] = core.hash(self.states[index]:page(address))
+  end
+  return fields, pages
+end
+
+---@param index integer
+---@param address integer
+---@return string
+function Orders:read_page(index, address)
+  return hex.encode(self.states[index]:page(address // PAGE_BYTES * PAGE_BYTES))
+end
+
+local orders = {}
+
+---Takes orders, wherever its machine is.
+---@class dejavm.Follower
+---@field send fun(self: any, order: any[])
+---@field answer fun(self: any): ...
+---@field ask fun(self: any, ...: any): ...
+
+---@param handle dejavm.core.Machine
+---@return dejavm.Follower
+function orders.in_process(handle)
+  local own, answer = setmetatable({ handle = handle, states = {} }, Orders), {}
+  local function ask(_, name, ...) return own[name](own, ...) end
+  return {
+    ask = ask, send = function(self, order) answer = table.pack(ask(self, table.unpack(order))) end,
+    answer = function() return table.unpack(answer, 1, answer.n) end,
+  }
+end
+
+---Never returns: the script must not go on with a machine that has been moved.
+---@param handle dejavm.core.Machine
+---@param from_checker file*
+---@param send fun(line: string)
+function orders.serve(handle, from_checker, send)
+  local follower = orders.in_process(handle)
+  for line in from_checker:lines() do
+    local answer = table.pack(pcall(follower.ask, follower, table.unpack((json.decode(line)))))
+    send((answer[1] and "" or "trouble ") .. json.encode { table.unpack(answer, 2, answer.n) })
+  end
+  os.exit(0)
+end
+
+return orders

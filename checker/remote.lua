@@ -1,0 +1,132 @@
+-- The checker's end of the line to a replica.
+local core = require "dejavm.core"
+local json = require "dkjson"
+local sources = require "dejavm.checker.sources"
+local validate = require "dejavm.util.validate"
+
+local TIMEOUT = 124
+
+---What the replicas of one check share.
+---@class dejavm.check.Session
+---@field request dejavm.Request
+---@field runs integer
+---@field spool integer
+---@field cores integer[]
+---@field deadline? number in host time
+
+---The events of the first run, and what its script got from Lua and the host before each.
+---@class dejavm.Log
+---@field [integer] string
+---@field sources table<integer, dejavm.Source[]>
+---@field status? integer with which it ended
+---@field ending? string what the verdict says of that
+
+---@class dejavm.Remote: dejavm.Follower
+---@field process? integer
+---@field input file*
+---@field output file*
+local Remote = {}
+Remote.__index = Remote
+
+-- A replica that is so many seconds late sees another wall clock.
+Remote.LAG_SECONDS = 1.05
+
+---Both of these engines count, so their runs can be compared anywhere, whatever the clock.
+---@param request dejavm.Request
+---@return boolean
+function Remote.compares_translator(request)
+  local engines = table.concat(request.engines or {}, ",")
+  return engines == "soft,interp" or engines == "interp,soft"
+end
+
+---@param session dejavm.check.Session
+---@param run integer decides the core and the engine
+---@param stop_at? integer the event from which it takes orders
+---@param recording? string the file in which it is instead to leave its run up to there
+---@return dejavm.Remote
+function Remote.start(session, run, stop_at, recording)
+  local request = session.request
+  local arguments = table.move(request.arguments, 2, #request.arguments, 3, { "dejavm", "--replica" })
+  local host_core, is_quiet = session.cores[(run - 1) % #session.cores + 1], run > 1 or stop_at ~= nil
+  local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet)
+  local remote = setmetatable({ process = process, input = input, output = output }, Remote)
+  remote:send {
+    by_count = Remote.compares_translator(request), recording = recording,
+    tests_restores = run == session.runs and not stop_at,
+    stop_at = stop_at, engine = request.engines and request.engines[(run - 1) % 2 + 1],
+    timeout_ns = session.deadline and math.max(1, math.floor((session.deadline - core.host_time()) * 1e9)),
+  }
+  return remote
+end
+
+---@param message table
+function Remote:send(message)
+  self.output:write(json.encode(message), "\n")
+  self.output:flush()
+end
+
+---The next line, and the values of its remark.
+---@return string line
+---@return any[] remark
+function Remote:receive()
+  local line = self.input:read "l"
+  if not line then
+    local status = core.end_replica(self.process)
+    self.process = nil
+    validate.fail(status == TIMEOUT and "timed out (--timeout) before the check was done"
+      or "a replay ended unexpectedly, with status %d", status)
+  elseif line:match "^trouble " then
+    error(json.decode(line, #"trouble ")[1], 0)
+  end
+  local text, remark = line:match "^([^\t]*)\t?(.*)$"
+  return text, remark ~= "" and json.decode(remark) or {}
+end
+
+---Reads `count` events, up to the first that is not the log's.
+---@param log dejavm.Log
+---@param count integer
+---@param twin? dejavm.Remote is read in step, so that neither waits for its turn
+---@return integer? index
+---@return string line
+---@return dejavm.Source[]? suspects those that gave the script something else than in the log
+function Remote:follow(log, count, twin)
+  local suspects = {}
+  for index = 1, count do
+    for _, remote in ipairs { self, twin } do
+      local line, remark = remote:receive()
+      sources.add_unlike(suspects, log.sources[index], remark[1] or nil)
+      if line ~= log[index] then
+        return index, line, suspects
+      end
+    end
+  end
+  return nil, ""
+end
+
+---@return any ...
+function Remote:answer()
+  return table.unpack((json.decode((self:receive()))))
+end
+
+---@param ... any an order and its arguments
+---@return any ...
+function Remote:ask(...)
+  self:send { ... }
+  return self:answer()
+end
+
+---Waits for a replica that has ended its run, so that its script's files are complete.
+function Remote:wait()
+  core.end_replica(self.process)
+  self.process = nil
+end
+
+function Remote:__close()
+  if self.process then
+    core.end_replica(self.process, true)
+  end
+  self.input:close()
+  self.output:close()
+end
+
+return Remote

@@ -1,0 +1,139 @@
+-- The checker's result, for people and as JSON.
+local report = require "dejavm.util.report"
+local reports = require "dejavm.sim.reports"
+local units = require "dejavm.util.units"
+
+local verdict = {}
+
+---@class dejavm.CheckResult
+---@field runs integer
+---@field cores integer
+---@field exact? boolean
+---@field log dejavm.Log
+---@field status? integer of the first run
+---@field differing_run? integer
+---@field divergence? dejavm.Divergence
+
+local LIMITS = "A difference that heals between two checkpoints, or that these runs happened to share, is not seen.\n"
+
+local EARLIER = "An earlier difference that healed before a checkpoint would not be seen.\n"
+local EXACT_LIMITS = "Every instruction was compared. A difference that these runs happened to share is not seen.\n"
+
+local MOST_ERROR_LINES = 5
+
+---@class dejavm.Ending
+---@field status? integer
+---@field message? string of a crash or a deadlock
+---@field errors? string the end of standard error
+---@field failures? string[] of assertions
+
+---Runs that fail alike agree too, so a verdict must say that they failed.
+---@param who string
+---@param ending dejavm.Ending
+---@return string text empty if all went well
+function verdict.ending(who, ending)
+  local lines, errors = {}, {}
+  if (ending.status or 0) ~= 0 then
+    for line in (ending.errors or ""):gmatch "[^\n]+" do
+      errors[#errors + 1] = ("  %s\n"):format(reports.one_line(line))
+    end
+    local cause = ending.message and ": " .. reports.one_line(ending.message) or ""
+    lines[1] = ("%s ended with status %d%s.%s\n"):format(who, ending.status, cause,
+      errors[1] and " Standard error ends with:" or "")
+    table.move(errors, math.max(1, #errors - MOST_ERROR_LINES + 1), #errors, 2, lines)
+  end
+  for _, failure in ipairs(ending.failures or {}) do
+    lines[#lines + 1] = failure:gsub("^%l", string.upper) .. "\n"
+  end
+  return table.concat(lines)
+end
+
+---@param log string[]
+---@return integer count
+---@return string? hash of the last
+local function checkpoints(log)
+  local count, last = 0, nil
+  for _, line in ipairs(log) do
+    local hash = line:match ("^state %d+ %d+ (" .. ("%x"):rep(32) .. ")")
+    count, last = count + (hash and 1 or 0), hash or last
+  end
+  return count, last
+end
+
+---@param result dejavm.CheckResult
+---@return string
+local function agreement(result)
+  local count, hash = checkpoints(result.log)
+  if not hash then
+    return ("identical: %d runs agree, but the script made no machine to compare.\n"):format(result.runs)
+  end
+  local cores = math.min(result.cores, result.runs)
+  return ("identical: %d runs on %d host core%s agree at all %d checkpoints; the last state is %s.\n%s"):format(
+    result.runs, cores, cores == 1 and "" or "s", count, hash, result.exact and EXACT_LIMITS or LIMITS)
+end
+
+---@param found dejavm.Divergence
+---@param both string what the two runs are called
+---@param first string
+---@param second string
+---@return string
+function verdict.divergence(found, both, first, second)
+  local when = found.time_ns and (" at %s of %s time"):format(units.show_duration(found.time_ns),
+    found.node and "the world's" or "virtual") or ""
+  when = when .. (found.node and (", in node %s:%d"):format(found.node, found.life) or "")
+  when = when .. (found.instruction and (", after %d instructions"):format(found.instruction) or "")
+  local lines = { ("divergent: %s part%s%s.\n"):format(both, when,
+    found.thread and ", in thread " .. found.thread or "") }
+  if found.rip then
+    lines[#lines + 1] = ("  %s  %s%s%s\n"):format(found.rip, found.text or "(no instruction)", report.place(found),
+      found.object and " [" .. found.object .. "]" or "")
+  elseif found.file then
+    lines[#lines + 1] = ("  %s:%d\n"):format(found.file, found.line)
+  end
+  local rows = { { name = "", a = first, b = second } }
+  for _, differences in ipairs { found.registers, found.memory, found.fields } do
+    table.move(differences, 1, #differences, #rows + 1, rows)
+  end
+  local name_width, width = 0, 0
+  for _, row in ipairs(rows) do
+    name_width, width = math.max(name_width, #(row.name or row.address)), math.max(width, #(row.a or "-"))
+  end
+  for i, row in ipairs(#rows > 1 and rows or {}) do
+    local name, a = row.name or row.address, row.a or "-"
+    lines[#lines + 1] = "  " .. name .. (" "):rep(name_width - #name + 2) .. a .. (" "):rep(width - #a + 2)
+      .. (row.b or "-") .. (i == #rows and "\n" or "")
+  end
+  return table.concat(lines, "\n") .. "\n" .. found.cause .. "\n"
+end
+
+---@param result dejavm.CheckResult
+---@return string
+function verdict.text(result)
+  local found, run = result.divergence, result.differing_run
+  if not found then
+    return agreement(result) .. result.log.ending
+  elseif found.kind == "restore" then
+    return verdict.divergence(found, ("a machine of run %d and its snapshot"):format(run), "snapshot", "machine")
+  end
+  return verdict.divergence(found, "runs 1 and " .. run, "run 1", "run " .. run)
+    .. (found.rip and not result.exact and EARLIER or "")
+end
+
+---@param result { runs: integer, status?: integer, divergence?: dejavm.Divergence }
+---@return table
+function verdict.report(result)
+  local null, found = report.or_null, result.divergence
+  return {
+    deterministic = not found, runs = result.runs, status = null(result.status),
+    divergence = null(found and {
+      kind = found.kind, instruction = null(found.instruction), rip = null(found.rip), text = null(found.text),
+      object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object),
+      line = null(found.line), cause = found.cause,
+      thread = null(found.thread), time_ns = null(found.time_ns), registers = found.registers or {},
+      memory = found.memory or {}, fields = found.fields or {}, node = null(found.node), life = null(found.life),
+      source = null(found.source and { name = found.source.name, file = found.source.file, line = found.source.line }),
+    }),
+  }
+end
+
+return verdict

@@ -1,0 +1,158 @@
+-- Between addresses and names, for both kinds of guest. In Linux the kernel's symbols come from its
+-- own list, and a process's from the file that its code was read from.
+local core = require "dejavm.core"
+local settings = require "dejavm.util.settings"
+local tables = require "dejavm.util.tables"
+
+local places = {}
+
+local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
+
+---@alias dejavm.CodeAddress { address: integer, page?: string } with the hash of the page that holds it
+
+---What a Linux machine's image must remember for this module.
+---@param kernel? string as the user gave it
+---@param files { path: string, offset: integer, size: integer }[]
+---@return string
+function places.notes(kernel, files)
+  local lines = { ((kernel or ""):gsub("\n", "?")) }
+  for _, file in ipairs(files) do
+    lines[#lines + 1] = ("%d %d %s"):format(file.offset, file.size, (file.path:gsub("\n", "?")))
+  end
+  return table.concat(lines, "\n")
+end
+
+-- By the hash of the image: a machine at time 0, or the symbols that it has listed.
+local adopted = {} ---@type table<string, dejavm.core.Snapshot|string>
+local trusts_notes = true
+
+---A recording's notes name a kernel on another host. From now on, symbols come from such states alone.
+---@param origin dejavm.core.Snapshot
+---@param is_unbooted boolean only such a state can be made to list them
+function places.adopt(origin, is_unbooted)
+  adopted[origin:image()], trusts_notes = is_unbooted and origin or adopted[origin:image()], false
+end
+
+---Listing them may boot a machine, which is none of the user's business.
+---@param handle dejavm.core.Machine
+---@return string text of /proc/kallsyms
+function places.kernel_symbols(handle)
+  local linux, image = require "dejavm.image", handle:identity().image
+  if trusts_notes then
+    return settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
+  end
+  local known = adopted[image] or ""
+  adopted[image] = type(known) == "string" and known or linux.symbols_of(known --[[@as dejavm.core.Snapshot]])
+  return adopted[image] --[[@as string]]
+end
+
+---@param handle dejavm.core.Machine
+---@return fun(): string, string each address, in hexadecimal, and its name
+local function each_kernel_symbol(handle)
+  return places.kernel_symbols(handle):gmatch "(%x+) %a (%S+)"
+end
+
+---@param handle dejavm.core.Machine
+---@param wanted dejavm.CodeAddress[]
+---@param found table<string, any>[]
+local function name_in_kernel(handle, wanted, found)
+  local order = {}
+  for i, code in ipairs(wanted) do
+    order[#order + 1] = code.address < 0 and i or nil
+  end
+  if #order == 0 then
+    return
+  end
+  local starts, names = {}, {}
+  for digits, name in each_kernel_symbol(handle) do
+    starts[#starts + 1], names[tonumber(digits, 16)] = tonumber(digits, 16), name
+  end
+  table.sort(starts)
+  table.sort(order, function(a, b) return wanted[a].address < wanted[b].address end)
+  local at = 1
+  for _, i in ipairs(order) do
+    while starts[at + 1] and starts[at + 1] <= wanted[i].address do
+      at = at + 1
+    end
+    local offset = wanted[i].address - (starts[at] or 0)
+    found[i] = math.ult(offset, LONGEST_FUNCTION) and { symbol = names[starts[at]], offset = offset } or {}
+    found[i].object = "kernel"
+  end
+end
+
+---@param handle dejavm.core.Machine
+---@param wanted dejavm.CodeAddress[]
+---@param found table<string, any>[]
+local function name_in_files(handle, wanted, found)
+  local pages, positions = handle:disk_pages(), {}
+  for i, code in ipairs(wanted) do
+    local page = code.address >= 0 and pages[code.page]
+    positions[#positions + 1] = page and { index = i, position = page + code.address % PAGE_BYTES } or nil
+  end
+  for start_digits, size_digits, path in handle:notes():gmatch "\n(%d+) (%d+) ([^\n]*)" do
+    local start, size, indices, offsets = tonumber(start_digits, 10), tonumber(size_digits, 10), {}, {}
+    for _, code in ipairs(positions) do
+      if math.ult(code.position - start, size) then
+        indices[#indices + 1], offsets[#offsets + 1] = code.index, code.position - start
+      end
+    end
+    for i, place in ipairs(#offsets > 0 and handle:locate_in_file(start, size, offsets) or {}) do
+      found[indices[i]], place.object = place, path
+    end
+  end
+end
+
+---@param handle dejavm.core.Machine
+---@param wanted dejavm.CodeAddress[]
+---@return dejavm.core.Place[]
+function places.name_all(handle, wanted)
+  local found, is_linux = {}, handle:identity().boot
+  for i, code in ipairs(wanted) do
+    found[i] = is_linux and {} or handle:locate(code.address)
+  end
+  if is_linux then
+    name_in_kernel(handle, wanted, found)
+    name_in_files(handle, wanted, found)
+  end
+  return found
+end
+
+---@param handle dejavm.core.Machine
+---@param address integer
+---@return dejavm.core.Place
+function places.locate(handle, address)
+  local place = handle:locate(address)
+  local is_mapped, page = pcall(handle.read, handle, address & -PAGE_BYTES, PAGE_BYTES)
+  local code = { address = address, page = is_mapped and core.hash(page) or nil }
+  return tables.merged(place, places.name_all(handle, { code })[1])
+end
+
+---@param handle dejavm.core.Machine
+---@param wanted string
+---@return integer? address
+---@return integer? size
+function places.symbol(handle, wanted)
+  if not handle:identity().boot then
+    return handle:symbol(wanted)
+  end
+  for digits, name in each_kernel_symbol(handle) do
+    if name == wanted then
+      return tonumber(digits, 16), 0
+    end
+  end
+end
+
+---@param handle dejavm.core.Machine
+---@return string[]
+function places.symbol_names(handle)
+  if not handle:identity().boot then
+    return handle:symbol_names()
+  end
+  local list = {}
+  for _, name in each_kernel_symbol(handle) do
+    list[#list + 1] = name
+  end
+  return list
+end
+
+return places

@@ -1,0 +1,145 @@
+-- Runs what the command line names, a program or a script, for `run` and for the checker alike.
+local core = require "dejavm.core"
+local dejavm = require "dejavm"
+local leaks = require "dejavm.image.leaks"
+local machine = require "dejavm.sim.machine"
+local recipe = require "dejavm.sim.recipe"
+local reproducible = require "dejavm.util.reproducible"
+local settings = require "dejavm.util.settings"
+local source = require "dejavm.launch.source"
+local stops = require "dejavm.sim.stops"
+local tables = require "dejavm.util.tables"
+local validate = require "dejavm.util.validate"
+
+local subject = {}
+
+local SETTINGS = {
+  "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact", "tty",
+}
+
+---@param request dejavm.Request
+function subject.configure(request)
+  if request.tty and request["no-tty"] then
+    validate.fail "--tty and --no-tty contradict each other"
+  end
+  for _, key in ipairs(SETTINGS) do
+    settings[key] = request[key] or settings[key]
+  end
+  settings.is_engine_named = request.engine ~= nil
+  for _, engine in ipairs(request.engines or {}) do
+    settings.clock = settings.clock or engine == "kvm" and "exits" or nil -- so that both engines have the same
+  end
+  settings.leaks = tables.joined({ request.mystery and leaks.mystery(request.mystery).name }, request.leak)
+  for _, variables in ipairs(request.env) do
+    settings.env = tables.merged(settings.env, variables)
+  end
+  reproducible.start(settings.leaks)
+end
+
+---@param request dejavm.Request
+---@return boolean
+local function wants_terminal(request)
+  return request.tty
+    or not request["no-tty"] and core.is_interactive() and recipe.is_linux { program = request.program }
+end
+
+---@param request dejavm.Request
+local function warn_of_idle_leaks(request)
+  for _, name in ipairs(request.leak) do
+    local obstacle = leaks.obstacle(name, recipe.is_linux { program = request.program }, recipe.clock {})
+    if obstacle then
+      io.stderr:write(("dejavm: warning: --leak %s does nothing here: %s\n"):format(name, obstacle))
+    end
+  end
+end
+
+---@param request dejavm.Request
+---@param echo boolean whether the user sees the run, and so may type at it
+---@return dejavm.Stop
+---@return dejavm.Machine
+function subject.run_program(request, echo)
+  warn_of_idle_leaks(request)
+  if echo and wants_terminal(request) then
+    local vm = dejavm.machine { program = request.program, args = request.args, tty = true, echo = true }
+    return require("dejavm.sim.terminal").attend(vm, machine.handle_of(vm)), vm
+  end
+  local vm = dejavm.machine { program = request.program, args = request.args, stdin = true, echo = echo }
+  return vm:run(), vm
+end
+
+---@param path string
+---@return function
+local function compile(path)
+  local chunk, problem = source.compile(path)
+  if chunk then
+    return chunk
+  end
+  local file <close> = io.open(path, "rb")
+  if file and file:read(4) == "\127ELF" or not file and not path:match "%.lua$" then
+    validate.fail("%s is not a Lua script; put -- before a program, as in: dejavm run -- %s", path, path)
+  end
+  error(problem, 0)
+end
+
+---The message, and the calls that led to it as far as they are the user's.
+---@param problem any
+---@return string
+local function with_script_calls(problem)
+  local calls = {}
+  for level = 2, 200 do
+    local frame = debug.getinfo(level, "Sl")
+    if frame and frame.source:sub(1, 1) == "@" and #calls < 12 then
+      calls[#calls + 1] = ("%s:%d"):format(frame.source:sub(2), frame.currentline)
+    end
+  end
+  local message = tostring(problem)
+  if calls[1] and not message:match "^[^\n]*:%d+: " then
+    message = calls[1] .. ": " .. message
+  end
+  calls[1] = message
+  return table.concat(calls, "\n  called from ")
+end
+
+---Also gives the script its arguments, and its neighbours as modules.
+---@param request dejavm.Request
+---@return function
+function subject.load_script(request)
+  local chunk = compile(request.script)
+  source.add_modules(request.script:match "^(.*)/" or ".")
+  rawset(_G, "arg", table.move(request.args, 1, #request.args, 1, { [0] = request.script }))
+  return chunk
+end
+
+---`finish` gets the exit status, also when the script calls os.exit.
+---@param request dejavm.Request
+---@param finish fun(status: integer)
+function subject.run_script(request, finish)
+  local chunk, exit = subject.load_script(request), os.exit
+  rawset(os, "exit", function(status)
+    status = (status == nil or status == true) and 0 or status or 1
+    finish(validate.integer()(status, "the exit status") & 0xff)
+    exit(status)
+  end)
+  local done, problem = xpcall(chunk, with_script_calls, table.unpack(request.args))
+  if not done then
+    error(problem, 0)
+  end
+  finish(0)
+end
+
+---@param request dejavm.Request
+---@param finish fun(status: integer, reason: string, stop?: dejavm.Stop)
+---@return integer status
+function subject.run(request, finish)
+  if request.script then
+    subject.run_script(request, function(status) finish(status, "exit") end)
+    return 0
+  end
+  local stop = subject.run_program(request, true)
+  core.finish_output()
+  local status = assert(stops.status(stop))
+  finish(status, stop.reason, stop)
+  return status
+end
+
+return subject

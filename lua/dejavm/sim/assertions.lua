@@ -1,0 +1,83 @@
+-- What the SDK says on a world's nodes. The log shows it, and the state keeps it apart too, so that asking
+-- for properties or events does not mean reading a log that is full of frames.
+local log = require "dejavm.sim.log"
+local properties = require "dejavm.sim.properties"
+local reports = require "dejavm.sim.reports"
+local settings = require "dejavm.util.settings"
+local tables = require "dejavm.util.tables"
+
+local assertions = {}
+
+-- For each list of a state, what it holds. A restore brings a new list, and so starts afresh.
+local contents = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Sighting[], table<string, boolean>>
+
+---@param sighting dejavm.Sighting
+---@return string
+local function identity(sighting)
+  return sighting.node .. properties.gist(sighting.report)
+end
+
+---@param list dejavm.Sighting[]
+---@param sighting dejavm.Sighting
+---@return boolean is_new its node has not said that of the property before
+local function add_if_new(list, sighting)
+  if not contents[list] then
+    contents[list] = {}
+    for _, old in ipairs(list) do
+      contents[list][identity(old)] = true
+    end
+  end
+  local held, key = contents[list], identity(sighting)
+  if held[key] then
+    return false
+  end
+  list[#list + 1], held[key] = sighting, true
+  return true
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param time_ns integer
+---@param format integer
+---@param bytes string
+function assertions.take(sim, index, time_ns, format, bytes)
+  local state, node = sim.state, sim.plan.names[index]
+  for _, report in ipairs(reports.read(format, bytes)) do
+    local sighting, is_shown = { report = report, time_ns = time_ns, node = node }, true
+    if report.key then
+      is_shown = add_if_new(state.assertions, sighting) and report.outcome ~= "declared" or report.is_failure
+    else
+      sighting.earlier, state.events = state.events, sighting
+    end
+    if is_shown then
+      log.add(sim, {
+        kind = report.key and "assertion" or "event", time_ns = time_ns, node = node, report = report,
+        is_failure = report.is_failure, text = (reports.show(report):gsub("^event ", "")), -- the log gives the kind
+      })
+    end
+    if settings.listener then
+      settings.listener(sighting)
+    end
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param time_ns integer
+---@param name string
+function assertions.take_mark(sim, index, time_ns, name)
+  log.add(sim, {
+    kind = "event", time_ns = time_ns, node = sim.plan.names[index], mark = name,
+    text = ("mark '%s'"):format(reports.one_line(name)),
+  })
+end
+
+---@param sim dejavm.world.Sim
+---@return dejavm.Sighting[] events in order of time
+function assertions.events(sim)
+  local events = tables.oldest_first(sim.state.events)
+  table.sort(events, function(a, b) return a.time_ns < b.time_ns end)
+  return events
+end
+
+return assertions

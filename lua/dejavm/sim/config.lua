@@ -1,0 +1,217 @@
+-- Checks the table given to dejavm.world. The plan that results never changes, and nothing has booted yet.
+local faults = require "dejavm.sim.faults"
+local recipe = require "dejavm.sim.recipe"
+local settings = require "dejavm.util.settings"
+local tables = require "dejavm.util.tables"
+local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
+
+local plan = {}
+
+---@class dejavm.world.Command
+---@field words string[]
+---@field name string
+---@field env table<string, string>
+---@field directory? string
+---@field stdin? string
+
+---@class dejavm.world.NodePlan
+---@field name string
+---@field address string
+---@field card string its Ethernet address: two bytes, and then the four of `address`
+---@field commands dejavm.world.Command[]
+---@field disk? dejavm.world.DiskPlan
+---@field machine table<string, any> options for its machine
+---@field contents dejavm.linux.NodeContents
+---@field template? dejavm.world.Template once it has booted
+
+---@class dejavm.world.DiskPlan
+---@field size integer
+---@field mount string|false
+---@field options string
+
+---@class dejavm.world.Plan
+---@field nodes dejavm.world.NodePlan[]
+---@field index table<string, integer> of each node, by its name
+---@field names string[]
+---@field hosts string for /etc/hosts
+---@field delay_ns integer
+---@field bandwidth integer bytes a second
+---@field quantum_ns integer no frame arrives sooner, so nodes can run this long without one another
+---@field seed integer
+---@field echo? boolean
+---@field faults dejavm.Fault[]
+
+local MOST_NODES, LONGEST_QUANTUM_NS, SHORTEST_DELAY_NS = 254, 1000000, 1000
+
+local command_keys = {
+  name = validate.text, env = recipe.check_environment, directory = validate.text, stdin = validate.bytes,
+}
+
+---A line for the shell; or a list of words, which may have the keys above and those of `more_keys`.
+---@param value any
+---@param name string
+---@param more_keys? table<string, dejavm.Checker>
+---@return dejavm.world.Command
+function plan.check_command(value, name, more_keys)
+  if type(value) == "string" then
+    local program = validate.text(value, name):match "([^%s/]+)%f[%s\0]"
+    return { words = { "sh", "-c", value }, name = program or "sh", env = {} }
+  end
+  local words, options = {}, {}
+  for key, item in pairs(validate.table(value, name)) do
+    (math.type(key) and words or options)[key] = item
+  end
+  local command = validate.options(options, tables.merged(command_keys, more_keys), name)
+  command.words = validate.list(validate.text)(words, name)
+  if not command.words[1] then
+    validate.fail("%s needs a program to run", name)
+  end
+  command.name, command.env = command.name or command.words[1]:match "[^/]*$", command.env or {}
+  return command
+end
+
+---@type dejavm.Checker
+local function check_name(value, name)
+  if type(value) ~= "string" or #value > 63 or not value:find "^%a[%w-]*$" then
+    validate.fail("%s must be a host name, of letters, digits and hyphens, not %s", name, validate.show(value))
+  end
+  return value
+end
+
+---@type dejavm.Checker
+local function check_address(value, name)
+  local parts = { validate.text(value, name):match "^(%d+)%.(%d+)%.(%d+)%.(%d+)$" }
+  for i = 1, 4 do
+    parts[i] = tonumber(parts[i] or "256")
+  end
+  local is_reserved = parts[1] == 0 or parts[1] == 127 or parts[1] > 223 or parts[4] % 255 == 0
+  if is_reserved or math.max(table.unpack(parts)) > 255 then
+    validate.fail("%s must be a host's IPv4 address such as 10.0.0.1, not %s", name, validate.show(value))
+  end
+  return table.concat(parts, ".")
+end
+
+---@type dejavm.Checker
+local function check_absolute(value, name)
+  return validate.text(value, name):find "^/[^/]" and value
+    or validate.fail("%s must be an absolute path other than /, not %s", name, validate.show(value))
+end
+
+local disk_keys = {
+  size = units.size, options = validate.text,
+  mount = function(value, name) return value and check_absolute(value, name) end,
+}
+
+---@type dejavm.Checker
+local function check_disk(value, name)
+  if not value then
+    return false
+  end
+  local disk = validate.options(value ~= true and (type(value) == "table" and value or { size = value }) or nil,
+    disk_keys, name)
+  disk.size, disk.options = (disk.size or (512 << 20)) & -4096, disk.options or ""
+  disk.mount = disk.mount == nil and "/data" or disk.mount
+  if disk.size < (disk.mount and 16 << 20 or 4096) or disk.size > 1 << 40 then
+    validate.fail("the size of a disk must be from %s to 1T", disk.mount and "16M" or "4K")
+  end
+  return disk
+end
+
+---@type dejavm.Checker
+local function check_files(value, name)
+  local files = {}
+  for path, content in pairs(validate.table(value, name)) do
+    files[check_absolute(path, "a key of " .. name)] = validate.bytes(content, ("%s[%q]"):format(name, path))
+  end
+  return files
+end
+
+-- What the world can also say for all its nodes.
+local shared_keys = {
+  programs = validate.list(validate.text), with = validate.list(validate.text), files = check_files,
+  env = recipe.check_environment, memory = recipe.check_memory, disk = check_disk, root = validate.text,
+  kernel = validate.text, commands = validate.list(plan.check_command),
+}
+
+local node_keys = tables.merged(shared_keys, { name = check_name, address = check_address })
+
+---A list of names or of tables with a name, or a table by name.
+---@type dejavm.Checker
+local function check_nodes(value, name)
+  local nodes = {}
+  if validate.table(value, name)[1] ~= nil then
+    nodes = validate.list(function(node, place)
+      node = validate.options(type(node) == "string" and { name = node } or node, node_keys, place)
+      return node.name and node or validate.fail("%s needs a name", place)
+    end)(value, name)
+  else
+    for key, node in pairs(value) do
+      nodes[#nodes + 1] = validate.options(node, node_keys, "node " .. check_name(key, "the name of a node"))
+      nodes[#nodes].name = key
+    end
+  end
+  return #nodes <= MOST_NODES and nodes or validate.fail("a world has at most %d nodes", MOST_NODES)
+end
+
+local network_keys = { delay = units.duration, bandwidth = faults.check_rate }
+
+local world_keys = tables.merged(shared_keys, {
+  nodes = check_nodes, seed = validate.integer(), engine = recipe.check_engine, echo = validate.boolean,
+  faults = validate.table, network = function(value, name) return validate.options(value, network_keys, name) end,
+})
+
+---@param world table<string, any>
+---@param given table<string, any>
+---@param number integer
+---@return dejavm.world.NodePlan
+local function plan_node(world, given, number)
+  local function list(key) return tables.joined(world[key] or {}, given[key]) end
+  local function map(key) return tables.merged(world[key] or {}, given[key]) end
+  local address, commands = given.address or ("10.0.0." .. number), list "commands"
+  local contents = { programs = list "programs", files = map "files", paths = {} }
+  for _, command in ipairs(commands) do
+    contents.programs[#contents.programs + 1] = not contents.files[command.words[1]] and command.words[1] or nil
+    table.move(command.words, 2, #command.words, #contents.paths + 1, contents.paths)
+  end
+  return {
+    name = given.name, address = address, commands = commands, contents = contents,
+    card = "\2\0" .. address:gsub("(%d+)%.?", function(digits) return string.char(tonumber(digits, 10)) end),
+    disk = given.disk or given.disk == nil and world.disk or nil,
+    machine = {
+      with = list "with", env = map "env", memory = given.memory or world.memory,
+      root = given.root or world.root, kernel = given.kernel or world.kernel, engine = world.engine,
+    },
+  }
+end
+
+---@param options any
+---@return dejavm.world.Plan
+function plan.make(options)
+  local given = validate.options(options, world_keys, "dejavm.world")
+  local network, hosts, owners = given.network or {}, {}, {}
+  local made = {
+    nodes = {}, index = {}, names = {}, seed = given.seed or settings.seed, echo = given.echo,
+    delay_ns = network.delay or 100000, bandwidth = network.bandwidth or (1 << 30),
+  }
+  if not (given.nodes or {})[1] then
+    validate.fail "dejavm.world needs 'nodes': a list of names, or a table of nodes by their names"
+  elseif made.delay_ns < SHORTEST_DELAY_NS then
+    validate.fail "the network's delay must be at least 1us"
+  end
+  for i, given_node in ipairs(given.nodes) do
+    local node = plan_node(given, given_node, i)
+    if made.index[node.name] then
+      validate.fail("two nodes are named '%s'", node.name)
+    elseif owners[node.address] then
+      validate.fail("the nodes '%s' and '%s' both have the address %s", owners[node.address], node.name, node.address)
+    end
+    made.nodes[i], made.names[i], made.index[node.name], owners[node.address] = node, node.name, i, node.name
+    hosts[i] = ("%s %s\n"):format(node.address, node.name)
+  end
+  made.hosts, made.quantum_ns = table.concat(hosts), math.min(made.delay_ns, LONGEST_QUANTUM_NS)
+  made.faults = faults.check_all(made, given.faults, 0)
+  return made
+end
+
+return plan

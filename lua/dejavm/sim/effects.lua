@@ -1,0 +1,323 @@
+-- What faults do as they strike and heal. Those that last are in `state.active`, and a node's settings are
+-- worked out from that list, so faults may overlap and outlive a restart.
+local faults = require "dejavm.sim.faults"
+local log = require "dejavm.sim.log"
+local nodes = require "dejavm.sim.nodes"
+local processes = require "dejavm.sim.processes"
+local state = require "dejavm.sim.state"
+local switch = require "dejavm.sim.switch"
+local tables = require "dejavm.util.tables"
+
+local effects = {}
+
+local MILLION, PAGE_BYTES = 1000000, 4096
+
+local CONTROLS = { "pause", "slow", "disk_latency", "read_errors", "write_errors", "clock_rate" }
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@return table<string, integer> settings the controls, and "is_off"
+local function wanted_by_faults(sim, index)
+  local wanted = { is_off = 0 }
+  for _, control in ipairs(CONTROLS) do
+    wanted[control] = 0
+  end
+  local function raise(key, value) wanted[key] = math.max(wanted[key], value) end
+  for _, fault in ipairs(sim.state.active) do
+    local kind = tables.contains(fault.node, sim.plan.names[index]) and fault.kind
+    if kind == "pause" or kind == "power_cut" then
+      raise(kind == "pause" and "pause" or "is_off", nodes.NEVER - 1)
+    elseif kind == "slow" then
+      raise("slow", fault.factor - 1)
+    elseif kind == "disk_latency" then
+      raise("disk_latency", fault.by)
+    elseif kind == "disk_errors" then
+      raise("read_errors", fault.operations ~= "write" and math.ceil(fault.probability * MILLION) or 0)
+      raise("write_errors", fault.operations ~= "read" and math.ceil(fault.probability * MILLION) or 0)
+    elseif kind == "clock_skew" then
+      wanted.clock_rate = math.floor(fault.rate * MILLION + 0.5)
+    end
+  end
+  return wanted
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param step_ns integer
+local function change_clock(sim, index, step_ns)
+  local node = sim.state.nodes[index]
+  node.wall_offset_ns = node.wall_offset_ns + step_ns
+  if sim.machines[index] then
+    processes.post(sim, index, "clock", string.pack("<i8", step_ns))
+  end
+end
+
+---A node that was turned on in a pause has yet to read the time that it was given then.
+---@param sim dejavm.world.Sim
+---@param index integer
+local function correct_first_reading(sim, index)
+  local node, now_ns = sim.state.nodes[index], sim.state.now_ns
+  if select(3, sim.machines[index]:clock()) == sim.plan.nodes[index].template.instructions then
+    local since_ns = math.max(nodes.turned_on_ns(sim, index), node.corrected_ns or 0)
+    processes.post(sim, index, "clock", string.pack("<i8", now_ns - since_ns))
+    node.corrected_ns = now_ns
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+local function refresh(sim, index)
+  local node, wanted = sim.state.nodes[index], wanted_by_faults(sim, index)
+  if wanted.pause == 0 and nodes.is_paused(sim, index) then
+    correct_first_reading(sim, index)
+  end
+  for i, control in ipairs(sim.machines[index] and CONTROLS or {}) do
+    if wanted[control] ~= (node.controls[i] or 0) then
+      nodes.control(sim, index, control, wanted[control])
+    end
+    node.controls[i] = wanted[control]
+  end
+  local skew_ppm = wanted.clock_rate > 0 and wanted.clock_rate - MILLION or 0
+  if skew_ppm ~= node.skew_ppm then
+    nodes.settle_clock(sim, index)
+    node.skew_ppm = skew_ppm
+  end
+end
+
+---Flips bits at `offset`, in each copy of `text`, or else in pages that hold anything.
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param fault dejavm.Fault
+local function rot(sim, index, fault)
+  -- With the state in its name, the stream of a second fault at this moment does not undo the first.
+  local below = nodes.random(sim, index, "rot " .. sim.machines[index]:hashes())
+  local places = fault.offset and { fault.offset } or sim.machines[index]:search_disk(fault.text or "")
+  local size, flipped = fault.offset and 1 or fault.text and #fault.text or PAGE_BYTES, {}
+  for i = 1, places[1] and (fault.text and #places or 1) * math.min(fault.bits, 8 * size) or 0 do
+    local bit
+    repeat
+      bit = 8 * places[(fault.text and i % #places or below(#places)) + 1] + below(8 * size)
+    until not flipped[bit]
+    flipped[bit] = true
+    nodes.control(sim, index, "disk_flip", bit)
+  end
+  if not places[1] then
+    log.add(sim, {
+      kind = "notice", time_ns = sim.state.now_ns, node = sim.plan.names[index],
+      text = "bit rot found nothing to change",
+    })
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer of a node that is off
+function effects.start_node(sim, index)
+  local node = sim.state.nodes[index]
+  nodes.turn_on(sim, index)
+  for _, fault in ipairs(node.rot) do
+    rot(sim, index, fault)
+  end
+  node.rot = {}
+  refresh(sim, index)
+  processes.start_services(sim, index)
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param fault dejavm.Fault
+local function cut_power(sim, index, fault)
+  if not sim.machines[index] then
+    return
+  end
+  local cut, unflushed = nodes.random(sim, index, "power")(#faults.CUTS), sim.machines[index]:cached_writes()
+  for number, name in ipairs(faults.CUTS) do
+    cut = name == fault.writes and number - 1 or cut
+  end
+  nodes.control(sim, index, "power_cut", cut)
+  nodes.retire(sim, index)
+  log.add(sim, {
+    kind = "power", time_ns = sim.state.now_ns, node = sim.plan.names[index], is_on = false,
+    text = unflushed > 0 and ("%s, of %d unflushed writes"):format(faults.CUTS[cut + 1], unflushed) or nil,
+  })
+end
+
+---@alias dejavm.world.Effect fun(sim: dejavm.world.Sim, index: integer, fault: dejavm.Fault)
+
+---@type dejavm.world.Effect
+local function restore_power(sim, index)
+  if not sim.machines[index] and wanted_by_faults(sim, index).is_off == 0 then
+    effects.start_node(sim, index)
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param name string
+local function forget_power_cuts(sim, name)
+  for at, fault in ipairs(sim.state.active) do
+    if fault.kind == "power_cut" and tables.contains(fault.node, name) then
+      local rest = { kind = fault.kind, at = fault.at, duration = fault.duration, writes = fault.writes, node = {} }
+      for _, other in ipairs(fault.node) do
+        rest.node[#rest.node + 1] = other ~= name and other or nil
+      end
+      rest.original, sim.state.active[at] = fault.original or fault, rest
+    end
+  end
+end
+
+-- What happens to each node of a fault, besides the change in its settings.
+---@type table<string, dejavm.world.Effect>
+local on_strike = {
+  power_cut = cut_power,
+  restart = function(sim, index, fault)
+    cut_power(sim, index, fault)
+    forget_power_cuts(sim, sim.plan.names[index])
+    restore_power(sim, index, fault)
+  end,
+  kill = function(sim, index, fault)
+    if sim.machines[index] then
+      processes.signal(sim, index, fault.process, fault.signal)
+    end
+  end,
+  clock_jump = function(sim, index, fault) change_clock(sim, index, fault.by) end,
+  bit_rot = function(sim, index, fault)
+    if sim.machines[index] then
+      rot(sim, index, fault)
+    else
+      table.insert(sim.state.nodes[index].rot, fault)
+    end
+  end,
+}
+
+---@param command dejavm.world.Command
+---@param fault dejavm.Fault
+---@return boolean
+local function is_target(command, fault)
+  return command.name == fault.process or command.words[1]:match "[^/]*$" == fault.process
+end
+
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param test fun(kill: dejavm.Fault): boolean
+---@return boolean
+local function has_kill(sim, index, test)
+  for _, fault in ipairs(sim.state.active) do
+    if fault.kind == "kill" and tables.contains(fault.node, sim.plan.names[index]) and test(fault) then
+      return true
+    end
+  end
+  return false
+end
+
+---Starts a node's commands that have ended, unless a kill fault that is in force keeps them down.
+---@param sim dejavm.world.Sim
+---@param index integer
+---@param only? integer the last process of the one command to start
+local function revive(sim, index, only)
+  processes.start_services(sim, index, function(command, last)
+    return (only or last) == last
+      and not has_kill(sim, index, function(kill) return kill.signal ~= "SIGSTOP" and is_target(command, kill) end)
+  end)
+end
+
+local ENDING_SIGNALS = { SIGKILL = true, SIGTERM = true, SIGINT = true }
+
+---@type dejavm.world.Effect
+local function heal_kill(sim, index, fault)
+  if not sim.machines[index] then
+    return
+  elseif fault.signal == "SIGSTOP" then
+    local function is_alike(kill) return kill.signal == "SIGSTOP" and kill.process == fault.process end
+    if not has_kill(sim, index, is_alike) then
+      processes.signal(sim, index, fault.process, "SIGCONT")
+    end
+    return
+  end
+  local was_hit = ENDING_SIGNALS[fault.signal] and nodes.turned_on_ns(sim, index) <= fault.at
+  for i, id in ipairs(was_hit and sim.state.nodes[index].services or {}) do
+    if is_target(sim.plan.nodes[index].commands[i], fault) and not sim.state.processes[id].status then
+      processes.start_again_once_ended(sim, index, id)
+    end
+  end
+  revive(sim, index)
+end
+
+---@type table<string, dejavm.world.Effect>
+local on_heal = {
+  power_cut = restore_power,
+  kill = heal_kill,
+  clock_jump = function(sim, index, fault) change_clock(sim, index, -fault.by) end,
+}
+
+---@param sim dejavm.world.Sim
+---@param fault dejavm.Fault
+---@param effect? dejavm.world.Effect
+local function apply(sim, fault, effect)
+  sim.link_faults = {}
+  for _, name in ipairs(faults.kinds[fault.kind].target ~= "link" and fault.node or {}) do
+    local index = sim.plan.index[name]
+    nodes.advance(sim, index, sim.state.now_ns)
+    if effect then
+      effect(sim, index, fault)
+    end
+    refresh(sim, index)
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param fault dejavm.Fault which may have healed already
+local function heal(sim, fault)
+  for at, active in ipairs(sim.state.active) do
+    if (active.original or active) == fault then
+      table.remove(sim.state.active, at)
+      log.add(sim, { kind = "heal", time_ns = sim.state.now_ns, fault = fault })
+      switch.heal(sim, fault)
+      return apply(sim, active, on_heal[fault.kind])
+    end
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param fault dejavm.Fault
+local function strike(sim, fault)
+  local active = sim.state.active
+  log.add(sim, { kind = "fault", time_ns = sim.state.now_ns, fault = fault })
+  while fault.kind == "heal" and active[1] do
+    heal(sim, active[1].original or active[1])
+  end
+  active[#active + 1] = not faults.kinds[fault.kind].is_instant and fault or nil
+  if fault.duration then
+    state.add_to_agenda(sim.state,
+      { at = math.min(fault.at + fault.duration, nodes.NEVER), fault = fault, heals = true })
+  end
+  apply(sim, fault, on_strike[fault.kind])
+end
+
+---Strikes and heals what is due at the present time.
+---@param sim dejavm.world.Sim
+function effects.catch_up(sim)
+  local agenda = sim.state.agenda
+  while agenda[1] and agenda[1].at <= sim.state.now_ns do
+    local task = table.remove(agenda, 1)
+    if task.revives then
+      local index = sim.state.processes[task.revives].node
+      nodes.advance(sim, index, sim.state.now_ns)
+      if sim.machines[index] then
+        revive(sim, index, task.revives)
+      end
+    else
+      local act = task.heals and heal or strike
+      act(sim, task.fault)
+    end
+  end
+end
+
+---@param sim dejavm.world.Sim
+---@param schedule dejavm.Fault[] checked
+function effects.schedule(sim, schedule)
+  for _, fault in ipairs(schedule) do
+    state.add_to_agenda(sim.state, { at = fault.at, fault = fault })
+  end
+  effects.catch_up(sim)
+end
+
+return effects

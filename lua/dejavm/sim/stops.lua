@@ -1,0 +1,76 @@
+-- Why a run stopped.
+local names = require "dejavm.util.names"
+local validate = require "dejavm.util.validate"
+
+local stops = {}
+
+---@class dejavm.Stop
+---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
+---| "event"|"setup"|"failure"
+---@field time_ns integer
+---@field instructions? integer
+---@field console? string
+---@field status? integer
+---@field mark? string
+---@field name? string of an event or a property
+---@field kind? string of a property
+---@field details? any
+---@field message? string
+---@field signal? integer
+---@field signal_name? string
+---@field thread? integer
+---@field address? integer
+---@field rip? integer
+---@field symbol? string
+---@field file? string
+---@field line? integer
+
+local DEADLOCK = 137
+
+---@param message string
+---@return boolean
+local function is_kernel_failure(message)
+  return message:match "^kernel panic" ~= nil or message:match "^the guest's" ~= nil
+end
+
+---Adds names and the console to what the core has said.
+---@param handle dejavm.core.Machine
+---@param stop dejavm.Stop
+---@return dejavm.Stop
+function stops.complete(handle, stop)
+  if stop.reason == "deadlock" or (stop.reason == "crash" and is_kernel_failure(stop.message)) then
+    stop.console = handle:console()
+  end
+  if stop.reason == "crash" then
+    local place = stop.thread and handle:locate(stop.rip) or {}
+    stop.symbol, stop.file, stop.line = place.symbol, place.file, place.line
+    stop.signal_name = names.signal.name[stop.signal] or ("signal %d"):format(stop.signal)
+  end
+  return stop
+end
+
+-- How vmm/guests/program/syscalls.c begins the message of a program guest that cannot go on as it would in Linux.
+local NEEDS_KERNEL = "needs a whole kernel: "
+
+---That ending is no result of the program's, so it is an error and not a stop.
+---@param stop dejavm.Stop
+function stops.check_kernel_not_needed(stop)
+  if stop.reason == "crash" and stop.message:sub(1, #NEEDS_KERNEL) == NEEDS_KERNEL then
+    validate.fail("the program %s; make its machine with linux = true", stop.message)
+  end
+end
+
+---@param problem any an error, perhaps from another process
+---@return string? reason if it is that error: what the program did
+function stops.why_kernel_is_needed(problem)
+  return tostring(problem):match("the program " .. NEEDS_KERNEL .. "(.-); make its machine")
+end
+
+---Our exit status for a run that ended so; nil if it can go on.
+---@param stop dejavm.Stop
+---@return integer?
+function stops.status(stop)
+  return stop.reason == "deadlock" and DEADLOCK or stop.status
+end
+
+return stops

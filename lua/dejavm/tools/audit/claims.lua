@@ -1,0 +1,134 @@
+-- What a recording says was run, in the form that a trace has. A trace is made of these claims, and
+-- an audit begins by making them again and comparing.
+local core = require "dejavm.core"
+local hex = require "dejavm.util.hex"
+local journal = require "dejavm.sim.journal"
+local recording = require "dejavm.recording"
+local report = require "dejavm.util.report"
+
+local claims = {}
+
+---@alias dejavm.audit.Text string|{ hex: string }
+
+---JSON holds only UTF-8.
+---@param bytes string
+---@return dejavm.audit.Text
+function claims.text(bytes)
+  return utf8.len(bytes) and bytes or { hex = hex.encode(bytes) }
+end
+
+---@param text dejavm.audit.Text
+---@return string
+function claims.bytes(text)
+  return type(text) == "string" and text or hex.decode(text.hex)
+end
+
+---@param value any
+---@param key? any
+---@return any
+local function readable(value, key)
+  if type(value) == "table" then
+    local copy = {}
+    for inner_key, inner in pairs(value) do
+      copy[inner_key] = readable(inner, inner_key)
+    end
+    return copy
+  end
+  return type(value) == "string" and claims.text(value) or (key == "address" or key == "value") and report.hex(value)
+    or value
+end
+
+---The counts are part of it because the journal's positions start from them.
+---@param origin dejavm.core.Snapshot
+---@return string
+function claims.image(origin)
+  local entry_count, instructions = origin:progress()
+  return core.digest(("image %s %d %d"):format(origin:digest(), entry_count, instructions or -1))
+end
+
+---One machine's history, from an origin to an interval that nothing continues.
+---@class dejavm.audit.Run
+---@field intervals dejavm.Interval[]
+---@field entries dejavm.Entry[]
+---@field packed string the same entries
+---@field stdin string
+---@field is_by_lines boolean
+---@field forks table<dejavm.Interval, true> the intervals of the recording that more than one goes on from
+
+---@param rec dejavm.Recording
+---@return dejavm.audit.Run[]
+function claims.runs(rec)
+  local runs, is_parent, forks = {}, {}, {}
+  for _, interval in ipairs(rec.intervals) do
+    if interval.parent then
+      forks[rec.intervals[interval.parent]], is_parent[interval.parent] = is_parent[interval.parent], true
+    end
+  end
+  for i, leaf in ipairs(recording.leaves(rec)) do
+    local line = recording.line(rec, leaf)
+    runs[i] = { intervals = line.intervals, packed = line.entries, entries = journal.unpack(line.entries),
+      forks = forks }
+    runs[i].stdin, runs[i].is_by_lines = line.intervals[1].state:input()
+  end
+  return runs
+end
+
+---Leaked values are too many to read, so only the journal's digest holds them.
+---@param run dejavm.audit.Run
+---@return table claim all of a trace's run but its outputs
+function claims.of_run(run)
+  local actions, last = {}, run.intervals[#run.intervals]
+  for _, entry in ipairs(run.entries) do
+    actions[#actions + 1] = entry.kind ~= "leak" and readable(entry) or nil
+  end
+  return {
+    image = claims.image(run.intervals[1].state),
+    inputs = {
+      stdin = claims.text(run.stdin), by_lines = run.is_by_lines, actions = actions,
+      leaked_values = #run.entries - #actions, journal = core.digest(run.packed),
+    },
+    length = { time_ns = last.time_ns, exits = last.exits, instructions = last.instructions },
+  }
+end
+
+---What `info` and `replay` show, and no re-execution can confirm.
+---@param rec dejavm.Recording
+---@return table
+function claims.labels(rec)
+  local lives = {}
+  for _, interval in ipairs(rec.intervals) do
+    lives[#lives + 1] = interval.node and not interval.parent and recording.label({}, interval) or nil
+  end
+  return readable {
+    command = rec.command, seed = rec.seed, status = rec.status, reason = rec.reason,
+    script_printed = recording.printed(rec), lives = lives[1] and lives, world = rec.world,
+  }
+end
+
+---@param value any
+---@return boolean
+local function has_parts(value)
+  return type(value) == "table" and not value.hex
+end
+
+---@param a any
+---@param b any
+---@param path string
+---@return string? path of the first value that differs
+function claims.difference(a, b, path)
+  if not (has_parts(a) and has_parts(b)) then
+    local are_equal = a == b or type(a) == "table" and type(b) == "table" and a.hex == b.hex
+    return not are_equal and path or nil
+  end
+  for _, side in ipairs { a, b } do
+    for key in pairs(side) do
+      local format = type(key) == "string" and "%s.%s" or "%s[%s]"
+      local found = (side == a or a[key] == nil) and claims.difference(a[key], b[key], format:format(path, key))
+      if found then
+        return found
+      end
+    end
+  end
+end
+
+return claims

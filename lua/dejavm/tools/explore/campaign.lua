@@ -1,0 +1,219 @@
+-- What a search has done and found, as plain data. folder.lua keeps it, so that it can be resumed, or merged
+-- with other shards. Nothing in it depends on the order in which runs ended.
+local Guide = require "dejavm.tools.explore.guide"
+local plans = require "dejavm.tools.explore.plans"
+
+local campaign = {}
+
+campaign.MOST_SHOWN = 10
+
+local MOST_HISTORIES = 120
+
+---@class dejavm.explore.Finding
+---@field first integer the earliest run with this cause
+---@field count integer how many there were
+---@field run integer the one with the smallest plan
+---@field plan dejavm.explore.Plan
+---@field run_length integer
+---@field failure dejavm.explore.Failure
+---@field is_final? boolean it was recorded on an earlier machine, and is not run again
+---@field entry? table for the report, once that run has been shrunk and recorded; then it also has:
+---@field shrunk? dejavm.explore.Plan
+---@field length? integer of the shrunk run
+---@field output? string
+
+---A run, as the tree shows it.
+---@class dejavm.explore.History
+---@field run integer
+---@field parent integer 0 for the set-up
+---@field from integer
+---@field to integer
+---@field marks integer[]
+---@field failed boolean
+
+---A guided run that saw something new.
+---@class dejavm.explore.Scouting
+---@field run integer
+---@field plan dejavm.explore.Plan
+---@field sightings dejavm.explore.Sighting[]
+
+---A property, and in how many runs each was so.
+---@class dejavm.explore.Tally
+---@field name string
+---@field kind string
+---@field reached integer
+---@field held integer
+---@field failed integer
+
+---@class dejavm.explore.Subject
+---@field identity string of the target, the seed and the strategy
+---@field command string[]
+---@field is_script boolean
+---@field is_linux? boolean the program runs inside Linux, which a static one may not show at once
+---@field block integer shards take turns, with so many runs each
+
+---@class dejavm.explore.Campaign: dejavm.explore.Subject
+---@field shard integer from 1
+---@field shards integer
+---@field is_of_earlier_machine? boolean an earlier release made it, so no target of today has its identity
+---@field runs integer that have ended
+---@field next integer the first run of this shard that has not
+---@field ahead integer[] later ones that have
+---@field findings dejavm.explore.Finding[]
+---@field properties dejavm.explore.Tally[] in order
+---@field histories dejavm.explore.History[] in order
+---@field scoutings dejavm.explore.Scouting[] in order, of the islands that have not ended
+
+---@param subject dejavm.explore.Subject
+---@param shard integer
+---@param shards integer
+---@return dejavm.explore.Campaign
+function campaign.new(subject, shard, shards)
+  return {
+    identity = subject.identity, command = subject.command, is_script = subject.is_script, block = subject.block,
+    is_linux = subject.is_linux,
+    shard = shard, shards = shards, runs = 0, next = (shard - 1) * subject.block + 1, ahead = {}, findings = {},
+    properties = {}, histories = {}, scoutings = {},
+  }
+end
+
+---Lets a campaign of an earlier release go on with today's machine, if it has the same command. Its runs still count,
+---and its failures keep the recordings that they have.
+---@param self dejavm.explore.Campaign
+---@param subject dejavm.explore.Subject
+function campaign.move_to(self, subject)
+  if table.concat(self.command, "\0") == table.concat(subject.command, "\0") and self.block == subject.block then
+    self.identity, self.is_linux, self.is_of_earlier_machine = subject.identity, subject.is_linux, nil
+    for _, finding in ipairs(self.findings) do
+      finding.is_final = finding.entry ~= nil
+    end
+  end
+end
+
+---@param self dejavm.explore.Campaign
+---@param run integer
+---@return integer run the next of this shard
+function campaign.after(self, run)
+  return run + 1 + (run % self.block == 0 and (self.shards - 1) * self.block or 0)
+end
+
+---@param self dejavm.explore.Campaign
+---@param run integer
+---@return integer? index in `ahead`
+local function find_ahead(self, run)
+  for i, other in ipairs(self.ahead) do
+    if other == run then
+      return i
+    end
+  end
+end
+
+---@param self dejavm.explore.Campaign
+---@param run integer of this shard
+---@return boolean
+function campaign.has_ended(self, run)
+  return run < self.next or find_ahead(self, run) ~= nil
+end
+
+---@param self dejavm.explore.Campaign
+---@return dejavm.explore.Finding[] # those that are shrunk and recorded
+function campaign.shown(self)
+  return { table.unpack(self.findings, 1, campaign.MOST_SHOWN) }
+end
+
+---@param list { run: integer }[]
+---@param item { run: integer }
+function campaign.insert_by_run(list, item)
+  local at = #list + 1
+  while at > 1 and list[at - 1].run > item.run do
+    at = at - 1
+  end
+  table.insert(list, at, item)
+end
+
+---@param self dejavm.explore.Campaign
+---@param new dejavm.explore.Tally
+function campaign.tally(self, new)
+  local list, at = self.properties, 1
+  while list[at] and (list[at].name < new.name or list[at].name == new.name and list[at].kind < new.kind) do
+    at = at + 1
+  end
+  local old = list[at]
+  if old and old.name == new.name and old.kind == new.kind then
+    old.reached, old.held, old.failed = old.reached + new.reached, old.held + new.held, old.failed + new.failed
+  else
+    table.insert(list, at, new)
+  end
+end
+
+---@param self dejavm.explore.Campaign
+---@param new dejavm.explore.Finding
+function campaign.add(self, new)
+  local at = 1
+  while self.findings[at] and self.findings[at].failure.cause ~= new.failure.cause do
+    at = at + 1
+  end
+  local old = self.findings[at]
+  if old then
+    local order = plans.size(new.plan) - plans.size(old.plan)
+    local first, count = math.min(old.first, new.first), old.count + new.count
+    new = (order < 0 or order == 0 and new.run < old.run) and new or old
+    new.first, new.count = first, count
+  end
+  self.findings[at] = new
+  while at > 1 and self.findings[at - 1].first > new.first do
+    self.findings[at - 1], self.findings[at], at = new, self.findings[at - 1], at - 1
+  end
+end
+
+---@param run integer
+---@param result dejavm.explore.Result
+---@return dejavm.explore.History
+local function history_of(run, result)
+  local turns = result.plan.turns
+  local from, parent = turns[#turns].position, turns[#turns - 1]
+  return {
+    run = run, parent = parent and parent.run or 0, from = from, to = result.length, failed = result.failure ~= nil,
+    marks = plans.filter(plans.marks(result.plan), function(mark) return mark >= from end),
+  }
+end
+
+---@param self dejavm.explore.Campaign
+---@param run integer
+---@param result dejavm.explore.Result
+function campaign.take(self, run, result)
+  self.runs, self.ahead[#self.ahead + 1] = self.runs + 1, run
+  while find_ahead(self, self.next) do
+    table.remove(self.ahead, find_ahead(self, self.next))
+    self.next = campaign.after(self, self.next)
+  end
+  for _, own in ipairs(result.properties) do
+    campaign.tally(self, {
+      name = own.name, kind = own.kind, reached = own.reached and 1 or 0, held = own.holds and 1 or 0,
+      failed = own.failed and 1 or 0,
+    })
+  end
+  if run <= MOST_HISTORIES then
+    campaign.insert_by_run(self.histories, history_of(run, result))
+  end
+  if result.sightings and result.sightings[1] then
+    campaign.insert_by_run(self.scoutings, { run = run, plan = result.plan, sightings = result.sightings })
+  end
+  while self.scoutings[1] and self.scoutings[1].run < Guide.island_start(self.next) do
+    table.remove(self.scoutings, 1)
+  end
+  if result.failure then
+    campaign.add(self,
+      { first = run, run = run, count = 1, plan = result.plan, run_length = result.length, failure = result.failure })
+  end
+end
+
+---@param run integer
+---@param result dejavm.explore.Result
+---@return table result without what `take` would not use
+function campaign.essence(run, result)
+  local is_told = run <= MOST_HISTORIES or result.failure or result.sightings and result.sightings[1]
+  return is_told and result or { properties = result.properties }
+end
+
+return campaign

@@ -1,0 +1,67 @@
+-- When did a failure become inevitable? Branches are made from points along its run, each with a new seed and
+-- the strategy's own faults and holds from there on, and those are counted that fail alike.
+local plans = require "dejavm.tools.explore.plans"
+
+local causality = {}
+
+local EVEN_POINTS, MOST_MARKS = 8, 4
+local BRANCHES = { program = 24, linux = 8, script = 6 }
+
+---@class dejavm.explore.Chance
+---@field position integer
+---@field branches integer
+---@field failed integer
+
+---@param finding dejavm.explore.Finding
+---@return integer[] positions evenly spread, and on both sides of the last holds and faults
+local function choose_points(finding)
+  local is_chosen, marks, points = {}, plans.marks(assert(finding.shrunk)), {}
+  for i = 0, EVEN_POINTS - 1 do
+    is_chosen[finding.length * i // EVEN_POINTS] = true
+  end
+  for i = math.max(#marks - MOST_MARKS + 1, 1), #marks do
+    is_chosen[marks[i]], is_chosen[marks[i] + 1] = true, true
+  end
+  is_chosen[finding.length - finding.length // 64] = true
+  for position in pairs(is_chosen) do
+    points[#points + 1] = position
+  end
+  return points
+end
+
+---@param finding dejavm.explore.Finding that has been confirmed
+---@param search dejavm.explore.Search
+---@return dejavm.explore.Chance[]? chances nil if no branches are wanted
+function causality.measure(finding, search)
+  local branches, chances, made = search.request.branches or BRANCHES[search.target.kind], {}, 0
+  for i, position in ipairs(choose_points(finding)) do
+    chances[i] = { position = position, branches = branches, failed = 0 }
+  end
+  search.dispatch(function()
+    if made == branches * #chances then
+      return nil
+    end
+    local point = 1 + made // branches
+    made = made + 1
+    return {
+      run = made, stream = ("branch %d of %d"):format(made, finding.run), point = point,
+      from = { plan = finding.shrunk, position = chances[point].position },
+    }
+  end, function(task, result)
+    local chance = chances[task.point]
+    chance.failed = chance.failed + (result.failure and result.failure.cause == finding.failure.cause and 1 or 0)
+  end, ("branching from run %d"):format(finding.run))
+  return branches > 0 and chances or nil
+end
+
+---@param chances dejavm.explore.Chance[]
+---@return integer? position from which every branch failed
+function causality.inevitable_from(chances)
+  local position
+  for _, chance in ipairs(chances) do
+    position = chance.failed == chance.branches and (position or chance.position) or nil
+  end
+  return position
+end
+
+return causality

@@ -1,0 +1,47 @@
+-- The snapshots that a worker keeps of places to which runs return. It is only a cache: what has been dropped
+-- to keep the budget is made again from its plan.
+local core = require "dejavm.core"
+local json = require "dkjson"
+local plans = require "dejavm.tools.explore.plans"
+
+---@class dejavm.explore.SnapshotCache
+---@field target dejavm.explore.Target
+---@field most_bytes integer in the store
+---@field items { key: string, snapshot: any }[] the latest used last
+local SnapshotCache = {}
+SnapshotCache.__index = SnapshotCache
+
+-- What a snapshot holds outside the store is small, but not nothing.
+local MOST_ITEMS = 256
+
+---@param target dejavm.explore.Target
+---@param budget integer bytes, on top of the set-up's
+---@return dejavm.explore.SnapshotCache
+function SnapshotCache.new(target, budget)
+  return setmetatable({ target = target, most_bytes = core.store_stats().bytes + budget, items = {} }, SnapshotCache)
+end
+
+---Takes the target to a position in a run.
+---@param plan dejavm.explore.Plan cut there
+---@param position integer
+---@return boolean is_running
+function SnapshotCache:enter(plan, position)
+  local target, items, key = self.target, self.items, core.hash(json.encode { plan, position })
+  for i, item in ipairs(items) do
+    if item.key == key then
+      table.insert(items, table.remove(items, i))
+      target:load(item.snapshot)
+      return true
+    end
+  end
+  plans.follow(target, plan)
+  local is_running = target:advance(position)
+  local snapshot = is_running and target:save()
+  items[#items + 1] = snapshot and { key = key, snapshot = snapshot } or nil
+  while items[MOST_ITEMS + 1] or items[1] and core.store_stats().bytes > self.most_bytes do
+    table.remove(items, 1).snapshot:close()
+  end
+  return is_running
+end
+
+return SnapshotCache

@@ -1,0 +1,43 @@
+-- A campaign's result: on the terminal, as a page, and as a report.
+local core = require "dejavm.core"
+local make_page = require "dejavm.tools.explore.page"
+local recording = require "dejavm.recording"
+local tables = require "dejavm.util.tables"
+local wording = require "dejavm.tools.explore.wording"
+
+---@param format string
+---@param ... any
+local function say(format, ...)
+  print(recording.printable(format:format(...)))
+end
+
+---@param campaign dejavm.explore.Campaign
+---@param directory string that holds the recordings
+---@param write_report fun(content: table)
+---@return integer status
+return function(campaign, directory, write_report)
+  local found, entries, page = campaign.findings, {}, directory .. "/report.html"
+  say("%s", wording.outcome(campaign))
+  for _, finding in ipairs(found) do
+    if finding.entry then
+      local entry = tables.merged(finding.entry, { count = finding.count, first = finding.first })
+      entries[#entries + 1], entry.recording = entry, directory .. "/" .. entry.recording
+      local lines = wording.needs(entry)
+      lines[#lines + 1] = entry.chances and wording.causality(entry, campaign.is_script)
+      say("\n%d. %s, in %s: %s\n   %s\n   %s", #entries, entry.kind, wording.counted(entry.count, "run"), entry.message,
+        table.concat(lines, "\n   "), wording.replay_command(entry.recording))
+    end
+  end
+  if #found > #entries then
+    say("\nNot shown: %s.", wording.counted(#found - #entries, "more kind"))
+  end
+  for _, tally in ipairs(campaign.properties) do
+    if tally.held == 0 and tally.failed == 0 then
+      say("The property %s '%s' was %s.", tally.kind, tally.name, wording.verdict(tally))
+    end
+  end
+  core.replace_file(page, make_page(campaign, directory))
+  say("\nThe report is %s", page)
+  write_report { runs = campaign.runs, failures = entries, properties = campaign.properties }
+  return found[1] and 1 or 0
+end

@@ -1,0 +1,114 @@
+-- gdb's `monitor` commands.
+local journal = require "dejavm.sim.journal"
+local names = require "dejavm.util.names"
+local recording = require "dejavm.recording"
+local units = require "dejavm.util.units"
+
+local monitor = {}
+
+local HELP = [[
+monitor where        the count of instructions, the virtual time, and whether this is a branch
+monitor goto N       go to a count of instructions; also +N, -N, start and end
+monitor branch SEED  branch from here with another seed; `set var` branches with a changed value
+monitor return       drop the branch, and go to where it left the recording
+The file never changes.
+]]
+
+local REFRESH = [[
+gdb has not seen the move. To refresh it, type:
+  maintenance flush register-cache
+  maintenance flush dcache
+]]
+
+---@class dejavm.Stop
+---@field sentence? string for gdb's user, where a process ends before its machine
+
+---@param finish dejavm.Stop
+---@return string
+function monitor.describe_end(finish)
+  local message = recording.printable(finish.message or "")
+  if finish.sentence then
+    return finish.sentence
+  elseif finish.signal then
+    return ("The guest ends with %s: %s.\n"):format(names.signal.name[finish.signal] or "a signal", message)
+  elseif finish.status then
+    return ("The guest exits with status %d.\n"):format(finish.status)
+  end
+  return finish.reason == "deadlock" and ("Deadlock: %s\n"):format(message) or "The recording ends here.\n"
+end
+
+---@param text? string
+---@return integer?
+local function to_integer(text)
+  return text and math.tointeger(tonumber(text)) or nil
+end
+
+---@type table<string, fun(motion: dejavm.gdb.Motion, argument?: string): string?, string?>
+local commands = {}
+
+function commands.help()
+  return HELP
+end
+
+function commands.where(motion)
+  local player = motion.player
+  local intervals = player.line.intervals
+  local time = units.show_duration(player.handle:clock() + (intervals[1].offset_ns or 0))
+  local here = ("instruction %d, time %s%s"):format(player.position, time,
+    intervals[1].node and (" in the world, on node %s:%d"):format(intervals[1].node, intervals[1].life) or "")
+  if player.branch then
+    return ("%s, on a branch that leaves the recording at instruction %d\n"):format(here, player.branch.fork.position)
+  end
+  local length = intervals[#intervals].instructions
+    and (" of %d instructions"):format(intervals[#intervals].instructions) or ""
+  return ("%s, in the recording%s; %d of %d checkpoints verified\n"):format(here, length, player.verified, #intervals)
+end
+
+commands["goto"] = function(motion, argument)
+  local player, count = motion.player, to_integer(argument)
+  local position = ({ start = player.beginning, ["end"] = math.maxinteger })[argument or ""]
+    or count and count + ((argument or ""):find "^[-+]" and player.position or 0)
+  if not position then
+    return nil, "goto takes a count of instructions, +N, -N, start or end"
+  end
+  local event = motion:go_to(position) or {}
+  local note = event.finish and monitor.describe_end(event.finish) or ({
+    begin = "The history begins here.\n", interrupt = "Interrupted.\n",
+    program = "The command executes another program here; `continue` follows it.\n",
+  })[event.kind] or player.position ~= position and "The command is not running there; this is its last step before.\n"
+  return (note or "") .. commands.where(motion) .. REFRESH
+end
+
+function commands.branch(motion, argument)
+  local seed = to_integer(argument)
+  if not seed then
+    return nil, "branch takes a seed, which is an integer"
+  end
+  motion.kept = nil
+  motion.player:edit(function(handle) journal.enter(handle, { kind = "seed", seed = seed }) end)
+  return commands.where(motion)
+end
+
+commands["return"] = function(motion)
+  if not motion.player.branch then
+    return "This is the recording already.\n"
+  end
+  motion.kept = nil
+  motion.player:leave_branch()
+  return commands.where(motion) .. REFRESH
+end
+
+---@param motion dejavm.gdb.Motion
+---@param line string
+---@return string? answer
+---@return string? complaint
+function monitor.run(motion, line)
+  local name, argument = line:match "^%s*(%S*)%s*(.-)%s*$"
+  local command = commands[name == "" and "help" or name]
+  if not command then
+    return nil, ("there is no monitor command '%s'; `monitor help` lists them"):format(name)
+  end
+  return command(motion, argument)
+end
+
+return monitor

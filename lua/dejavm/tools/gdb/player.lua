@@ -1,0 +1,311 @@
+-- A machine that goes to any position of a recording's line, or of a branch from it. A position is a count of
+-- instructions. Going back is a restore and a run; every run checks the hashes that it passes.
+local core = require "dejavm.core"
+local recording = require "dejavm.recording"
+local timeline = require "dejavm.recording.snapshot_trail"
+local validate = require "dejavm.util.validate"
+
+local player = {}
+
+-- Snapshots are this far apart in host time, unless they would then take more than a tenth of it.
+local SLICE_SECONDS, RUN_PER_SNAPSHOT = 0.01, 10
+local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
+
+---@class dejavm.gdb.Moment: dejavm.Moment
+---@field interval? integer
+---@field tracee string
+
+---@class dejavm.gdb.Query: dejavm.core.WatchQuery
+---@field approaches? boolean leave snapshots ever closer to the limit, as the next move is likely to be backwards
+---@field is_cancelled? fun(): boolean
+
+---@class dejavm.gdb.Seen
+---@field sighting? dejavm.core.Sighting the first if the query stops, or else the last
+---@field last_step? dejavm.core.Sighting
+---@field was_cancelled? boolean
+
+---@class dejavm.gdb.Branch
+---@field fork dejavm.gdb.Moment the recording's state where the first change was made
+---@field edits dejavm.gdb.Moment[] the state after each change, in order
+---@field entry_count integer of the journal, as far as the branch has been run
+---@field beginning integer
+---@field shown integer as they were for the recording
+
+---@class dejavm.gdb.Player
+---@field line dejavm.Line
+---@field handle dejavm.core.Machine
+---@field watcher dejavm.core.Watcher
+---@field timeline dejavm.Timeline
+---@field position integer
+---@field beginning integer of the history that is shown
+---@field finish? dejavm.Stop set while the machine is at the end
+---@field interval? integer the next to be checked; nil after a change
+---@field branch? dejavm.gdb.Branch
+---@field shown integer how far the guest's output has been
+---@field verified integer intervals so far
+---@field slice integer instructions between two snapshots
+---@field version integer grows whenever the state changes
+local Player = {}
+
+---@return dejavm.gdb.Moment
+function Player:capture()
+  return { position = self.position, snapshot = self.handle:snapshot(), interval = self.interval,
+    tracee = self.watcher:save() }
+end
+
+---@param packed string all entries since the origin
+function Player:follow(packed)
+  self.handle:follow(packed, self.line.intervals[1].entry_count)
+end
+
+---A branch follows its own journal, so that what its leaks let in is the same each time.
+function Player:follow_own_journal()
+  self.branch.entry_count = self.handle:entries()
+  self:follow(self.handle:entries_since(self.line.intervals[1].entry_count))
+end
+
+---@param moment dejavm.Moment
+function Player:restore(moment)
+  ---@cast moment dejavm.gdb.Moment
+  if self.branch and self.handle:entries() > self.branch.entry_count then
+    self:follow_own_journal()
+  end
+  self.handle:restore(moment.snapshot)
+  self.watcher:restore(moment.tracee)
+  self.position, self.interval, self.version = moment.position, moment.interval, self.version + 1
+  self:note_end()
+end
+
+---A deadlock shows only in trying to go on, which is left to a copy.
+---@return dejavm.Stop
+function Player:describe_last_interval()
+  local snapshot = self.handle:snapshot()
+  local copy = snapshot:branch { engine = "interp" }
+  local here = copy:run { instruction_limit = self.position }
+  local beyond = copy:run { instruction_limit = self.position + 1 }
+  copy:close()
+  snapshot:close()
+  return beyond.reason == "deadlock" and beyond.instructions == self.position and beyond or here
+end
+
+---@param stop? dejavm.Stop of the run that led here
+function Player:note_end(stop)
+  if self.interval then
+    self.finish = self.interval > #self.line.intervals and self:describe_last_interval() or nil
+  else
+    self.finish = stop and (stop.status or stop.reason == "deadlock") and stop or nil
+  end
+end
+
+---@param seen dejavm.gdb.Seen
+---@param query dejavm.gdb.Query
+---@param action function
+---@param ... any
+---@return any result
+function Player:watch(seen, query, action, ...)
+  local result, sighting, last_step = self.watcher:call(self.handle, query, action, self.handle, ...)
+  seen.sighting = query.stops and seen.sighting or sighting or seen.sighting
+  seen.last_step = last_step or seen.last_step
+  self.position, self.version = select(3, self.handle:clock()), self.version + 1
+  return result
+end
+
+---@param stop dejavm.Stop of the last run
+---@return dejavm.Interval? interval the next, if no instruction is left of it
+function Player:due_interval(stop)
+  local interval = self.interval and self.line.intervals[self.interval]
+  local time_ns, exits = self.handle:clock()
+  local is_due = interval and (stop.status or stop.reason == "deadlock" or time_ns > interval.time_ns
+    or (interval.instructions and self.position >= interval.instructions)
+      or (not interval.instructions and exits >= interval.exits))
+  return is_due and interval or nil
+end
+
+---@param stop dejavm.Stop
+---@param seen dejavm.gdb.Seen
+---@param query dejavm.gdb.Query
+function Player:check_intervals(stop, seen, query)
+  for interval in self.due_interval, self, stop do
+    local late = {}
+    self:watch(late, { points = query.points }, recording.reach, interval)
+    seen.sighting = query.stops and seen.sighting or late.sighting or seen.sighting
+    local mismatch = recording.mismatch(self.handle, interval)
+    if mismatch then
+      validate.fail("the replay does not match the recording: %s", mismatch)
+    end
+    self.interval, self.verified = self.interval + 1, math.max(self.verified, self.interval)
+  end
+end
+
+---@return dejavm.gdb.Moment?
+function Player:next_edit()
+  for _, edit in ipairs(self.branch and self.branch.edits or {}) do
+    if edit.position > self.position then
+      return edit
+    end
+  end
+end
+
+---Runs towards `limit`, as far as nothing needs doing on the way.
+---@param limit integer
+---@param query dejavm.gdb.Query
+---@param seen dejavm.gdb.Seen
+function Player:run_piece(limit, query, seen)
+  local interval, edit, is_new = self.interval and self.line.intervals[self.interval], self:next_edit(),
+    self.position >= self.shown
+  self.handle:set_echo(is_new)
+  local stop = self:watch(seen, query, self.handle.run, {
+    instruction_limit = math.min(limit, is_new and limit or self.shown, edit and edit.position or limit,
+      interval and interval.instructions or limit),
+    exit_limit = interval and not interval.instructions and interval.exits or nil,
+    deadline_ns = interval and interval.time_ns + 1,
+  })
+  self.shown = math.max(self.shown, self.position)
+  if edit and edit.position == self.position then
+    return self:restore(edit)
+  end
+  self:check_intervals(stop, seen, query)
+  self:note_end(stop)
+end
+
+---@param present integer
+---@param steps integer just made
+---@param seconds number that they took
+function Player:keep_moment(present, steps, seconds)
+  local began = core.host_time()
+  self.timeline:add(self:capture(), present)
+  local wanted = math.max(SLICE_SECONDS, (core.host_time() - began) * RUN_PER_SNAPSHOT)
+  if steps > self.slice // 2 or seconds > wanted then
+    self.slice = math.max(SHORTEST_SLICE, math.floor(math.min(steps * wanted / seconds, self.slice * 2)))
+  end
+end
+
+---Runs to `limit`, to the end, or to where the query stops.
+---@param limit integer
+---@param query dejavm.gdb.Query
+---@return dejavm.gdb.Seen
+function Player:advance(limit, query)
+  local seen = {}
+  local function has_stopped() return self.finish or (query.stops and seen.sighting) end
+  while self.position < limit and not has_stopped() do
+    if query.is_cancelled and query.is_cancelled() then
+      seen.was_cancelled = true
+      break
+    end
+    local from, began = self.position, core.host_time()
+    local due = math.max(self.timeline:latest(from).position + self.slice, from + 1)
+    if query.approaches and limit - from > NEAR then
+      due = math.min(due, limit - (limit - from) // 8)
+    end
+    repeat
+      self:run_piece(math.min(due, limit), query, seen)
+    until self.position >= math.min(due, limit) or has_stopped()
+    if self.position >= due and not has_stopped() and self.timeline:latest(due).position < due then
+      self:keep_moment(query.approaches and limit or self.position, self.position - from, core.host_time() - began)
+    end
+  end
+  return seen
+end
+
+---Goes to the nearest state from which `position` can be reached by running.
+---@param position integer
+function Player:prepare_for(position)
+  local moment = self.timeline:latest(position) --[[@as dejavm.Moment]]
+  if position < self.position or moment.position > self.position then
+    self:restore(moment)
+  end
+end
+
+---@param position integer
+function Player:seek(position)
+  self:prepare_for(position)
+  self:advance(position, { approaches = true })
+end
+
+---Runs the history before a position again, in ever earlier pieces.
+---@param before integer
+---@param query dejavm.gdb.Query
+---@return fun(): dejavm.gdb.Seen?, integer? what each piece showed, and where it ends
+function Player:pieces_before(before, query)
+  query.approaches = true
+  return function()
+    if before > self.beginning then
+      local limit = before
+      self:restore(self.timeline:latest(limit - 1) --[[@as dejavm.Moment]])
+      before = self.position
+      return self:advance(limit, query), limit
+    end
+  end
+end
+
+---Hides what came before the present.
+function Player:begin_here()
+  if self.timeline:latest(self.position).position < self.position then
+    self.timeline:add(self:capture())
+  end
+  self.timeline:latest(self.position).is_pinned, self.beginning = true, self.position
+end
+
+---Changes the machine, and so starts a branch or gives it another future.
+---@param change fun(handle: dejavm.core.Machine)
+function Player:edit(change)
+  local before = self:capture()
+  local is_changed, problem = pcall(change, self.handle)
+  if not is_changed then
+    self:restore(before)
+    error(problem, 0)
+  end
+  local branch = self.branch or { edits = {}, shown = self.shown }
+  if not branch.fork or before.position < branch.fork.position then
+    branch.fork, branch.beginning = before, self.beginning
+  else
+    before.snapshot:close()
+  end
+  while #branch.edits > 0 and branch.edits[#branch.edits].position >= self.position do
+    table.remove(branch.edits)
+  end
+  self.handle:set_count(self.position) -- a change may have needed the kernel's help
+  self.branch, self.interval, self.finish, self.shown, self.version = branch, nil, nil, self.position, self.version + 1
+  self:follow_own_journal()
+  local after = self:capture()
+  after.is_pinned, branch.edits[#branch.edits + 1] = true, after
+  self.timeline:drop_after(self.position)
+  self.timeline:add(after)
+end
+
+---Drops the branch, and goes to where it left the recording.
+function Player:leave_branch()
+  local branch = self.branch --[[@as dejavm.gdb.Branch]]
+  self.branch, self.shown, self.beginning = nil, branch.shown, branch.beginning
+  branch.fork.is_pinned = branch.fork.position == self.beginning
+  self.timeline:drop_after(branch.fork.position)
+  self:follow(self.line.entries)
+  self:restore(branch.fork)
+  self.timeline:add(branch.fork)
+end
+
+---@param line dejavm.Line
+---@param engine? string
+---@param follows_command? boolean
+---@return dejavm.gdb.Player
+function player.new(line, engine, follows_command)
+  local handle = line:machine(nil, { engine = engine })
+  local position = select(3, handle:clock())
+  if not position then
+    validate.fail "this recording starts from a state that was reached on kvm, so its instructions cannot be counted"
+  end
+  if not line.intervals[1].node then -- whose events tell how its commands end
+    handle:forget_output()
+  end
+  local self = setmetatable({
+    line = line, handle = handle, watcher = core.watcher(follows_command), timeline = timeline.new(),
+    position = position, beginning = position, shown = position, interval = 1, verified = 0, slice = SHORTEST_SLICE,
+    version = 0,
+  }, { __index = Player })
+  self:check_intervals(handle:run { instruction_limit = position }, {}, {})
+  self:note_end()
+  self.timeline:add(self:capture())
+  return self
+end
+
+return player

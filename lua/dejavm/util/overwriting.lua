@@ -1,0 +1,147 @@
+-- Keeps a command from writing over a file that it reads, and from writing one file twice.
+--
+-- A file that is named as an input can never be an output. A file that is only read along the way, as one in a
+-- `--with` directory is, can be an output if DejaVM wrote it, so that a command can be run again.
+local core = require "dejavm.core"
+local host = require "dejavm.util.host"
+
+local overwriting = {}
+
+-- How each kind of output starts. Our JSON has no space after a colon, unlike that of most other programs.
+local RECORDING_START, JSON_START = "^DEJAVM\r\n", '^{\n  "[%l_]+":%S'
+
+---@class dejavm.Output
+---@field path string
+---@field what string
+---@field is_foreign boolean the file is there, and holds something other than an earlier output of its kind
+
+local outputs = {} ---@type table<string, dejavm.Output> by identity
+local trouble_status ---@type integer
+local exit = os.exit -- a script's own os.exit would save the outputs
+
+---All names of a file have one identity, even if it is not there yet. A device or a pipe, which loses nothing,
+---has none.
+---@param path string
+---@return string?
+local function identify(path)
+  local status = core.file_status(core.real_path(path) or path)
+  if status then
+    return status.kind == "file" and status.identity or nil
+  end
+  return host.join(core.real_path(host.parent(path)) or host.parent(path), host.name(path))
+end
+
+---Ends the process, because after an error that a script or `record` can catch the outputs would still be written.
+---@param output dejavm.Output
+---@param what string
+local function refuse(output, what)
+  io.stderr:write(("dejavm: %s cannot be both %s and %s\n"):format(output.path, what, output.what))
+  exit(trouble_status)
+end
+
+---Declares a file that was named as an input.
+---@param path? string
+---@param what string
+function overwriting.check_named(path, what)
+  local output = path and next(outputs) and outputs[identify(path)]
+  if output then
+    refuse(output, what)
+  end
+end
+
+---Declares a file that is read along the way.
+---@param path string
+---@param what string
+function overwriting.check_read(path, what)
+  local output = next(outputs) and outputs[identify(path)]
+  if output and output.is_foreign then
+    refuse(output, what)
+  end
+end
+
+---@param path? string of a file or a directory
+---@param what string
+local function check_tree(path, what)
+  overwriting.check_named(path, what)
+  local directory = path and next(outputs) and core.real_path(path)
+  for _, output in pairs(directory and outputs or {}) do
+    if output.is_foreign and assert(core.real_path(output.path)):find(host.join(directory, ""), 1, true) == 1 then
+      refuse(output, ("a file in %s, which is %s,"):format(path, what))
+    end
+  end
+end
+
+---Declares what a machine is made from.
+---@param inputs { program?: string, args?: string[], with?: string[], root?: string, kernel?: string }
+function overwriting.check_machine(inputs)
+  overwriting.check_named(inputs.program and inputs.program:match ".*/.*", "what is to run")
+  for _, argument in ipairs(next(outputs) and inputs.args or {}) do
+    overwriting.check_named(host.kind(argument) and argument, "an argument's file")
+    for word in argument:gmatch "[^%s=<>|&;()'\",]+" do -- as in `sh -c "cat FILE"` or `dd if=FILE`
+      overwriting.check_read(word, "named in an argument")
+    end
+  end
+  for _, path in ipairs(inputs.with or {}) do
+    check_tree(path, "given to the guest")
+  end
+  check_tree(inputs.root, "the guest's root")
+  overwriting.check_named(inputs.kernel, "the kernel")
+end
+
+---Makes the functions by which a script reads a file declare it.
+local function watch_reading()
+  for _, reader in ipairs { { io, "open" }, { io, "lines" }, { io, "input" }, { _G, "loadfile" }, { _G, "dofile" } } do
+    local library, name = table.unpack(reader)
+    local read = library[name]
+    rawset(library, name, function(...)
+      local path, mode = ...
+      if type(path) == "string" and (name ~= "open" or mode == nil or mode == "r" or mode == "rb") then
+        overwriting.check_read(path, "an input")
+      end
+      return read(...)
+    end)
+  end
+end
+
+---@param path? string
+---@param what string
+---@param own_start string
+---@return boolean? is_foreign
+local function add_output(path, what, own_start)
+  overwriting.check_named(path, what)
+  local identity = path and identify(path)
+  if path and identity then
+    local start = host.read(path, 64) or ""
+    outputs[identity] = { path = path, what = what, is_foreign = start ~= "" and not start:find(own_start) }
+    return outputs[identity].is_foreign
+  end
+end
+
+---Takes note of a command's outputs, and checks the inputs that its command line names.
+---@param command dejavm.Command
+---@param request dejavm.Request
+function overwriting.start(command, request)
+  trouble_status = command.trouble
+  local is_at_risk = add_output(request.output, "the recording", RECORDING_START)
+  for _, path in ipairs(command.name == "record" and request.trace or {}) do
+    is_at_risk = add_output(path, "the trace", JSON_START) or is_at_risk
+  end
+  is_at_risk = add_output(request.report, "the report", JSON_START) or is_at_risk
+  overwriting.check_machine(request)
+  overwriting.check_named(request.script, "what is to run")
+  overwriting.check_named(request.input, "the new input")
+  overwriting.check_named("/dev/stdin", "standard input")
+  overwriting.check_named(request.out and request.out .. "/campaign.json", "the campaign")
+  for _, path in ipairs(request.files) do
+    overwriting.check_named(path, "the recording")
+    overwriting.check_named(path .. "/campaign.json", "a shard's campaign")
+  end
+  for _, path in ipairs(command.name ~= "record" and request.trace or {}) do
+    overwriting.check_named(path, "the trace")
+  end
+  if is_at_risk then
+    watch_reading()
+  end
+end
+
+return overwriting

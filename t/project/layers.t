@@ -1,0 +1,39 @@
+# A file uses only those of its own folder, and of folders that come before it here. So no folders form a cycle.
+use v5.36;
+use lib 't/lib';
+use DejaVM;
+use File::Basename 'dirname';
+use File::Find;
+use Test::More;
+
+my %ORDER = (
+    lua => [ map { s{^(?!checker)}{lua/dejavm/}r =~ s{/\.$}{}r } qw(
+        util image sim/faults sim/log sim recording . launch experiment checker tools/gdb tools/audit tools/explore cli
+    ) ],
+);
+
+# The files that a source file includes or requires. Those of libraries are left out.
+sub uses ($path) {
+    my $text = slurp($path);
+    return grep { -e } $text =~ /^#include "(.*)"/mg if $path !~ /\.lua$/;
+    return map { my $stem = s{\.}{/}gr =~ s{^dejavm/(?=checker)}{}r =~ s{^dejavm}{lua/dejavm}r; grep { -e } "$stem.lua", "$stem/init.lua" }
+        $text =~ /require[ (]*"(dejavm[\w.]*)"/g;
+}
+
+for my $language (sort keys %ORDER) {
+    my %rank = map { $ORDER{$language}[$_] => $_ } keys @{ $ORDER{$language} };
+    my (@wrong, $count);
+    find({ no_chdir => 1, wanted => sub {
+        return if !($language eq 'lua' ? /\.lua$/ : /\.[ch]$/) || m{^lua/meta/};
+        my ($path, $own) = ($_, $rank{ dirname $_ });
+        return push @wrong, "$path is in no layer" if !defined $own;
+        for my $used (uses($path)) {
+            $count++;
+            push @wrong, "$path uses $used" if ($rank{ dirname $used } // $own + 1) > $own;
+        }
+    } }, qw(vmm checker lua));
+    cmp_ok $count, '>', 100, "the uses are found in $language";
+    is_deeply [ sort @wrong ], [], "and each points down" or diag join "\n", sort @wrong;
+}
+
+done_testing;

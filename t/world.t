@@ -1,5 +1,0 @@
-use v5.36;
-use lib 't/lib';
-use LinuxGuest;
-
-exec_lua('t/linux/world.lua');

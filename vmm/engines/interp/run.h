@@ -1,0 +1,15 @@
+// The interpreter's loop.
+#pragma once
+
+#include "vmm/engines/interp/cpu.h"
+
+// As the engine's run(), on `cpu->registers`.
+void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit);
+
+// Tell the engine's watch, if there is one, of an event or of an access to memory.
+void interp_notice(struct interp *cpu, enum watch_event event);
+void interp_note_access(struct interp *cpu, uint64_t address, size_t size, unsigned right);
+
+// For an instruction that has run for long: if the `interrupted` hook gives up, this does not
+// return, and the run ends in the middle of the instruction.
+void interp_abandon_if_asked(struct interp *cpu);

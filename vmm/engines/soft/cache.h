@@ -1,0 +1,92 @@
+// Translations are filed by the content of their page. None is ever wrong, so none is invalidated:
+// a guest page that changes simply finds other ones. When the cache is full, it is emptied.
+#pragma once
+
+#include "vmm/engines/soft/context.h"
+#include "vmm/engines/soft/soft.h"
+#include "vmm/memory/index.h"
+
+// A jump to an offset that has no translation yet.
+struct loose_end {
+    struct loose_end *next;
+    uint8_t *jump_end;
+};
+
+// A group of references that lies across two pages always fails its check. Where that keeps
+// happening, a second translation checks them one by one. It is filed this much further on.
+enum { UNGROUPED = PAGE_BYTES };
+
+// An offset in a page from which code has run, or to which a translation jumps.
+struct start {
+    struct start *next;
+    uint32_t offset, visits; // the second by the interpreter
+    const uint8_t *code;
+    const struct block *block;
+    struct loose_end *loose_ends;
+};
+
+// A page's starts are in lists, by the top bits of a product.
+enum { START_LIST_BITS = 8, START_MULTIPLIER = 0x61c88647 };
+
+// A page that runs under a watch may need translations of its own.
+struct page_variant {
+    uint8_t stops[PAGE_BYTES / 8]; // a bit for each offset that is left to the interpreter
+    uint64_t knows_guards;         // of the TLB
+};
+
+struct translated_page {
+    unsigned privilege;
+    bool is_program;           // whose leaking instructions are decoded as traps
+    struct coverage *coverage; // that its branches mark, or NULL
+    struct start *starts[1 << START_LIST_BITS];
+    uint8_t bytes[PAGE_BYTES];
+    struct page_variant variant;
+};
+
+struct translations {
+    uint8_t *code, *first_translation;
+    struct emitter hot, cold; // the second is for the paths that leave
+    struct gates gates;
+    uint8_t *data;
+    size_t data_used;
+    struct index pages;
+    struct decode_cache *shapes;
+    uint64_t epoch; // grows when it is emptied
+    uint64_t made;
+    bool has_bmi; // the host has TZCNT, LZCNT and BEXTR
+};
+
+// Empties the cache unless there is room for all that one pass through the dispatcher can add.
+void translations_make_room(struct translations *translations);
+
+// Finds or adds the page with these bytes, for the CPU's present privilege.
+struct translated_page *translations_page(struct translations *translations, const uint8_t *bytes,
+                                          const struct interp *cpu,
+                                          const struct page_variant *variant);
+
+static inline size_t start_list(uint32_t offset) {
+    return offset * START_MULTIPLIER >> (32 - START_LIST_BITS);
+}
+
+// NULL for an offset that is no start yet.
+static inline struct start *translations_find(const struct translated_page *page, unsigned offset) {
+    struct start *start = page->starts[start_list(offset)];
+    while (start && start->offset != offset)
+        start = start->next;
+    return start;
+}
+
+// The same, but makes the start if need be.
+struct start *translations_start(struct translations *translations, struct translated_page *page,
+                                 unsigned offset);
+
+// What the interpreter is to run from an offset. It is empty as for block_decode().
+const struct block *translations_block(struct translations *translations,
+                                       struct translated_page *page, unsigned offset);
+
+// Aims a jump at the translation of `offset`, now or when it is made. Returns whether now.
+bool translations_link(struct translations *translations, struct translated_page *page,
+                       uint8_t *jump_end, unsigned offset);
+
+// Gives a start its translation, and aims the jumps that wait for it.
+void translations_publish(struct start *start, const uint8_t *code);

@@ -1,0 +1,101 @@
+// What is to be translated: a likely path through one page, which conditional branches may leave
+// early. Only what classify.c lists gets in, and that is what keeps the guest from the host.
+#pragma once
+
+#include "vmm/engines/soft/cache.h"
+
+enum action {
+    ACTION_NOTHING,
+    ACTION_COPY,
+    ACTION_ADDRESS, // LEA
+    ACTION_PUSH,
+    ACTION_POP,
+    ACTION_LEAVE,
+    ACTION_PUSH_FLAGS, // this and the rest look at the status flags
+    ACTION_PUSH_MEMORY,
+    ACTION_CONTROL_FLAG,
+    ACTION_BRANCH_IF,
+    ACTION_JUMP, // this and the rest end a plan
+    ACTION_CALL,
+    ACTION_RETURN,
+};
+
+// What an instruction does to the status flags, and so what it takes to get the model's values.
+enum flag_effect {
+    FLAGS_KEPT,
+    FLAGS_SET,           // all of them, as the model has them but for `junk`
+    FLAGS_SHIFTED,       // the same; OF is defined only for a last shift of one
+    FLAGS_PRODUCT,       // CF and OF are right, and the rest come from the result
+    FLAGS_COUNTED,       // all but CF
+    FLAGS_ROTATED,       // CF, and OF for a last rotation of one
+    FLAGS_BIT,           // CF
+    FLAGS_MAYBE_SHIFTED, // by CL, which may be zero
+    FLAGS_UNKNOWN,       // can be copied only if nothing sees them
+    FLAGS_SPOILED,       // kept by the model, but not by the host
+};
+
+// The bytes that an instruction uses, from its guest registers or ZERO or RIP.
+struct reference {
+    uint8_t base, index, scale, segment, size;
+    bool writes, must_be_aligned;
+    int64_t displacement; // with RIP, from the start of the page
+};
+
+static inline bool is_on_stack(const struct reference *reference) {
+    return reference->base == RSP && reference->index == ZERO && reference->segment == ES;
+}
+
+// One TLB check serves a group of references that differ only in their displacement.
+struct group {
+    int64_t low, high; // as displacements of its first reference
+    bool writes;
+};
+
+struct step {
+    struct decoded decoded; // its address is its offset in the page
+    enum action action;
+    enum flag_effect effect;
+    uint16_t flags_read, junk; // the second are flags that the host sets and the model clears
+    uint16_t registers_written;
+    bool needs_vectors, loads_vectors, divides;
+    bool is_followed;            // a conditional branch whose target is the next step
+    bool needs_pointer_register; // to hold a guest register
+
+    struct reference reference; // its size is 0 if there is none
+    struct step *leader;        // of its group
+    struct group group;         // in a leader
+    bool saves_pointer;         // in a leader, if a member finds the pointer register reused
+    bool loads_pointer;         // in such a member
+    int32_t offset_in_group;
+
+    bool flags_are_seen; // after it, by an instruction or by a way out
+};
+
+struct plan {
+    struct step steps[MAX_STEPS];
+    size_t count;
+    unsigned end;         // the offset that the last step leads to
+    bool ends_at_refusal; // the instruction there is the interpreter's
+};
+
+// As in `and ah, 1`, which needs no REX prefix.
+static inline bool changes_high_byte_alone(const struct decoded *decoded) {
+    return decoded->info.opcode == 0x80 && decoded->info.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
+           decoded->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           is_high_byte(decoded->operands[0].reg.value);
+}
+
+static inline bool leads_group(const struct step *step) {
+    return step->leader == step;
+}
+
+// False if the instruction must be interpreted.
+bool step_classify(struct step *step, unsigned privilege, bool has_bmi);
+
+// Whether the instruction at an offset runs into the next page.
+bool crosses_page(const struct translated_page *page, unsigned offset);
+
+// Such an instruction is a plan of its own, for which `next` is that page; otherwise it is NULL.
+void plan_make(struct plan *plan, const struct translations *translations,
+               const struct translated_page *page, const struct translated_page *next,
+               unsigned offset, size_t most_steps);

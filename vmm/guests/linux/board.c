@@ -1,0 +1,169 @@
+#include "vmm/guests/linux/board.h"
+
+#include "vmm/base/allocate.h"
+#include "vmm/devices/power.h"
+#include "vmm/engines/interp/instruction.h"
+#include "vmm/guests/linux/hypercalls.h"
+#include "vmm/leaks/leaks.h"
+#include "vmm/machine/access.h"
+#include "vmm/machine/machine.h"
+
+#include <inttypes.h>
+
+enum { INTERVAL_TIMER_PORT = 0x40, INTERVAL_TIMER_PORTS = 4 };
+
+// With no callback, a device reads as zeros or ignores writes.
+static const struct placement {
+    enum space space;
+    uint64_t address, size;
+    device_read *read;
+    device_write *write;
+} placements[] = {
+    {SPACE_MEMORY, APIC_ADDRESS, APIC_BYTES, apic_read, apic_write},
+    {SPACE_MEMORY, IO_APIC_ADDRESS, IO_APIC_BYTES, io_apic_read, io_apic_write},
+    {SPACE_MEMORY, VIRTIO_BLOCK_ADDRESS, VIRTIO_BYTES, virtio_block_read, virtio_block_write},
+    {SPACE_MEMORY, VIRTIO_DATA_ADDRESS, VIRTIO_BYTES, virtio_data_read, virtio_data_write},
+    {SPACE_MEMORY, VIRTIO_NET_ADDRESS, VIRTIO_BYTES, virtio_net_read, virtio_net_write},
+    {SPACE_PORT, SERIAL_PORT, SERIAL_PORTS, serial_read, serial_write},
+    {SPACE_PORT, MAILBOX_BELL_PORT, SERIAL_PORTS, mailbox_read, mailbox_write},
+    {SPACE_PORT, RTC_PORT, RTC_PORTS, rtc_read, rtc_write},
+    {SPACE_PORT, SLEEP_CONTROL_PORT, 2, NULL, power_write_sleep},
+    {SPACE_PORT, RESET_PORT, 1, NULL, power_write_reset},
+    // There is no 8254. Linux sees that at once from zeros, but polls ones 100,000 times.
+    {SPACE_PORT, INTERVAL_TIMER_PORT, INTERVAL_TIMER_PORTS, NULL, NULL},
+};
+
+static const struct placement *find_device(enum space space, uint64_t address) {
+    for (size_t i = 0; i < COUNT_OF(placements); i++)
+        if (placements[i].space == space && address - placements[i].address < placements[i].size)
+            return &placements[i];
+    return NULL;
+}
+
+static uint64_t ones(unsigned size) {
+    return UINT64_MAX >> (64 - 8 * size);
+}
+
+static uint64_t read_bus(struct machine *machine, enum space space, uint64_t address,
+                         unsigned size) {
+    const struct placement *device = find_device(space, address);
+    if (!device)
+        return ones(size);
+    return device->read ? device->read(machine, address - device->address, size) & ones(size) : 0;
+}
+
+static void write_bus(struct machine *machine, enum space space, uint64_t address, unsigned size,
+                      uint64_t value) {
+    const struct placement *device = find_device(space, address);
+    if (device && device->write)
+        device->write(machine, address - device->address, size, value & ones(size));
+}
+
+enum { MSR_TSC = 0x10, MSR_APIC_BASE = 0x1b, MSR_TSC_DEADLINE = 0x6e0 };
+enum { APIC_BASE_BOOT_CPU = 1 << 8, APIC_BASE_ENABLED = 1 << 11 };
+
+// What Linux expects of any AMD processor of our family. They ignore writes.
+static const struct constant_msr {
+    uint32_t number;
+    uint64_t value;
+} constant_msrs[] = {
+    {MSR_APIC_BASE, APIC_ADDRESS | APIC_BASE_BOOT_CPU | APIC_BASE_ENABLED},
+    {0x0000008b, 0},       // microcode patch level
+    {0xc0010010, 0},       // system configuration
+    {0xc0010015, 1 << 24}, // hardware configuration: the TSC's rate is constant
+    {0xc001001f, 0},       // north bridge configuration
+    {0xc0010055, 0},       // interrupt pending: no C1E state, in which the timer would stop
+};
+
+static const struct constant_msr *find_constant_msr(uint32_t number) {
+    for (size_t i = 0; i < COUNT_OF(constant_msrs); i++)
+        if (constant_msrs[i].number == number)
+            return &constant_msrs[i];
+    return NULL;
+}
+
+static bool read_msr(struct machine *machine, uint32_t number, uint64_t *value) {
+    const struct constant_msr *constant = find_constant_msr(number);
+    if (constant)
+        *value = constant->value;
+    else if (number == MSR_TSC)
+        *value = source_tsc(machine);
+    else if (number == MSR_TSC_DEADLINE)
+        *value = machine->state.pc.apic.deadline_tsc;
+    else
+        return false;
+    return true;
+}
+
+static bool write_msr(struct machine *machine, uint32_t number, uint64_t value) {
+    if (number != MSR_TSC_DEADLINE)
+        return find_constant_msr(number);
+    apic_set_deadline(machine, value);
+    return true;
+}
+
+enum { LEAF_HIGHEST = 0, LEAF_FEATURES = 1, LEAF_POWER = 6 };
+enum { FEATURE_TSC_DEADLINE = 1 << 24, POWER_TIMER_ALWAYS_RUNS = 1 << 2 };
+#define FEATURE_HYPERVISOR (UINT32_C(1) << 31)
+
+// A kernel that saw the host's family or features would use MSRs that we do not have. So the leak
+// reaches only the register that names the host's core.
+static struct cpuid_answer cpuid(struct machine *machine, uint32_t leaf, uint32_t subleaf) {
+    struct cpuid_answer answer = model_cpuid(leaf);
+    if (leaf == LEAF_HIGHEST) {
+        answer.eax = LEAF_POWER;
+    } else if (leaf == LEAF_FEATURES) {
+        answer.ebx = source_cpuid(machine, leaf, subleaf).ebx;
+        answer.ecx |= FEATURE_TSC_DEADLINE | FEATURE_HYPERVISOR;
+    } else if (leaf == LEAF_POWER) { // without which Linux never stops its tick
+        answer.eax = POWER_TIMER_ALWAYS_RUNS;
+    }
+    return answer;
+}
+
+static uint64_t rdrand(struct machine *machine) {
+    struct pc *pc = &machine->state.pc;
+    if (pc->is_booted || leak_is_open(machine, LEAK_RDRAND))
+        return source_rdrand(machine);
+    return random_next(&pc->boot_random);
+}
+
+static int64_t hypercall(struct machine *machine, const uint64_t arguments[4]) {
+    int64_t result = linux_hypercall(machine, arguments);
+    virtio_block_resize(machine, machine->state.pc.disk_bytes);
+    return result;
+}
+
+// The kernel will say no more than SIGILL.
+static void saw_invalid_opcode(struct machine *machine, uint64_t address) {
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    struct decoded decoded;
+    char text[128];
+    if (!decode(&decoded, address, bytes, guest_fetch(machine, address, bytes)) ||
+        model_has(&decoded))
+        return;
+    decoded_text(&decoded, text, sizeof text);
+    machine_warn(machine,
+                 "a process gets SIGILL at 0x%" PRIx64
+                 ": %s is not in this CPU, which is x86-64-v2",
+                 address, text);
+}
+
+static uint64_t ram_end(const struct machine *machine) {
+    return pc_ram_end(&machine->state.pc);
+}
+
+const struct board pc_board = {
+    .ram_end = ram_end,
+    .read = read_bus,
+    .write = write_bus,
+    .read_msr = read_msr,
+    .write_msr = write_msr,
+    .cpuid = cpuid,
+    .rdtsc = source_tsc,
+    .rdrand = rdrand,
+    .has_interrupt = apic_has_interrupt,
+    .take_interrupt = apic_take_interrupt,
+    .hypercall = hypercall,
+    .saw_invalid_opcode = saw_invalid_opcode,
+};

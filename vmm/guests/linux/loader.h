@@ -1,0 +1,7 @@
+// Starts a kernel by the 64-bit boot protocol (Documentation/x86/boot.rst in Linux), with no
+// firmware: the first instruction of the machine is the kernel's.
+#pragma once
+
+#include "vmm/machine/machine.h"
+
+bool linux_load(struct machine *machine, const struct image_recipe *recipe, struct error *error);

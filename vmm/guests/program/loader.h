@@ -1,0 +1,8 @@
+// Starts a program as execve() would, at addresses that never vary.
+#pragma once
+
+#include "vmm/machine/machine.h"
+
+#define MAIN_STACK_BYTES (UINT64_C(8) << 20)
+
+bool program_load(struct machine *machine, const struct image_recipe *recipe, struct error *error);

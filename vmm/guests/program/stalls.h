@@ -1,0 +1,10 @@
+// Programs that get nowhere: a thread that spins, and threads that all wait.
+#pragma once
+
+#include "vmm/machine/machine.h"
+
+// Takes a sample of the running thread at a host tick, and warns if it keeps others from running.
+void stalls_observe(struct machine *machine, const struct cpu *sample);
+
+// Says what each thread waits for.
+void stalls_describe_deadlock(struct machine *machine, char *text, size_t size);

@@ -1,0 +1,117 @@
+#include "vmm/guests/program/syscalls.h"
+
+#include "guest/dejavm.h"
+#include "vmm/guests/program/syscalls/calls.h"
+
+#include <inttypes.h>
+#include <sys/syscall.h>
+
+static const char *const names[SYSCALL_NUMBERS] = {
+#include "syscall_names.inc"
+};
+
+static int64_t succeed(struct call *call) {
+    (void)call;
+    return 0;
+}
+
+// As a kernel does that was built without the call. The C library tries it in every program.
+static int64_t decline(struct call *call) {
+    (void)call;
+    return -ENOSYS;
+}
+
+static int64_t refuse_to_write(struct call *call) {
+    call_covers(call, false, "to change files");
+    return -EROFS;
+}
+
+#define SERVED(name) [SYS_##name] = sys_##name
+
+// clang-format off
+static syscall_handler *const handlers[SYSCALL_NUMBERS] = {
+    SERVED(read), SERVED(readv), SERVED(pread64), SERVED(write), SERVED(writev), SERVED(lseek),
+    SERVED(poll), SERVED(ioctl), SERVED(fcntl), SERVED(close), SERVED(dup), SERVED(dup2),
+    SERVED(dup3), SERVED(fadvise64), SERVED(sendfile), SERVED(copy_file_range),
+
+    SERVED(open), SERVED(openat), SERVED(stat), [SYS_lstat] = sys_stat, SERVED(fstat),
+    SERVED(newfstatat), SERVED(statx), SERVED(access), SERVED(faccessat), SERVED(faccessat2),
+    SERVED(readlink), SERVED(readlinkat), SERVED(getdents64), SERVED(getcwd), SERVED(chdir),
+    [SYS_mkdir] = refuse_to_write, [SYS_unlink] = refuse_to_write, [SYS_rename] = refuse_to_write,
+
+    SERVED(brk), SERVED(mmap), SERVED(munmap), SERVED(mprotect), SERVED(mremap), SERVED(madvise),
+
+    SERVED(clock_gettime), SERVED(clock_getres), SERVED(gettimeofday), SERVED(time), SERVED(times),
+    SERVED(getrusage), SERVED(nanosleep), SERVED(clock_nanosleep), SERVED(pause),
+
+    SERVED(clone), SERVED(clone3), SERVED(exit), SERVED(exit_group), SERVED(futex), SERVED(gettid),
+    SERVED(set_tid_address), SERVED(arch_prctl), SERVED(prctl), [SYS_sched_yield] = succeed,
+    SERVED(set_robust_list), SERVED(membarrier), [SYS_rseq] = decline,
+
+    SERVED(rt_sigaction), SERVED(rt_sigprocmask), SERVED(sigaltstack), SERVED(kill), SERVED(tkill),
+    SERVED(tgkill),
+
+    SERVED(getrandom), SERVED(getpid), SERVED(getppid), SERVED(getuid), [SYS_geteuid] = sys_getuid,
+    [SYS_getgid] = sys_getuid, [SYS_getegid] = sys_getuid, SERVED(setuid),
+    [SYS_setgid] = sys_setuid, [SYS_getgroups] = succeed, SERVED(umask), SERVED(uname),
+    SERVED(sysinfo), SERVED(getrlimit), SERVED(prlimit64), SERVED(sched_getaffinity),
+    SERVED(getcpu),
+};
+// clang-format on
+
+const char *syscall_name(uint64_t number) {
+    return number < SYSCALL_NUMBERS ? names[number] : NULL;
+}
+
+bool call_covers(struct call *call, bool condition, const char *use) {
+    if (condition || *call->uncovered)
+        return condition;
+    char number[40];
+    const char *name = syscall_name(call->number);
+    snprintf(number, sizeof number, "system call %" PRIu64, call->number);
+    snprintf(call->uncovered, sizeof call->uncovered, "it calls %s%s%s", name ? name : number,
+             *use ? " " : "", use);
+    return false;
+}
+
+int64_t call_unsupported(struct call *call, const char *use) {
+    call_covers(call, false, use);
+    return -ENOSYS;
+}
+
+bool program_needs_kernel(struct machine *machine, const char *reason) {
+    if (machine_has(machine, PART_EXACT_CALLS))
+        machine_crash(machine, SIGSYS, NO_ADDRESS, "needs a whole kernel: %s", reason);
+    return machine_has(machine, PART_EXACT_CALLS);
+}
+
+static int64_t dispatch(struct call *call) {
+    struct state *state = &call->machine->state;
+    struct fault fault;
+    if (faults_take_for_syscall(&state->faults, state->clock.now_ns, call->number, &fault)) {
+        if (fault.kind == FAULT_FAIL)
+            return -(int64_t)fault.amount;
+        call->transfer_limit = min64(call->transfer_limit, fault.amount);
+    }
+    if (call->number == DEJAVM_SYSCALL)
+        return sys_dejavm(call);
+    if (call->number < SYSCALL_NUMBERS && handlers[call->number])
+        return handlers[call->number](call);
+    return call_unsupported(call, "");
+}
+
+void syscall_serve(struct machine *machine) {
+    struct thread *thread = current_thread(&machine->state.program);
+    uint64_t *gpr = thread->cpu.gpr;
+    struct call call = {machine,
+                        &machine->state.program,
+                        thread,
+                        (uint32_t)gpr[RAX],
+                        {gpr[RDI], gpr[RSI], gpr[RDX], gpr[R10], gpr[R8], gpr[R9]},
+                        MAX_TRANSFER_BYTES,
+                        ""};
+    thread->cpu.rip = gpr[RCX];
+    gpr[RAX] = dispatch(&call);
+    if (*call.uncovered)
+        program_needs_kernel(machine, call.uncovered);
+}

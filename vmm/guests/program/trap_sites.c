@@ -1,0 +1,149 @@
+// A page that holds a suspect keeps its bytes but loses the right to execute. When the guest goes
+// there it is stepped: data is read unharmed, and a suspect that is reached is proved to be code.
+// A page that runs hot without reaching its suspects is released, and they are taken for data.
+#include "vmm/guests/program/trap_sites.h"
+
+#include "vmm/guests/program/sites.h"
+#include "vmm/guests/program/traps.h"
+
+enum { STEPS_PER_PAGE = 20000 };
+
+static struct site *first_site_from(const struct executable *executable, uint64_t address) {
+    return executable->sites.items + count_keys_up_to(executable->sites.items,
+                                                      executable->sites.count, sizeof(struct site),
+                                                      address - 1);
+}
+
+static bool is_before_end(const struct executable *executable, const struct site *site) {
+    return site < executable->sites.items + executable->sites.count;
+}
+
+static bool is_open_suspect(struct machine *machine, const struct site *site) {
+    size_t size;
+    uint8_t opcode;
+    return !site->is_certain && site->steps_spent < STEPS_PER_PAGE &&
+           guest_read(machine, site->address, &opcode, 1, 0) &&
+           (opcode == *executable_bytes(machine->image->executable, site->address, &size) ||
+            (machine->veil && opcode == OPCODE_INT3));
+}
+
+static struct site *open_suspect_in(struct machine *machine, uint64_t start, uint64_t size) {
+    const struct executable *executable = machine->image->executable;
+    if (!executable->sites.count || !start)
+        return NULL;
+    for (struct site *site = first_site_from(executable, start);
+         is_before_end(executable, site) && site->address - start < size; site++)
+        if (is_open_suspect(machine, site))
+            return site;
+    return NULL;
+}
+
+bool suspects_guard_page(struct machine *machine, uint64_t page) {
+    // An engine that counts sees every instruction, and needs no guard.
+    return !machine->engine->operations->counts_instructions && !machine->is_stepping_suspects &&
+           open_suspect_in(machine, page * PAGE_BYTES, PAGE_BYTES);
+}
+
+static void remap_page_of(struct machine *machine, uint64_t address) {
+    machine->engine->operations->remap(machine->engine, address / PAGE_BYTES,
+                                       address / PAGE_BYTES + 1);
+}
+
+static void remap_suspects(struct machine *machine) {
+    const struct executable *executable = machine->image->executable;
+    for (size_t i = 0; i < executable->sites.count; i++)
+        if (!executable->sites.items[i].is_certain)
+            remap_page_of(machine, executable->sites.items[i].address);
+}
+
+// Branches share the count. Steps that were taken back must not add up to a release, or the
+// hundredth rerun would execute an instruction that the first one trapped.
+void suspects_remap(struct machine *machine) {
+    struct executable *executable = machine->image->executable;
+    if (!machine->engine->operations->counts_instructions)
+        sites_find(executable);
+    for (size_t i = 0; i < executable->sites.count; i++)
+        if (executable->sites.items[i].steps_spent < STEPS_PER_PAGE)
+            executable->sites.items[i].steps_spent = 0;
+    remap_suspects(machine);
+}
+
+// A suspect that was given up on counts too: an engine that traps it must still get the same state.
+static bool is_suspect(const struct machine *machine, const struct decoded *decoded) {
+    struct executable *executable = machine->image->executable;
+    sites_find(executable);
+    if (!executable->sites.count || !instruction_leaks(decoded))
+        return false;
+    const struct site *site = first_site_from(executable, trap_opcode_address(decoded));
+    return is_before_end(executable, site) && site->address == trap_opcode_address(decoded) &&
+           !site->is_certain;
+}
+
+void suspects_convict(struct machine *machine, const struct decoded *decoded) {
+    if (!traps_are_planted(machine) || !is_suspect(machine, decoded))
+        return;
+    first_site_from(machine->image->executable, trap_opcode_address(decoded))->steps_spent = 0;
+    trap_plant(machine, trap_opcode_address(decoded));
+    remap_page_of(machine, trap_opcode_address(decoded));
+}
+
+static void set_stepping(struct machine *machine, bool stepping) {
+    machine->is_stepping_suspects = stepping;
+    remap_suspects(machine);
+}
+
+// Charges a step to the suspects on the pages of the instruction at `rip`; false if there are none.
+static bool spend_step(struct machine *machine, uint64_t rip) {
+    uint64_t start = page_floor(rip), end = page_ceiling(rip + MAX_INSTRUCTION_BYTES);
+    bool spent = false;
+    for (struct site *site; (site = open_suspect_in(machine, start, end - start));
+         start = site->address + 1) {
+        site->steps_spent++;
+        spent = true;
+    }
+    return spent;
+}
+
+static bool step_while_guarded(struct machine *machine, struct cpu *cpu, bool single_step,
+                               struct engine_exit *exit, struct error *error) {
+    struct decoded decoded;
+    do {
+        if (trap_decode(machine, cpu->rip, &decoded) && is_suspect(machine, &decoded)) {
+            *exit = (struct engine_exit){.kind = EXIT_EXCEPTION, .vector = VECTOR_INVALID_OPCODE};
+            return true;
+        }
+        if (!machine->engine->operations->run(machine->engine, cpu, 1, exit, error))
+            return false;
+    } while (exit->kind == EXIT_STEPPED && !single_step && spend_step(machine, cpu->rip));
+    return true;
+}
+
+// Open or not: a branch of this machine may have released the page since it was mapped here.
+static bool holds_suspect(const struct executable *executable, uint64_t page_address) {
+    for (size_t i = 0; i < executable->sites.count; i++)
+        if (!executable->sites.items[i].is_certain &&
+            page_floor(executable->sites.items[i].address) == page_address)
+            return true;
+    return false;
+}
+
+bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                      struct error *error) {
+    struct cpu *cpu = &current_thread(&machine->state.program)->cpu;
+    bool single_step = limit == 1;
+    for (;;) {
+        if (!machine->engine->operations->run(machine->engine, cpu, limit, exit, error))
+            return false;
+        bool is_fetch_fault = exit->kind == EXIT_EXCEPTION && exit->vector == VECTOR_PAGE_FAULT &&
+                              exit->access == RIGHT_EXECUTE;
+        if (!is_fetch_fault || machine->engine->operations->counts_instructions ||
+            !holds_suspect(machine->image->executable, page_floor(exit->address)))
+            return true;
+        spend_step(machine, cpu->rip);
+        set_stepping(machine, true);
+        bool ran = step_while_guarded(machine, cpu, single_step, exit, error);
+        set_stepping(machine, false);
+        if (!ran || exit->kind != EXIT_STEPPED || single_step)
+            return ran;
+    }
+}

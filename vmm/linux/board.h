@@ -1,6 +1,0 @@
-// How the devices of struct pc are wired to the CPU.
-#pragma once
-
-#include "vmm/board.h"
-
-extern const struct board pc_board;

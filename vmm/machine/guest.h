@@ -1,0 +1,40 @@
+// What differs between the kinds of guest: a program (program/), and Linux (linux/).
+#pragma once
+
+#include "vmm/engines/engine.h"
+
+struct image_recipe;
+struct state;
+
+struct guest_kind {
+    const struct field *fields; // of struct state: state_fields, and the kind's own part
+    const struct board *board;  // NULL for a program
+
+    // Makes the state and the memory of time 0.
+    bool (*load)(struct machine *machine, const struct image_recipe *recipe, struct error *error);
+
+    // Whether memory holds only zeros wherever the state has none.
+    bool (*covers)(const struct state *state, const struct store *store, store_id memory);
+
+    // The registers of what runs now, or ran last.
+    struct cpu *(*cpu)(struct machine *machine);
+
+    // Makes everything happen that is due by now. Calling it more often must change nothing.
+    void (*settle)(struct machine *machine);
+
+    // Whether the CPU has something to run now; may choose what.
+    bool (*choose)(struct machine *machine);
+
+    // The next time after now at which settle() or choose() has something new to do, or NEVER_NS.
+    uint64_t (*next_event_ns)(struct machine *machine);
+
+    // As the engine's run(); and then what to do about an exit other than EXIT_STEPPED.
+    bool (*execute)(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                    struct error *error);
+    void (*serve)(struct machine *machine, const struct engine_exit *exit);
+
+    // Why nothing will ever run again.
+    void (*describe_deadlock)(struct machine *machine, char *text, size_t size);
+};
+
+extern const struct guest_kind program_guest, linux_guest;

@@ -1,0 +1,182 @@
+#include "vmm/machine/run.h"
+
+#include "vmm/machine/echo.h"
+
+const char *const stop_names[STOP_REASONS] = {
+    [STOP_NONE] = "none",
+    [STOP_OUTPUT] = "output",
+    [STOP_TIME] = "time",
+    [STOP_EXITS] = "exits",
+    [STOP_INSTRUCTIONS] = "instructions",
+    [STOP_BOOT] = "boot",
+    [STOP_MARK] = "mark",
+    [STOP_REPORT] = "report",
+    [STOP_EXIT] = "exit",
+    [STOP_CRASH] = "crash",
+    [STOP_DEADLOCK] = "deadlock",
+    [STOP_TIMEOUT] = "timeout",
+    [STOP_ERROR] = "error",
+};
+
+static enum stop_reason ending(const struct machine *machine) {
+    const struct result *result = &machine->state.result;
+    if (!result->ended)
+        return STOP_NONE;
+    return result->signal ? STOP_CRASH : STOP_EXIT;
+}
+
+static uint64_t next_event_ns(struct machine *machine) {
+    return min64(machine->image->guest->next_event_ns(machine),
+                 faults_next_ns(&machine->state.faults, machine->state.clock.now_ns));
+}
+
+enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) {
+    struct clock *clock = &machine->state.clock;
+    while (!ending(machine)) {
+        if (clock->now_ns >= deadline_ns)
+            return STOP_TIME;
+        if (clock->now_ns >= NEVER_NS) // time has run out, and no stretch could be given a limit
+            return STOP_DEADLOCK;
+        if (machine->image->guest->choose(machine))
+            return STOP_NONE;
+        uint64_t next_ns = next_event_ns(machine);
+        if (next_ns >= NEVER_NS)
+            return STOP_DEADLOCK;
+        clock->now_ns = min64(next_ns, deadline_ns);
+        machine_settle(machine);
+    }
+    return ending(machine);
+}
+
+// Where the machine must next stand still: for the run to end, or for an action of its schedule.
+struct goal {
+    uint64_t deadline_ns, instruction_limit;
+};
+
+static struct goal next_goal(const struct machine *machine, const struct run *run) {
+    struct goal goal = {run->deadline_ns, run->instruction_limit};
+    const struct entry *action = schedule_next_action(machine);
+    if (action && action->time_ns > machine->state.clock.now_ns)
+        goal.deadline_ns = min64(goal.deadline_ns, action->time_ns);
+    if (action && machine_counts(machine) && action->instructions > machine->progress.instructions)
+        goal.instruction_limit = min64(goal.instruction_limit, action->instructions);
+    return goal;
+}
+
+// Where instructions move time, a stretch ends at the very instruction at which something is due.
+static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
+    const struct clock *clock = &machine->state.clock;
+    uint64_t limit = goal.instruction_limit == NO_LIMIT
+                         ? NO_LIMIT
+                         : goal.instruction_limit - machine->progress.instructions;
+    if (!clock->counts_instructions)
+        return limit;
+    uint64_t left_ns = min64(goal.deadline_ns, next_event_ns(machine)) - clock->now_ns;
+    return min64(limit, (left_ns + clock->slowness_ns) / (1 + clock->slowness_ns));
+}
+
+static void serve(struct machine *machine, const struct engine_exit *exit) {
+    struct clock *clock = &machine->state.clock;
+    machine->image->guest->serve(machine, exit);
+    if (machine->engine->fold) { // the next instruction may overwrite the answer
+        const struct cpu *cpu = machine_cpu(machine);
+        fold_in(machine->engine->fold, hash_bytes(cpu->gpr, sizeof cpu->gpr).low ^ cpu->rflags);
+    }
+    machine_count(machine, 1);
+    clock->exits++;
+    if (!clock->counts_instructions || machine_has(machine, PART_TIMED_EXITS)) {
+        clock->now_ns += EXIT_COST_NS;
+        clock->busy_ns += EXIT_COST_NS;
+    }
+}
+
+static void run_stretch(struct machine *machine, struct run *run, struct goal goal) {
+    struct engine_exit exit;
+    const bool was_abandoned = machine->abandoned;
+    const uint64_t limit = min64(stretch_limit(machine, goal), echo_release_if_due(machine));
+    if (!machine->image->guest->execute(machine, limit, &exit, &run->error)) {
+        machine_abandon(machine);
+        run->reason = STOP_ERROR;
+    } else if (exit.kind == EXIT_ABANDONED) {
+        run->reason = STOP_TIMEOUT;
+        if (exit.is_between_steps && machine_counts(machine) && machine->host->out_of_time) {
+            machine->abandoned =
+                was_abandoned; // it is whole, and need not be run again to get here
+            machine_settle(machine);
+        }
+    } else {
+        if (exit.kind != EXIT_STEPPED)
+            serve(machine, &exit);
+        machine_settle(machine);
+    }
+}
+
+static void advance(struct machine *machine, struct run *run) {
+    const struct clock *clock = &machine->state.clock;
+    if (clock->now_ns < run->deadline_ns && !ending(machine))
+        schedule_catch_up(machine, NO_LIMIT);
+    struct goal goal = next_goal(machine, run);
+    enum stop_reason reason = machine_prepare(machine, goal.deadline_ns);
+    if (reason == STOP_NONE)
+        run_stretch(machine, run, goal);
+    else if (reason != STOP_TIME || clock->now_ns >= run->deadline_ns)
+        run->reason = reason;
+}
+
+enum stop_reason machine_run(struct machine *machine, struct run *run) {
+    machine->run = run;
+    run->reason = STOP_NONE;
+    while (!run->reason) {
+        if (machine->host->out_of_time)
+            run->reason = STOP_TIMEOUT;
+        else if (machine->state.clock.exits >= run->exit_limit && !ending(machine))
+            run->reason = STOP_EXITS;
+        else if (run->instruction_limit != NO_LIMIT &&
+                 machine->progress.instructions >= run->instruction_limit && !ending(machine))
+            run->reason = STOP_INSTRUCTIONS;
+        else
+            advance(machine, run);
+    }
+    machine->run = NULL;
+    return run->reason;
+}
+
+void run_finish(struct run *run) {
+    buffer_free(&run->report);
+    buffer_free(&run->recent_output);
+}
+
+void run_saw_output(struct run *run, const uint8_t *bytes, size_t size) {
+    if (!run->text || run->reason)
+        return;
+    struct buffer *recent = &run->recent_output;
+    buffer_append(recent, bytes, size);
+    if (memmem(recent->bytes, recent->size, run->text, run->text_size))
+        run->reason = STOP_OUTPUT;
+    size_t kept = min64(recent->size, run->text_size - 1); // the text may span two writes
+    memmove(recent->bytes, recent->bytes + recent->size - kept, kept);
+    recent->size = kept;
+}
+
+void run_saw_mark(struct run *run, const char *name) {
+    if (run->mark && (!*run->mark || strcmp(run->mark, name) == 0)) {
+        snprintf(run->mark_reached, sizeof run->mark_reached, "%s", name);
+        run->reason = STOP_MARK;
+    }
+}
+
+void run_saw_report(struct run *run, uint64_t time_ns, uint64_t format, const uint8_t *bytes,
+                    size_t size) {
+    if (!run->until_report)
+        return;
+    run->report_ns = time_ns;
+    run->report_format = format;
+    run->report.size = 0;
+    buffer_append(&run->report, bytes, size);
+    run->reason = STOP_REPORT;
+}
+
+void run_saw_boot(struct run *run) {
+    if (run->until_boot)
+        run->reason = STOP_BOOT;
+}

@@ -1,0 +1,167 @@
+#include "vmm/machine/snapshot.h"
+
+#include "vmm/base/allocate.h"
+#include "vmm/guests/program/trap_sites.h"
+#include "vmm/leaks/snapshot_bugs.h"
+#include "vmm/machine/digests.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+struct snapshot *snapshot_take(struct machine *machine) {
+    struct snapshot *snapshot = allocate(sizeof *snapshot);
+    snapshot->host = machine->host;
+    snapshot->image = image_retain(machine->image);
+    snapshot->progress = machine->progress;
+    snapshot->counts_instructions = machine->state.clock.counts_instructions;
+    for (size_t i = 0; i < HISTORIES; i++)
+        snapshot->histories[i] = history_retain(machine->histories[i]);
+    snapshot->root =
+        tree_retain(machine->host->store, machine->engine->operations->commit(machine->engine));
+    machine_synchronise(machine);
+    fields_save(machine->image->guest->fields, machine->image->parts, &machine->state,
+                &snapshot->fields);
+    return snapshot;
+}
+
+void snapshot_destroy(struct snapshot *snapshot) {
+    tree_release(snapshot->host->store, snapshot->root);
+    for (size_t i = 0; i < HISTORIES; i++)
+        history_release(snapshot->histories[i]);
+    image_release(snapshot->image);
+    buffer_free(&snapshot->fields);
+    free(snapshot);
+}
+
+static bool has_region(const struct region *regions, size_t count, const struct region *wanted) {
+    size_t at = count_keys_up_to(regions, count, sizeof *regions, wanted->start);
+    return at && memcmp(&regions[at - 1], wanted, sizeof *wanted) == 0;
+}
+
+static void remap_missing(struct engine *engine, const struct region *these, size_t count,
+                          const struct region *others, size_t other_count) {
+    for (size_t i = 0; i < count; i++)
+        if (!has_region(others, other_count, &these[i]))
+            engine->operations->remap(engine, these[i].start / PAGE_BYTES,
+                                      these[i].end / PAGE_BYTES);
+}
+
+static void restore_program(const struct snapshot *snapshot, struct machine *machine) {
+    const struct regions *regions = &machine->state.program.regions;
+    size_t old_count = regions->count;
+    struct region *old = duplicate(regions->items, old_count * sizeof *old);
+    machine_synchronise(machine);
+    fields_restore(program_guest.fields, snapshot->image->parts, &machine->state,
+                   snapshot->fields.bytes);
+    remap_missing(machine->engine, old, old_count, regions->items, regions->count);
+    remap_missing(machine->engine, regions->items, regions->count, old, old_count);
+    free(old);
+    suspects_remap(machine);
+}
+
+// The quick hash tells kernels apart, but a file may state any value for it.
+static bool has_same_files(struct image *a, struct image *b) {
+    return a == b || (hash_equal(a->digest, b->digest) &&
+                      memcmp(image_files_digest(a).bytes, image_files_digest(b).bytes,
+                             sizeof(struct digest)) == 0);
+}
+
+bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
+                      struct error *error) {
+    if (!has_same_files(snapshot->image, machine->image))
+        return fail(error, "the snapshot is of another program, or of other files, than this "
+                           "machine; use snapshot:branch() to get a machine for it");
+    if (snapshot->counts_instructions && !machine->engine->operations->counts_instructions)
+        return fail(error, "the snapshot's clock counts instructions, which the kvm engine cannot; "
+                           "only a machine that was made on clock `exits` can move to kvm");
+    uint64_t old_now_ns = machine->state.clock.now_ns;
+    image_retain(snapshot->image);
+    image_release(machine->image);
+    machine->image = snapshot->image;
+    for (size_t i = 0; i < HISTORIES; i++) {
+        history_release(machine->histories[i]);
+        machine->histories[i] = history_retain(snapshot->histories[i]);
+    }
+    machine->engine->operations->checkout(machine->engine, snapshot->root);
+    if (machine_is_linux(machine))
+        fields_restore(linux_guest.fields, snapshot->image->parts, &machine->state,
+                       snapshot->fields.bytes);
+    else
+        restore_program(snapshot, machine);
+    lapses_after_restore(machine, old_now_ns);
+    machine->progress = snapshot->progress;
+    machine->abandoned = false;
+    machine->stall.ticks = 0;
+    return true;
+}
+
+struct machine *snapshot_branch(const struct snapshot *snapshot,
+                                const struct machine_options *options, struct error *error) {
+    struct machine *machine = machine_create_empty(snapshot->host, snapshot->image,
+                                                   snapshot->counts_instructions, options, error);
+    if (machine)
+        snapshot_restore(snapshot, machine, error);
+    return machine;
+}
+
+// Or else the snapshot's hash would not be that of a machine restored from it.
+static bool is_saved_as_usual(const struct snapshot *snapshot, const struct state *state) {
+    struct buffer saved = {0};
+    fields_save(snapshot->image->guest->fields, snapshot->image->parts, state, &saved);
+    bool is_equal = saved.size == snapshot->fields.size &&
+                    memcmp(saved.bytes, snapshot->fields.bytes, saved.size) == 0;
+    buffer_free(&saved);
+    return is_equal;
+}
+
+static bool check_restored(const struct snapshot *snapshot, const struct state *state,
+                           struct error *error) {
+    const struct guest_kind *guest = snapshot->image->guest;
+    uint64_t instructions = snapshot->progress.instructions;
+    if (!is_saved_as_usual(snapshot, state))
+        return fail(error, "its fields are not in their shortest form");
+    if (!fields_check(guest->fields, state, snapshot->image, error))
+        return false;
+    if (snapshot->counts_instructions != state->clock.counts_instructions)
+        return fail(error, "clock.counts_instructions is not the clock that it was saved with");
+    if (snapshot->counts_instructions ? instructions > state->clock.now_ns
+                                      : instructions >= COUNT_LIMIT && instructions != UNCOUNTED)
+        return fail(error, "its count of instructions does not fit clock.now_ns");
+    return guest->covers(state, snapshot->host->store, snapshot->root) ||
+           fail(error, "it has pages where the guest has no memory");
+}
+
+bool snapshot_check(const struct snapshot *snapshot, struct error *error) {
+    const struct field *fields = snapshot->image->guest->fields;
+    if (!fields_fit(fields, snapshot->image->parts, snapshot->fields.bytes, snapshot->fields.size))
+        return fail(error, "its fields are not those of its kind of guest");
+    const size_t size = page_ceiling(sizeof(struct state)); // of which little is touched
+    struct state *state = reserve(size);
+    madvise(state, size, MADV_NOHUGEPAGE);
+    fields_restore(fields, snapshot->image->parts, state, snapshot->fields.bytes);
+    bool is_sound = check_restored(snapshot, state, error);
+    munmap(state, size);
+    return is_sound;
+}
+
+struct hash snapshot_hash(const struct snapshot *snapshot) {
+    return hash_extend(tree_hash(snapshot->host->store, snapshot->root), snapshot->fields.bytes,
+                       snapshot->fields.size);
+}
+
+struct machine_hashes machine_hashes(struct machine *machine) {
+    struct snapshot *now = snapshot_take(machine);
+    const uint64_t parts = machine->image->parts;
+    struct buffer registers = {0};
+    if (machine_is_linux(machine)) {
+        fields_save(cpu_fields, parts, &machine->state.pc.cpu, &registers);
+        fields_save(system_cpu_fields, parts, &machine->state.pc.system, &registers);
+    }
+    for (size_t i = 0; !machine_is_linux(machine) && i < machine->state.program.thread_count; i++)
+        fields_save(cpu_fields, parts, &machine->state.program.threads[i].cpu, &registers);
+    struct machine_hashes hashes = {snapshot_hash(now), tree_hash(now->host->store, now->root),
+                                    hash_bytes(registers.bytes, registers.size)};
+    buffer_free(&registers);
+    snapshot_destroy(now);
+    return hashes;
+}
