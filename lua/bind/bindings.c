@@ -154,6 +154,7 @@ int open_core(lua_State *lua) {
     bind_mapping(lua);
     bind_profile(lua);
     bind_snapshot(lua);
+    bind_bundle(lua);
     bind_recording(lua);
     bind_history(lua);
     bind_node(lua);

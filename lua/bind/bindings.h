@@ -71,6 +71,7 @@ struct snapshot *check_snapshot(lua_State *lua, int index);
 
 // The handle holds an empty history until it is given another, whose reference it takes over.
 struct history **push_history_handle(lua_State *lua);
+struct history *check_history(lua_State *lua, int index);
 
 // Each adds its functions to the table on top of the stack.
 void bind_machine(lua_State *lua);
@@ -81,6 +82,7 @@ void bind_linux(lua_State *lua);
 void bind_mapping(lua_State *lua);
 void bind_profile(lua_State *lua);
 void bind_snapshot(lua_State *lua);
+void bind_bundle(lua_State *lua);
 void bind_recording(lua_State *lua);
 void bind_history(lua_State *lua);
 void bind_node(lua_State *lua);

@@ -50,6 +50,8 @@ local Snapshot = {}
 ---@field mark? string "" for any
 ---@field on_report? fun(time_ns: integer, format: integer, bytes: string): any whether to stop, with reason "report"
 ---@field output? string
+---@field earlier_output? string the end of what an earlier run wrote, in which `output` may begin
+---@field command_end? boolean stop, with reason "command", when a command that a message started has ended
 
 -- bindings.c, allocator.c, timeout.c
 
@@ -120,6 +122,7 @@ function Machine:clock() end
 ---@field clock dejavm.Clock
 ---@field leaks integer as in the recipe
 ---@field image string a hash
+---@field takes_commands boolean it is a Linux guest whose init starts commands on request
 ---@field boot? string for Linux, a hash of all that decides the boot
 
 ---@return dejavm.core.Identity
@@ -429,9 +432,13 @@ function Machine:vary(changes) end
 
 -- bind_node.c
 
----Empties the machine's history of events.
+---Gives the events after the first `skipped`. Without that argument it gives all, and the machine forgets them.
+---@param skipped? integer
 ---@return any[]? events for each its time, kind, target and bytes
-function Machine:take_events() end
+function Machine:take_events(skipped) end
+
+---@return integer
+function Machine:event_count() end
 
 ---What the SDK has sent in this history.
 ---@return any[] reports for each its time, format and bytes
@@ -496,9 +503,18 @@ function Snapshot:close() end
 ---@param path string
 function Snapshot:save(path) end
 
+---Writes a file of many snapshots; see vmm/storage/bundle_file.h.
 ---@param path string
----@return dejavm.core.Snapshot
-function core.load_snapshot(path) end
+---@param description string
+---@param snapshots dejavm.core.Snapshot[]
+---@param histories dejavm.core.History[]
+function core.save_bundle(path, description, snapshots, histories) end
+
+---@param path string
+---@return string description empty for a file that Snapshot:save wrote
+---@return dejavm.core.Snapshot[]
+---@return dejavm.core.History[]
+function core.load_bundle(path) end
 
 ---@param attachment dejavm.core.Attachment
 ---@return dejavm.core.Machine
@@ -704,6 +720,7 @@ function core.replace_file(path, bytes) end
 ---A new file that takes the place of an earlier one only when it is finished.
 ---@class dejavm.core.Replacement
 ---@field write fun(self: dejavm.core.Replacement, bytes: string): boolean?, string?
+---@field skip fun(self: dejavm.core.Replacement, size: integer): boolean?, string? adds so many zeros
 ---@field finish fun(self: dejavm.core.Replacement): boolean?, string?
 ---@field close fun(self: dejavm.core.Replacement) abandons it unless it is finished
 

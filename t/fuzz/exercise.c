@@ -1,9 +1,9 @@
 #include "t/fuzz/exercise.h"
 
 #include "vmm/machine/run.h"
+#include "vmm/storage/bundle_file.h"
 #include "vmm/storage/envelope.h"
 #include "vmm/storage/recording_file.h"
-#include "vmm/storage/snapshot_file.h"
 #include "vmm/storage/tree_file.h"
 
 #include <stdlib.h>
@@ -133,12 +133,12 @@ static void exercise_recording(const char *path) {
 
 static void exercise_snapshot(const char *path) {
     struct error error = {0};
-    struct snapshot *snapshot = snapshot_load(fuzz_host(), path, &error);
-    require(snapshot || strstr(error.message, path), "a refusal does not name the file");
-    if (!snapshot)
-        return;
-    exercise_state(snapshot, &(struct buffer){0});
-    snapshot_destroy(snapshot);
+    struct bundle bundle;
+    require(bundle_load(&bundle, fuzz_host(), path, &error) || strstr(error.message, path),
+            "a refusal does not name the file");
+    for (size_t i = 0; i < bundle.snapshots.count; i++)
+        exercise_state(bundle.snapshots.items[i], &(struct buffer){0});
+    bundle_free(&bundle);
 }
 
 void exercise_file(const void *bytes, size_t size, bool adds_checksum) {

@@ -29,7 +29,7 @@ local path = arg[1] .. "/disk.snapshot"
 local booted <close> = dejavm.machine { program = "echo", args = { "hello" }, linux = true }
 booted:run { boot = true }
 save(booted, "disk")
-local start = core.load_snapshot(path)
+local start = select(2, core.load_bundle(path))[1]
 local handle, deadline_ns = start:branch { engine = "soft" }, NEVER_NS
 
 -- Requests complete 20 µs after they are made.

@@ -2,7 +2,7 @@
 // input could be. FUZZ_SNAPSHOTS names the directory of those, and the first byte picks one.
 #include "t/fuzz/exercise.h"
 #include "vmm/base/allocate.h"
-#include "vmm/storage/snapshot_file.h"
+#include "vmm/storage/bundle_file.h"
 
 #include <glob.h>
 #include <stdlib.h>
@@ -45,9 +45,12 @@ static void load_bases(void) {
     snprintf(pattern, sizeof pattern, "%s/*.snapshot", directory ? directory : ".");
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        struct base base = {.snapshot = snapshot_load(fuzz_host(), found.gl_pathv[i], &error)};
-        if (!base.snapshot)
+        struct bundle bundle;
+        if (!bundle_load(&bundle, fuzz_host(), found.gl_pathv[i], &error))
             break;
+        struct base base = {.snapshot = bundle.snapshots.items[0]};
+        bundle.snapshots.items[0] = NULL;
+        bundle_free(&bundle);
         fields_visit(base.snapshot->image->guest->fields, base.snapshot->image->parts,
                      base.snapshot->fields.bytes, list_value, &base);
         APPEND(bases, base);

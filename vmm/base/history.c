@@ -102,6 +102,10 @@ void history_release(struct history *history) {
     }
 }
 
+struct history *history_earlier(const struct history *history) {
+    return history->earlier;
+}
+
 size_t history_count(const struct history *history) {
     return history ? history->count : 0;
 }

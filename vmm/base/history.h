@@ -16,6 +16,10 @@ void history_add(struct history **holder, const void *bytes, size_t size);
 struct history *history_retain(struct history *history);
 void history_release(struct history *history);
 
+// A history is a chain of chunks. This is the history without its newest chunk, or NULL. Histories
+// that share a past come to the same pointer by this way.
+struct history *history_earlier(const struct history *history);
+
 // The number of records.
 size_t history_count(const struct history *history);
 

@@ -2,11 +2,12 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/leaks/leaks.h"
+#include "vmm/machine/events.h"
 #include "vmm/storage/envelope.h"
 
 #include <stdlib.h>
 
-enum { MAX_FILES = 1 << 24 };
+enum { MAX_FILES = 1 << 24, MAX_IMAGES = 1 << 16 };
 
 static void write_files(struct archive_writer *writer, const struct files *files) {
     archive_limit(writer, files->count <= MAX_FILES, "2^24 files for one program");
@@ -85,9 +86,9 @@ void image_read(struct archive_reader *reader, struct image *image) {
     }
 }
 
-void history_write(struct archive_writer *writer, const struct history *history) {
+void history_write(struct archive_writer *writer, const struct history *history, size_t first) {
     struct history_reader records = {.history = history};
-    for (size_t i = 0; i < history_count(history); i++) {
+    for (size_t i = first; i < history_count(history); i++) {
         struct record record = history_record(&records, i);
         archive_put_sized(writer, record.bytes, record.size);
     }
@@ -95,10 +96,23 @@ void history_write(struct archive_writer *writer, const struct history *history)
     history_finish_reading(&records);
 }
 
-void history_read(struct archive_reader *reader, struct history **history) {
+static void expect_record(struct archive_reader *reader, const struct buffer *record, size_t kind) {
+    const struct entry *entry = (const struct entry *)record->bytes;
+    if (kind == HISTORY_JOURNAL)
+        archive_expect(reader,
+                       record->size >= sizeof *entry &&
+                           entry_is_well_formed(entry->kind, entry->target, entry + 1,
+                                                record->size - sizeof *entry),
+                       "its journal has a malformed entry");
+    if (kind == HISTORY_EVENTS)
+        archive_expect(reader, record->size >= sizeof(struct event), "it has a malformed event");
+}
+
+void history_read(struct archive_reader *reader, struct history **history, size_t kind) {
     struct buffer record = {0};
     for (archive_get_sized(reader, &record); record.size && archive_is_well(reader);
          archive_get_sized(reader, &record)) {
+        expect_record(reader, &record, kind);
         history_add(history, record.bytes, record.size);
         record.size = 0;
     }
@@ -135,4 +149,53 @@ void state_expect_sound(struct archive_reader *reader, const struct snapshot *sn
     struct error error;
     if (archive_is_well(reader) && !snapshot_check(snapshot, &error))
         archive_expect(reader, false, "in %s, %s", name, error.message);
+}
+
+size_t images_number_of(const struct images *images, const struct image *image) {
+    for (size_t number = images->count; number > 0; number--)
+        if (images->items[number - 1] == image)
+            return number;
+    return 0;
+}
+
+void images_add(struct images *images, struct image *image) {
+    if (!images_number_of(images, image))
+        APPEND(*images, image);
+}
+
+void images_write(struct archive_writer *writer, const struct images *images, struct roots *roots) {
+    archive_limit(writer, images->count <= MAX_IMAGES, "2^16 different machines");
+    archive_put_number(writer, images->count);
+    for (size_t i = 0; i < images->count; i++) {
+        archive_put_number(writer, images->items[i]->executable ? CONTENT_PROGRAM : CONTENT_LINUX);
+        image_write(writer, images->items[i]);
+        APPEND(*roots, images->items[i]->linux_image.disk);
+    }
+}
+
+void images_read(struct archive_reader *reader, struct host *host, struct images *images) {
+    uint64_t count = archive_get_below(reader, MAX_IMAGES + 1, "the number of images");
+    while (images->count < count && archive_is_well(reader)) {
+        uint64_t kind = archive_get_number(reader);
+        archive_expect(reader, kind == CONTENT_PROGRAM || kind == CONTENT_LINUX,
+                       "an image is of no known kind");
+        struct image *image = image_create_empty(
+            host->store, kind == CONTENT_PROGRAM ? &program_guest : &linux_guest);
+        image_read(reader, image);
+        APPEND(*images, image);
+    }
+}
+
+void images_take_disks(struct archive_reader *reader, const struct images *images,
+                       const store_id *roots) {
+    for (size_t i = 0; i < images->count; i++) {
+        images->items[i]->linux_image.disk = roots[i];
+        image_expect_sound(reader, images->items[i]);
+    }
+}
+
+void images_release(struct images *images) {
+    for (size_t i = 0; i < images->count; i++)
+        image_release(images->items[i]);
+    free(images->items);
 }

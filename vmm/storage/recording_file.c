@@ -7,36 +7,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { MAX_IMAGES = 1 << 16, MAX_INTERVALS = 1 << 24, MAX_NODE_NAME_BYTES = 63 };
-enum subject { SUBJECT_PROGRAM, SUBJECT_SCRIPT, SUBJECT_WORLD, SUBJECTS };
-
-struct images {
-    struct image **items;
-    size_t count, capacity;
-};
-
-// Counted from 1; 0 if it is not there.
-static size_t number_of(const struct images *images, const struct image *image) {
-    for (size_t number = images->count; number > 0; number--)
-        if (images->items[number - 1] == image)
-            return number;
-    return 0;
-}
-
-struct roots {
-    store_id *items;
-    size_t count, capacity;
-};
-
-// Those of the images' disks, and then of the intervals' states.
-static void list_roots(const struct recording *recording, const struct images *images,
-                       struct roots *roots) {
-    for (size_t i = 0; i < images->count; i++)
-        APPEND(*roots, images->items[i]->linux_image.disk);
-    for (size_t i = 0; i < recording->intervals.count; i++)
-        if (recording->intervals.items[i].state)
-            APPEND(*roots, recording->intervals.items[i].state->root);
-}
+enum { MAX_INTERVALS = 1 << 24, MAX_NODE_NAME_BYTES = 63 };
+enum subject { SUBJECT_PROGRAM, SUBJECT_SCRIPT, SUBJECT_WORLD, SUBJECT_DESCRIBED_WORLD, SUBJECTS };
 
 static void write_interval(struct archive_writer *writer, const struct interval *interval,
                            struct record entries, const struct images *images) {
@@ -50,38 +22,41 @@ static void write_interval(struct archive_writer *writer, const struct interval 
     }
     archive_put_sized(writer, entries.bytes, entries.size);
     archive_put_buffer(writer, &interval->printed);
-    archive_put_number(writer, interval->state ? number_of(images, interval->state->image) : 0);
+    archive_put_number(writer,
+                       interval->state ? images_number_of(images, interval->state->image) : 0);
     if (!interval->state)
         return;
     state_write(writer, interval->state);
     for (size_t i = HISTORY_STDOUT;
          interval->flags & INTERVAL_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
-        history_write(writer, interval->state->histories[i]);
+        history_write(writer, interval->state->histories[i], 0);
 }
 
 static void write_content(struct archive_writer *writer, const struct recording *recording,
                           const struct images *images) {
-    const uint64_t numbers[] = {CONTENT_RECORDING, recording->status, recording->seed,
-                                recording->has_world ? SUBJECT_WORLD : recording->is_script};
+    const uint64_t of_world =
+        recording->world_description.size ? SUBJECT_DESCRIBED_WORLD : SUBJECT_WORLD;
+    const uint64_t subject = recording->has_world ? of_world : recording->is_script;
+    const uint64_t numbers[] = {CONTENT_RECORDING, recording->status, recording->seed, subject};
     archive_put(writer, numbers, sizeof numbers);
     if (recording->has_world)
         archive_put(writer, &recording->world, sizeof recording->world);
+    if (subject == SUBJECT_DESCRIBED_WORLD)
+        archive_put_buffer(writer, &recording->world_description);
     archive_put_buffer(writer, &recording->engine);
     archive_put_buffer(writer, &recording->reason);
     archive_put_buffer(writer, &recording->command);
     archive_put_buffer(writer, &recording->printed);
-    archive_put_number(writer, images->count);
-    for (size_t i = 0; i < images->count; i++) {
-        archive_put_number(writer, images->items[i]->executable ? CONTENT_PROGRAM : CONTENT_LINUX);
-        image_write(writer, images->items[i]);
-    }
+    struct roots roots = {0};
+    images_write(writer, images, &roots);
     archive_put_number(writer, recording->intervals.count);
     struct history_reader entries = {.history = recording->entries};
     for (size_t i = 0; i < recording->intervals.count; i++)
         write_interval(writer, &recording->intervals.items[i], history_record(&entries, i), images);
     history_finish_reading(&entries);
-    struct roots roots = {0};
-    list_roots(recording, images, &roots);
+    for (size_t i = 0; i < recording->intervals.count; i++)
+        if (recording->intervals.items[i].state)
+            APPEND(roots, recording->intervals.items[i].state->root);
     trees_write(writer, images->count ? images->items[0]->store : NULL, roots.items, roots.count);
     free(roots.items);
 }
@@ -90,32 +65,16 @@ bool recording_save(const struct recording *recording, const char *path, struct 
     struct images images = {0};
     for (size_t i = 0; i < recording->intervals.count; i++) {
         const struct snapshot *state = recording->intervals.items[i].state;
-        if (state && !number_of(&images, state->image))
-            APPEND(images, state->image);
+        if (state)
+            images_add(&images, state->image);
     }
-    struct archive_writer *writer = NULL;
-    if (images.count > MAX_IMAGES || recording->intervals.count > MAX_INTERVALS)
-        fail(error, "cannot write %s: a recording holds at most %d machines and %d intervals", path,
-             MAX_IMAGES, MAX_INTERVALS);
-    else
-        writer = archive_create(path, error);
-    if (writer)
+    struct archive_writer *writer = archive_create(path, error);
+    if (writer) {
+        archive_limit(writer, recording->intervals.count <= MAX_INTERVALS, "2^24 intervals");
         write_content(writer, recording, &images);
+    }
     free(images.items);
     return writer && archive_commit(writer, error);
-}
-
-static void read_images(struct archive_reader *reader, struct host *host, struct images *images) {
-    uint64_t count = archive_get_below(reader, MAX_IMAGES + 1, "the number of images");
-    while (images->count < count && archive_is_well(reader)) {
-        uint64_t kind = archive_get_number(reader);
-        archive_expect(reader, kind == CONTENT_PROGRAM || kind == CONTENT_LINUX,
-                       "an image is of no known kind");
-        struct image *image = image_create_empty(
-            host->store, kind == CONTENT_PROGRAM ? &program_guest : &linux_guest);
-        image_read(reader, image);
-        APPEND(*images, image);
-    }
 }
 
 static void read_interval(struct archive_reader *reader, struct interval *interval,
@@ -137,7 +96,7 @@ static void read_interval(struct archive_reader *reader, struct interval *interv
     interval->state = state_read(reader, host, image_retain(images->items[image - 1]));
     for (size_t i = HISTORY_STDOUT;
          interval->flags & INTERVAL_IS_BEFORE_INPUT && i <= HISTORY_STDERR; i++)
-        history_read(reader, &interval->state->histories[i]);
+        history_read(reader, &interval->state->histories[i], i);
 }
 
 static bool is_position(const struct interval_end *end) {
@@ -226,10 +185,7 @@ static bool keeps_own_output(const struct snapshot *snapshot) {
     return is_own;
 }
 
-static void expect_sound(struct archive_reader *reader, const struct recording *recording,
-                         const struct images *images) {
-    for (size_t i = 0; i < images->count; i++)
-        image_expect_sound(reader, images->items[i]);
+static void expect_sound(struct archive_reader *reader, const struct recording *recording) {
     for (size_t i = 0; i < recording->intervals.count; i++) {
         const struct interval *interval = &recording->intervals.items[i];
         if (!interval->state)
@@ -245,18 +201,18 @@ static void expect_sound(struct archive_reader *reader, const struct recording *
 
 static void read_trees(struct archive_reader *reader, struct recording *recording,
                        struct host *host, const struct images *images) {
-    struct roots roots = {0};
-    list_roots(recording, images, &roots);
+    size_t count = images->count;
+    for (size_t i = 0; i < recording->intervals.count; i++)
+        count += recording->intervals.items[i].state != NULL;
+    store_id *roots = allocate((count + 1) * sizeof *roots);
     if (!host->tree_memo)
         host->tree_memo = tree_memo_create(host->store);
-    trees_read(reader, host->store, host->tree_memo, roots.items, roots.count);
-    size_t next = 0;
-    for (; next < images->count; next++)
-        images->items[next]->linux_image.disk = roots.items[next];
-    for (size_t i = 0; next < roots.count; i++)
+    trees_read(reader, host->store, host->tree_memo, roots, count);
+    images_take_disks(reader, images, roots);
+    for (size_t i = 0, next = images->count; next < count; i++)
         if (recording->intervals.items[i].state)
-            recording->intervals.items[i].state->root = roots.items[next++];
-    free(roots.items);
+            recording->intervals.items[i].state->root = roots[next++];
+    free(roots);
 }
 
 static void read_content(struct archive_reader *reader, struct recording *recording,
@@ -265,22 +221,22 @@ static void read_content(struct archive_reader *reader, struct recording *record
     recording->seed = archive_get_number(reader);
     uint64_t subject = archive_get_below(reader, SUBJECTS, "the kind of subject");
     recording->is_script = subject != SUBJECT_PROGRAM;
-    recording->has_world = subject == SUBJECT_WORLD;
+    recording->has_world = subject >= SUBJECT_WORLD;
     if (recording->has_world)
         archive_get(reader, &recording->world, sizeof recording->world);
     archive_expect(reader, recording->world.time_ns <= NEVER_NS, "its world ends where none can");
+    if (subject == SUBJECT_DESCRIBED_WORLD)
+        archive_get_sized(reader, &recording->world_description);
     archive_get_sized(reader, &recording->engine);
     archive_get_sized(reader, &recording->reason);
     archive_get_sized(reader, &recording->command);
     archive_get_sized(reader, &recording->printed);
     struct images images = {0};
-    read_images(reader, host, &images);
+    images_read(reader, host, &images);
     read_intervals(reader, recording, host, &images);
     read_trees(reader, recording, host, &images);
-    expect_sound(reader, recording, &images);
-    for (size_t i = 0; i < images.count; i++)
-        image_release(images.items[i]);
-    free(images.items);
+    expect_sound(reader, recording);
+    images_release(&images);
 }
 
 bool recording_load(struct recording *recording, struct host *host, const char *path,
@@ -296,7 +252,7 @@ bool recording_load(struct recording *recording, struct host *host, const char *
     if (archive_close(reader, error))
         return true;
     recording_free(recording);
-    if (content == CONTENT_PROGRAM || content == CONTENT_LINUX)
+    if (content == CONTENT_PROGRAM || content == CONTENT_LINUX || content == CONTENT_BUNDLE)
         fail(error, "%s is a snapshot, not a recording; a script opens it with dejavm.load", path);
     return false;
 }
@@ -312,7 +268,7 @@ void recording_free(struct recording *recording) {
     free(recording->intervals.items);
     history_release(recording->entries);
     struct buffer *buffers[] = {&recording->engine, &recording->reason, &recording->command,
-                                &recording->printed};
+                                &recording->printed, &recording->world_description};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     *recording = (struct recording){0};

@@ -45,6 +45,7 @@ struct recording {
     uint64_t status, seed, is_script;
     bool has_world;
     struct world_end world;
+    struct buffer world_description; // what the embedder needs to make that world again, or nothing
     struct buffer engine, reason;
     struct buffer command; // each word ends with NUL
     struct buffer printed; // after the last interval

@@ -82,6 +82,14 @@ void replacement_write(struct replacement *file, const void *bytes, size_t size)
     }
 }
 
+void replacement_skip(struct replacement *file, size_t size) {
+    if (file->problem)
+        return;
+    const off_t end = lseek(file->descriptor, (off_t)size, SEEK_CUR);
+    if (end < 0 || ftruncate(file->descriptor, end))
+        file->problem = errno;
+}
+
 // A link cannot replace a file, so the name on the way is there for a moment.
 static bool take_name(struct replacement *file) {
     if (!file->is_named) {

@@ -19,6 +19,9 @@ bool replacement_start(struct replacement *file, const char *path, struct error 
 // Does nothing after a failure, which replacement_finish() reports.
 void replacement_write(struct replacement *file, const void *bytes, size_t size);
 
+// Adds so many zeros, as a hole where the file system has those.
+void replacement_skip(struct replacement *file, size_t size);
+
 // One of these two ends it.
 bool replacement_finish(struct replacement *file, struct error *error);
 void replacement_abandon(struct replacement *file);

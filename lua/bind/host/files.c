@@ -130,6 +130,13 @@ static int write_replacement(lua_State *lua) {
     return luaL_fileresult(lua, !file->problem, NULL);
 }
 
+static int skip_replacement(lua_State *lua) {
+    struct replacement *file = check_replacement(lua);
+    replacement_skip(file, luaL_checkinteger(lua, 2));
+    errno = file->problem;
+    return luaL_fileresult(lua, !file->problem, NULL);
+}
+
 static int finish_replacement(lua_State *lua) {
     struct replacement *file = check_replacement(lua);
     struct error error;
@@ -171,6 +178,7 @@ void bind_files(lua_State *lua) {
         {0},
     };
     static const luaL_Reg methods[] = {{"write", write_replacement},
+                                       {"skip", skip_replacement},
                                        {"finish", finish_replacement},
                                        {"close", close_replacement},
                                        {0}};

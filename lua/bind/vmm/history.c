@@ -18,6 +18,10 @@ static struct history_handle *check_handle(lua_State *lua) {
     return luaL_checkudata(lua, 1, HISTORY_CLASS);
 }
 
+struct history *check_history(lua_State *lua, int index) {
+    return ((struct history_handle *)luaL_checkudata(lua, index, HISTORY_CLASS))->history;
+}
+
 static int create(lua_State *lua) {
     push_history_handle(lua);
     return 1;

@@ -64,6 +64,8 @@ static int load(lua_State *lua) {
     set_bytes(lua, "printed", &recording.printed);
     if (recording.has_world) {
         push_world(lua, &recording.world);
+        if (recording.world_description.size)
+            set_bytes(lua, "description", &recording.world_description);
         lua_setfield(lua, -2, "world");
     }
     lua_newtable(lua);
@@ -125,8 +127,10 @@ static int save(lua_State *lua) {
                                   .command = borrow_bytes(lua, 1, "command"),
                                   .printed = borrow_bytes(lua, 1, "printed")};
     recording.has_world = lua_getfield(lua, 1, "world") == LUA_TTABLE;
-    if (recording.has_world)
+    if (recording.has_world) {
         recording.world = get_world(lua, lua_gettop(lua));
+        recording.world_description = borrow_bytes(lua, lua_gettop(lua), "description");
+    }
     struct history **entries = push_history_handle(lua);
     luaL_argcheck(lua, lua_getfield(lua, 1, "intervals") == LUA_TTABLE, 1, "needs intervals");
     recording.intervals.count = lua_rawlen(lua, -1);

@@ -61,15 +61,6 @@ static int save(lua_State *lua) {
     return 0;
 }
 
-static int load(lua_State *lua) {
-    struct snapshot **handle = push_snapshot_handle(lua);
-    struct error error;
-    *handle = snapshot_load(bound_host(lua), luaL_checkstring(lua, 1), &error);
-    if (!*handle)
-        raise_error(lua, "%s", error.message);
-    return 1;
-}
-
 static int hash(lua_State *lua) {
     push_hash(lua, snapshot_hash(check_snapshot(lua, 1)));
     return 1;
@@ -160,10 +151,8 @@ void bind_snapshot(lua_State *lua) {
         {"page", page},
         {0},
     };
-    static const luaL_Reg functions[] = {{"store_stats", stats},
-                                         {"load_snapshot", load},
-                                         {"set_deduplication", set_deduplication},
-                                         {0}};
+    static const luaL_Reg functions[] = {
+        {"store_stats", stats}, {"set_deduplication", set_deduplication}, {0}};
     define_class(lua, MACHINE_CLASS, machine_methods);
     define_class(lua, SNAPSHOT_CLASS, methods);
     luaL_setfuncs(lua, functions, 0);

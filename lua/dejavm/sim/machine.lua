@@ -430,7 +430,7 @@ end
 ---@return dejavm.Snapshot
 local function load(path)
   overwriting.check_named(validate.text(path, "the path"), "a snapshot that is loaded")
-  local handle = core.load_snapshot(path)
+  local handle = select(2, core.load_bundle(path))[1]
   return wrap_snapshot(handle, {
     engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact,
   })
