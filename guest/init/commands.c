@@ -1,4 +1,6 @@
-// A node's commands. Each has a number from the world, under which its output and its end are told.
+// The commands that init runs. Each has a number from DejaVM, under which its output and its end
+// are told as events. A single machine's main command is command 1: its output is the machine's
+// own, and its end is the machine's end.
 #include "init.h"
 
 #include <dirent.h>
@@ -8,28 +10,32 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_DESCRIPTORS = 1024, EXIT_CANNOT_RUN = 126 };
+enum { MAIN_COMMAND = 1, EXIT_CANNOT_RUN = 126 };
 
-// By descriptor. A pipe outlives its command if that leaves a daemon behind.
-static struct pipe {
-    uint64_t id; // 0 if this descriptor is no pipe
+// The pipes and terminals that commands write to, by descriptor. A pipe outlives its command if
+// that leaves a daemon behind.
+static struct output {
+    uint64_t id; // 0 if the descriptor is no such thing
     enum event_kind stream;
-} pipes[MAX_DESCRIPTORS];
+    bool is_terminal;
+} outputs[MAX_DESCRIPTORS];
 
 static struct command {
     uint64_t id;
-    pid_t process; // 0 if the place is free
+    pid_t process;
+    enum job_mode mode;
 } commands[MAX_DESCRIPTORS];
 
-static int watches, next_input = -1;
+static int output_end, command_count; // no entry of `outputs` from the first on is in use
+static int next_input = -1;
+static bool has_main;
 
-void commands_open(int epoll) {
-    watches = epoll;
+static bool is_main(uint64_t id) {
+    return has_main && id == MAIN_COMMAND;
 }
 
 void tell(enum event_kind kind, uint64_t id, const void *bytes, size_t size) {
@@ -43,17 +49,50 @@ void commands_add_input(const char *bytes, size_t size) {
     must(write(next_input, bytes, size) == (ssize_t)size ? 0 : -1, "hold", "a command's input");
 }
 
+static void add_output(int descriptor, struct output output) {
+    must(descriptor < MAX_DESCRIPTORS ? 0 : -1, "follow", "so many commands");
+    outputs[descriptor] = output;
+    if (output_end <= descriptor)
+        output_end = descriptor + 1;
+}
+
 // Returns the end to write to, or -1.
 static int open_pipe(uint64_t id, enum event_kind stream) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    must(ends[0] < MAX_DESCRIPTORS ? 0 : -1, "follow", "so many commands");
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    epoll_ctl(watches, EPOLL_CTL_ADD, ends[0],
-              &(struct epoll_event){.events = EPOLLIN, .data.fd = ends[0]});
-    pipes[ends[0]] = (struct pipe){id, stream};
+    add_output(ends[0], (struct output){id, stream, false});
     return ends[1];
+}
+
+// Takes over `input`. Returns the process, or -1 if there is no room for another.
+static pid_t start(uint64_t id, const struct job *job, int input) {
+    const bool has_terminal = job->mode == JOB_TERMINAL;
+    int streams[3] = {input};
+    if (has_terminal) {
+        add_output(terminal_open(&streams[0]), (struct output){id, EVENT_STDOUT, true});
+        streams[1] = streams[2] = streams[0];
+        terminal_feed();
+    } else {
+        streams[1] = open_pipe(id, EVENT_STDOUT);
+        streams[2] = open_pipe(id, EVENT_STDERR);
+    }
+    sdk_file_watch(job->environment);
+    const bool has_room =
+        streams[0] >= 0 && streams[1] >= 0 && streams[2] >= 0 && command_count < MAX_DESCRIPTORS;
+    const pid_t process = has_room ? job_start(job, streams) : -1;
+    if (process > 0)
+        commands[command_count++] = (struct command){id, process, job->mode};
+    close(input);
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO && !has_terminal; i++)
+        close(streams[i]);
+    return process;
+}
+
+pid_t commands_start_main(const struct job *job, int input) {
+    has_main = true;
+    return (pid_t)must(start(MAIN_COMMAND, job, input), "start", "the command");
 }
 
 static void tell_end(uint64_t id, int status) {
@@ -62,59 +101,76 @@ static void tell_end(uint64_t id, int status) {
 
 void commands_start(uint64_t id, char *job_bytes, size_t size) {
     struct job job = job_parse(job_bytes, size);
-    const int streams[3] = {next_input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : next_input,
-                            open_pipe(id, EVENT_STDOUT), open_pipe(id, EVENT_STDERR)};
-    struct command *place = commands;
-    while (place->process && place < commands + MAX_DESCRIPTORS - 1)
-        place++;
-    sdk_file_watch(job.environment);
-    lseek(streams[0], 0, SEEK_SET);
-    bool has_room = streams[0] >= 0 && streams[1] >= 0 && streams[2] >= 0 && !place->process;
-    pid_t process = has_room ? job_start(&job, streams) : -1;
-    if (process > 0) {
-        *place = (struct command){id, process};
-    } else {
+    const int input = next_input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : next_input;
+    next_input = -1;
+    lseek(input, 0, SEEK_SET);
+    if (start(id, &job, input) < 0) {
         static const char complaint[] = "dejavm: the node has no room for another command\n";
         tell(EVENT_STDERR, id, complaint, sizeof complaint - 1);
         tell_end(id, EXIT_CANNOT_RUN);
     }
-    for (int i = 0; i < 3; i++)
-        close(streams[i]);
-    next_input = -1;
     job_free(&job);
+}
+
+bool commands_are_copying(void) {
+    for (int i = 0; i < command_count; i++)
+        if (commands[i].mode == JOB_PUT || commands[i].mode == JOB_GET)
+            return true;
+    return false;
+}
+
+int commands_list_outputs(struct pollfd *watches) {
+    int count = 0;
+    for (int descriptor = 0; descriptor < output_end; descriptor++)
+        if (outputs[descriptor].id)
+            watches[count++] = (struct pollfd){.fd = descriptor, .events = POLLIN};
+    return count;
 }
 
 bool commands_carry_output(int descriptor) {
     static char bytes[INIT_TRANSFER_BYTES];
-    ssize_t size = read(descriptor, bytes, sizeof bytes);
-    if (size > 0)
-        tell(pipes[descriptor].stream, pipes[descriptor].id, bytes, size);
-    if (size > 0 && pipes[descriptor].stream == EVENT_STDERR)
+    struct output *output = &outputs[descriptor];
+    const bool is_error = output->stream == EVENT_STDERR;
+    const ssize_t size = read(descriptor, bytes, sizeof bytes);
+    if (size > 0 && is_main(output->id))
+        hypercall(INIT_WRITE, (long)bytes, size, is_error ? STDERR_FILENO : STDOUT_FILENO);
+    else if (size > 0)
+        tell(output->stream, output->id, bytes, size);
+    if (size > 0 && (is_error || output->is_terminal))
         diagnosis_check_space();
-    if (size == 0) { // a child that has not yet reached exec() may hold it too
-        epoll_ctl(watches, EPOLL_CTL_DEL, descriptor, NULL);
+    if (size == 0) {
         close(descriptor);
-        pipes[descriptor].id = 0;
+        output->id = 0;
     }
     return size > 0;
 }
 
-static void finish(struct command *command, int status) {
-    for (int descriptor = 0; descriptor < MAX_DESCRIPTORS; descriptor++)
-        while (pipes[descriptor].id == command->id && commands_carry_output(descriptor))
+// Passes on all that a command has left in its pipes, and then its end.
+static void finish(struct command command, int status) {
+    if (command.mode == JOB_TERMINAL)
+        terminal_stop_output();
+    for (int descriptor = 0; descriptor < output_end; descriptor++)
+        while (outputs[descriptor].id == command.id && commands_carry_output(descriptor))
             continue;
+    if (is_main(command.id))
+        sdk_file_finish();
     diagnosis_read_log();
     diagnosis_check_space();
-    tell_end(command->id, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
-    command->process = 0;
+    if (is_main(command.id))
+        hypercall(INIT_END, status, diagnosis_saw_kill(), 0);
+    else
+        tell_end(command.id, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
 void commands_reap(void) {
     int status;
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
-        for (struct command *command = commands; command < commands + MAX_DESCRIPTORS; command++)
-            if (command->process == child)
-                finish(command, status);
+        for (int i = 0; i < command_count; i++)
+            if (commands[i].process == child) {
+                const struct command ended = commands[i];
+                commands[i] = commands[--command_count];
+                finish(ended, status);
+            }
 }
 
 // The kernel keeps 15 bytes of a name. Its own threads have no executable.
@@ -146,7 +202,7 @@ static void signal_by_name(int signal, const char *name) {
 void commands_signal(uint64_t id, int signal, const char *name) {
     if (!id)
         signal_by_name(signal, name);
-    for (const struct command *command = commands; command < commands + MAX_DESCRIPTORS; command++)
-        if (command->process && command->id == id && kill(-command->process, signal) < 0)
+    for (const struct command *command = commands; command < commands + command_count; command++)
+        if (command->id == id && kill(-command->process, signal) < 0)
             kill(command->process, signal);
 }

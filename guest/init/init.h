@@ -1,9 +1,10 @@
-// Process 1 of a Linux guest. It sets up the system, runs one command and carries its streams; or
-// on a world's node, does as it is told.
+// Process 1 of a Linux guest. It sets up the system, runs commands, and carries their streams to
+// and from DejaVM. main.c has its one loop.
 #pragma once
 
 #include "protocol.h"
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -18,8 +19,9 @@ long must(long result, const char *action, const char *subject);
 // system.c. The first is all that can be done without the seed, the disk and the job.
 void system_boot(void);
 void system_reseed(const unsigned char seed[INIT_SEED_BYTES]);
-void system_prepare_node(void);
+void system_take_priority(void); // for the calling thread
 void system_enter_root(void);
+void system_prepare_node(void); // loads the drivers of the network and the data disk, once
 void system_bind_data_disk(void);
 
 // job.c
@@ -82,23 +84,20 @@ void polls_resume(int listener, const struct call *call);
 // How init itself must make such a call.
 long unfiltered_call(long number, long first, long second, long third);
 
-// terminal.c
-struct terminal {
-    int master, slave; // -1 if the command has pipes
-    size_t key_count;  // that the terminal has not yet taken
-    char keys[2 * INIT_MESSAGE_BYTES];
-};
-
-void terminal_open(struct terminal *terminal);
-void terminal_resize(const struct terminal *terminal, struct init_window window);
+// terminal.c. Opening returns init's end of a new terminal, and sets the command's.
+int terminal_open(int *command_end);
+void terminal_resize(struct init_window window);
 
 // Typing needs room, which is for the keys of one message. Feeding passes on as many as fit.
-bool terminal_has_room(const struct terminal *terminal);
-void terminal_type(struct terminal *terminal, const char *keys, size_t count);
-void terminal_feed(struct terminal *terminal);
+bool terminal_has_room(void);
+void terminal_type(const char *typed, size_t count);
+void terminal_feed(void);
+
+// Whether keys are waiting. If so, `watch` is what to give poll().
+bool terminal_wants_to_write(struct pollfd *watch);
 
 // Lets init read to the end, though a process that outlives the command may go on writing.
-void terminal_stop_output(const struct terminal *terminal);
+void terminal_stop_output(void);
 
 // mailbox.c. The bell is readable from when a message comes until it is silenced. It is -1 if the
 // kernel has no second serial port.
@@ -106,7 +105,10 @@ int mailbox_open(void);
 void mailbox_silence(int bell);
 
 // Carries out the messages that wait, as far as there is room.
-void mailbox_serve(struct terminal *terminal);
+void mailbox_serve(void);
+
+// Whether DejaVM has had all processes stopped, so that a user can look at them.
+bool mailbox_has_frozen(void);
 
 // waiters.c: whether a process numbered `first` or above sleeps until `pipe` has data.
 bool pipe_has_waiter(int pipe, pid_t first);
@@ -129,15 +131,21 @@ void sdk_file_watch(char *const *environment);
 void sdk_file_serve(void);
 void sdk_file_finish(void); // a last line needs no line feed
 
-// node.c
-_Noreturn void node_serve(int signals, int bell, int sdk_file, int kernel_log);
+// commands.c
+enum { MAX_DESCRIPTORS = 1024 };
 
-// commands.c. Pipes are added to the epoll set, with their descriptor as data.
-void commands_open(int epoll);
+// `input` becomes the command's standard input, unless it has a terminal.
+pid_t commands_start_main(const struct job *job, int input);
+
+// The bytes that were added since the last start are the next command's standard input.
 void commands_add_input(const char *bytes, size_t size);
 void commands_start(uint64_t id, char *job_bytes, size_t size);
 void commands_signal(uint64_t id, int signal, const char *name);
-bool commands_carry_output(int descriptor); // whether there was any
+bool commands_are_copying(void); // whether a file is on its way in or out
+
+// Fills in what to give poll() for the commands' output, and returns how many entries that takes.
+int commands_list_outputs(struct pollfd *watches);
+bool commands_carry_output(int descriptor); // returns whether there was any
 void commands_reap(void);
 void tell(enum event_kind kind, uint64_t id, const void *bytes, size_t size);
 

@@ -35,7 +35,7 @@ enum { INIT_EVENT_KIND_BITS = 8, MAX_REPORT_BYTES = 1 << 20 };
 enum { INIT_SEED_BYTES = 32, INIT_TRANSFER_BYTES = 64 << 10, INIT_MESSAGE_BYTES = 64 << 10 };
 
 // Recordings hold these numbers. lua/dejavm/sim/journal.lua names them, and mailbox.c carries them
-// out, or on a node node.c.
+// out.
 enum init_message_type {
     INIT_MESSAGE_KEYS,   // typed at the command's terminal
     INIT_MESSAGE_WINDOW, // a struct init_window: the terminal's new size
@@ -59,6 +59,7 @@ struct init_window {
 
 // What the messages of these names begin with.
 union init_numbers {
+    struct init_window window;
     struct {
         int64_t step_ns;
     } clock;

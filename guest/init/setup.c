@@ -68,7 +68,7 @@ static void mount_disk(char *path, const char *options) {
     mount("none", path, "tmpfs", MS_RDONLY, NULL);
 }
 
-// lua/dejavm/sim/node.lua writes these strings.
+// lua/dejavm/sim/nodes.lua writes these strings.
 void setup_node(char *next) {
     const char *name = take_text(&next), *address = take_text(&next), *hosts = take_text(&next);
     long long wall_ns = atoll(take_text(&next));
@@ -76,13 +76,17 @@ void setup_node(char *next) {
     must(
         clock_settime(CLOCK_REALTIME, &(struct timespec){wall_ns / SECOND_NS, wall_ns % SECOND_NS}),
         "set", "the clock");
-    must(sethostname(name, strlen(name)), "set", "the host name");
-    append_to("/etc/hostname", name, O_TRUNC);
-    append_to("/etc/hostname", "\n", O_APPEND);
-    append_to("/etc/hosts", hosts, O_APPEND);
-    join_network(address);
-    if (disk[0])
+    if (name[0]) { // a single machine has no network
+        must(sethostname(name, strlen(name)), "set", "the host name");
+        append_to("/etc/hostname", name, O_TRUNC);
+        append_to("/etc/hostname", "\n", O_APPEND);
+        append_to("/etc/hosts", hosts, O_APPEND);
+        join_network(address);
+    }
+    if (disk[0]) {
+        system_prepare_node();
         system_bind_data_disk();
+    }
     if (disk[0] == '/')
         mount_disk(disk, take_text(&next));
 }

@@ -62,11 +62,20 @@ static void occupy_standard_descriptors(void) {
     close(null);
 }
 
+// The modules that only a network or a data disk needs. The folder is kept open, because the
+// guest's root file system hides it.
+static int node_modules;
+
+static int open_folder(const char *path) {
+    return (int)must(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open", path);
+}
+
 // Their names sort in the order of their dependencies.
-static void load_modules(const char *directory) {
+static void load_modules(int directory) {
     struct dirent **entries;
-    must(chdir(directory), "enter", directory);
-    int count = (int)must(scandir(".", &entries, NULL, alphasort), "list", directory);
+    must(fchdir(directory), "enter", "the folder of modules");
+    close(directory);
+    int count = (int)must(scandir(".", &entries, NULL, alphasort), "list", "the modules");
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (name[0] == '.')
@@ -99,7 +108,7 @@ static void start_network(void) {
 
 // Init then runs as soon as the command writes or reads. So standard output and standard error
 // keep their order, and no output is in a pipe when the kernel panics.
-static void take_priority(void) {
+void system_take_priority(void) {
     struct sched_param highest = {.sched_priority = 99};
     must(syscall(SYS_sched_setscheduler, 0, SCHED_FIFO | SCHED_RESET_ON_FORK, &highest), "raise",
          "the priority of init");
@@ -108,13 +117,14 @@ static void take_priority(void) {
 void system_boot(void) {
     mount_kernel_file_systems();
     occupy_standard_descriptors();
-    load_modules("/modules");
+    load_modules(open_folder("/modules"));
+    node_modules = open_folder("/node-modules");
     release_disks();
     start_network();
     mount_new("tmpfs", "/changes", "tmpfs", 0, "size=75%");
     must(mkdir("/changes/upper", 0755), "make", "/changes/upper");
     must(mkdir("/changes/work", 0755), "make", "/changes/work");
-    take_priority();
+    system_take_priority();
 }
 
 // A reseed also discards the numbers that the kernel has drawn ahead, which ASLR uses.
@@ -138,9 +148,12 @@ void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
 // Without IPv6 a card sends nothing of its own accord.
 void system_prepare_node(void) {
     static const char no_ipv6[] = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
+    if (node_modules < 0)
+        return;
     if (access(no_ipv6, F_OK) == 0)
         write_text(no_ipv6, "1");
-    load_modules("/node-modules");
+    load_modules(node_modules);
+    node_modules = -1;
 }
 
 void system_bind_data_disk(void) {

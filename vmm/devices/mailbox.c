@@ -87,3 +87,7 @@ void mailbox_drop_first(struct mailbox *mailbox) {
     mailbox->count -= dropped;
     memmove(mailbox->words, mailbox->words + dropped, mailbox->count * WORD_BYTES);
 }
+
+void mailbox_ask_to_freeze(struct machine *machine) {
+    serial_port_ring(bell(machine));
+}

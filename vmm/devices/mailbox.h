@@ -31,3 +31,8 @@ bool mailbox_post(struct machine *machine, uint64_t type, const void *bytes, siz
 // How many bytes of `words` the oldest message takes, with its header. 0 if there is none.
 size_t mailbox_first_bytes(const struct mailbox *mailbox);
 void mailbox_drop_first(struct mailbox *mailbox);
+
+// Has init stop every other process before any of them runs another instruction of its own. A
+// message cannot do that, since Linux passes the bell's bytes on through a worker thread that must
+// wait its turn. A pulse of the ring indicator wakes init from the interrupt itself.
+void mailbox_ask_to_freeze(struct machine *machine);

@@ -7,7 +7,8 @@
 #define OWN(member) FIELD(struct serial, member)
 const struct field serial_fields[] = {
     OWN(divisor),  OWN(interrupt_enable), OWN(line_control), OWN(modem_control), OWN(scratch),
-    OWN(has_fifo), OWN(has_emptied),      OWN(has_received), OWN(reserved),      {0},
+    OWN(has_fifo), OWN(has_emptied),      OWN(has_received), OWN(has_rung),      OWN(reserved),
+    {0},
 };
 
 static uint8_t interrupt_cause(const struct serial *serial) {
@@ -15,6 +16,8 @@ static uint8_t interrupt_cause(const struct serial *serial) {
         return UART_IIR_RDI;
     if (serial->has_emptied && serial->interrupt_enable & UART_IER_THRI)
         return UART_IIR_THRI;
+    if (serial->has_rung && serial->interrupt_enable & UART_IER_MSI)
+        return UART_IIR_MSI;
     return UART_IIR_NO_INT;
 }
 
@@ -34,6 +37,20 @@ static void set_received(struct serial_port port, bool has_received) {
 
 void serial_port_receive(struct serial_port port) {
     set_received(port, true);
+}
+
+void serial_port_ring(struct serial_port port) {
+    port.state->has_rung = true;
+    update_line(port);
+}
+
+static uint8_t read_modem_status(struct serial_port port) {
+    const uint8_t lines = UART_MSR_DCD | UART_MSR_DSR | UART_MSR_CTS;
+    if (!port.state->has_rung)
+        return lines;
+    port.state->has_rung = false;
+    update_line(port);
+    return lines | UART_MSR_TERI;
 }
 
 static bool is_divisor(const struct serial *serial, uint64_t offset) {
@@ -68,7 +85,7 @@ uint64_t serial_port_read(struct serial_port port, uint64_t offset, unsigned siz
     case UART_LSR:
         return UART_LSR_THRE | UART_LSR_TEMT | (serial->has_received ? UART_LSR_DR : 0);
     case UART_MSR:
-        return UART_MSR_DCD | UART_MSR_DSR | UART_MSR_CTS;
+        return read_modem_status(port);
     case UART_SCR:
         return serial->scratch;
     default:

@@ -11,7 +11,8 @@ struct serial {
     uint8_t has_fifo;
     uint8_t has_emptied;  // and the guest has not yet been told
     uint8_t has_received; // a byte that the guest has not yet read
-    uint8_t reserved[7];
+    uint8_t has_rung;     // the ring indicator has pulsed, and the guest has not yet been told
+    uint8_t reserved[6];
 };
 
 extern const struct field serial_fields[];
@@ -27,6 +28,7 @@ struct serial_port {
 uint64_t serial_port_read(struct serial_port port, uint64_t offset, unsigned size);
 void serial_port_write(struct serial_port port, uint64_t offset, unsigned size, uint64_t value);
 void serial_port_receive(struct serial_port port);
+void serial_port_ring(struct serial_port port);
 
 // The console's.
 device_read serial_read;

@@ -18,6 +18,8 @@ const char *const control_names[CONTROLS] = {
     [CONTROL_TIME_SLICE] = "time_slice",
     [CONTROL_PRIORITIES] = "priorities",
     [CONTROL_DEMOTION] = "demotion",
+    [CONTROL_FREEZE] = "freeze",
+    [CONTROL_RESUME] = "resume",
 };
 
 // Values must be below it.
@@ -48,7 +50,7 @@ bool control_apply(struct machine *machine, enum control control, uint64_t value
         [CONTROL_DISK_SEED] = &pc->disk.random,
         [CONTROL_TIME_SLICE] = &machine->state.program.fixed_slice_ns,
     };
-    if (machine_is_linux(machine) == (control >= CONTROL_TIME_SLICE))
+    if (machine_is_linux(machine) == (control >= CONTROL_TIME_SLICE && control <= CONTROL_DEMOTION))
         return fail(error, "this kind of guest has no control %s", control_names[control]);
     if (value >= limit_of(pc, control))
         return fail(error, "%s cannot be %" PRIu64, control_names[control], value);
@@ -60,6 +62,10 @@ bool control_apply(struct machine *machine, enum control control, uint64_t value
         threads_prioritise(machine, value);
     } else if (control == CONTROL_DEMOTION) {
         threads_demote(machine, value);
+    } else if (control == CONTROL_FREEZE) {
+        mailbox_ask_to_freeze(machine);
+    } else if (control == CONTROL_RESUME) {
+        machine->state.result = (struct result){0};
     } else if (control == CONTROL_DISK_FLIP) {
         disk_flip(machine, value);
     } else {

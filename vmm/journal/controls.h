@@ -14,10 +14,13 @@ enum control {
     CONTROL_DISK_FLIP,    // inverts this bit of the medium
     CONTROL_POWER_CUT,    // an enum power_cut; ends the run
     CONTROL_CLOCK_RATE,   // in millionths; 0 for the true one
-    // The rest are for a program guest.
+    // These three are for a program guest.
     CONTROL_TIME_SLICE, // of each thread, or 0 for seeded ones
     CONTROL_PRIORITIES, // as for threads_prioritise()
     CONTROL_DEMOTION,   // of the thread with this number
+    // Recordings hold these numbers, so new controls come last. They take no value.
+    CONTROL_FREEZE, // Linux's init stops every other process
+    CONTROL_RESUME, // Linux goes on although its main command has ended
     CONTROLS,
 };
 

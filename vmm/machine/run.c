@@ -11,6 +11,7 @@ const char *const stop_names[STOP_REASONS] = {
     [STOP_BOOT] = "boot",
     [STOP_MARK] = "mark",
     [STOP_REPORT] = "report",
+    [STOP_COMMAND] = "command",
     [STOP_EXIT] = "exit",
     [STOP_CRASH] = "crash",
     [STOP_DEADLOCK] = "deadlock",

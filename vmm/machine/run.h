@@ -12,6 +12,7 @@ enum stop_reason {
     STOP_BOOT,
     STOP_MARK,
     STOP_REPORT,
+    STOP_COMMAND, // one that a message started in Linux has ended
     STOP_EXIT,
     STOP_CRASH,
     STOP_DEADLOCK,
@@ -28,7 +29,7 @@ enum { MAX_MARK_BYTES = 256 };
 // that it has seen.
 struct run {
     uint64_t deadline_ns, exit_limit, instruction_limit; // counted from the start, or NO_LIMIT
-    bool until_boot, until_report;
+    bool until_boot, until_report, until_command_end;
     const char *text; // to appear in new standard output, or NULL
     size_t text_size;
     const char *mark; // "" for any mark, or NULL

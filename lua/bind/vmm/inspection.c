@@ -25,6 +25,8 @@ static int identity(lua_State *lua) {
                                                           : "exits");
     set_integer(lua, "leaks", image->leaks);
     set_hash(lua, "image", image->digest);
+    lua_pushboolean(lua, machine_has(machine, PART_COMMANDS));
+    lua_setfield(lua, -2, "takes_commands");
     if (machine_is_linux(machine)) {
         set_hash(lua, "boot",
                  hash_extend(image->linux_image.boot_digest, &machine->state.pc.memory_bytes,

@@ -174,12 +174,16 @@ static int run_machine(lua_State *lua) {
                       .instruction_limit = get_integer(lua, 2, "instruction_limit", NO_LIMIT),
                       .until_boot = get_boolean(lua, 2, "boot"),
                       .until_report = get_boolean(lua, 2, "on_report"),
+                      .until_command_end = get_boolean(lua, 2, "command_end"),
                       .mark = get_string(lua, 2, "mark", NULL)};
     run.text = get_string(lua, 2, "output", &run.text_size);
     luaL_argcheck(lua, !run.text || run.text_size, 2, "empty text");
     luaL_argcheck(
         lua, run.instruction_limit == NO_LIMIT || machine->engine->operations->counts_instructions,
         2, "cannot count");
+    const struct buffer earlier_output = borrow_bytes(lua, 2, "earlier_output");
+    if (earlier_output.size)
+        buffer_append(&run.recent_output, earlier_output.bytes, earlier_output.size);
     if (lua_isfunction(lua, 3))
         run_with_checkpoints(lua, &run);
     else

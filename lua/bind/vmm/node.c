@@ -1,17 +1,20 @@
-// A machine's events, and for a world its data disk.
+// A machine's events, and its data disk.
 #include "lua/bind/bindings.h"
 
 #include "vmm/machine/events.h"
 
-// As one flat list, four values to an event, since a busy network makes many.
+// The events from the given index on, as one flat list with four values to an event, since a busy
+// network makes many. Without an index, the machine then forgets them.
 static int take_events(lua_State *lua) {
     struct history **events = &check_machine(lua, 1)->histories[HISTORY_EVENTS];
-    if (!*events)
+    const size_t first = luaL_optinteger(lua, 2, 0), count = history_count(*events);
+    const bool forgets = lua_isnoneornil(lua, 2);
+    if (first >= count)
         return 0;
     struct history_reader reader = {.history = *events};
     lua_newtable(lua);
-    for (lua_Integer i = 0; (size_t)i < history_count(*events); i++) {
-        struct record record = history_record(&reader, i);
+    for (lua_Integer i = 0; first + i < count; i++) {
+        struct record record = history_record(&reader, first + i);
         const struct event *event = (const struct event *)record.bytes;
         lua_pushlstring(lua, (const char *)(event + 1), record.size - sizeof *event);
         lua_pushinteger(lua, (lua_Integer)event->target);
@@ -21,8 +24,16 @@ static int take_events(lua_State *lua) {
             lua_rawseti(lua, value - 6, 4 * i + value);
     }
     history_finish_reading(&reader);
-    history_release(*events);
-    *events = NULL;
+    if (forgets) {
+        history_release(*events);
+        *events = NULL;
+    }
+    return 1;
+}
+
+static int event_count(lua_State *lua) {
+    lua_pushinteger(lua,
+                    (lua_Integer)history_count(check_machine(lua, 1)->histories[HISTORY_EVENTS]));
     return 1;
 }
 
@@ -95,9 +106,12 @@ static int cached_writes(lua_State *lua) {
 }
 
 void bind_node(lua_State *lua) {
-    static const luaL_Reg methods[] = {
-        {"take_events", take_events},     {"reports", reports},
-        {"insert_disk", insert_disk},     {"search_disk", search_disk},
-        {"cached_writes", cached_writes}, {0}};
+    static const luaL_Reg methods[] = {{"take_events", take_events},
+                                       {"event_count", event_count},
+                                       {"reports", reports},
+                                       {"insert_disk", insert_disk},
+                                       {"search_disk", search_disk},
+                                       {"cached_writes", cached_writes},
+                                       {0}};
     define_class(lua, MACHINE_CLASS, methods);
 }

@@ -143,6 +143,8 @@ static int64_t take_event(struct machine *machine, uint64_t address, uint64_t si
     if (!guest_read(machine, address, bytes, size, RIGHT_READ))
         return -EFAULT;
     event_emit(machine, kind, tag >> INIT_EVENT_KIND_BITS, bytes, size);
+    if (kind == EVENT_END && machine->run->until_command_end)
+        machine->run->reason = STOP_COMMAND;
     return 0;
 }
 
