@@ -26,15 +26,6 @@ struct disk {
 
 extern const struct field disk_fields[];
 
-// What becomes of the cached writes when the power goes.
-enum power_cut {
-    POWER_CUT_KEEP,
-    POWER_CUT_DROP,
-    POWER_CUT_REORDER, // some have reached the medium, in any order
-    POWER_CUT_TEAR,    // they have reached it in order, up to one that has in part
-    POWER_CUTS,
-};
-
 // Replaces the medium with a branch of some tree. That is no journal entry, so a recording needs a
 // new origin afterwards.
 void disk_insert(struct machine *machine, store_id tree, unsigned branch, uint64_t size);

@@ -1,8 +1,8 @@
 #include "vmm/journal/journal.h"
 
-#include "vmm/journal/controls.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/access.h"
+#include "vmm/machine/actions.h"
 
 #include <inttypes.h>
 
@@ -47,19 +47,6 @@ static bool set_register(struct machine *machine, uint64_t number,
     return true;
 }
 
-static bool add_fault(struct machine *machine, const struct fault *fault, struct error *error) {
-    if (fault_needs_program(fault) && machine_is_linux(machine))
-        return fail(error, "faults on system calls and threads are for program guests; a Linux "
-                           "guest takes clock_jump, flip, and kill with no thread. A program runs "
-                           "inside Linux unless it is linked with -static");
-    if (!fields_check(fault_fields, fault, machine->image, error))
-        return false;
-    if (!faults_add(&machine->state.faults, fault))
-        return fail(error, "a machine holds at most %d pending faults", MAX_FAULTS);
-    machine_settle(machine);
-    return true;
-}
-
 static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t target,
                       const void *data, size_t size, struct error *error) {
     if (kind == ENTRY_FRAME && !machine_is_linux(machine))
@@ -71,7 +58,7 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
     case ENTRY_REGISTER:
         return set_register(machine, target, data, error);
     case ENTRY_FAULT:
-        return add_fault(machine, data, error);
+        return actions_add_fault(machine, data, error);
     case ENTRY_SEED:
         machine_seed(machine, target);
         return true;
@@ -79,7 +66,7 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
         virtio_net_receive(machine, data, size);
         return true;
     case ENTRY_CONTROL:
-        return control_apply(machine, target, load64(data), error);
+        return actions_apply_control(machine, target, load64(data), error);
     case ENTRY_MESSAGE:
         return mailbox_post(machine, target, data, size, error);
     default: // input and leaks are recorded by what takes them

@@ -3,13 +3,10 @@
 #pragma once
 
 #include "vmm/base/fields.h"
+#include "vmm/base/nanoseconds.h"
+#include "vmm/journal/actions.h"
 
 #include <time.h>
-
-#define SECOND_NS UINT64_C(1000000000)
-
-// Times stop here, some 146 years on, so that adding two never overflows.
-#define NEVER_NS (UINT64_C(1) << 62)
 
 // What a system call or a trapped instruction costs on clocks `exits` and `both`.
 #define EXIT_COST_NS UINT64_C(10000)
@@ -26,8 +23,6 @@ struct clock {
     uint64_t rate_ppm, rate_since_ns;             // how fast a node's crystal runs; 0 if it is true
     uint64_t tsc_offset; // of a program's time-stamp counter, from the monotonic clock
 };
-
-enum { MAX_SLOWNESS_NS = 1000, TRUE_RATE_PPM = 1000000, MAX_RATE_PPM = 2 * TRUE_RATE_PPM };
 
 extern const struct field clock_fields[];
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "vmm/engines/engine.h"
+#include "vmm/journal/actions.h"
 
 struct image_recipe;
 struct state;
 
 struct guest_kind {
+    unsigned bit;               // FOR_PROGRAM or FOR_LINUX, as in the table of actions.
     const struct field *fields; // of struct state: state_fields, and the kind's own part
     const struct board *board;  // NULL for a program
 
@@ -35,6 +37,12 @@ struct guest_kind {
 
     // Why nothing will ever run again.
     void (*describe_deadlock)(struct machine *machine, char *text, size_t size);
+
+    // Carry out the actions that the table gives to this kind of guest and that machine/actions.c
+    // does not handle itself. The first may be NULL if there are none. The second returns false,
+    // having changed nothing, if the value does not fit this machine.
+    void (*apply_fault)(struct machine *machine, const struct fault *fault);
+    bool (*apply_control)(struct machine *machine, enum control control, uint64_t value);
 };
 
 extern const struct guest_kind program_guest, linux_guest;

@@ -4,6 +4,7 @@
 #include "vmm/guests/program/stalls.h"
 #include "vmm/guests/program/threads.h"
 #include "vmm/guests/program/trap_sites.h"
+#include "vmm/machine/actions.h"
 #include "vmm/machine/echo.h"
 
 #include <stdarg.h>
@@ -138,7 +139,7 @@ struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread) {
 }
 
 void machine_settle(struct machine *machine) {
-    faults_apply_due(machine);
+    actions_apply_due_faults(machine);
     machine->image->guest->settle(machine);
 }
 

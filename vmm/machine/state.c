@@ -1,6 +1,6 @@
 #include "vmm/machine/state.h"
 
-#include "vmm/machine/image.h"
+#include "vmm/machine/actions.h"
 
 #include <unistd.h>
 

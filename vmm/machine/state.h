@@ -4,7 +4,7 @@
 #include "vmm/base/random.h"
 #include "vmm/guests/linux/pc.h"
 #include "vmm/guests/program/process.h"
-#include "vmm/journal/faults.h"
+#include "vmm/journal/actions.h"
 #include "vmm/machine/clock.h"
 
 #define NO_ADDRESS UINT64_MAX

@@ -1,7 +1,7 @@
 // Facts about the host, and the names that the VMM and the modules must agree on.
 #include "lua/bind/bindings.h"
 #include "vmm/guests/program/syscalls.h"
-#include "vmm/journal/controls.h"
+#include "vmm/journal/actions.h"
 #include "vmm/journal/journal.h"
 #include "vmm/leaks/leaks.h"
 
@@ -84,7 +84,7 @@ static const char *leak_name(int number) {
 }
 
 static const char *fault_name(int number) {
-    return fault_names[number];
+    return kind_of_fault(number)->name;
 }
 
 static const char *entry_name(int number) {
@@ -92,7 +92,7 @@ static const char *entry_name(int number) {
 }
 
 static const char *control_name(int number) {
-    return control_names[number];
+    return kind_of_control(number)->name;
 }
 
 static const char *call_name(int number) {

@@ -2,6 +2,7 @@
 #include "vmm/machine/guest.h"
 
 #include "vmm/devices/power.h"
+#include "vmm/guests/linux/actions.h"
 #include "vmm/guests/linux/board.h"
 #include "vmm/guests/linux/loader.h"
 #include "vmm/machine/machine.h"
@@ -71,6 +72,7 @@ static void describe_deadlock(struct machine *machine, char *text, size_t size) 
 }
 
 const struct guest_kind linux_guest = {
+    .bit = FOR_LINUX,
     .fields = fields,
     .board = &pc_board,
     .load = linux_load,
@@ -82,4 +84,5 @@ const struct guest_kind linux_guest = {
     .execute = execute,
     .serve = serve,
     .describe_deadlock = describe_deadlock,
+    .apply_control = linux_apply_control,
 };

@@ -1,4 +1,5 @@
 // The program guest, put together.
+#include "vmm/guests/program/actions.h"
 #include "vmm/guests/program/exits.h"
 #include "vmm/guests/program/flags.h"
 #include "vmm/guests/program/loader.h"
@@ -39,6 +40,7 @@ static bool execute(struct machine *machine, uint64_t limit, struct engine_exit 
 }
 
 const struct guest_kind program_guest = {
+    .bit = FOR_PROGRAM,
     .fields = fields,
     .load = program_load,
     .covers = covers,
@@ -49,4 +51,6 @@ const struct guest_kind program_guest = {
     .execute = execute,
     .serve = program_handle_exit,
     .describe_deadlock = stalls_describe_deadlock,
+    .apply_fault = program_apply_fault,
+    .apply_control = program_apply_control,
 };

@@ -1,0 +1,39 @@
+#include "vmm/guests/program/actions.h"
+
+#include "vmm/guests/program/threads.h"
+
+#include <inttypes.h>
+
+static void strike_thread(struct machine *machine, const struct fault *fault) {
+    struct thread *thread = thread_find(&machine->state.program, fault->target);
+    if (!thread)
+        machine_warn(machine, "a %s fault did nothing: there is no thread %" PRIu64 " at its time",
+                     kind_of_fault(fault->kind)->name, fault->target);
+    else if (fault->kind == FAULT_PAUSE)
+        thread->paused_until_ns = max64(
+            thread->paused_until_ns, min64(machine->state.clock.now_ns + fault->amount, NEVER_NS));
+    else if (!thread_end(machine, thread))
+        machine_crash(machine, (int)fault->amount, NO_ADDRESS,
+                      "a kill fault ended the last thread");
+}
+
+void program_apply_fault(struct machine *machine, const struct fault *fault) {
+    if (fault->kind == FAULT_PAUSE || fault->kind == FAULT_KILL)
+        strike_thread(machine, fault);
+}
+
+bool program_apply_control(struct machine *machine, enum control control, uint64_t value) {
+    switch (control) {
+    case CONTROL_TIME_SLICE:
+        machine->state.program.fixed_slice_ns = value;
+        return true;
+    case CONTROL_PRIORITIES:
+        threads_prioritise(machine, value);
+        return true;
+    case CONTROL_DEMOTION:
+        threads_demote(machine, value);
+        return true;
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,99 @@
+#include "vmm/journal/actions.h"
+
+#include "vmm/base/nanoseconds.h"
+
+enum { HIGHEST_ERRNO = 4095, HIGHEST_SIGNAL = 64 };
+
+// Faults and controls are numbered separately, so the rows of the controls follow those of the
+// faults.
+#define CONTROL_ROW(control) (FAULT_KINDS + (control))
+
+static const struct action_kind table[CONTROL_ROW(CONTROLS)] = {
+    [FAULT_CLOCK_JUMP] = {"clock_jump", FOR_PROGRAM | FOR_LINUX, 0},
+    [FAULT_FLIP] = {"flip", FOR_PROGRAM | FOR_LINUX, 0},
+    [FAULT_FAIL] = {"fail", FOR_PROGRAM, HIGHEST_ERRNO + 1},
+    [FAULT_SHORT] = {"short", FOR_PROGRAM, 0},
+    [FAULT_PAUSE] = {"pause", FOR_PROGRAM, 0},
+    [FAULT_KILL] = {"kill", FOR_PROGRAM | FOR_LINUX, HIGHEST_SIGNAL + 1},
+
+    [CONTROL_ROW(CONTROL_PAUSE)] = {"pause", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_SLOW)] = {"slow", FOR_LINUX, MAX_SLOWNESS_NS},
+    [CONTROL_ROW(CONTROL_DISK_LATENCY)] = {"disk_latency", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_READ_ERRORS)] = {"read_errors", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_WRITE_ERRORS)] = {"write_errors", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_DISK_SEED)] = {"disk_seed", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_DISK_FLIP)] = {"disk_flip", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_POWER_CUT)] = {"power_cut", FOR_LINUX, POWER_CUTS},
+    [CONTROL_ROW(CONTROL_CLOCK_RATE)] = {"clock_rate", FOR_LINUX, MAX_RATE_PPM + 1},
+    [CONTROL_ROW(CONTROL_TIME_SLICE)] = {"time_slice", FOR_PROGRAM, NEVER_NS},
+    [CONTROL_ROW(CONTROL_PRIORITIES)] = {"priorities", FOR_PROGRAM, NEVER_NS},
+    [CONTROL_ROW(CONTROL_DEMOTION)] = {"demotion", FOR_PROGRAM, NEVER_NS},
+    [CONTROL_ROW(CONTROL_FREEZE)] = {"freeze", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_RESUME)] = {"resume", FOR_LINUX, NEVER_NS},
+};
+
+const struct action_kind *kind_of_fault(enum fault_kind kind) {
+    return &table[kind];
+}
+
+const struct action_kind *kind_of_control(enum control control) {
+    return &table[CONTROL_ROW(control)];
+}
+
+// The VMM cannot see the threads inside Linux, so there a kill fault can only end the whole guest.
+bool fault_suits(const struct fault *fault, unsigned guest_bit) {
+    bool kills_thread = fault->kind == FAULT_KILL && fault->target;
+    return kind_of_fault(fault->kind)->guests & guest_bit &&
+           !(kills_thread && guest_bit == FOR_LINUX);
+}
+
+static size_t count_due(const struct faults *faults, uint64_t now_ns) {
+    return count_keys_up_to(faults->items, faults->count, sizeof *faults->items, now_ns);
+}
+
+bool faults_add(struct faults *faults, const struct fault *fault) {
+    if (faults->count == MAX_FAULTS)
+        return false;
+    size_t at = count_due(faults, fault->at_ns);
+    memmove(&faults->items[at + 1], &faults->items[at], (faults->count++ - at) * sizeof *fault);
+    faults->items[at] = *fault;
+    return true;
+}
+
+static void remove_at(struct faults *faults, size_t at) {
+    memmove(&faults->items[at], &faults->items[at + 1],
+            (--faults->count - at) * sizeof *faults->items);
+}
+
+static bool waits_for_syscall(const struct fault *fault) {
+    return fault->kind == FAULT_FAIL || fault->kind == FAULT_SHORT;
+}
+
+bool faults_take_due(struct faults *faults, uint64_t now_ns, struct fault *taken) {
+    for (size_t at = 0; at < faults->count && faults->items[at].at_ns <= now_ns; at++)
+        if (!waits_for_syscall(&faults->items[at])) {
+            *taken = faults->items[at];
+            remove_at(faults, at);
+            return true;
+        }
+    return false;
+}
+
+uint64_t faults_next_ns(const struct faults *faults, uint64_t now_ns) {
+    size_t at = count_due(faults, now_ns);
+    return at < faults->count ? faults->items[at].at_ns : NEVER_NS;
+}
+
+bool faults_take_for_syscall(struct faults *faults, uint64_t now_ns, uint64_t number,
+                             struct fault *taken) {
+    for (size_t at = 0, due = count_due(faults, now_ns); at < due; at++) {
+        struct fault *fault = &faults->items[at];
+        if (waits_for_syscall(fault) && fault->target == number) {
+            *taken = *fault;
+            if (--fault->count == 0)
+                remove_at(faults, at);
+            return true;
+        }
+    }
+    return false;
+}
