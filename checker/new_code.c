@@ -8,6 +8,7 @@
 #include "checker/new_code.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/guests/program/trap_sites.h"
 #include "vmm/machine/access.h"
 
@@ -27,7 +28,7 @@ struct traced_page {
 };
 
 struct trace {
-    struct veil veil;
+    struct hidden_code hook;
     struct machine *machine;
     bool only_generated;
     struct {
@@ -70,8 +71,8 @@ static struct traced_page *get_page(struct trace *trace, uint64_t page) {
     return traced;
 }
 
-static unsigned narrow_rights(struct veil *veil, uint64_t page, unsigned rights) {
-    const struct trace *trace = (struct trace *)veil;
+static unsigned narrow_rights(struct hidden_code *hook, uint64_t page, unsigned rights) {
+    const struct trace *trace = (struct trace *)hook;
     const struct traced_page *traced = find_page(trace, page);
     if (!is_traced(trace, page) || (traced && traced->state == OPEN))
         return rights;
@@ -189,8 +190,8 @@ static void remap_code(struct machine *machine) {
 struct trace *trace_start(struct machine *machine, bool only_generated) {
     struct trace *trace = allocate(sizeof *trace);
     *trace = (struct trace){
-        .veil.narrow_rights = narrow_rights, .machine = machine, .only_generated = only_generated};
-    machine->veil = &trace->veil;
+        .hook.narrow_rights = narrow_rights, .machine = machine, .only_generated = only_generated};
+    program_local(machine)->hidden_code = &trace->hook;
     machine->engine->has_untracked_writes = true;
     remap_code(machine);
     return trace;
@@ -202,7 +203,7 @@ void trace_stop(struct trace *trace) {
             draw(trace, trace->pages.items[i].traced, false);
         free(trace->pages.items[i].traced);
     }
-    trace->machine->veil = NULL;
+    program_local(trace->machine)->hidden_code = NULL;
     trace->machine->engine->has_untracked_writes = false;
     remap_code(trace->machine);
     free(trace->pages.items);
@@ -221,7 +222,7 @@ static struct traced_page *faulted_page(struct trace *trace, const struct engine
         !is_traced(trace, page))
         return NULL;
     unsigned rights = region_rights(flags_of(trace, page));
-    return exit->access & rights & ~narrow_rights(&trace->veil, page, rights)
+    return exit->access & rights & ~narrow_rights(&trace->hook, page, rights)
                ? get_page(trace, page)
                : NULL;
 }

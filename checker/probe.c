@@ -22,12 +22,12 @@ enum probe_outcome probe_advance(struct probe *probe, struct machine *machine, e
     if (!probe->trace && (stride == STRIDE_GENERATED_CODE || stride == STRIDE_NEW_CODE))
         probe->trace = trace_start(machine, stride == STRIDE_GENERATED_CODE);
     struct engine_exit exit;
-    machine->give_up_host_ns = host_clock_ns(CLOCK_KIND_MONOTONIC) + patience_ns;
+    machine->host_deadline_ns = host_clock_ns(CLOCK_KIND_MONOTONIC) + patience_ns;
     bool ran = probe->trace
                    ? trace_advance(probe->trace, &exit, error)
                    : program_guest.execute(machine, stride == STRIDE_INSTRUCTION ? 1 : NO_LIMIT,
                                            &exit, error);
-    machine->give_up_host_ns = 0;
+    machine->host_deadline_ns = 0;
     if (!ran)
         return PROBE_FAILED;
     if (exit.kind == EXIT_STEPPED && !probe->trace) // or two engines would differ at once

@@ -40,7 +40,6 @@ void disk_insert(struct machine *machine, store_id tree, unsigned branch, uint64
     tree_release(store, root);
     machine->state.pc.data_block.sectors = size / SECTOR_BYTES;
     machine->state.pc.disk.write_count = 0;
-    machine->progress.interval = 0;
 }
 
 bool disk_covers(const struct store *store, store_id memory, uint64_t size) {

@@ -11,6 +11,16 @@ struct guest_kind {
     unsigned bit;               // FOR_PROGRAM or FOR_LINUX, as in the table of actions.
     const struct field *fields; // of struct state: state_fields, and the kind's own part
     const struct board *board;  // NULL for a program
+    size_t local_bytes; // each machine gets so many zeros as `guest_local`, outside its state
+
+    // Connects a new machine's engine to the guest's part of the state.
+    void (*attach)(struct machine *machine);
+
+    // Replaces the state with saved fields, after the memory has been restored.
+    void (*restore)(struct machine *machine, const uint8_t *saved);
+
+    // Is shown the running registers at each tick of the host. May be NULL.
+    void (*observe)(struct machine *machine, const struct cpu *sample);
 
     // Makes the state and the memory of time 0.
     bool (*load)(struct machine *machine, const struct image_recipe *recipe, struct error *error);

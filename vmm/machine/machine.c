@@ -1,13 +1,12 @@
 #include "vmm/machine/machine.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/guests/program/stalls.h"
 #include "vmm/guests/program/threads.h"
-#include "vmm/guests/program/trap_sites.h"
 #include "vmm/machine/actions.h"
 #include "vmm/machine/echo.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 enum { MAX_WARNINGS = 256 };
@@ -15,20 +14,13 @@ enum { MAX_WARNINGS = 256 };
 // The state's arrays are large and nearly empty, so a machine is mapped, not allocated and cleared.
 #define MACHINE_BYTES page_ceiling(sizeof(struct machine))
 
-static unsigned narrow_rights(void *context, uint64_t page, unsigned rights) {
-    struct machine *machine = context;
-    if (machine->veil)
-        rights = machine->veil->narrow_rights(machine->veil, page, rights);
-    return suspects_guard_page(machine, page) ? rights & ~RIGHT_EXECUTE : rights;
-}
-
 static bool interrupted(void *context, const struct cpu *sample) {
     struct machine *machine = context;
-    if (!machine_is_linux(machine) && !machine->state.clock.counts_instructions)
-        stalls_observe(machine, sample);
+    if (machine->image->guest->observe)
+        machine->image->guest->observe(machine, sample);
     if (machine->host->out_of_time ||
-        (machine->give_up_host_ns &&
-         host_clock_ns(CLOCK_KIND_MONOTONIC) > machine->give_up_host_ns))
+        (machine->host_deadline_ns &&
+         host_clock_ns(CLOCK_KIND_MONOTONIC) > machine->host_deadline_ns))
         machine_abandon(machine);
     return machine->abandoned;
 }
@@ -78,12 +70,11 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
     machine->image = image_retain(image);
     machine->engine = engine;
     machine->options = *options;
-    engine->board = image->guest->board;
-    if (engine->board)
-        engine->system = &machine->state.pc.system;
-    else
-        engine->regions = &machine->state.program.regions;
-    engine->hooks = (struct engine_hooks){machine, narrow_rights, interrupted, count, translated};
+    if (image->guest->local_bytes)
+        machine->guest_local = allocate(image->guest->local_bytes);
+    engine->hooks = (struct engine_hooks){
+        .context = machine, .interrupted = interrupted, .count = count, .translated = translated};
+    image->guest->attach(machine);
     engine->coverage = host->coverage;
     if (options->folds)
         machine_start_folding(machine);
@@ -124,6 +115,7 @@ void machine_destroy(struct machine *machine) {
         history_release(machine->histories[i]);
     image_release(machine->image);
     schedule_free(&machine->schedule);
+    free(machine->guest_local);
     munmap(machine, MACHINE_BYTES);
 }
 

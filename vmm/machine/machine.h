@@ -20,11 +20,6 @@ struct machine_options {
     bool forgets_input; // and leaked values, and so must never be restored
 };
 
-// Hides code from the guest's CPU until it is reached; see checker/new_code.c.
-struct veil {
-    unsigned (*narrow_rights)(struct veil *veil, uint64_t page, unsigned rights);
-};
-
 #define UNCOUNTED UINT64_MAX
 
 // A place in a run. Neither number names it alone: time passes while nothing runs, and on clock
@@ -41,7 +36,7 @@ struct progress {
     uint64_t fold;          // of every instruction's effect, and of all that the VMM wrote
     uint64_t entries;       // in the journal, apart from input
     struct position misfit; // where it left its schedule
-    uint64_t interval;      // the recorder's: the last that ended on the way
+    uint64_t label;         // any number that the embedder attaches
 };
 
 struct machine {
@@ -53,17 +48,13 @@ struct machine {
 
     struct progress progress;
     struct schedule schedule;
-    struct position first_read; // of standard input, by this machine
+    struct position first_input_at; // where this machine first read standard input
 
-    struct run *run; // the one in progress
-    struct veil *veil;
-    bool is_stepping_suspects;    // see program/suspects.c
-    uint64_t give_up_host_ns;     // if not 0, runs are abandoned at this host time
+    struct run *run;              // the one in progress
+    uint64_t host_deadline_ns;    // if not 0, runs are abandoned at this host time
     bool abandoned;               // stopped between two positions: only a restore mends it
     struct position abandoned_at; // the last whole one before that
-    struct {
-        uint64_t exits, ticks, still_ticks, gpr[GPR_COUNT];
-    } stall; // see program/stalls.c
+    void *guest_local;            // see `local_bytes` in guest.h
 
     struct state state;
 };

@@ -1,7 +1,6 @@
 #include "vmm/machine/snapshot.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/guests/program/trap_sites.h"
 #include "vmm/leaks/snapshot_bugs.h"
 #include "vmm/machine/digests.h"
 
@@ -33,32 +32,6 @@ void snapshot_destroy(struct snapshot *snapshot) {
     free(snapshot);
 }
 
-static bool has_region(const struct region *regions, size_t count, const struct region *wanted) {
-    size_t at = count_keys_up_to(regions, count, sizeof *regions, wanted->start);
-    return at && memcmp(&regions[at - 1], wanted, sizeof *wanted) == 0;
-}
-
-static void remap_missing(struct engine *engine, const struct region *these, size_t count,
-                          const struct region *others, size_t other_count) {
-    for (size_t i = 0; i < count; i++)
-        if (!has_region(others, other_count, &these[i]))
-            engine->operations->remap(engine, these[i].start / PAGE_BYTES,
-                                      these[i].end / PAGE_BYTES);
-}
-
-static void restore_program(const struct snapshot *snapshot, struct machine *machine) {
-    const struct regions *regions = &machine->state.program.regions;
-    size_t old_count = regions->count;
-    struct region *old = duplicate(regions->items, old_count * sizeof *old);
-    machine_synchronise(machine);
-    fields_restore(program_guest.fields, snapshot->image->parts, &machine->state,
-                   snapshot->fields.bytes);
-    remap_missing(machine->engine, old, old_count, regions->items, regions->count);
-    remap_missing(machine->engine, regions->items, regions->count, old, old_count);
-    free(old);
-    suspects_remap(machine);
-}
-
 // The quick hash tells kernels apart, but a file may state any value for it.
 static bool has_same_files(struct image *a, struct image *b) {
     return a == b || (hash_equal(a->digest, b->digest) &&
@@ -83,15 +56,10 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
         machine->histories[i] = history_retain(snapshot->histories[i]);
     }
     machine->engine->operations->checkout(machine->engine, snapshot->root);
-    if (machine_is_linux(machine))
-        fields_restore(linux_guest.fields, snapshot->image->parts, &machine->state,
-                       snapshot->fields.bytes);
-    else
-        restore_program(snapshot, machine);
+    machine->image->guest->restore(machine, snapshot->fields.bytes);
     lapses_after_restore(machine, old_now_ns);
     machine->progress = snapshot->progress;
     machine->abandoned = false;
-    machine->stall.ticks = 0;
     return true;
 }
 

@@ -96,8 +96,8 @@ static size_t ready_size(const struct tape *tape, size_t offset, size_t size) {
 size_t streams_read(struct machine *machine, size_t size, const uint8_t **bytes) {
     struct tape *tape = &machine->image->tape;
     struct stream *stream = &machine->state.streams[STDIN_FILENO];
-    if (!machine->first_read.is_set)
-        machine->first_read = machine_position(machine);
+    if (!machine->first_input_at.is_set)
+        machine->first_input_at = machine_position(machine);
     if (machine->options.forgets_input && stream->bytes == tape->dropped + tape->held.size) {
         tape->dropped = stream->bytes;
         tape->held.size = 0;

@@ -64,6 +64,7 @@ static int insert_disk(lua_State *lua) {
     luaL_argcheck(lua, size <= MAX_DISK_BYTES && size % PAGE_BYTES == 0, 3, "not a disk's size");
     disk_insert(machine, made ? *made : check_snapshot(lua, 2)->root, made ? 0 : DISK_MEDIUM_BRANCH,
                 size);
+    machine->progress.label = 0; // No recorded interval leads to this state.
     return 0;
 }
 

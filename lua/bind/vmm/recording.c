@@ -192,7 +192,7 @@ static int entries_since(lua_State *lua) {
 }
 
 static int first_read(lua_State *lua) {
-    return push_position(lua, check_machine(lua, 1)->first_read);
+    return push_position(lua, check_machine(lua, 1)->first_input_at);
 }
 
 static int abandoned_at(lua_State *lua) {
@@ -200,10 +200,12 @@ static int abandoned_at(lua_State *lua) {
     return machine->abandoned ? push_position(lua, machine->abandoned_at) : 0;
 }
 
+// The recorder labels each state with the number of the last interval that it has recorded on the
+// way there.
 static int interval_of(lua_State *lua) {
     struct machine *machine = check_machine(lua, 1);
-    machine->progress.interval = luaL_optinteger(lua, 2, (lua_Integer)machine->progress.interval);
-    lua_pushinteger(lua, (lua_Integer)machine->progress.interval);
+    machine->progress.label = luaL_optinteger(lua, 2, (lua_Integer)machine->progress.label);
+    lua_pushinteger(lua, (lua_Integer)machine->progress.label);
     return 1;
 }
 

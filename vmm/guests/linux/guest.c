@@ -25,6 +25,15 @@ static const struct field fields[] = {
     FIELD_RULES(check_times),
 };
 
+static void attach(struct machine *machine) {
+    machine->engine->board = &pc_board;
+    machine->engine->system = &machine->state.pc.system;
+}
+
+static void restore(struct machine *machine, const uint8_t *saved) {
+    fields_restore(fields, machine->image->parts, &machine->state, saved);
+}
+
 static bool covers(const struct state *state, const struct store *store, store_id memory) {
     return tree_is_zero(store, memory, DEVICE_GAP_START / PAGE_BYTES,
                         DEVICE_GAP_END / PAGE_BYTES) &&
@@ -75,6 +84,8 @@ const struct guest_kind linux_guest = {
     .bit = FOR_LINUX,
     .fields = fields,
     .board = &pc_board,
+    .attach = attach,
+    .restore = restore,
     .load = linux_load,
     .covers = covers,
     .cpu = cpu,

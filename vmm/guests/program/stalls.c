@@ -1,5 +1,6 @@
 #include "vmm/guests/program/stalls.h"
 
+#include "vmm/guests/program/guest.h"
 #include "vmm/guests/program/threads.h"
 
 #include <inttypes.h>
@@ -17,7 +18,9 @@ static bool starves_another(struct machine *machine) {
 // Registers that stand still show a spin. A spin that counts looks like honest work, so it gets
 // longer, and a softer word.
 void stalls_observe(struct machine *machine, const struct cpu *sample) {
-    __auto_type stall = &machine->stall;
+    if (machine->state.clock.counts_instructions) // Then a thread that spins is preempted.
+        return;
+    __auto_type stall = &program_local(machine)->stall;
     if (stall->exits != machine->state.clock.exits)
         stall->ticks = 0;
     bool still = stall->ticks && memcmp(stall->gpr, sample->gpr, sizeof stall->gpr) == 0;

@@ -3,6 +3,7 @@
 // A page that runs hot without reaching its suspects is released, and they are taken for data.
 #include "vmm/guests/program/trap_sites.h"
 
+#include "vmm/guests/program/guest.h"
 #include "vmm/guests/program/sites.h"
 #include "vmm/guests/program/traps.h"
 
@@ -24,7 +25,7 @@ static bool is_open_suspect(struct machine *machine, const struct site *site) {
     return !site->is_certain && site->steps_spent < STEPS_PER_PAGE &&
            guest_read(machine, site->address, &opcode, 1, 0) &&
            (opcode == *executable_bytes(machine->image->executable, site->address, &size) ||
-            (machine->veil && opcode == OPCODE_INT3));
+            (program_local(machine)->hidden_code && opcode == OPCODE_INT3));
 }
 
 static struct site *open_suspect_in(struct machine *machine, uint64_t start, uint64_t size) {
@@ -40,7 +41,8 @@ static struct site *open_suspect_in(struct machine *machine, uint64_t start, uin
 
 bool suspects_guard_page(struct machine *machine, uint64_t page) {
     // An engine that counts sees every instruction, and needs no guard.
-    return !machine->engine->operations->counts_instructions && !machine->is_stepping_suspects &&
+    return !machine->engine->operations->counts_instructions &&
+           !program_local(machine)->is_stepping_sites &&
            open_suspect_in(machine, page * PAGE_BYTES, PAGE_BYTES);
 }
 
@@ -88,7 +90,7 @@ void suspects_convict(struct machine *machine, const struct decoded *decoded) {
 }
 
 static void set_stepping(struct machine *machine, bool stepping) {
-    machine->is_stepping_suspects = stepping;
+    program_local(machine)->is_stepping_sites = stepping;
     remap_suspects(machine);
 }
 
