@@ -41,7 +41,7 @@ struct trace {
 };
 
 static uint64_t flags_of(const struct trace *trace, uint64_t page) {
-    return regions_flags(&trace->machine->state.program.regions, page * PAGE_BYTES);
+    return regions_flags(&machine_process(trace->machine)->regions, page * PAGE_BYTES);
 }
 
 static bool is_traced(const struct trace *trace, uint64_t page) {
@@ -64,8 +64,8 @@ static struct traced_page *get_page(struct trace *trace, uint64_t page) {
     guest_read(trace->machine, page * PAGE_BYTES, traced->bytes, PAGE_BYTES, 0);
     // Older linkers put constants in the same segment as code.
     for (size_t i = 0; flags_of(trace, page) & REGION_SCANNED && i < PAGE_BYTES; i++)
-        traced->revealed[i] =
-            !ranges_find(&trace->machine->image->executable->code, page * PAGE_BYTES + i);
+        traced->revealed[i] = !ranges_find(&program_image(trace->machine->image)->executable->code,
+                                           page * PAGE_BYTES + i);
     APPEND(trace->pages, (struct trace_entry){page, traced});
     sort_by_key(trace->pages.items, trace->pages.count, sizeof *trace->pages.items);
     return traced;
@@ -179,7 +179,7 @@ static void reveal_block(struct trace *trace, uint64_t address) {
 }
 
 static void remap_code(struct machine *machine) {
-    const struct regions *regions = &machine->state.program.regions;
+    const struct regions *regions = &machine_process(machine)->regions;
     for (const struct region *region = regions->items; region < regions->items + regions->count;
          region++)
         if (region->flags & RIGHT_EXECUTE)
@@ -228,7 +228,7 @@ static struct traced_page *faulted_page(struct trace *trace, const struct engine
 }
 
 bool trace_advance(struct trace *trace, struct engine_exit *exit, struct error *error) {
-    const struct cpu *cpu = &current_thread(&trace->machine->state.program)->cpu;
+    const struct cpu *cpu = &current_thread(machine_process(trace->machine))->cpu;
     struct traced_page *opened = NULL; // for one instruction that writes to its own page
     reveal_block(trace, cpu->rip);
     for (;;) {

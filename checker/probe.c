@@ -2,6 +2,7 @@
 
 #include "checker/new_code.h"
 #include "vmm/guests/program/flags.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/machine/run.h"
 
 void probe_finish(struct probe *probe) {

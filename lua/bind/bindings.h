@@ -3,6 +3,8 @@
 #pragma once
 
 #include "checker/probe.h"
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/machine/snapshot.h"
 
 #include <lauxlib.h>

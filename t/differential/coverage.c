@@ -2,8 +2,8 @@
 
 #include "t/differential/report.h"
 #include "vmm/base/allocate.h"
+#include "vmm/cpu/leaking.h"
 #include "vmm/engines/interp/instruction.h"
-#include "vmm/guests/program/traps.h"
 
 #include <stdio.h>
 

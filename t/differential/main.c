@@ -11,8 +11,8 @@
 #include "t/differential/undefined.h"
 #include "vmm/base/allocate.h"
 #include "vmm/base/random.h"
+#include "vmm/cpu/leaking.h"
 #include "vmm/engines/interp/instruction.h"
-#include "vmm/guests/program/traps.h"
 
 #include <getopt.h>
 #include <inttypes.h>

@@ -1,5 +1,7 @@
 #include "t/fuzz/exercise.h"
 
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/machine/run.h"
 #include "vmm/storage/bundle_file.h"
 #include "vmm/storage/envelope.h"
@@ -38,11 +40,11 @@ static void require_sound(struct machine *machine) {
 static bool is_quick(const struct machine *machine) {
     if (machine_is_linux(machine))
         return true;
-    const struct regions *regions = &machine->state.program.regions;
+    const struct regions *regions = &machine_process(machine)->regions;
     uint64_t mapped = 0;
     for (size_t i = 0; i < regions->count; i++)
         mapped += regions->items[i].end - regions->items[i].start;
-    return max64(mapped, machine->state.program.memory_limit) <= MOST_MEMORY_BYTES;
+    return max64(mapped, machine_process(machine)->memory_limit) <= MOST_MEMORY_BYTES;
 }
 
 static void run_briefly(struct machine *machine) {

@@ -10,7 +10,21 @@ my %ORDER = (
     lua => [ map { s{^(?!checker)}{lua/dejavm/}r =~ s{/\.$}{}r } qw(
         util image sim/faults sim/log sim recording . launch experiment checker tools/gdb tools/audit tools/explore cli
     ) ],
+    c => [ qw(guest guest/init), map({ "vmm/$_" } qw(
+        base memory cpu engines engines/interp engines/soft engines/kvm journal machine leaks devices
+        guests/program guests/linux storage probes
+    )), qw(checker lua/bind lua) ],
 );
+
+# These folders of C only group the files of their parent, which lists their functions in its tables. So they count as
+# that parent. Of guest/ and guest/init/ the VMM uses just the headers that define its protocols with the guest.
+my %PART_OF = map { $_ => dirname $_ } qw(
+    vmm/engines/interp/vector vmm/engines/interp/x87 vmm/guests/program/syscalls lua/bind/host lua/bind/vmm
+);
+
+sub layer_of ($path) {
+    return $PART_OF{ dirname $path } // dirname $path;
+}
 
 # The files that a source file includes or requires. Those of libraries are left out.
 sub uses ($path) {
@@ -25,11 +39,11 @@ for my $language (sort keys %ORDER) {
     my (@wrong, $count);
     find({ no_chdir => 1, wanted => sub {
         return if !($language eq 'lua' ? /\.lua$/ : /\.[ch]$/) || m{^lua/meta/};
-        my ($path, $own) = ($_, $rank{ dirname $_ });
+        my ($path, $own) = ($_, $rank{ layer_of($_) });
         return push @wrong, "$path is in no layer" if !defined $own;
         for my $used (uses($path)) {
             $count++;
-            push @wrong, "$path uses $used" if ($rank{ dirname $used } // $own + 1) > $own;
+            push @wrong, "$path uses $used" if ($rank{ layer_of($used) } // $own + 1) > $own;
         }
     } }, qw(vmm checker lua));
     cmp_ok $count, '>', 100, "the uses are found in $language";

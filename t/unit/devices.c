@@ -4,6 +4,7 @@
 #include "vmm/devices/power.h"
 #include "vmm/guests/linux/acpi.h"
 #include "vmm/guests/linux/board.h"
+#include "vmm/guests/linux/guest.h"
 #include "vmm/machine/access.h"
 
 #include <elf.h>
@@ -41,19 +42,18 @@ static struct machine *create(struct host *host, struct kernel_file kernel, uint
                               struct error *error) {
     uint8_t page[PAGE_BYTES];
     memset(page, 7, sizeof page);
-    struct linux_image image = {
+    struct linux_recipe given = {
         .kernel = {(uint8_t *)&kernel, sizeof kernel, 0},
         .disk = tree_update(host->store, 0, &(struct page_change){1, page}, 1),
         .disk_bytes = DISK_BYTES,
     };
-    const char *const none[] = {NULL};
-    struct image_recipe recipe = {.linux_image = &image,
-                                  .arguments = none,
+    struct image_recipe recipe = {.guest = &linux_guest,
+                                  .guest_recipe = &given,
                                   .memory_bytes = memory_bytes,
                                   .counts_instructions = true};
     struct machine *machine =
         machine_create(host, &recipe, &(struct machine_options){.engine = "interp"}, 1, error);
-    tree_release(host->store, image.disk);
+    tree_release(host->store, given.disk);
     return machine;
 }
 
@@ -116,8 +116,8 @@ static void the_timer_follows_a_jump_of_the_clock(void **state) {
 
 static void an_interrupt_waits_for_a_higher_one(void **state) {
     struct machine *machine = *state;
-    apic_request(&machine->state.pc.apic, DISK_VECTOR, false);
-    apic_request(&machine->state.pc.apic, TIMER_VECTOR, false);
+    apic_request(&machine_pc(machine)->apic, DISK_VECTOR, false);
+    apic_request(&machine_pc(machine)->apic, TIMER_VECTOR, false);
     assert_int_equal(pc_board.take_interrupt(machine), TIMER_VECTOR);
     assert_false(pc_board.has_interrupt(machine));
     end_interrupt(machine);
@@ -246,7 +246,7 @@ static void a_panic_is_a_result_with_whole_lines_of_the_console(void **state) {
     pc_board.write(machine, SPACE_PORT, RESET_PORT, 1, RESET_VALUE);
     assert_string_equal(machine->state.result.message, "kernel panic: a test");
     struct buffer tail = {0};
-    console_tail(&machine->state.pc.console, &tail);
+    console_tail(&machine_pc(machine)->console, &tail);
     assert_in_range(tail.size, CONSOLE_TAIL_BYTES - 10, CONSOLE_TAIL_BYTES);
     assert_memory_equal(tail.bytes, "some text\n", 10);
     buffer_free(&tail);

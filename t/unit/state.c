@@ -5,9 +5,11 @@
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/base/random.h"
-#include "vmm/machine/guest.h"
-#include "vmm/machine/makeup.h"
-#include "vmm/machine/state.h"
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
+
+#define PROGRAM_BYTES (sizeof(struct state) + program_guest.state_bytes)
+#define LINUX_BYTES (sizeof(struct state) + linux_guest.state_bytes)
 
 // Adds one to each byte that the list names.
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -38,10 +40,8 @@ static size_t first_not_listed_once(const struct field *fields, size_t size) {
 
 static void every_byte_is_listed_once(void **unused) {
     (void)unused;
-    const size_t linux_end = offsetof(struct state, pc) + sizeof(struct pc);
-    assert_int_equal(first_not_listed_once(program_guest.fields, sizeof(struct state)),
-                     sizeof(struct state));
-    assert_int_equal(first_not_listed_once(linux_guest.fields, sizeof(struct state)), linux_end);
+    assert_int_equal(first_not_listed_once(program_guest.fields, PROGRAM_BYTES), PROGRAM_BYTES);
+    assert_int_equal(first_not_listed_once(linux_guest.fields, LINUX_BYTES), LINUX_BYTES);
 }
 
 static void a_missing_field_would_be_noticed(void **unused) {
@@ -51,11 +51,11 @@ static void a_missing_field_would_be_noticed(void **unused) {
 }
 
 static struct state *full_random_state(void) {
-    struct state *state = allocate(sizeof *state);
-    random_fill(&(uint64_t){1}, state, sizeof *state);
-    state->program.descriptor_count = MAX_DESCRIPTORS;
-    state->program.thread_count = MAX_THREADS;
-    state->program.regions.count = MAX_REGIONS;
+    struct state *state = allocate(PROGRAM_BYTES);
+    random_fill(&(uint64_t){1}, state, PROGRAM_BYTES);
+    state_process(state)->descriptor_count = MAX_DESCRIPTORS;
+    state_process(state)->thread_count = MAX_THREADS;
+    state_process(state)->regions.count = MAX_REGIONS;
     state->faults.count = MAX_FAULTS;
     memset(state->result.message, 0, sizeof state->result.message); // saved in the short form
     return state;
@@ -64,12 +64,12 @@ static struct state *full_random_state(void) {
 static void restore_gives_back_every_byte(void **unused) {
     (void)unused;
     struct state *state = full_random_state(),
-                 *copy = memset(allocate(sizeof *copy), 0xff, sizeof *copy);
+                 *copy = memset(allocate(PROGRAM_BYTES), 0xff, PROGRAM_BYTES);
     struct buffer saved = {0};
     fields_save(program_guest.fields, ALL_PARTS, state, &saved);
     assert_ptr_equal(fields_restore(program_guest.fields, ALL_PARTS, copy, saved.bytes),
                      saved.bytes + saved.size);
-    assert_true(memcmp((uint8_t *)state, (uint8_t *)copy, sizeof *state) == 0);
+    assert_true(memcmp((uint8_t *)state, (uint8_t *)copy, PROGRAM_BYTES) == 0);
     buffer_free(&saved);
     free(state);
     free(copy);
@@ -79,9 +79,9 @@ static void unused_elements_are_not_saved(void **unused) {
     (void)unused;
     struct state *state = full_random_state();
     struct buffer before = {0}, after = {0};
-    state->program.thread_count = 1;
+    state_process(state)->thread_count = 1;
     fields_save(program_guest.fields, ALL_PARTS, state, &before);
-    state->program.threads[1].cpu.rip++;
+    state_process(state)->threads[1].cpu.rip++;
     fields_save(program_guest.fields, ALL_PARTS, state, &after);
     assert_true(
         hash_equal(hash_bytes(before.bytes, before.size), hash_bytes(after.bytes, after.size)));

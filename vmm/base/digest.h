@@ -1,9 +1,9 @@
 // SHA-256, for whatever must hold against an adversary. The hash of bytes.h is for all the rest.
 #pragma once
 
+#include "vmm/base/bytes.h"
+
 #include <nettle/sha2.h>
-#include <stddef.h>
-#include <stdint.h>
 
 struct digest {
     uint8_t bytes[SHA256_DIGEST_SIZE];
@@ -23,3 +23,7 @@ void digester_add_number(struct digester *digester, uint64_t number);
 void digester_add_sized(struct digester *digester, const void *bytes, size_t size);
 void digester_add_digest(struct digester *digester, struct digest digest);
 struct digest digester_finish(struct digester *digester);
+
+static inline void digester_add_buffer(struct digester *digester, const struct buffer *buffer) {
+    digester_add_sized(digester, buffer->bytes, buffer->size);
+}

@@ -1,7 +1,7 @@
 #include "vmm/devices/apic.h"
 
+#include "vmm/devices/pc.h"
 #include "vmm/leaks/leaks.h"
-#include "vmm/machine/machine.h"
 
 // Registers are 16 bytes apart.
 enum {
@@ -95,13 +95,13 @@ static unsigned priority_class(const struct pc *pc) {
 }
 
 bool apic_has_interrupt(const struct machine *machine) {
-    const struct pc *pc = &machine->state.pc;
+    const struct pc *pc = machine_pc(machine);
     return pc->apic.spurious & SPURIOUS_ENABLED &&
            set_highest(&pc->apic.requested) >> 4 > priority_class(pc);
 }
 
 unsigned apic_take_interrupt(struct machine *machine) {
-    struct apic *apic = &machine->state.pc.apic;
+    struct apic *apic = &machine_pc(machine)->apic;
     if (!apic_has_interrupt(machine))
         return apic->spurious & 0xff;
     unsigned vector = set_highest(&apic->requested);
@@ -111,7 +111,7 @@ unsigned apic_take_interrupt(struct machine *machine) {
 }
 
 static void end_interrupt(struct machine *machine) {
-    struct apic *apic = &machine->state.pc.apic;
+    struct apic *apic = &machine_pc(machine)->apic;
     unsigned vector = set_highest(&apic->in_service);
     set_put(&apic->in_service, vector, false);
     if (set_has(&apic->level_triggered, vector))
@@ -143,7 +143,7 @@ static void disarm(struct apic *apic) {
 }
 
 void apic_set_deadline(struct machine *machine, uint64_t deadline_tsc) {
-    struct apic *apic = &machine->state.pc.apic;
+    struct apic *apic = &machine_pc(machine)->apic;
     disarm(apic);
     if (!deadline_tsc || !is_in_deadline_mode(apic))
         return;
@@ -154,14 +154,14 @@ void apic_set_deadline(struct machine *machine, uint64_t deadline_tsc) {
 }
 
 uint64_t apic_next_event_ns(const struct machine *machine) {
-    const struct apic *apic = &machine->state.pc.apic;
+    const struct apic *apic = &machine_pc(machine)->apic;
     if (!apic->deadline_tsc)
         return NEVER_NS;
     return clock_when(&machine->state.clock, CLOCK_KIND_MONOTONIC, apic->deadline_ns);
 }
 
 void apic_settle(struct machine *machine) {
-    struct apic *apic = &machine->state.pc.apic;
+    struct apic *apic = &machine_pc(machine)->apic;
     if (machine->state.clock.now_ns < apic_next_event_ns(machine))
         return;
     disarm(apic);
@@ -190,7 +190,7 @@ static uint32_t *plain_register(struct apic *apic, unsigned number) {
 }
 
 uint64_t apic_read(struct machine *machine, uint64_t offset, unsigned size) {
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     if (size != 4 || offset % 16)
         return 0;
     unsigned number = offset / 16;
@@ -226,7 +226,7 @@ static void write_plain_register(struct apic *apic, unsigned number, uint32_t va
 }
 
 void apic_write(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     if (size != 4 || offset % 16)
         return;
     unsigned number = offset / 16;

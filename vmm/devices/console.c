@@ -1,6 +1,6 @@
 #include "vmm/devices/console.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 // In halves, because a field has at most 4096 bytes.
 #define HALF(text, index) \
@@ -17,7 +17,7 @@ const struct field console_fields[] = {
 };
 
 void console_put(struct machine *machine, uint8_t byte) {
-    struct console *console = &machine->state.pc.console;
+    struct console *console = &machine_pc(machine)->console;
     if (byte == '\r')
         return;
     console->tail[console->bytes++ % CONSOLE_TAIL_BYTES] = byte;

@@ -1,6 +1,6 @@
 #include "vmm/devices/disk.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 static const char *check_write(const void *object, const struct image *image) {
     (void)image;
@@ -38,8 +38,8 @@ void disk_insert(struct machine *machine, store_id tree, unsigned branch, uint64
     engine->operations->checkout(engine, root);
     tree_release(store, whole);
     tree_release(store, root);
-    machine->state.pc.data_block.sectors = size / SECTOR_BYTES;
-    machine->state.pc.disk.write_count = 0;
+    machine_pc(machine)->data_block.sectors = size / SECTOR_BYTES;
+    machine_pc(machine)->disk.write_count = 0;
 }
 
 bool disk_covers(const struct store *store, store_id memory, uint64_t size) {
@@ -70,7 +70,7 @@ enum version { BEFORE, AFTER };
 
 // A full cache is written back, as a real one may be at any time.
 void disk_write(struct machine *machine, uint64_t position, const uint8_t *bytes, size_t size) {
-    struct disk *disk = &machine->state.pc.disk;
+    struct disk *disk = &machine_pc(machine)->disk;
     uint8_t before[PAGE_BYTES];
     if (disk->write_count == DISK_CACHE_WRITES)
         disk_flush(machine);
@@ -83,11 +83,11 @@ void disk_write(struct machine *machine, uint64_t position, const uint8_t *bytes
 }
 
 void disk_flush(struct machine *machine) {
-    machine->state.pc.disk.write_count = 0;
+    machine_pc(machine)->disk.write_count = 0;
 }
 
 bool disk_fails(struct machine *machine, bool is_write) {
-    struct disk *disk = &machine->state.pc.disk;
+    struct disk *disk = &machine_pc(machine)->disk;
     uint64_t chance_ppm = is_write ? disk->write_errors_ppm : disk->read_errors_ppm;
     return chance_ppm && random_below(&disk->random, CERTAIN_PPM) < chance_ppm;
 }
@@ -98,7 +98,7 @@ void disk_flip(struct machine *machine, uint64_t bit) {
 
 // Puts some sectors of a cached write on the medium: those with a bit in `sectors`.
 static void put(struct machine *machine, uint64_t index, enum version version, unsigned sectors) {
-    const struct cached_write *write = &machine->state.pc.disk.writes[index];
+    const struct cached_write *write = &machine_pc(machine)->disk.writes[index];
     uint8_t bytes[PAGE_BYTES];
     memcpy(bytes, read_page(machine, DISK_CACHE_BRANCH, 2 * index + version), write->size);
     for (size_t at = 0; at < write->size; at += SECTOR_BYTES, sectors >>= 1)
@@ -128,7 +128,7 @@ static void put_until_torn(struct machine *machine, struct disk *disk) {
 }
 
 void disk_cut_power(struct machine *machine, enum power_cut cut) {
-    struct disk *disk = &machine->state.pc.disk;
+    struct disk *disk = &machine_pc(machine)->disk;
     for (size_t left = disk->write_count; cut != POWER_CUT_KEEP && left > 0; left--)
         put(machine, left - 1, BEFORE, ALL_SECTORS);
     if (cut == POWER_CUT_REORDER)

@@ -1,6 +1,6 @@
 #include "vmm/devices/io_apic.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 enum { OFFSET_SELECT = 0x00, OFFSET_WINDOW = 0x10 };
 enum { REGISTER_ID = 0, REGISTER_VERSION = 1, REGISTER_ROUTES = 0x10 };
@@ -44,7 +44,7 @@ static void deliver(struct pc *pc, unsigned line, bool has_risen) {
 }
 
 void io_apic_set_line(struct machine *machine, unsigned line, bool is_asserted) {
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     if ((pc->io_apic.lines >> line & 1) == is_asserted)
         return;
     pc->io_apic.lines ^= 1 << line;
@@ -52,7 +52,7 @@ void io_apic_set_line(struct machine *machine, unsigned line, bool is_asserted) 
 }
 
 void io_apic_end_interrupt(struct machine *machine, unsigned vector) {
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     for (unsigned line = 0; line < IO_APIC_LINES; line++)
         if ((pc->io_apic.routes[line] & ROUTE_VECTOR) == vector) {
             pc->io_apic.routes[line] &= ~ROUTE_IN_SERVICE;
@@ -66,7 +66,7 @@ static uint64_t selected_line(const struct io_apic *io_apic) {
 }
 
 uint64_t io_apic_read(struct machine *machine, uint64_t offset, unsigned size) {
-    const struct io_apic *io_apic = &machine->state.pc.io_apic;
+    const struct io_apic *io_apic = &machine_pc(machine)->io_apic;
     if (offset == OFFSET_SELECT)
         return io_apic->selected;
     if (offset != OFFSET_WINDOW || size != 4)
@@ -87,13 +87,13 @@ static void write_route(struct pc *pc, unsigned line, bool is_high_half, uint32_
 }
 
 void io_apic_write(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
-    struct io_apic *io_apic = &machine->state.pc.io_apic;
+    struct io_apic *io_apic = &machine_pc(machine)->io_apic;
     if (offset == OFFSET_SELECT)
         io_apic->selected = value & 0xff;
     if (offset != OFFSET_WINDOW || size != 4)
         return;
     if (selected_line(io_apic) < IO_APIC_LINES)
-        write_route(&machine->state.pc, selected_line(io_apic), io_apic->selected % 2, value);
+        write_route(machine_pc(machine), selected_line(io_apic), io_apic->selected % 2, value);
     else if (io_apic->selected == REGISTER_ID)
         io_apic->id = value & ID_BITS;
 }

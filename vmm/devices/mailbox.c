@@ -1,6 +1,6 @@
 #include "vmm/devices/mailbox.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 #include <inttypes.h>
 
@@ -8,7 +8,8 @@ enum { WORD_BYTES = sizeof(uint64_t) };
 _Static_assert(offsetof(struct init_message, bytes) == WORD_BYTES, "the header is one word");
 
 static struct serial_port bell(struct machine *machine) {
-    return (struct serial_port){machine, &machine->state.pc.mailbox.bell, MAILBOX_BELL_LINE, NULL};
+    return (struct serial_port){machine, &machine_pc(machine)->mailbox.bell, MAILBOX_BELL_LINE,
+                                NULL};
 }
 
 uint64_t mailbox_read(struct machine *machine, uint64_t offset, unsigned size) {
@@ -54,9 +55,7 @@ bool mailbox_has_room(const struct mailbox *mailbox, size_t size) {
 
 bool mailbox_post(struct machine *machine, uint64_t type, const void *bytes, size_t size,
                   struct error *error) {
-    struct mailbox *mailbox = &machine->state.pc.mailbox;
-    if (!machine_is_linux(machine))
-        return fail(error, "only a Linux guest takes messages");
+    struct mailbox *mailbox = &machine_pc(machine)->mailbox;
     if (type >= INIT_MESSAGE_TYPES)
         return fail(error, "there is no message of type %" PRIu64, type);
     if (size > INIT_MESSAGE_BYTES)

@@ -1,6 +1,6 @@
 #include "vmm/devices/power.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 #include <signal.h>
 
@@ -18,7 +18,7 @@ static const char *find_panic(const char *text, size_t size) {
 
 void power_crash(struct machine *machine, const char *event) {
     struct buffer tail = {0};
-    console_tail(&machine->state.pc.console, &tail);
+    console_tail(&machine_pc(machine)->console, &tail);
     buffer_append(&tail, "", 1);
     const char *reason = find_panic((const char *)tail.bytes, tail.size);
     if (reason)

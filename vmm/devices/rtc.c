@@ -1,7 +1,7 @@
 #include "vmm/devices/rtc.h"
 
+#include "vmm/devices/pc.h"
 #include "vmm/leaks/leaks.h"
-#include "vmm/machine/machine.h"
 
 #include <time.h>
 
@@ -45,7 +45,7 @@ static uint8_t decimal_digits(unsigned value) {
 }
 
 uint64_t rtc_read(struct machine *machine, uint64_t offset, unsigned size) {
-    const struct rtc *rtc = &machine->state.pc.rtc;
+    const struct rtc *rtc = &machine_pc(machine)->rtc;
     if (offset != OFFSET_DATA || size != 1)
         return UINT64_MAX;
     switch (rtc->selected) {
@@ -79,7 +79,7 @@ uint64_t rtc_read(struct machine *machine, uint64_t offset, unsigned size) {
 }
 
 void rtc_write(struct machine *machine, uint64_t offset, unsigned size, uint64_t value) {
-    struct rtc *rtc = &machine->state.pc.rtc;
+    struct rtc *rtc = &machine_pc(machine)->rtc;
     if (size != 1)
         return;
     if (offset == OFFSET_SELECT)

@@ -1,6 +1,6 @@
 #include "vmm/devices/serial.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 #include <linux/serial_reg.h>
 
@@ -129,7 +129,7 @@ void serial_port_write(struct serial_port port, uint64_t offset, unsigned size, 
 }
 
 static struct serial_port console_port(struct machine *machine) {
-    return (struct serial_port){machine, &machine->state.pc.serial, SERIAL_LINE, console_put};
+    return (struct serial_port){machine, &machine_pc(machine)->serial, SERIAL_LINE, console_put};
 }
 
 uint64_t serial_read(struct machine *machine, uint64_t offset, unsigned size) {

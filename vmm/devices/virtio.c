@@ -1,5 +1,6 @@
 #include "vmm/devices/virtio.h"
 
+#include "vmm/devices/io_apic.h"
 #include "vmm/machine/access.h"
 
 #include <linux/virtio_config.h>

@@ -1,7 +1,7 @@
 #include "vmm/devices/virtio_block.h"
 
+#include "vmm/devices/pc.h"
 #include "vmm/leaks/leaks.h"
-#include "vmm/machine/machine.h"
 
 #include <linux/virtio_blk.h>
 #include <linux/virtio_mmio.h>
@@ -38,7 +38,8 @@ struct drive {
 };
 
 static struct drive drive_of(struct machine *machine, bool is_data) {
-    struct virtio_block *block = is_data ? &machine->state.pc.data_block : &machine->state.pc.block;
+    struct virtio_block *block =
+        is_data ? &machine_pc(machine)->data_block : &machine_pc(machine)->block;
     return (struct drive){
         {machine, &block->virtio, is_data ? &data_model : &image_model, 0}, block, is_data};
 }
@@ -112,7 +113,7 @@ static bool read_part(const struct drive *drive, const struct virtio_chain *chai
         return virtio_chain_write(machine, chain, offset,
                                   memcpy(bytes, disk_read(machine, position), size), size);
     const uint8_t *page =
-        tree_page(machine->host->store, machine->image->linux_image.disk, position / PAGE_BYTES);
+        tree_page(machine->host->store, machine->image->disk, position / PAGE_BYTES);
     return virtio_chain_write(machine, chain, offset, page + position % PAGE_BYTES, size);
 }
 
@@ -183,8 +184,8 @@ static void complete_requests(struct drive drive) {
 }
 
 void virtio_block_settle(struct machine *machine) {
-    if (machine->state.clock.now_ns >= machine->state.pc.block.deadline_ns)
+    if (machine->state.clock.now_ns >= machine_pc(machine)->block.deadline_ns)
         complete_requests(drive_of(machine, false));
-    if (machine->state.clock.now_ns >= machine->state.pc.data_block.deadline_ns)
+    if (machine->state.clock.now_ns >= machine_pc(machine)->data_block.deadline_ns)
         complete_requests(drive_of(machine, true));
 }

@@ -1,5 +1,6 @@
 #include "vmm/devices/virtio_net.h"
 
+#include "vmm/devices/pc.h"
 #include "vmm/machine/events.h"
 
 #include <linux/virtio_mmio.h>
@@ -11,7 +12,7 @@ static const struct virtio_model model = {
     .id = VIRTIO_ID_NET, .line = VIRTIO_NET_LINE, .queues = QUEUES};
 
 static struct virtio_device device_of(struct machine *machine, unsigned queue) {
-    return (struct virtio_device){machine, &machine->state.pc.net, &model, queue};
+    return (struct virtio_device){machine, &machine_pc(machine)->net, &model, queue};
 }
 
 uint64_t virtio_net_read(struct machine *machine, uint64_t offset, unsigned size) {

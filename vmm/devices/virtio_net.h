@@ -6,7 +6,7 @@
 #include "vmm/devices/virtio.h"
 
 #define VIRTIO_NET_ADDRESS UINT64_C(0xd0002000)
-enum { VIRTIO_NET_LINE = 18, MAX_FRAME_BYTES = 1518 };
+enum { VIRTIO_NET_LINE = 18 };
 
 device_read virtio_net_read;
 device_write virtio_net_write;

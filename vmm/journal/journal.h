@@ -2,7 +2,6 @@
 // same image, seed and entries, each at its time, give the same run.
 #pragma once
 
-#include "vmm/base/error.h"
 #include "vmm/base/history.h"
 
 enum entry_kind {
@@ -31,14 +30,6 @@ struct register_change {
     uint64_t value;
 };
 
-struct machine;
+enum { MAX_FRAME_BYTES = 1518 };
 
 bool entry_is_well_formed(uint64_t kind, uint64_t target, const void *data, size_t size);
-
-// Carries out an entry now and records it. A refused entry changes nothing.
-bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
-                   size_t size, struct error *error);
-
-// The same, for an entry that keeps the machine on its schedule.
-bool journal_repeat(struct machine *machine, enum entry_kind kind, uint64_t target,
-                    const void *data, size_t size, struct error *error);

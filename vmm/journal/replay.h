@@ -21,20 +21,9 @@ struct schedule {
 
 // Packed entries are records of the journal, each after its size as 8 bytes. Input is not among
 // them: it is the image's tape.
-void entries_pack(const struct machine *machine, uint64_t first, struct buffer *packed);
+void entries_pack(const struct history *journal, uint64_t entries, uint64_t first,
+                  struct buffer *packed);
 
 // Fails, leaving the schedule empty, for entries that the journal could not have held.
 bool schedule_unpack(struct schedule *schedule, const void *packed, size_t size);
 void schedule_free(struct schedule *schedule);
-
-// The next action, or NULL. It is not yet due if schedule_catch_up() has just been called.
-const struct entry *schedule_next_action(const struct machine *machine);
-
-// Carries out the actions of the present position, until the machine has had `entry_limit` entries.
-void schedule_catch_up(struct machine *machine, uint64_t entry_limit);
-
-// Records what a leak has let in, after putting the schedule's value in its place if there is one.
-void schedule_pass_leak(struct machine *machine, uint64_t leak, void *value, size_t size);
-
-// From here on the machine runs freely.
-void schedule_leave(struct machine *machine);

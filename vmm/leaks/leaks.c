@@ -1,34 +1,10 @@
 #include "vmm/leaks/leaks.h"
 
-#include "vmm/machine/machine.h"
+#include "vmm/machine/door.h"
 
 #include <sched.h>
 #include <sys/random.h>
 #include <x86intrin.h>
-
-const char *const leak_names[LEAK_COUNT] = {
-    [LEAK_TSC] = "tsc",
-    [LEAK_RDRAND] = "rdrand",
-    [LEAK_CPUID] = "cpuid",
-    [LEAK_CLOCK] = "clock",
-    [LEAK_GETRANDOM] = "getrandom",
-    [LEAK_PREEMPT] = "preempt",
-    [LEAK_INTERRUPT] = "interrupt",
-    [LEAK_RDPID] = "rdpid",
-    [LEAK_DISK] = "disk",
-    [LEAK_MTIME] = "mtime",
-    [LEAK_FXSAVE] = "fxsave",
-    [LEAK_X87] = "x87",
-    [LEAK_RCPPS] = "rcpps",
-    [LEAK_FLAGS] = "flags",
-    [LEAK_TRAP_FLAG] = "trap-flag",
-    [LEAK_REP] = "rep",
-    [LEAK_MXCSR] = "mxcsr",
-    [LEAK_SHADOW] = "shadow",
-    [LEAK_DEADLINE] = "deadline",
-    [LEAK_IN_FLIGHT] = "in-flight",
-    [LEAK_DIRTY] = "dirty",
-};
 
 bool leak_is_open(const struct machine *machine, enum leak leak) {
     return machine->image->leaks >> leak & 1;

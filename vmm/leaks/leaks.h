@@ -4,37 +4,8 @@
 #pragma once
 
 #include "vmm/cpu/model.h"
+#include "vmm/journal/leak_kinds.h"
 #include "vmm/machine/clock.h"
-
-// Files hold these numbers, so a new leak goes last.
-enum leak {
-    LEAK_TSC,
-    LEAK_RDRAND,
-    LEAK_CPUID,
-    LEAK_CLOCK,
-    LEAK_GETRANDOM,
-    LEAK_PREEMPT,
-    LEAK_INTERRUPT,
-    LEAK_RDPID,
-    LEAK_DISK,
-    LEAK_MTIME,
-    LEAK_FXSAVE,
-    LEAK_X87,
-    LEAK_RCPPS,
-    LEAK_FLAGS,
-    LEAK_TRAP_FLAG,
-    LEAK_REP,
-    LEAK_MXCSR,
-    LEAK_SHADOW,
-    LEAK_DEADLINE,
-    LEAK_IN_FLIGHT,
-    LEAK_DIRTY,
-    LEAK_COUNT
-};
-
-_Static_assert(LEAK_COUNT < 32, "an image has a bit for each");
-
-extern const char *const leak_names[LEAK_COUNT];
 
 struct machine;
 

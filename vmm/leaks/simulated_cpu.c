@@ -1,7 +1,5 @@
 #include "vmm/leaks/simulated_cpu.h"
 
-#include "vmm/guests/program/trap_sites.h"
-#include "vmm/guests/program/traps.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/access.h"
 
@@ -57,8 +55,7 @@ static void count_again(struct machine *machine) {
         let_in_late(machine, LEAK_REP, host_entropy() % MOST_REP_SPLITS) % MOST_REP_SPLITS;
 }
 
-// Returns whether it has moved the clock. `old_rcx` is from before the instruction.
-static bool apply(struct machine *machine, struct cpu *cpu, const struct decoded *decoded,
+bool quirks_apply(struct machine *machine, struct cpu *cpu, const struct decoded *decoded,
                   uint64_t old_rcx) {
     ZydisMnemonic name = decoded->info.mnemonic;
     bool is_packed = name == ZYDIS_MNEMONIC_RCPPS || name == ZYDIS_MNEMONIC_RSQRTPS;
@@ -82,30 +79,6 @@ static bool apply(struct machine *machine, struct cpu *cpu, const struct decoded
 bool quirks_need_steps(const struct machine *machine) {
     return machine->image->leaks &
            (1 << LEAK_RCPPS | 1 << LEAK_FLAGS | 1 << LEAK_TRAP_FLAG | 1 << LEAK_REP);
-}
-
-bool quirks_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
-                    struct error *error) {
-    struct cpu *cpu = machine_cpu(machine);
-    const struct engine *engine = machine->engine;
-    for (sig_atomic_t ticks = machine->host->ticks;;) {
-        struct decoded decoded;
-        bool is_valid = trap_decode(machine, cpu->rip, &decoded);
-        uint64_t old_rcx = cpu->gpr[RCX];
-        if (!suspects_execute(machine, 1, exit, error))
-            return false;
-        bool is_done = exit->kind == EXIT_STEPPED && is_valid && cpu->rip == decoded_end(&decoded);
-        if ((is_done && apply(machine, cpu, &decoded, old_rcx)) || exit->kind != EXIT_STEPPED ||
-            --limit == 0 || (engine->watch && engine->watch->must_stop))
-            return true;
-        if (ticks != machine->host->ticks) {
-            ticks = machine->host->ticks;
-            if (engine->hooks.interrupted(machine, cpu))
-                break;
-        }
-    }
-    exit->kind = EXIT_ABANDONED;
-    return true;
 }
 
 // The offsets are those of the Intel SDM, volume 1, table 10-2 and figure 8-9.

@@ -1,22 +1,20 @@
 #include "vmm/machine/access.h"
 
-#include "vmm/leaks/snapshot_bugs.h"
-
 #include <errno.h>
 #include <inttypes.h>
 
 // Where an address is in the memory tree.
 static bool locate(const struct machine *machine, uint64_t address, uint64_t *place) {
     *place = address;
-    return !machine_is_linux(machine) ||
+    return !machine_runs_kernel(machine) ||
            machine->engine->operations->translate(machine->engine, address, place);
 }
 
 // How many bytes in a row, at most `size`, can be accessed.
 static uint64_t span(const struct machine *machine, uint64_t address, uint64_t size,
                      unsigned rights) {
-    if (!machine_is_linux(machine))
-        return regions_span(&machine->state.program.regions, address, size, rights);
+    if (!machine_runs_kernel(machine))
+        return regions_span(machine->engine->regions, address, size, rights);
     uint64_t done = 0, place;
     while (done < size && locate(machine, address + done, &place))
         done += page_remainder(address + done);
@@ -43,7 +41,8 @@ static void copy_out(struct machine *machine, uint64_t address, bool is_virtual,
 
 static void copy_in(struct machine *machine, uint64_t address, bool is_virtual,
                     const uint8_t *bytes, size_t size) {
-    bool is_tracked = !lapses_skip_tracking(machine);
+    const struct guest_kind *guest = machine->image->guest;
+    bool is_tracked = !(guest->skips_tracking && guest->skips_tracking(machine));
     if (machine->engine->fold)
         fold_in(machine->engine->fold, hash_bytes(bytes, size).low + address);
     for (size_t done = 0, part; done < size; done += part, address += part) {

@@ -4,7 +4,6 @@
 #include "vmm/engines/soft/soft.h"
 #include "vmm/machine/clock.h"
 #include "vmm/machine/echo.h"
-#include "vmm/storage/tree_file.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -21,7 +20,7 @@ void host_finish(struct host *host) {
     if (host->echo)
         echo_destroy(host);
     if (host->tree_memo)
-        tree_memo_destroy(host->tree_memo);
+        host->destroy_tree_memo(host->tree_memo);
     if (host->coverage)
         munmap(host->coverage, sizeof *host->coverage);
     store_destroy(host->store);

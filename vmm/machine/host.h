@@ -13,9 +13,11 @@ struct host {
     struct store *store;
     struct kvm_device *kvm;            // opened when first needed
     struct translations *translations; // likewise
-    struct tree_memo *tree_memo;       // likewise
     struct coverage *coverage;         // likewise
     struct echo *echo;                 // or NULL, if no output has ever been held
+    // storage/ keeps a cache here, together with the function that frees it.
+    struct tree_memo *tree_memo;
+    void (*destroy_tree_memo)(struct tree_memo *memo);
     volatile sig_atomic_t ticks, out_of_time;
     // If set, is told of each translation, in the middle of a run. It may look but not change.
     void (*on_translation)(void *context, struct machine *machine, uint64_t address,

@@ -1,70 +1,94 @@
-// An image is all that a machine is given before it starts, apart from its seed. It is read from
-// the host once, and shared by every branch and snapshot of that machine.
+// An image is everything that a machine is given before it starts, apart from its seed: the program
+// or the kernel, its files, and its standard input. It is read from the host once. After that it is
+// shared, with a reference count, by every branch and snapshot of that machine.
 #pragma once
 
-#include "vmm/guests/linux/image.h"
-#include "vmm/guests/program/executable.h"
-#include "vmm/guests/program/files.h"
+#include "vmm/base/digest.h"
 #include "vmm/machine/guest.h"
 #include "vmm/machine/makeup.h"
 
 #include <stdio.h>
 
-// Lists of strings end with NULL.
+// Says what to make an image from. The image copies what it needs.
 struct image_recipe {
-    const struct linux_image *linux_image; // copied; or NULL for a program, which is:
-    const char *path;
-    const char *const *arguments, *const *environment, *const *with;
-    const char *notes; // kept for the embedder; may be NULL
+    const struct guest_kind *guest;
+    const void *guest_recipe; // A struct program_recipe or linux_recipe, to match `guest`.
+    const char *notes;        // Any text that the embedder wants to keep with the image, or NULL.
     uint64_t memory_bytes;
-    bool counts_instructions;
-    uint64_t parts; // see makeup.h
-    uint32_t leaks; // a bit for each enum leak
-    FILE *input;    // our standard input, read as far as the guest asks; or NULL, and then:
+    bool counts_instructions; // Whether instructions make time pass. In Linux they always do.
+    uint64_t parts;           // See makeup.h.
+    uint32_t leaks;           // A bit for each leak that is open.
+
+    // Standard input is read from `input` as far as the guest asks for it. If that is NULL, it
+    // consists of the given bytes.
+    FILE *input;
     const void *input_bytes;
     size_t input_size;
 };
 
-// Standard input as far as any branch has read it, so that all branches read the same bytes.
+// The tape keeps standard input as far as any branch has read it, so that all branches read the
+// same bytes although the host can deliver them only once.
 struct tape {
-    FILE *source; // NULL once it has ended
+    FILE *source; // NULL once it has ended.
     struct buffer held;
-    uint64_t dropped; // bytes before `held`
-    bool is_by_lines; // as from a terminal: a read ends with its line
+    uint64_t dropped; // How many bytes came before `held` and have been forgotten.
+    bool is_by_lines; // A read ends at the end of a line, as it does from a terminal.
 };
 
 struct image {
     size_t references;
-    struct image *base; // if set, owns all but the tape, the job and the warnings
+    // If set, this image was made by image_vary(), and owns only its tape, job and warnings.
+    struct image *base;
     struct store *store;
     const struct guest_kind *guest;
-    uint64_t parts; // see makeup.h
-    struct linux_image linux_image;
-    struct executable *executable; // NULL for Linux
-    struct files files;
-    struct buffer notes;
-    struct buffer arguments;    // each ends with NUL
-    struct hash digest;         // of all that the guest can read later
-    struct digest files_digest; // see digests.h
-    bool has_files_digest;
+    uint64_t parts;
     uint32_t leaks;
-    bool is_foreign; // it came from a file, so the paths in it are not to be looked up here
+    struct buffer notes;
+
+    // A guest can ask for these inputs while it runs. Those that it has no use for are empty.
     struct tape tape;
+    store_id disk; // A read-only disk, as a tree in the store.
+    uint64_t disk_bytes;
+    struct buffer job; // Tells the guest's init what to run. The VMM does not look inside.
+
+    struct hash digest;         // A quick hash of all the files that the guest can read.
+    struct digest files_digest; // Their cryptographic digest; use image_files_digest().
+    bool has_files_digest;
+    bool is_foreign; // It came from a stored file, so its paths mean nothing on this host.
     struct {
         uint64_t *items;
         size_t count, capacity;
-    } warnings; // hashes of those already given
-    bool warned_of_spin;
+    } warnings; // The hashes of the warnings that have been given already.
+
+    uint64_t own[]; // The guest's own part: a struct program_image or linux_image.
+};
+
+// How one kind of guest handles its own part of an image.
+struct image_kind {
+    const char *name; // Goes into the cryptographic digest, and so can never change.
+    size_t own_bytes;
+
+    // Fills in a new image from the recipe, and from the host's files that it names.
+    bool (*gather)(struct image *image, const struct image_recipe *recipe, struct error *error);
+
+    // The first computes `digest`. The second adds the same content to `files_digest`.
+    struct hash (*hash)(const struct image *image);
+    void (*digest)(const struct image *image, struct digester *digester);
+
+    // The guest's share of image_check(), and of freeing an image. Both may be NULL.
+    const char *(*check)(const struct image *image);
+    void (*release)(struct image *image);
 };
 
 struct image *image_create_empty(struct store *store, const struct guest_kind *guest);
 struct image *image_create(struct store *store, const struct image_recipe *recipe,
                            struct error *error);
 
-// For an image from outside, once it has its disk: NULL, or what is wrong with it.
+// Checks an image that was read from a file, once it has its disk. Returns NULL, or what is wrong.
 const char *image_check(const struct image *image);
 
-// Exchanges a reference to `base` for one to an image with other input and, if given, another job.
+// Makes an image that is like `base` but has other standard input and, unless `job` is NULL,
+// another job. It takes over the caller's reference to `base`.
 struct image *image_vary(struct image *base, const struct buffer *input, const struct buffer *job);
 
 struct image *image_retain(struct image *image);

@@ -1,7 +1,6 @@
 #include "vmm/machine/machine.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/guests/program/threads.h"
 #include "vmm/machine/actions.h"
 #include "vmm/machine/echo.h"
 
@@ -12,7 +11,9 @@
 enum { MAX_WARNINGS = 256 };
 
 // The state's arrays are large and nearly empty, so a machine is mapped, not allocated and cleared.
-#define MACHINE_BYTES page_ceiling(sizeof(struct machine))
+static size_t machine_bytes(const struct guest_kind *guest) {
+    return page_ceiling(sizeof(struct machine) + guest->state_bytes);
+}
 
 static bool interrupted(void *context, const struct cpu *sample) {
     struct machine *machine = context;
@@ -64,8 +65,8 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
         host_create_engine(host, options->engine, counts_instructions || options->folds, error);
     if (!engine)
         return NULL;
-    struct machine *machine = reserve(MACHINE_BYTES);
-    madvise(machine, MACHINE_BYTES, MADV_NOHUGEPAGE);
+    struct machine *machine = reserve(machine_bytes(image->guest));
+    madvise(machine, machine_bytes(image->guest), MADV_NOHUGEPAGE);
     machine->host = host;
     machine->image = image_retain(image);
     machine->engine = engine;
@@ -74,6 +75,7 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
         machine->guest_local = allocate(image->guest->local_bytes);
     engine->hooks = (struct engine_hooks){
         .context = machine, .interrupted = interrupted, .count = count, .translated = translated};
+    engine->board = image->guest->board;
     image->guest->attach(machine);
     engine->coverage = host->coverage;
     if (options->folds)
@@ -95,7 +97,7 @@ struct machine *machine_create(struct host *host, const struct image_recipe *rec
     struct image *image = image_create(host->store, recipe, error);
     if (!image)
         return NULL;
-    bool counts = recipe->counts_instructions || recipe->linux_image;
+    bool counts = recipe->counts_instructions || recipe->guest->board;
     struct machine *machine = machine_create_empty(host, image, counts, options, error);
     image_release(image);
     if (!machine)
@@ -110,24 +112,18 @@ struct machine *machine_create(struct host *host, const struct image_recipe *rec
 }
 
 void machine_destroy(struct machine *machine) {
+    const size_t size = machine_bytes(machine->image->guest);
     machine->engine->operations->destroy(machine->engine);
     for (size_t i = 0; i < HISTORIES; i++)
         history_release(machine->histories[i]);
     image_release(machine->image);
     schedule_free(&machine->schedule);
     free(machine->guest_local);
-    munmap(machine, MACHINE_BYTES);
+    munmap(machine, size);
 }
 
 void machine_synchronise(struct machine *machine) {
     machine->engine->operations->release_cpu(machine->engine);
-}
-
-struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread) {
-    if (machine_is_linux(machine))
-        return thread == 1 ? machine_cpu(machine) : NULL;
-    struct thread *found = thread_find(&machine->state.program, thread);
-    return found ? &found->cpu : NULL;
 }
 
 void machine_settle(struct machine *machine) {

@@ -78,10 +78,12 @@ static inline struct cpu *machine_cpu(struct machine *machine) {
 }
 
 // The registers of a living thread, or NULL. To the VMM, Linux is thread 1.
-struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread);
+static inline struct cpu *machine_cpu_of(struct machine *machine, uint64_t thread) {
+    return machine->image->guest->cpu_of(machine, thread);
+}
 
-static inline bool machine_is_linux(const struct machine *machine) {
-    return machine->image->guest == &linux_guest;
+static inline bool machine_runs_kernel(const struct machine *machine) {
+    return machine->image->guest->board != NULL;
 }
 
 static inline bool machine_has(const struct machine *machine, enum part part) {

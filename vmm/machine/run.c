@@ -1,5 +1,6 @@
 #include "vmm/machine/run.h"
 
+#include "vmm/machine/door.h"
 #include "vmm/machine/echo.h"
 
 const char *const stop_names[STOP_REASONS] = {

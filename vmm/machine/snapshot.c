@@ -1,7 +1,6 @@
 #include "vmm/machine/snapshot.h"
 
 #include "vmm/base/allocate.h"
-#include "vmm/leaks/snapshot_bugs.h"
 #include "vmm/machine/digests.h"
 
 #include <stdlib.h>
@@ -47,7 +46,6 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
     if (snapshot->counts_instructions && !machine->engine->operations->counts_instructions)
         return fail(error, "the snapshot's clock counts instructions, which the kvm engine cannot; "
                            "only a machine that was made on clock `exits` can move to kvm");
-    uint64_t old_now_ns = machine->state.clock.now_ns;
     image_retain(snapshot->image);
     image_release(machine->image);
     machine->image = snapshot->image;
@@ -57,7 +55,6 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
     }
     machine->engine->operations->checkout(machine->engine, snapshot->root);
     machine->image->guest->restore(machine, snapshot->fields.bytes);
-    lapses_after_restore(machine, old_now_ns);
     machine->progress = snapshot->progress;
     machine->abandoned = false;
     return true;
@@ -103,7 +100,8 @@ bool snapshot_check(const struct snapshot *snapshot, struct error *error) {
     const struct field *fields = snapshot->image->guest->fields;
     if (!fields_fit(fields, snapshot->image->parts, snapshot->fields.bytes, snapshot->fields.size))
         return fail(error, "its fields are not those of its kind of guest");
-    const size_t size = page_ceiling(sizeof(struct state)); // of which little is touched
+    // The state is large and little of it is touched, so it is mapped instead of allocated.
+    const size_t size = page_ceiling(sizeof(struct state) + snapshot->image->guest->state_bytes);
     struct state *state = reserve(size);
     madvise(state, size, MADV_NOHUGEPAGE);
     fields_restore(fields, snapshot->image->parts, state, snapshot->fields.bytes);
@@ -119,14 +117,8 @@ struct hash snapshot_hash(const struct snapshot *snapshot) {
 
 struct machine_hashes machine_hashes(struct machine *machine) {
     struct snapshot *now = snapshot_take(machine);
-    const uint64_t parts = machine->image->parts;
     struct buffer registers = {0};
-    if (machine_is_linux(machine)) {
-        fields_save(cpu_fields, parts, &machine->state.pc.cpu, &registers);
-        fields_save(system_cpu_fields, parts, &machine->state.pc.system, &registers);
-    }
-    for (size_t i = 0; !machine_is_linux(machine) && i < machine->state.program.thread_count; i++)
-        fields_save(cpu_fields, parts, &machine->state.program.threads[i].cpu, &registers);
+    machine->image->guest->save_registers(machine, &registers);
     struct machine_hashes hashes = {snapshot_hash(now), tree_hash(now->host->store, now->root),
                                     hash_bytes(registers.bytes, registers.size)};
     buffer_free(&registers);

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "vmm/base/random.h"
-#include "vmm/guests/linux/pc.h"
-#include "vmm/guests/program/process.h"
 #include "vmm/journal/actions.h"
 #include "vmm/machine/clock.h"
 
@@ -29,11 +27,14 @@ struct state {
     struct stream events;
     struct result result;
     struct faults faults;
-    union {
-        struct process program;
-        struct pc pc;
-    };
+    uint64_t guest[]; // the guest's own part
 };
 
-// Those outside the union; each kind of guest adds its own.
+// Those outside the guest's part.
 extern const struct field state_fields[];
+
+// The field list of each kind of guest begins with these two entries. Its own part is a `type`.
+#define FIELD_COMMON_STATE \
+    { .name = "", .size = sizeof(struct state), .members = state_fields }
+#define FIELD_GUEST_STATE(type, list) \
+    { .name = "", .offset = offsetof(struct state, guest), .size = sizeof(type), .members = (list) }

@@ -1,6 +1,6 @@
 #include "vmm/machine/streams.h"
 
-#include "vmm/journal/journal.h"
+#include "vmm/machine/door.h"
 #include "vmm/machine/echo.h"
 #include "vmm/machine/run.h"
 

@@ -2,6 +2,8 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/engines/watch.h"
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/machine/access.h"
 #include "vmm/memory/index.h"
 
@@ -57,8 +59,8 @@ static uint32_t tag_of(uint64_t value) {
 static void find_thread(struct survey *survey, const struct cpu *registers) {
     struct machine *machine = survey->machine;
     uint64_t name = machine_is_linux(machine)
-                        ? machine->state.pc.system.cr3 * 0x9e3779b97f4a7c15 ^ registers->fs_base
-                        : current_thread(&machine->state.program)->number;
+                        ? machine_pc(machine)->system.cr3 * 0x9e3779b97f4a7c15 ^ registers->fs_base
+                        : current_thread(machine_process(machine))->number;
     if (survey->threads.count && survey->threads.items[survey->thread] == name)
         return;
     for (survey->thread = 0; survey->thread < survey->threads.count; survey->thread++)
@@ -167,7 +169,7 @@ static void notice(struct watch *watch, enum watch_event event, const struct cpu
     if (event == WATCH_SYSCALL)
         see_call(survey, registers->gpr[RAX]);
     if (!machine_is_linux(survey->machine))
-        survey->has_company = survey->machine->state.program.thread_count > 1;
+        survey->has_company = machine_process(survey->machine)->thread_count > 1;
     watch->wants_look =
         survey->has_company && survey->steps_left &&
         (event == WATCH_ENTERED || (event == WATCH_LOOK && registers->rip < USER_ADDRESS_END));
@@ -179,7 +181,7 @@ static void notice(struct watch *watch, enum watch_event event, const struct cpu
 
 struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps, uint64_t word) {
     struct survey *survey = allocate(sizeof *survey);
-    bool is_new = machine_is_linux(machine) && !machine->state.pc.disk_bytes;
+    bool is_new = machine_is_linux(machine) && !machine_pc(machine)->disk_bytes;
     *survey = (struct survey){.watch = {.notice = notice},
                               .machine = machine,
                               .random = seed,

@@ -1,6 +1,7 @@
 #include "vmm/probes/tracee.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/guests/linux/guest.h"
 #include "vmm/machine/access.h"
 
 #include <elf.h>
@@ -17,7 +18,7 @@ static uint64_t read_word(struct machine *machine, uint64_t address) {
 
 // Linux's entry for system calls soon loads RSP from its per-CPU area. GS is now the process's.
 static uint64_t find_stack_slot(struct machine *machine) {
-    const struct system_cpu *system = &machine->state.pc.system;
+    const struct system_cpu *system = &machine_pc(machine)->system;
     struct decoded decoded;
     uint8_t bytes[MAX_INSTRUCTION_BYTES];
     uint64_t address = system->lstar;
@@ -57,7 +58,8 @@ static uint64_t find_random_bytes(struct machine *machine, uint64_t at) {
 }
 
 static bool is_mapped(const struct tracee *tracee, const struct machine *machine) {
-    return tracee->facts.programs && page_floor(machine->state.pc.system.cr3) == tracee->facts.cr3;
+    return tracee->facts.programs &&
+           page_floor(machine_pc(machine)->system.cr3) == tracee->facts.cr3;
 }
 
 struct tracee_thread *tracee_find(const struct tracee *tracee, uint64_t number) {
@@ -89,7 +91,7 @@ static void remove_thread(struct tracee *tracee, struct tracee_thread *thread) {
 
 static void begin_program(struct tracee *tracee, struct machine *machine, uint64_t stack) {
     tracee->facts = (struct tracee_facts){.programs = tracee->facts.programs + 1,
-                                          .cr3 = page_floor(machine->state.pc.system.cr3),
+                                          .cr3 = page_floor(machine_pc(machine)->system.cr3),
                                           .stack_slot = find_stack_slot(machine),
                                           .mark_address = find_random_bytes(machine, stack)};
     tracee->facts.mark = read_word(machine, tracee->facts.mark_address);
@@ -114,7 +116,7 @@ bool tracee_enter(struct tracee *tracee, struct machine *machine, const struct c
     struct tracee_facts *facts = &tracee->facts;
     forget_the_dead(tracee, machine, registers);
     if (!is_mapped(tracee, machine)) {
-        if (!machine->state.pc.is_booted || !is_start_of_program(registers) ||
+        if (!machine_pc(machine)->is_booted || !is_start_of_program(registers) ||
             (facts->programs && !present_thread(tracee, machine)))
             return false;
         begin_program(tracee, machine, registers->gpr[RSP]);

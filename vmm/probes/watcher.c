@@ -1,5 +1,7 @@
 #include "vmm/probes/watcher.h"
 
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/machine/run.h"
 
 #include <stdlib.h>
@@ -18,7 +20,7 @@ static uint64_t running_thread(const struct watcher *watcher) {
         return watcher->tracee.facts.running;
     return machine_is_linux(watcher->machine)
                ? 1
-               : current_thread(&watcher->machine->state.program)->number;
+               : current_thread(machine_process(watcher->machine))->number;
 }
 
 static void sight(struct watcher *watcher, struct sighting sighting) {

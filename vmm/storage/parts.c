@@ -1,6 +1,8 @@
 #include "vmm/storage/parts.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/events.h"
 #include "vmm/storage/envelope.h"
@@ -35,10 +37,10 @@ static void read_program(struct archive_reader *reader, struct image *image) {
     struct buffer file = {0};
     struct error error = {0};
     archive_get_sized(reader, &file);
-    image->executable = executable_from(file, "its program", &error);
-    archive_expect(reader, image->executable, "%s", error.message);
-    archive_get_sized(reader, &image->arguments);
-    struct files *files = &image->files;
+    program_image(image)->executable = executable_from(file, "its program", &error);
+    archive_expect(reader, program_image(image)->executable, "%s", error.message);
+    archive_get_sized(reader, &program_image(image)->arguments);
+    struct files *files = &program_image(image)->files;
     for (uint64_t count = archive_get_below(reader, MAX_FILES + 1, "the number of files");
          files->count < count && archive_is_well(reader);) {
         APPEND(*files, (struct node){0});
@@ -56,14 +58,15 @@ void image_write(struct archive_writer *writer, const struct image *image) {
     archive_put_buffer(writer, &image->notes);
     archive_put_buffer(writer, &image->tape.held);
     archive_put_number(writer, image->tape.is_by_lines);
-    if (image->executable) {
-        archive_put_buffer(writer, &image->executable->file);
-        archive_put_buffer(writer, &image->arguments);
-        write_files(writer, &image->files);
+    if (image->guest == &program_guest) {
+        archive_put_buffer(writer, &program_image(image)->executable->file);
+        archive_put_buffer(writer, &program_image(image)->arguments);
+        write_files(writer, &program_image(image)->files);
     } else {
-        archive_put(writer, &image->linux_image.boot_digest, sizeof image->linux_image.boot_digest);
-        archive_put_number(writer, image->linux_image.disk_bytes);
-        archive_put_buffer(writer, &image->linux_image.job);
+        archive_put(writer, &linux_image(image)->boot_digest,
+                    sizeof linux_image(image)->boot_digest);
+        archive_put_number(writer, image->disk_bytes);
+        archive_put_buffer(writer, &image->job);
     }
 }
 
@@ -80,9 +83,10 @@ void image_read(struct archive_reader *reader, struct image *image) {
     if (image->guest == &program_guest) {
         read_program(reader, image);
     } else {
-        archive_get(reader, &image->linux_image.boot_digest, sizeof image->linux_image.boot_digest);
-        image->linux_image.disk_bytes = archive_get_number(reader);
-        archive_get_sized(reader, &image->linux_image.job);
+        archive_get(reader, &linux_image(image)->boot_digest,
+                    sizeof linux_image(image)->boot_digest);
+        image->disk_bytes = archive_get_number(reader);
+        archive_get_sized(reader, &image->job);
     }
 }
 
@@ -167,9 +171,10 @@ void images_write(struct archive_writer *writer, const struct images *images, st
     archive_limit(writer, images->count <= MAX_IMAGES, "2^16 different machines");
     archive_put_number(writer, images->count);
     for (size_t i = 0; i < images->count; i++) {
-        archive_put_number(writer, images->items[i]->executable ? CONTENT_PROGRAM : CONTENT_LINUX);
+        archive_put_number(writer, images->items[i]->guest == &program_guest ? CONTENT_PROGRAM
+                                                                             : CONTENT_LINUX);
         image_write(writer, images->items[i]);
-        APPEND(*roots, images->items[i]->linux_image.disk);
+        APPEND(*roots, images->items[i]->disk);
     }
 }
 
@@ -189,7 +194,7 @@ void images_read(struct archive_reader *reader, struct host *host, struct images
 void images_take_disks(struct archive_reader *reader, const struct images *images,
                        const store_id *roots) {
     for (size_t i = 0; i < images->count; i++) {
-        images->items[i]->linux_image.disk = roots[i];
+        images->items[i]->disk = roots[i];
         image_expect_sound(reader, images->items[i]);
     }
 }

@@ -207,6 +207,7 @@ static void read_trees(struct archive_reader *reader, struct recording *recordin
     store_id *roots = allocate((count + 1) * sizeof *roots);
     if (!host->tree_memo)
         host->tree_memo = tree_memo_create(host->store);
+    host->destroy_tree_memo = tree_memo_destroy;
     trees_read(reader, host->store, host->tree_memo, roots, count);
     images_take_disks(reader, images, roots);
     for (size_t i = 0, next = images->count; next < count; i++)

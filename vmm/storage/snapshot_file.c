@@ -1,6 +1,8 @@
 #include "vmm/storage/snapshot_file.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/guests/linux/guest.h"
+#include "vmm/guests/program/guest.h"
 #include "vmm/storage/parts.h"
 #include "vmm/storage/tree_file.h"
 
@@ -11,8 +13,7 @@ static bool save(const struct snapshot *snapshot, enum content content, const ch
         return false;
     if (content == CONTENT_BOOT)
         archive_favour_reading(writer);
-    const store_id roots[] = {snapshot->root,
-                              content == CONTENT_BOOT ? 0 : snapshot->image->linux_image.disk};
+    const store_id roots[] = {snapshot->root, content == CONTENT_BOOT ? 0 : snapshot->image->disk};
     archive_put_number(writer, content);
     state_write(writer, snapshot);
     trees_write(writer, snapshot->host->store, roots, COUNT_OF(roots));
@@ -37,7 +38,7 @@ static struct snapshot *read_content(struct archive_reader *reader, uint64_t con
     store_id roots[2];
     trees_read(reader, host->store, NULL, roots, COUNT_OF(roots));
     snapshot->root = roots[0];
-    snapshot->image->linux_image.disk = roots[1];
+    snapshot->image->disk = roots[1];
     if (booted) {
         snapshot->image->parts = booted->parts;
     } else {
@@ -51,7 +52,8 @@ static struct snapshot *read_content(struct archive_reader *reader, uint64_t con
 }
 
 bool snapshot_save(const struct snapshot *snapshot, const char *path, struct error *error) {
-    return save(snapshot, snapshot->image->executable ? CONTENT_PROGRAM : CONTENT_LINUX, path,
+    return save(snapshot,
+                snapshot->image->guest == &program_guest ? CONTENT_PROGRAM : CONTENT_LINUX, path,
                 error);
 }
 

@@ -29,7 +29,7 @@ static int identity(lua_State *lua) {
     lua_setfield(lua, -2, "takes_commands");
     if (machine_is_linux(machine)) {
         set_hash(lua, "boot",
-                 hash_extend(image->linux_image.boot_digest, &machine->state.pc.memory_bytes,
+                 hash_extend(linux_image(image)->boot_digest, &machine_pc(machine)->memory_bytes,
                              sizeof(uint64_t)));
     }
     return 1;
@@ -80,7 +80,7 @@ static int registers(lua_State *lua) {
                                         {0}};
     const struct field *fields = machine_is_linux(machine) ? both : cpu_fields;
     fields_save(fields, machine->image->parts,
-                machine_is_linux(machine) ? (const void *)&machine->state.pc : cpu, &saved);
+                machine_is_linux(machine) ? (const void *)machine_pc(machine) : cpu, &saved);
     push_fields(lua, fields, machine->image->parts, saved.bytes);
     buffer_free(&saved);
     return 1;
@@ -92,8 +92,8 @@ static int threads(lua_State *lua) {
     lua_newtable(lua);
     if (machine_is_linux(check_machine(lua, 1)))
         return 1;
-    for (size_t i = 0; i < state->program.thread_count; i++) {
-        const struct thread *thread = &state->program.threads[i];
+    for (size_t i = 0; i < state_process(state)->thread_count; i++) {
+        const struct thread *thread = &state_process(state)->threads[i];
         lua_newtable(lua);
         set_integer(lua, "number", thread->number);
         set_string(lua, "name", thread->name);
@@ -103,7 +103,7 @@ static int threads(lua_State *lua) {
                        : statuses[thread->status]);
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
-    lua_pushinteger(lua, (lua_Integer)state->program.current + 1);
+    lua_pushinteger(lua, (lua_Integer)state_process(state)->current + 1);
     return 2;
 }
 
@@ -132,9 +132,9 @@ static int last_output(lua_State *lua) {
 }
 
 static struct symbols *check_symbols(lua_State *lua) {
-    const struct executable *executable = check_machine(lua, 1)->image->executable;
-    luaL_argcheck(lua, executable, 1, "not a program guest");
-    return executable->symbols;
+    const struct machine *machine = check_machine(lua, 1);
+    luaL_argcheck(lua, !machine_is_linux(machine), 1, "not a program guest");
+    return program_image(machine->image)->executable->symbols;
 }
 
 static int symbol(lua_State *lua) {
@@ -167,7 +167,7 @@ static void set_instruction(lua_State *lua, struct machine *machine, uint64_t ad
     set_string(lua, "mnemonic", ZydisMnemonicGetString(decoded.info.mnemonic));
     lua_pushboolean(
         lua, !machine_is_linux(machine) &&
-                 !(regions_flags(&machine->state.program.regions, address) & REGION_SCANNED));
+                 !(regions_flags(&machine_process(machine)->regions, address) & REGION_SCANNED));
     lua_setfield(lua, -2, "generated");
 }
 
@@ -190,7 +190,7 @@ static int locate(lua_State *lua) {
     uint64_t address = luaL_checkinteger(lua, 2);
     lua_newtable(lua);
     if (!machine_is_linux(machine))
-        set_place(lua, machine->image->executable->symbols, address);
+        set_place(lua, program_image(machine->image)->executable->symbols, address);
     set_instruction(lua, machine, address);
     return 1;
 }

@@ -30,7 +30,7 @@ static int console(lua_State *lua) {
     if (!machine_is_linux(machine))
         return 0;
     struct buffer text = {0};
-    console_tail(&machine->state.pc.console, &text);
+    console_tail(&machine_pc(machine)->console, &text);
     push_bytes(lua, &text);
     buffer_free(&text);
     return 1;
@@ -48,15 +48,14 @@ static void list_page(void *lua, uint64_t page, const uint8_t *bytes) {
 static int disk_pages(lua_State *lua) {
     const struct machine *machine = check_linux(lua);
     lua_newtable(lua);
-    tree_diff(machine->host->store, 0, machine->image->linux_image.disk, 0, TREE_PAGES, list_page,
-              lua);
+    tree_diff(machine->host->store, 0, machine->image->disk, 0, TREE_PAGES, list_page, lua);
     return 1;
 }
 
 // There are fewer bytes at the disk's end.
 static void copy_from_disk(const struct machine *machine, uint64_t start, uint64_t size,
                            struct buffer *bytes) {
-    const struct linux_image *image = &machine->image->linux_image;
+    const struct image *image = machine->image;
     uint64_t at = min64(start, image->disk_bytes), end = at + min64(size, image->disk_bytes - at);
     for (; at < end && at / PAGE_BYTES < TREE_PAGES; at += page_remainder(at)) {
         const uint8_t *page = tree_page(machine->host->store, image->disk, at / PAGE_BYTES);
@@ -85,7 +84,7 @@ static int locate_in_file(lua_State *lua) {
     const struct machine *machine = check_linux(lua);
     uint64_t start = luaL_checkinteger(lua, 2), size = luaL_checkinteger(lua, 3);
     luaL_checktype(lua, 4, LUA_TTABLE);
-    luaL_argcheck(lua, size <= machine->image->linux_image.disk_bytes, 3, "larger than the disk");
+    luaL_argcheck(lua, size <= machine->image->disk_bytes, 3, "larger than the disk");
     struct buffer file = {0};
     copy_from_disk(machine, start, size, &file);
     struct symbols *symbols = symbols_open(&file, 0);
@@ -118,20 +117,21 @@ static int wake_time(lua_State *lua) {
     uint64_t next_ns =
         min64(linux_guest.next_event_ns(machine), faults_next_ns(&machine->state.faults, now_ns));
     bool is_stuck = !(machine_cpu(machine)->rflags & FLAG_IF) && // a run will say so
-                    now_ns >= machine->state.pc.paused_until_ns;
+                    now_ns >= machine_pc(machine)->paused_until_ns;
     lua_pushinteger(lua, (lua_Integer)(is_stuck || linux_guest.choose(machine) ? now_ns : next_ns));
     return 1;
 }
 
 static int has_room(lua_State *lua) {
     const struct machine *machine = check_machine(lua, 1);
-    lua_pushboolean(lua, machine_is_linux(machine) && mailbox_has_room(&machine->state.pc.mailbox,
-                                                                       luaL_checkinteger(lua, 2)));
+    lua_pushboolean(lua,
+                    machine_is_linux(machine) &&
+                        mailbox_has_room(&machine_pc(machine)->mailbox, luaL_checkinteger(lua, 2)));
     return 1;
 }
 
 static int job(lua_State *lua) {
-    push_bytes(lua, &check_machine(lua, 1)->image->linux_image.job);
+    push_bytes(lua, &check_machine(lua, 1)->image->job);
     return 1;
 }
 

@@ -1,6 +1,6 @@
 // Making, running and changing machines.
 #include "lua/bind/bindings.h"
-#include "vmm/journal/journal.h"
+#include "vmm/machine/door.h"
 
 #include "vmm/machine/run.h"
 
@@ -46,43 +46,47 @@ static const char **get_strings(lua_State *lua, const char *key) {
     return to_strings(lua);
 }
 
-static const struct linux_image *get_linux(lua_State *lua, struct linux_image *image) {
+// Returns false if the machine is not to be a Linux guest.
+static bool get_linux(lua_State *lua, struct linux_recipe *recipe) {
     if (lua_getfield(lua, 1, "linux") != LUA_TTABLE)
-        return NULL;
+        return false;
     int table = lua_gettop(lua);
     lua_getfield(lua, table, "disk");
-    *image = (struct linux_image){.kernel = borrow_bytes(lua, table, "kernel"),
-                                  .initramfs = borrow_bytes(lua, table, "initramfs"),
-                                  .command_line = borrow_bytes(lua, table, "command_line"),
-                                  .job = borrow_bytes(lua, table, "job"),
-                                  .disk = *(store_id *)luaL_checkudata(lua, -1, DISK_CLASS),
-                                  .disk_bytes = get_integer(lua, table, "disk_bytes", 0)};
-    return image;
+    *recipe = (struct linux_recipe){.kernel = borrow_bytes(lua, table, "kernel"),
+                                    .initramfs = borrow_bytes(lua, table, "initramfs"),
+                                    .command_line = borrow_bytes(lua, table, "command_line"),
+                                    .job = borrow_bytes(lua, table, "job"),
+                                    .disk = *(store_id *)luaL_checkudata(lua, -1, DISK_CLASS),
+                                    .disk_bytes = get_integer(lua, table, "disk_bytes", 0)};
+    return true;
 }
 
 static int create(lua_State *lua) {
-    struct linux_image linux_image;
     struct machine_options options = check_machine_options(lua, 1);
     enum { EXITS, INSTRUCTIONS, BOTH };
     static const char *const clocks[] = {"exits", "instructions", "both", NULL};
     lua_getfield(lua, 1, "clock");
     const int clock = luaL_checkoption(lua, -1, "exits", clocks);
-    struct image_recipe recipe = {
-        .linux_image = get_linux(lua, &linux_image),
-        .notes = get_string(lua, 1, "notes", NULL),
-        .counts_instructions = clock != EXITS,
+    struct linux_recipe kernel;
+    const bool is_linux = get_linux(lua, &kernel);
+    const struct program_recipe program = {
         .path = get_string(lua, 1, "path", NULL),
         .arguments = get_strings(lua, "arguments"),
         .environment = get_strings(lua, "environment"),
         .with = get_strings(lua, "with"),
+    };
+    struct image_recipe recipe = {
+        .guest = is_linux ? &linux_guest : &program_guest,
+        .guest_recipe = is_linux ? (const void *)&kernel : &program,
+        .notes = get_string(lua, 1, "notes", NULL),
+        .counts_instructions = clock != EXITS,
         .memory_bytes = get_integer(lua, 1, "memory", 0),
         .leaks = get_integer(lua, 1, "leaks", 0),
         .input = get_boolean(lua, 1, "inherits_input") ? stdin : NULL,
     };
-    recipe.parts =
-        recipe.linux_image ? LINUX_PARTS : PROGRAM_PARTS | (clock == BOTH ? PART_TIMED_EXITS : 0);
+    recipe.parts = is_linux ? LINUX_PARTS : PROGRAM_PARTS | (clock == BOTH ? PART_TIMED_EXITS : 0);
     recipe.input_bytes = get_string(lua, 1, "input", &recipe.input_size);
-    luaL_argcheck(lua, recipe.path && recipe.arguments[0], 1, "needs a path and arguments");
+    luaL_argcheck(lua, program.path && program.arguments[0], 1, "needs a path and arguments");
     struct machine_handle *handle = push_machine_handle(lua);
     struct error error;
     handle->machine =
@@ -117,7 +121,7 @@ static void push_stop(lua_State *lua, struct machine *machine, const struct run 
         set_string(lua, "message", result->message);
         set_integer(lua, "rip", machine_cpu(machine)->rip);
         if (!machine_is_linux(machine))
-            set_integer(lua, "thread", current_thread(&machine->state.program)->number);
+            set_integer(lua, "thread", current_thread(machine_process(machine))->number);
         if (result->address != NO_ADDRESS)
             set_integer(lua, "address", result->address);
     }

@@ -101,8 +101,8 @@ static int search_disk(lua_State *lua) {
 
 static int cached_writes(lua_State *lua) {
     const struct machine *machine = check_machine(lua, 1);
-    lua_pushinteger(lua, machine_is_linux(machine) ? (lua_Integer)machine->state.pc.disk.write_count
-                                                   : 0);
+    lua_pushinteger(
+        lua, machine_is_linux(machine) ? (lua_Integer)machine_pc(machine)->disk.write_count : 0);
     return 1;
 }
 

@@ -2,6 +2,7 @@
 #include "lua/bind/bindings.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/machine/door.h"
 #include "vmm/storage/recording_file.h"
 
 #include <stdlib.h>
@@ -185,7 +186,9 @@ static int entries(lua_State *lua) {
 
 static int entries_since(lua_State *lua) {
     struct buffer packed = {0};
-    entries_pack(check_machine(lua, 1), luaL_checkinteger(lua, 2), &packed);
+    const struct machine *machine = check_machine(lua, 1);
+    entries_pack(machine->histories[HISTORY_JOURNAL], machine->progress.entries,
+                 luaL_checkinteger(lua, 2), &packed);
     push_bytes(lua, &packed);
     buffer_free(&packed);
     return 1;

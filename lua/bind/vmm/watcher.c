@@ -179,11 +179,11 @@ static int set_count(lua_State *lua) {
 
 static int executable(lua_State *lua) {
     const struct image *image = check_machine(lua, 1)->image;
-    const struct executable *program = image->executable;
-    luaL_argcheck(lua, program, 1, "not a program guest");
+    luaL_argcheck(lua, image->guest == &program_guest, 1, "not a program guest");
+    const struct executable *program = program_image(image)->executable;
     lua_newtable(lua);
     set_bytes(lua, "bytes", &program->file);
-    set_bytes(lua, "arguments", &image->arguments);
+    set_bytes(lua, "arguments", &program_image(image)->arguments);
     set_integer(lua, "entry", program->entry);
     set_integer(lua, "headers", program->headers_address);
     set_integer(lua, "header_count", program->header_count);

@@ -2,8 +2,8 @@
 #include "vmm/engines/interp/cpu.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/cpu/leaking.h"
 #include "vmm/engines/interp/exceptions.h"
-#include "vmm/guests/program/traps.h"
 
 // Encodings that a CPU without their extension executes as NOP.
 static bool is_hint(const struct decoded *decoded) {

@@ -2,8 +2,8 @@
 #include "vmm/guests/linux/acpi.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/devices/pc.h"
 #include "vmm/devices/power.h"
-#include "vmm/guests/linux/pc.h"
 
 #include <assert.h>
 

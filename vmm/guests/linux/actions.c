@@ -1,9 +1,11 @@
 #include "vmm/guests/linux/actions.h"
 
+#include "vmm/devices/pc.h"
+
 #include <signal.h>
 
 bool linux_apply_control(struct machine *machine, enum control control, uint64_t value) {
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     // These controls do no more than store their value in the state.
     uint64_t *const settings[CONTROLS] = {
         [CONTROL_PAUSE] = &pc->paused_until_ns,

@@ -1,12 +1,12 @@
 #include "vmm/guests/linux/board.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/devices/pc.h"
 #include "vmm/devices/power.h"
 #include "vmm/engines/interp/instruction.h"
 #include "vmm/guests/linux/hypercalls.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/access.h"
-#include "vmm/machine/machine.h"
 
 #include <inttypes.h>
 
@@ -89,7 +89,7 @@ static bool read_msr(struct machine *machine, uint32_t number, uint64_t *value) 
     else if (number == MSR_TSC)
         *value = source_tsc(machine);
     else if (number == MSR_TSC_DEADLINE)
-        *value = machine->state.pc.apic.deadline_tsc;
+        *value = machine_pc(machine)->apic.deadline_tsc;
     else
         return false;
     return true;
@@ -122,7 +122,7 @@ static struct cpuid_answer cpuid(struct machine *machine, uint32_t leaf, uint32_
 }
 
 static uint64_t rdrand(struct machine *machine) {
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     if (pc->is_booted || leak_is_open(machine, LEAK_RDRAND))
         return source_rdrand(machine);
     return random_next(&pc->boot_random);
@@ -130,7 +130,7 @@ static uint64_t rdrand(struct machine *machine) {
 
 static int64_t hypercall(struct machine *machine, const uint64_t arguments[4]) {
     int64_t result = linux_hypercall(machine, arguments);
-    virtio_block_resize(machine, machine->state.pc.disk_bytes);
+    virtio_block_resize(machine, machine_pc(machine)->disk_bytes);
     return result;
 }
 
@@ -150,7 +150,7 @@ static void saw_invalid_opcode(struct machine *machine, uint64_t address) {
 }
 
 static uint64_t ram_end(const struct machine *machine) {
-    return pc_ram_end(&machine->state.pc);
+    return pc_ram_end(machine_pc(machine));
 }
 
 const struct board pc_board = {

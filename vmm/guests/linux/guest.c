@@ -1,48 +1,64 @@
-// The Linux guest, as the run loop sees it.
-#include "vmm/machine/guest.h"
+// Fills in struct guest_kind for Linux guests.
+#include "vmm/guests/linux/guest.h"
 
 #include "vmm/devices/power.h"
 #include "vmm/guests/linux/actions.h"
 #include "vmm/guests/linux/board.h"
 #include "vmm/guests/linux/loader.h"
-#include "vmm/machine/machine.h"
+#include "vmm/leaks/snapshot_bugs.h"
 
 static const char *check_times(const void *object, const struct image *image) {
     (void)image;
     const struct state *state = object;
     if (!state->clock.counts_instructions)
         return "clock.counts_instructions is not set, as it always is for Linux";
-    if (state->pc.block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
+    if (state_pc(state)->block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
         return "block.deadline_ns is in the past";
-    if (state->pc.data_block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
+    if (state_pc(state)->data_block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
         return "data_block.deadline_ns is in the past";
     return NULL;
 }
 
 static const struct field fields[] = {
-    {.name = "", .size = sizeof(struct state), .members = state_fields},
-    FIELD_INLINE(struct state, pc, pc_fields),
+    FIELD_COMMON_STATE,
+    FIELD_GUEST_STATE(struct pc, pc_fields),
     FIELD_RULES(check_times),
 };
 
 static void attach(struct machine *machine) {
-    machine->engine->board = &pc_board;
-    machine->engine->system = &machine->state.pc.system;
+    machine->engine->system = &machine_pc(machine)->system;
 }
 
 static void restore(struct machine *machine, const uint8_t *saved) {
+    struct pc *pc = machine_pc(machine);
+    const uint64_t old_now_ns = machine->state.clock.now_ns;
     fields_restore(fields, machine->image->parts, &machine->state, saved);
+    lapses_spoil_cpu(machine, &pc->cpu, &pc->system);
+    if (pc->apic.deadline_tsc)
+        lapses_spoil_timer(machine, &pc->apic.deadline_ns, old_now_ns);
+    lapses_spoil_request(machine, &pc->block.deadline_ns);
+    lapses_spoil_request(machine, &pc->data_block.deadline_ns);
 }
 
 static bool covers(const struct state *state, const struct store *store, store_id memory) {
     return tree_is_zero(store, memory, DEVICE_GAP_START / PAGE_BYTES,
                         DEVICE_GAP_END / PAGE_BYTES) &&
-           tree_is_zero(store, memory, pc_ram_end(&state->pc) / PAGE_BYTES, BRANCH_PAGES) &&
-           disk_covers(store, memory, state->pc.data_block.sectors * SECTOR_BYTES);
+           tree_is_zero(store, memory, pc_ram_end(state_pc(state)) / PAGE_BYTES, BRANCH_PAGES) &&
+           disk_covers(store, memory, state_pc(state)->data_block.sectors * SECTOR_BYTES);
 }
 
 static struct cpu *cpu(struct machine *machine) {
-    return &machine->state.pc.cpu;
+    return &machine_pc(machine)->cpu;
+}
+
+static struct cpu *cpu_of(struct machine *machine, uint64_t thread) {
+    return thread == 1 ? cpu(machine) : NULL;
+}
+
+static void save_registers(const struct machine *machine, struct buffer *saved) {
+    const struct pc *pc = machine_pc(machine);
+    fields_save(cpu_fields, machine->image->parts, &pc->cpu, saved);
+    fields_save(system_cpu_fields, machine->image->parts, &pc->system, saved);
 }
 
 static void settle(struct machine *machine) {
@@ -51,14 +67,14 @@ static void settle(struct machine *machine) {
 }
 
 static bool choose(struct machine *machine) {
-    const struct pc *pc = &machine->state.pc;
+    const struct pc *pc = machine_pc(machine);
     if (machine->state.clock.now_ns < pc->paused_until_ns)
         return false;
     return !pc->system.is_halted || (pc->cpu.rflags & FLAG_IF && apic_has_interrupt(machine));
 }
 
 static uint64_t next_event_ns(struct machine *machine) {
-    const struct pc *pc = &machine->state.pc;
+    const struct pc *pc = machine_pc(machine);
     uint64_t next_ns = min64(apic_next_event_ns(machine),
                              min64(pc->block.deadline_ns, pc->data_block.deadline_ns));
     return machine->state.clock.now_ns < pc->paused_until_ns ? min64(next_ns, pc->paused_until_ns)
@@ -82,18 +98,24 @@ static void describe_deadlock(struct machine *machine, char *text, size_t size) 
 
 const struct guest_kind linux_guest = {
     .bit = FOR_LINUX,
-    .fields = fields,
+    .image = &linux_image_kind,
     .board = &pc_board,
+    .fields = fields,
+    .state_bytes = sizeof(struct pc),
     .attach = attach,
-    .restore = restore,
     .load = linux_load,
-    .covers = covers,
     .cpu = cpu,
+    .cpu_of = cpu_of,
+    .save_registers = save_registers,
     .settle = settle,
     .choose = choose,
     .next_event_ns = next_event_ns,
     .execute = execute,
     .serve = serve,
     .describe_deadlock = describe_deadlock,
+    .restore = restore,
+    .covers = covers,
     .apply_control = linux_apply_control,
+    .receive_frame = virtio_net_receive,
+    .receive_message = mailbox_post,
 };

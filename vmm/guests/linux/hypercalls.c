@@ -4,7 +4,7 @@
 
 #include "guest/dejavm.h"
 #include "guest/init/protocol.h"
-#include "vmm/guests/linux/image.h"
+#include "vmm/devices/pc.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/access.h"
 #include "vmm/machine/events.h"
@@ -58,7 +58,7 @@ static int64_t warn(struct machine *machine, uint64_t address, bool is_shortage)
         machine_warn(machine,
                      "%s. The guest has %" PRIu64 " MiB; give it more with --memory, or with "
                      "'memory' in a script",
-                     text, machine->state.pc.memory_bytes >> 20);
+                     text, machine_pc(machine)->memory_bytes >> 20);
     else
         machine_warn(machine, "%s", text);
     return 0;
@@ -71,29 +71,29 @@ static int64_t give_random(struct machine *machine, uint64_t address) {
 }
 
 static int64_t end_boot(struct machine *machine) {
-    if (machine->state.pc.is_booted)
+    if (machine_pc(machine)->is_booted)
         return -EINVAL;
-    machine->state.pc.is_booted = 1;
+    machine_pc(machine)->is_booted = 1;
     run_saw_boot(machine->run);
     return 0;
 }
 
 static int64_t attach(struct machine *machine, uint64_t address) {
-    const struct linux_image *image = &machine->image->linux_image;
-    if (!machine->state.pc.is_booted || machine->state.pc.disk_bytes)
+    const struct image *image = machine->image;
+    if (!machine_pc(machine)->is_booted || machine_pc(machine)->disk_bytes)
         return -EINVAL;
     uint8_t seed[INIT_SEED_BYTES];
     demand(machine, address, sizeof seed, RIGHT_WRITE);
     source_random_bytes(machine, seed, sizeof seed);
     guest_write(machine, address, seed, sizeof seed, RIGHT_WRITE);
-    machine->state.pc.disk_bytes = image->disk_bytes;
-    machine->state.pc.disk_hash = tree_hash(machine->host->store, image->disk);
+    machine_pc(machine)->disk_bytes = image->disk_bytes;
+    machine_pc(machine)->disk_hash = tree_hash(machine->host->store, image->disk);
     return (int64_t)image->job.size;
 }
 
 static int64_t give_job(struct machine *machine, uint64_t address, uint64_t size) {
-    const struct buffer *job = &machine->image->linux_image.job;
-    if (!machine->state.pc.is_booted || size != job->size)
+    const struct buffer *job = &machine->image->job;
+    if (!machine_pc(machine)->is_booted || size != job->size)
         return -EINVAL;
     demand(machine, address, size, RIGHT_WRITE);
     return guest_write(machine, address, job->bytes, size, RIGHT_WRITE) ? 0 : -EFAULT;
@@ -110,7 +110,7 @@ static int64_t give_input(struct machine *machine, uint64_t address, uint64_t si
 }
 
 static int64_t give_message(struct machine *machine, uint64_t address) {
-    struct mailbox *mailbox = &machine->state.pc.mailbox;
+    struct mailbox *mailbox = &machine_pc(machine)->mailbox;
     size_t size = mailbox_first_bytes(mailbox);
     if (!size)
         return 0;

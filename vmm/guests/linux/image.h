@@ -1,18 +1,29 @@
-// What a Linux guest is given. The kernel, its command line, the initramfs and the size of memory
-// decide the boot. The rest reaches the guest only when init asks for it, so that one cached boot
-// serves every command and seed.
+// What a Linux guest is given. The boot depends only on the kernel, its command line, the initramfs
+// and the size of memory. The disk, the job and the seed reach the guest only when init asks for
+// them after the boot, so one cached boot serves every command and seed.
 #pragma once
 
-#include "vmm/memory/tree.h"
+#include "vmm/machine/image.h"
 
-struct linux_image {
-    // A machine's image keeps only the hash of the first three.
-    struct buffer kernel; // an uncompressed ELF vmlinux
+struct linux_recipe {
+    struct buffer kernel; // An uncompressed ELF vmlinux.
     struct buffer initramfs;
-    struct buffer command_line; // with no NUL
-    struct hash boot_digest;    // of those three
+    struct buffer command_line; // It has no NUL at its end.
 
-    store_id disk; // the root file system: read-only EROFS, held in the host's store
+    store_id disk; // The root file system, which is a read-only EROFS.
     uint64_t disk_bytes;
-    struct buffer job; // for init, and opaque to the VMM: the command, its environment and so on
+    struct buffer job; // Tells init the command, its environment and so on.
 };
+
+// The loader copies the kernel, the initramfs and the command line straight into the guest's
+// memory, so the image keeps only their hash. The disk and the job are in struct image.
+struct linux_image {
+    struct hash boot_digest;
+};
+
+extern const struct image_kind linux_image_kind;
+
+// This is only for the image of a Linux guest.
+static inline struct linux_image *linux_image(const struct image *image) {
+    return (struct linux_image *)image->own;
+}

@@ -1,6 +1,7 @@
 #include "vmm/guests/linux/loader.h"
 
 #include "vmm/guests/linux/acpi.h"
+#include "vmm/guests/linux/guest.h"
 #include "vmm/machine/access.h"
 
 #include <asm/bootparam.h>
@@ -93,10 +94,10 @@ static uint64_t initramfs_address(const struct kernel *kernel) {
     return round_up(kernel->end, LARGE_PAGE_BYTES);
 }
 
-static bool check_sizes(const struct linux_image *image, const struct kernel *kernel,
+static bool check_sizes(const struct linux_recipe *given, const struct kernel *kernel,
                         uint64_t memory_bytes, struct error *error) {
     // The initramfs is there twice while the kernel unpacks it.
-    uint64_t needed = initramfs_address(kernel) + 2 * image->initramfs.size + WORKING_BYTES;
+    uint64_t needed = initramfs_address(kernel) + 2 * given->initramfs.size + WORKING_BYTES;
     if (needed > DEVICE_GAP_START)
         return fail(error, "the kernel and its initramfs do not fit in the first 3 GiB of memory");
     if (memory_bytes < needed)
@@ -107,9 +108,9 @@ static bool check_sizes(const struct linux_image *image, const struct kernel *ke
     if (memory_bytes > MAX_MEMORY_BYTES)
         return fail(error, "a Linux guest can have at most %" PRIu64 " GiB of memory",
                     MAX_MEMORY_BYTES / GIB);
-    if (image->command_line.size > MAX_COMMAND_LINE_BYTES)
+    if (given->command_line.size > MAX_COMMAND_LINE_BYTES)
         return fail(error, "the kernel's command line has %zu bytes, and Linux takes at most %d",
-                    image->command_line.size, MAX_COMMAND_LINE_BYTES);
+                    given->command_line.size, MAX_COMMAND_LINE_BYTES);
     return true;
 }
 
@@ -144,7 +145,7 @@ static void add_range(struct boot_params *parameters, uint64_t start, uint64_t e
             (struct boot_e820_entry){start, end - start, type};
 }
 
-static void place_parameters(struct machine *machine, const struct linux_image *image,
+static void place_parameters(struct machine *machine, const struct linux_recipe *given,
                              const struct kernel *kernel) {
     struct boot_params parameters = {
         .acpi_rsdp_addr = ACPI_ADDRESS,
@@ -154,17 +155,17 @@ static void place_parameters(struct machine *machine, const struct linux_image *
                 .type_of_loader = 0xff, // one with no assigned number
                 .loadflags = LOADED_HIGH,
                 .ramdisk_image = initramfs_address(kernel),
-                .ramdisk_size = image->initramfs.size,
+                .ramdisk_size = given->initramfs.size,
                 .cmd_line_ptr = COMMAND_LINE_ADDRESS},
     };
-    uint64_t end = pc_ram_end(&machine->state.pc);
+    uint64_t end = pc_ram_end(machine_pc(machine));
     add_range(&parameters, 0, LOW_MEMORY_END, MEMORY_USABLE);
     add_range(&parameters, LOW_MEMORY_END, HIGH_MEMORY_START, MEMORY_RESERVED);
     add_range(&parameters, HIGH_MEMORY_START, min64(end, DEVICE_GAP_START), MEMORY_USABLE);
     add_range(&parameters, DEVICE_GAP_END, end, MEMORY_USABLE);
     place(machine, PARAMETERS_ADDRESS, &parameters, sizeof parameters);
-    place(machine, COMMAND_LINE_ADDRESS, image->command_line.bytes, image->command_line.size);
-    place(machine, initramfs_address(kernel), image->initramfs.bytes, image->initramfs.size);
+    place(machine, COMMAND_LINE_ADDRESS, given->command_line.bytes, given->command_line.size);
+    place(machine, initramfs_address(kernel), given->initramfs.bytes, given->initramfs.size);
 }
 
 static void place_identity_map(struct machine *machine) {
@@ -185,7 +186,7 @@ static void prepare_cpu(struct machine *machine, uint64_t entry) {
     };
     place(machine, DESCRIPTORS_ADDRESS, descriptors, sizeof descriptors);
     place_identity_map(machine);
-    struct pc *pc = &machine->state.pc;
+    struct pc *pc = machine_pc(machine);
     system_cpu_reset(&pc->system, PAGE_TABLES_ADDRESS);
     pc->system.gdt =
         (struct table_register){.base = DESCRIPTORS_ADDRESS, .limit = sizeof descriptors - 1};
@@ -204,14 +205,14 @@ static void place_acpi_tables(struct machine *machine) {
 }
 
 bool linux_load(struct machine *machine, const struct image_recipe *recipe, struct error *error) {
-    const struct linux_image *image = recipe->linux_image;
-    struct kernel kernel = {.file = &image->kernel};
+    const struct linux_recipe *given = recipe->guest_recipe;
+    struct kernel kernel = {.file = &given->kernel};
     uint64_t memory_bytes = recipe->memory_bytes / PAGE_BYTES * PAGE_BYTES;
-    if (!examine_kernel(&kernel, error) || !check_sizes(image, &kernel, memory_bytes, error))
+    if (!examine_kernel(&kernel, error) || !check_sizes(given, &kernel, memory_bytes, error))
         return false;
-    pc_reset(&machine->state.pc, memory_bytes);
+    pc_reset(machine_pc(machine), memory_bytes);
     place_kernel(machine, &kernel);
-    place_parameters(machine, image, &kernel);
+    place_parameters(machine, given, &kernel);
     place_acpi_tables(machine);
     prepare_cpu(machine, kernel.header.e_entry);
     return true;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 static void strike_thread(struct machine *machine, const struct fault *fault) {
-    struct thread *thread = thread_find(&machine->state.program, fault->target);
+    struct thread *thread = thread_find(machine_process(machine), fault->target);
     if (!thread)
         machine_warn(machine, "a %s fault did nothing: there is no thread %" PRIu64 " at its time",
                      kind_of_fault(fault->kind)->name, fault->target);
@@ -25,7 +25,7 @@ void program_apply_fault(struct machine *machine, const struct fault *fault) {
 bool program_apply_control(struct machine *machine, enum control control, uint64_t value) {
     switch (control) {
     case CONTROL_TIME_SLICE:
-        machine->state.program.fixed_slice_ns = value;
+        machine_process(machine)->fixed_slice_ns = value;
         return true;
     case CONTROL_PRIORITIES:
         threads_prioritise(machine, value);

@@ -1,5 +1,6 @@
 #include "vmm/guests/program/exits.h"
 
+#include "vmm/guests/program/process.h"
 #include "vmm/guests/program/syscalls.h"
 #include "vmm/guests/program/trap_sites.h"
 #include "vmm/guests/program/traps.h"
@@ -27,14 +28,14 @@ static void crash_on_page(struct machine *machine, const struct engine_exit *exi
     const char *verb = exit->access == RIGHT_EXECUTE ? "execute"
                        : exit->access == RIGHT_WRITE ? "write"
                                                      : "read";
-    bool mapped = regions_flags(&machine->state.program.regions, exit->address);
+    bool mapped = regions_flags(&machine_process(machine)->regions, exit->address);
     machine_crash(machine, SIGSEGV, exit->address, "cannot %s address 0x%" PRIx64 ", which is %s",
                   verb, exit->address, mapped ? "protected" : "not mapped");
 }
 
 static void handle_instruction_fault(struct machine *machine, unsigned vector) {
     struct decoded decoded;
-    bool valid = trap_decode(machine, current_thread(&machine->state.program)->cpu.rip, &decoded);
+    bool valid = trap_decode(machine, current_thread(machine_process(machine))->cpu.rip, &decoded);
     if (valid && instruction_leaks(&decoded) &&
         (vector == VECTOR_INVALID_OPCODE || vector == VECTOR_PROTECTION)) {
         suspects_convict(machine, &decoded);
@@ -57,7 +58,7 @@ static void handle_instruction_fault(struct machine *machine, unsigned vector) {
 static bool would_be_handled(const struct machine *machine) {
     const uint64_t signal = machine->state.result.signal;
     return signal && signal != SIGSYS &&
-           machine->state.program.signal_actions[signal - 1].handler > (uintptr_t)SIG_IGN;
+           machine_process(machine)->signal_actions[signal - 1].handler > (uintptr_t)SIG_IGN;
 }
 
 void program_handle_exit(struct machine *machine, const struct engine_exit *exit) {
@@ -69,5 +70,5 @@ void program_handle_exit(struct machine *machine, const struct engine_exit *exit
         handle_instruction_fault(machine, exit->vector);
     if (exit->kind != EXIT_SYSCALL && would_be_handled(machine))
         program_needs_kernel(machine, "it has a handler for the signal of a CPU exception");
-    machine->state.program.is_chosen = false;
+    machine_process(machine)->is_chosen = false;
 }

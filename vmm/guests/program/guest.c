@@ -1,5 +1,6 @@
-// The program guest, put together.
+// Fills in struct guest_kind for program guests.
 #include "vmm/guests/program/guest.h"
+
 #include "vmm/base/allocate.h"
 #include "vmm/guests/program/actions.h"
 #include "vmm/guests/program/exits.h"
@@ -8,13 +9,15 @@
 #include "vmm/guests/program/stalls.h"
 #include "vmm/guests/program/threads.h"
 #include "vmm/guests/program/trap_sites.h"
+#include "vmm/guests/program/traps.h"
 #include "vmm/leaks/simulated_cpu.h"
+#include "vmm/leaks/snapshot_bugs.h"
 
 #include <stdlib.h>
 
 static const struct field fields[] = {
-    {.name = "", .size = sizeof(struct state), .members = state_fields},
-    FIELD_INLINE(struct state, program, process_fields),
+    FIELD_COMMON_STATE,
+    FIELD_GUEST_STATE(struct process, process_fields),
     {0},
 };
 
@@ -27,7 +30,7 @@ static unsigned narrow_rights(void *context, uint64_t page, unsigned rights) {
 }
 
 static void attach(struct machine *machine) {
-    machine->engine->regions = &machine->state.program.regions;
+    machine->engine->regions = &machine_process(machine)->regions;
     machine->engine->hooks.narrow_rights = narrow_rights;
 }
 
@@ -44,9 +47,20 @@ static void remap_missing(struct engine *engine, const struct region *these, siz
                                       these[i].end / PAGE_BYTES);
 }
 
+static void apply_snapshot_bugs(struct machine *machine, uint64_t old_now_ns) {
+    struct process *process = machine_process(machine);
+    for (struct thread *thread = process->threads;
+         thread < process->threads + process->thread_count; thread++) {
+        lapses_spoil_cpu(machine, &thread->cpu, NULL);
+        if (thread_is_blocked(thread))
+            lapses_spoil_timer(machine, &thread->wait.deadline_ns, old_now_ns);
+    }
+}
+
 // The engine must be told of every region that is not the same before and after.
 static void restore(struct machine *machine, const uint8_t *saved) {
-    const struct regions *regions = &machine->state.program.regions;
+    const struct regions *regions = &machine_process(machine)->regions;
+    const uint64_t old_now_ns = machine->state.clock.now_ns;
     size_t old_count = regions->count;
     struct region *old = duplicate(regions->items, old_count * sizeof *old);
     machine_synchronise(machine);
@@ -56,10 +70,12 @@ static void restore(struct machine *machine, const uint8_t *saved) {
     free(old);
     suspects_remap(machine);
     program_local(machine)->stall.ticks = 0;
+    if (machine->image->leaks)
+        apply_snapshot_bugs(machine, old_now_ns);
 }
 
 static bool covers(const struct state *state, const struct store *store, store_id memory) {
-    const struct regions *regions = &state->program.regions;
+    const struct regions *regions = &state_process(state)->regions;
     uint64_t hole = 0;
     for (size_t i = 0; i < regions->count; hole = regions->items[i++].end / PAGE_BYTES)
         if (!tree_is_zero(store, memory, hole, regions->items[i].start / PAGE_BYTES))
@@ -67,16 +83,53 @@ static bool covers(const struct state *state, const struct store *store, store_i
     return tree_is_zero(store, memory, hole, TREE_PAGES);
 }
 
-static struct cpu *cpu_of(struct machine *machine) {
-    return &current_thread(&machine->state.program)->cpu;
+static struct cpu *current_cpu(struct machine *machine) {
+    return &current_thread(machine_process(machine))->cpu;
+}
+
+static struct cpu *cpu_of(struct machine *machine, uint64_t number) {
+    struct thread *thread = thread_find(machine_process(machine), number);
+    return thread ? &thread->cpu : NULL;
+}
+
+static void save_registers(const struct machine *machine, struct buffer *saved) {
+    const struct process *process = machine_process(machine);
+    for (size_t i = 0; i < process->thread_count; i++)
+        fields_save(cpu_fields, machine->image->parts, &process->threads[i].cpu, saved);
+}
+
+// Runs one instruction at a time, so that the simulated CPU can change its result on any engine.
+static bool execute_by_steps(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                             struct error *error) {
+    struct cpu *cpu = machine_cpu(machine);
+    const struct engine *engine = machine->engine;
+    for (sig_atomic_t ticks = machine->host->ticks;;) {
+        struct decoded decoded;
+        bool is_valid = trap_decode(machine, cpu->rip, &decoded);
+        uint64_t old_rcx = cpu->gpr[RCX];
+        if (!suspects_execute(machine, 1, exit, error))
+            return false;
+        bool is_done = exit->kind == EXIT_STEPPED && is_valid && cpu->rip == decoded_end(&decoded);
+        if ((is_done && quirks_apply(machine, cpu, &decoded, old_rcx)) ||
+            exit->kind != EXIT_STEPPED || --limit == 0 ||
+            (engine->watch && engine->watch->must_stop))
+            return true;
+        if (ticks != machine->host->ticks) {
+            ticks = machine->host->ticks;
+            if (engine->hooks.interrupted(machine, cpu))
+                break;
+        }
+    }
+    exit->kind = EXIT_ABANDONED;
+    return true;
 }
 
 static bool execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
                     struct error *error) {
     if (!machine->engine->operations->counts_instructions)
         machine->progress.instructions = UNCOUNTED;
-    if (!(quirks_need_steps(machine) ? quirks_execute : suspects_execute)(machine, limit, exit,
-                                                                          error))
+    if (!(quirks_need_steps(machine) ? execute_by_steps : suspects_execute)(machine, limit, exit,
+                                                                            error))
         return false;
     if (exit->kind == EXIT_SYSCALL || exit->kind == EXIT_EXCEPTION)
         flags_clear_dead(machine, exit);
@@ -85,20 +138,25 @@ static bool execute(struct machine *machine, uint64_t limit, struct engine_exit 
 
 const struct guest_kind program_guest = {
     .bit = FOR_PROGRAM,
+    .image = &program_image_kind,
     .fields = fields,
+    .state_bytes = sizeof(struct process),
     .local_bytes = sizeof(struct program_local),
     .attach = attach,
-    .restore = restore,
-    .observe = stalls_observe,
     .load = program_load,
-    .covers = covers,
-    .cpu = cpu_of,
+    .cpu = current_cpu,
+    .cpu_of = cpu_of,
+    .save_registers = save_registers,
     .settle = threads_end_due_waits,
     .choose = threads_schedule,
     .next_event_ns = threads_next_event_ns,
     .execute = execute,
     .serve = program_handle_exit,
+    .observe = stalls_observe,
     .describe_deadlock = stalls_describe_deadlock,
+    .restore = restore,
+    .covers = covers,
+    .skips_tracking = lapses_skip_tracking,
     .apply_fault = program_apply_fault,
     .apply_control = program_apply_control,
 };

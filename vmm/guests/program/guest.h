@@ -2,7 +2,10 @@
 // plays the kernel's part: it loads the program, schedules its threads and serves its system calls.
 #pragma once
 
-#include "vmm/machine/machine.h"
+#include "vmm/guests/program/image.h"
+#include "vmm/guests/program/process.h"
+
+extern const struct guest_kind program_guest;
 
 // The checker can hide code from the guest's CPU in order to learn when it first runs; see
 // checker/new_code.c. While it does so, it is asked which rights each executable page is to have.

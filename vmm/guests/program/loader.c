@@ -2,6 +2,7 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/model.h"
+#include "vmm/guests/program/image.h"
 #include "vmm/guests/program/mappings.h"
 #include "vmm/guests/program/sites.h"
 #include "vmm/guests/program/syscalls.h"
@@ -13,8 +14,8 @@
 #include <inttypes.h>
 
 static void load_segments(struct machine *machine) {
-    const struct executable *executable = machine->image->executable;
-    struct process *process = &machine->state.program;
+    const struct executable *executable = program_image(machine->image)->executable;
+    struct process *process = machine_process(machine);
     for (size_t i = 0; i < executable->segments.count; i++) {
         const struct segment *segment = &executable->segments.items[i];
         uint64_t start = page_floor(segment->address),
@@ -33,10 +34,10 @@ static void load_segments(struct machine *machine) {
 }
 
 static void plant_traps(struct machine *machine) {
-    const struct executable *executable = machine->image->executable;
+    const struct executable *executable = program_image(machine->image)->executable;
     if (!traps_are_planted(machine))
         return;
-    sites_find(machine->image->executable);
+    sites_find(program_image(machine->image)->executable);
     for (size_t i = 0; i < executable->sites.count; i++)
         if (executable->sites.items[i].is_certain)
             trap_plant(machine, executable->sites.items[i].address);
@@ -68,14 +69,14 @@ static void place_strings(struct machine *machine, uint64_t *cursor, const char 
 }
 
 // System V x86-64 ABI, figure 3.9. There is no vDSO, so every clock is a system call.
-static bool build_stack(struct machine *machine, const struct image_recipe *recipe, struct cpu *cpu,
-                        struct error *error) {
-    const struct executable *executable = machine->image->executable;
+static bool build_stack(struct machine *machine, const struct program_recipe *given,
+                        struct cpu *cpu, struct error *error) {
+    const struct executable *executable = program_image(machine->image)->executable;
     static const char platform[] = "x86_64";
     uint8_t random[16];
     size_t bytes = sizeof random + sizeof platform + sizeof(uint64_t);
-    size_t argument_count = count_strings(recipe->arguments, &bytes),
-           variable_count = count_strings(recipe->environment, &bytes);
+    size_t argument_count = count_strings(given->arguments, &bytes),
+           variable_count = count_strings(given->environment, &bytes);
     if (bytes + (argument_count + variable_count) * sizeof(uint64_t) > MAIN_STACK_BYTES / 4)
         return fail(error, "the arguments and environment take more than %" PRIu64 " MiB",
                     MAIN_STACK_BYTES / 4 >> 20);
@@ -108,8 +109,8 @@ static bool build_stack(struct machine *machine, const struct image_recipe *reci
     };
     struct buffer words = {0};
     append_word(&words, argument_count);
-    place_strings(machine, &cursor, recipe->arguments, &words);
-    place_strings(machine, &cursor, recipe->environment, &words);
+    place_strings(machine, &cursor, given->arguments, &words);
+    place_strings(machine, &cursor, given->environment, &words);
     buffer_append(&words, auxiliary, sizeof auxiliary);
     cpu->gpr[RSP] = (random_address - words.size) & ~UINT64_C(15);
     guest_write(machine, cpu->gpr[RSP], words.bytes, words.size, 0);
@@ -136,9 +137,10 @@ static bool reports_to_antithesis(const struct executable *executable) {
 }
 
 bool program_load(struct machine *machine, const struct image_recipe *recipe, struct error *error) {
-    struct process *process = &machine->state.program;
+    const struct program_recipe *given = recipe->guest_recipe;
+    struct process *process = machine_process(machine);
     process->memory_limit = recipe->memory_bytes;
-    process->directory = machine->image->files.first_directory;
+    process->directory = program_image(machine->image)->files.first_directory;
     process->umask = FIRST_UMASK;
     open_standard_streams(process);
     load_segments(machine);
@@ -148,12 +150,12 @@ bool program_load(struct machine *machine, const struct image_recipe *recipe, st
         return fail(error,
                     "%s needs %" PRIu64 " KiB of memory just to load, and has %" PRIu64
                     " KiB; raise --memory",
-                    recipe->path, needed >> 10, process->memory_limit >> 10);
+                    given->path, needed >> 10, process->memory_limit >> 10);
     struct thread *thread = thread_add(process);
-    snprintf(thread->name, sizeof thread->name, "%s", basename(recipe->arguments[0]));
+    snprintf(thread->name, sizeof thread->name, "%s", basename(given->arguments[0]));
     cpu_reset(&thread->cpu);
-    thread->cpu.rip = machine->image->executable->entry;
-    if (reports_to_antithesis(machine->image->executable))
+    thread->cpu.rip = program_image(machine->image)->executable->entry;
+    if (reports_to_antithesis(program_image(machine->image)->executable))
         program_needs_kernel(machine, "it reports its assertions through an Antithesis SDK");
-    return build_stack(machine, recipe, &thread->cpu, error);
+    return build_stack(machine, given, &thread->cpu, error);
 }

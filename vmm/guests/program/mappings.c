@@ -40,7 +40,7 @@ bool mappings_have_room(const struct process *process, uint64_t start, uint64_t 
 }
 
 bool mappings_allow(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {
-    const struct process *process = &machine->state.program;
+    const struct process *process = machine_process(machine);
     const bool has_room = mappings_have_room(process, start, end, flags);
     if (!has_room && regions_have_room(&process->regions) && !(flags & REGION_STACK))
         machine_warn(machine,
@@ -51,12 +51,12 @@ bool mappings_allow(struct machine *machine, uint64_t start, uint64_t end, uint6
 }
 
 void mappings_protect(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {
-    regions_set(&machine->state.program.regions, start, end, flags);
+    regions_set(&machine_process(machine)->regions, start, end, flags);
     machine->engine->operations->remap(machine->engine, start / PAGE_BYTES, end / PAGE_BYTES);
 }
 
 void mappings_replace(struct machine *machine, uint64_t start, uint64_t end, uint64_t flags) {
-    if (!regions_are_free(&machine->state.program.regions, start, end)) // holes are zero already
+    if (!regions_are_free(&machine_process(machine)->regions, start, end)) // holes are zero already
         machine->engine->operations->discard(machine->engine, start / PAGE_BYTES, end / PAGE_BYTES);
     mappings_protect(machine, start, end, flags);
 }

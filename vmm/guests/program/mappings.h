@@ -1,7 +1,7 @@
 // Changes to a program's address space, kept in step with its memory and its engine.
 #pragma once
 
-#include "vmm/machine/machine.h"
+#include "vmm/guests/program/process.h"
 
 // Whether [start, end) may be given these flags.
 bool mappings_have_room(const struct process *process, uint64_t start, uint64_t end,

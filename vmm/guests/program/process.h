@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vmm/cpu/registers.h"
+#include "vmm/machine/machine.h"
 #include "vmm/memory/regions.h"
 
 enum {
@@ -61,6 +62,15 @@ struct process {
 };
 
 extern const struct field process_fields[];
+
+// These are only for the state of a program guest.
+static inline struct process *state_process(const struct state *state) {
+    return (struct process *)state->guest;
+}
+
+static inline struct process *machine_process(const struct machine *machine) {
+    return state_process(&machine->state);
+}
 
 static inline struct thread *current_thread(struct process *process) {
     return &process->threads[process->current];

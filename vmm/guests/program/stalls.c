@@ -8,7 +8,7 @@
 enum { STILL_TICKS = 2, LONG_TICKS = 3000 / HOST_TICK_MS };
 
 static bool starves_another(struct machine *machine) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     for (size_t i = 0; i < process->thread_count; i++)
         if (i != process->current && thread_ready_ns(machine, &process->threads[i]) < NEVER_NS)
             return true;
@@ -32,23 +32,25 @@ void stalls_observe(struct machine *machine, const struct cpu *sample) {
     bool spins = stall->still_ticks >= STILL_TICKS;
     bool is_slow =
         stall->ticks >= LONG_TICKS || (machine->host->out_of_time && stall->ticks > STILL_TICKS);
-    if (machine->image->warned_of_spin || !(spins || is_slow) || !starves_another(machine))
+    if (program_image(machine->image)->warned_of_spin || !(spins || is_slow) ||
+        !starves_another(machine))
         return;
-    machine->image->warned_of_spin = true;
+    program_image(machine->image)->warned_of_spin = true;
     char place[256];
-    symbols_describe(machine->image->executable->symbols, sample->rip, place, sizeof place);
+    symbols_describe(program_image(machine->image)->executable->symbols, sample->rip, place,
+                     sizeof place);
     machine_warn(
         machine,
         "thread %" PRIu64
         " %s at %s while other threads wait. On clock `exits` threads switch only at system "
         "calls, so a spin loop never ends: call sched_yield() in it, wait on a mutex, or use "
         "a software engine on its default clock",
-        current_thread(&machine->state.program)->number, spins ? "spins" : "may be spinning",
+        current_thread(machine_process(machine))->number, spins ? "spins" : "may be spinning",
         place);
 }
 
 void stalls_describe_deadlock(struct machine *machine, char *text, size_t size) {
-    const struct process *process = &machine->state.program;
+    const struct process *process = machine_process(machine);
     size_t used = snprintf(text, size, "no thread can ever run again");
     const char *separator = ":";
     for (size_t i = 0; i < process->thread_count && used < size; i++) {
@@ -57,8 +59,8 @@ void stalls_describe_deadlock(struct machine *machine, char *text, size_t size) 
             continue;
         char place[256] = "";
         if (thread->status == THREAD_WAITING)
-            symbols_describe(machine->image->executable->symbols, thread->wait.futex, place,
-                             sizeof place);
+            symbols_describe(program_image(machine->image)->executable->symbols, thread->wait.futex,
+                             place, sizeof place);
         used +=
             snprintf(text + used, size - used, "%s thread %" PRIu64 " %s%s", separator,
                      thread->number, *place ? "waits on the futex at " : "sleeps for ever", place);

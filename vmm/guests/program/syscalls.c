@@ -101,10 +101,10 @@ static int64_t dispatch(struct call *call) {
 }
 
 void syscall_serve(struct machine *machine) {
-    struct thread *thread = current_thread(&machine->state.program);
+    struct thread *thread = current_thread(machine_process(machine));
     uint64_t *gpr = thread->cpu.gpr;
     struct call call = {machine,
-                        &machine->state.program,
+                        machine_process(machine),
                         thread,
                         (uint32_t)gpr[RAX],
                         {gpr[RDI], gpr[RSI], gpr[RDX], gpr[R10], gpr[R8], gpr[R9]},

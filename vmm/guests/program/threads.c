@@ -27,7 +27,7 @@ struct thread *thread_add(struct process *process) {
 }
 
 bool thread_end(struct machine *machine, struct thread *thread) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     thread->status = THREAD_ENDED;
     if (thread->clear_on_exit &&
         guest_write(machine, thread->clear_on_exit, &(uint32_t){0}, sizeof(uint32_t), RIGHT_WRITE))
@@ -74,7 +74,7 @@ static uint64_t wait_end_ns(const struct machine *machine, const struct thread *
 }
 
 void threads_end_due_waits(struct machine *machine) {
-    FOR_EACH_THREAD (thread, &machine->state.program) {
+    FOR_EACH_THREAD (thread, machine_process(machine)) {
         if (!thread_is_blocked(thread) ||
             wait_end_ns(machine, thread) > machine->state.clock.now_ns)
             continue;
@@ -95,15 +95,15 @@ static bool can_run(const struct machine *machine, const struct thread *thread) 
 }
 
 static bool keeps_running(struct machine *machine) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     return process->is_chosen && machine->state.clock.now_ns < process->slice_end_ns &&
            can_run(machine, current_thread(process));
 }
 
 uint64_t threads_next_event_ns(struct machine *machine) {
     uint64_t now_ns = machine->state.clock.now_ns,
-             next_ns = keeps_running(machine) ? machine->state.program.slice_end_ns : NEVER_NS;
-    FOR_EACH_THREAD (thread, &machine->state.program) {
+             next_ns = keeps_running(machine) ? machine_process(machine)->slice_end_ns : NEVER_NS;
+    FOR_EACH_THREAD (thread, machine_process(machine)) {
         if (thread_is_blocked(thread))
             next_ns = min64(next_ns, wait_end_ns(machine, thread));
         if (thread->status != THREAD_ENDED && thread->paused_until_ns > now_ns)
@@ -133,10 +133,10 @@ static uint64_t draw_long_slice_ns(const struct machine *machine) {
 
 static uint64_t draw_slice_end_ns(struct machine *machine) {
     const struct state *state = &machine->state;
-    if (!state->clock.counts_instructions || state->program.thread_count == 1)
+    if (!state->clock.counts_instructions || state_process(state)->thread_count == 1)
         return NEVER_NS;
-    if (state->program.fixed_slice_ns)
-        return state->clock.now_ns + state->program.fixed_slice_ns;
+    if (state_process(state)->fixed_slice_ns)
+        return state->clock.now_ns + state_process(state)->fixed_slice_ns;
     return state->clock.now_ns + (machine_has(machine, PART_TIMED_EXITS)
                                       ? draw_long_slice_ns(machine)
                                       : draw_short_slice_ns(machine));
@@ -144,7 +144,7 @@ static uint64_t draw_slice_end_ns(struct machine *machine) {
 
 // An ended thread stays until another takes over, so that there always are registers to show.
 static void forget_ended(struct machine *machine) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     for (size_t i = process->thread_count; i-- > 0;)
         if (process->threads[i].status == THREAD_ENDED) {
             machine_synchronise(machine);
@@ -154,7 +154,7 @@ static void forget_ended(struct machine *machine) {
 }
 
 void threads_prioritise(struct machine *machine, uint64_t demotion_ns) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     FOR_EACH_THREAD (thread, process)
         thread->rank = 0;
     process->demotion_ns = demotion_ns;
@@ -163,14 +163,14 @@ void threads_prioritise(struct machine *machine, uint64_t demotion_ns) {
 }
 
 void threads_demote(struct machine *machine, uint64_t number) {
-    struct thread *thread = thread_find(&machine->state.program, number);
+    struct thread *thread = thread_find(machine_process(machine), number);
     if (thread)
         thread->rank = DRAWN_RANKS + 1 + machine->state.clock.now_ns;
-    machine->state.program.is_chosen = false;
+    machine_process(machine)->is_chosen = false;
 }
 
 static void choose_by_rank(struct machine *machine) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     const struct thread *best = NULL;
     FOR_EACH_THREAD (thread, process) {
         if (!thread->rank)
@@ -184,7 +184,7 @@ static void choose_by_rank(struct machine *machine) {
 }
 
 static void choose_at_random(struct machine *machine, uint64_t candidates) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     uint64_t skip = candidates > 1 ? source_schedule(machine, candidates) : 0;
     for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
         process->current++;
@@ -192,7 +192,7 @@ static void choose_at_random(struct machine *machine, uint64_t candidates) {
 }
 
 bool threads_schedule(struct machine *machine) {
-    struct process *process = &machine->state.program;
+    struct process *process = machine_process(machine);
     if (keeps_running(machine))
         return true;
     uint64_t candidates = 0;

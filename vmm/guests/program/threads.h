@@ -3,7 +3,7 @@
 // the one of lowest rank.
 #pragma once
 
-#include "vmm/machine/machine.h"
+#include "vmm/guests/program/process.h"
 
 // The living thread with this number, or NULL.
 struct thread *thread_find(struct process *process, uint64_t number);

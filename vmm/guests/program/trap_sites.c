@@ -24,12 +24,13 @@ static bool is_open_suspect(struct machine *machine, const struct site *site) {
     uint8_t opcode;
     return !site->is_certain && site->steps_spent < STEPS_PER_PAGE &&
            guest_read(machine, site->address, &opcode, 1, 0) &&
-           (opcode == *executable_bytes(machine->image->executable, site->address, &size) ||
+           (opcode == *executable_bytes(program_image(machine->image)->executable, site->address,
+                                        &size) ||
             (program_local(machine)->hidden_code && opcode == OPCODE_INT3));
 }
 
 static struct site *open_suspect_in(struct machine *machine, uint64_t start, uint64_t size) {
-    const struct executable *executable = machine->image->executable;
+    const struct executable *executable = program_image(machine->image)->executable;
     if (!executable->sites.count || !start)
         return NULL;
     for (struct site *site = first_site_from(executable, start);
@@ -52,7 +53,7 @@ static void remap_page_of(struct machine *machine, uint64_t address) {
 }
 
 static void remap_suspects(struct machine *machine) {
-    const struct executable *executable = machine->image->executable;
+    const struct executable *executable = program_image(machine->image)->executable;
     for (size_t i = 0; i < executable->sites.count; i++)
         if (!executable->sites.items[i].is_certain)
             remap_page_of(machine, executable->sites.items[i].address);
@@ -61,7 +62,7 @@ static void remap_suspects(struct machine *machine) {
 // Branches share the count. Steps that were taken back must not add up to a release, or the
 // hundredth rerun would execute an instruction that the first one trapped.
 void suspects_remap(struct machine *machine) {
-    struct executable *executable = machine->image->executable;
+    struct executable *executable = program_image(machine->image)->executable;
     if (!machine->engine->operations->counts_instructions)
         sites_find(executable);
     for (size_t i = 0; i < executable->sites.count; i++)
@@ -72,7 +73,7 @@ void suspects_remap(struct machine *machine) {
 
 // A suspect that was given up on counts too: an engine that traps it must still get the same state.
 static bool is_suspect(const struct machine *machine, const struct decoded *decoded) {
-    struct executable *executable = machine->image->executable;
+    struct executable *executable = program_image(machine->image)->executable;
     sites_find(executable);
     if (!executable->sites.count || !instruction_leaks(decoded))
         return false;
@@ -84,7 +85,8 @@ static bool is_suspect(const struct machine *machine, const struct decoded *deco
 void suspects_convict(struct machine *machine, const struct decoded *decoded) {
     if (!traps_are_planted(machine) || !is_suspect(machine, decoded))
         return;
-    first_site_from(machine->image->executable, trap_opcode_address(decoded))->steps_spent = 0;
+    first_site_from(program_image(machine->image)->executable, trap_opcode_address(decoded))
+        ->steps_spent = 0;
     trap_plant(machine, trap_opcode_address(decoded));
     remap_page_of(machine, trap_opcode_address(decoded));
 }
@@ -131,7 +133,7 @@ static bool holds_suspect(const struct executable *executable, uint64_t page_add
 
 bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
                       struct error *error) {
-    struct cpu *cpu = &current_thread(&machine->state.program)->cpu;
+    struct cpu *cpu = &current_thread(machine_process(machine))->cpu;
     bool single_step = limit == 1;
     for (;;) {
         if (!machine->engine->operations->run(machine->engine, cpu, limit, exit, error))
@@ -139,7 +141,7 @@ bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exi
         bool is_fetch_fault = exit->kind == EXIT_EXCEPTION && exit->vector == VECTOR_PAGE_FAULT &&
                               exit->access == RIGHT_EXECUTE;
         if (!is_fetch_fault || machine->engine->operations->counts_instructions ||
-            !holds_suspect(machine->image->executable, page_floor(exit->address)))
+            !holds_suspect(program_image(machine->image)->executable, page_floor(exit->address)))
             return true;
         spend_step(machine, cpu->rip);
         set_stepping(machine, true);

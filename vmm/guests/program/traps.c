@@ -1,6 +1,7 @@
 #include "vmm/guests/program/traps.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/guests/program/process.h"
 #include "vmm/guests/program/syscalls.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/leaks/simulated_cpu.h"
@@ -107,45 +108,16 @@ static void save_short_fpu(struct machine *machine, struct cpu *cpu,
 
 typedef void emulator(struct machine *machine, struct cpu *cpu, const struct decoded *decoded);
 
-static emulator *emulator_for(const struct decoded *decoded) {
-    switch (decoded->info.mnemonic) {
-    case ZYDIS_MNEMONIC_RDTSC:
-    case ZYDIS_MNEMONIC_RDTSCP:
-        return read_time_stamp;
-    case ZYDIS_MNEMONIC_CPUID:
-        return identify;
-    case ZYDIS_MNEMONIC_RDRAND:
-    case ZYDIS_MNEMONIC_RDSEED:
-        return read_random;
-    case ZYDIS_MNEMONIC_RDPID:
-    case ZYDIS_MNEMONIC_LSL:
-        return read_processor_number;
-    case ZYDIS_MNEMONIC_FNSTENV:
-    case ZYDIS_MNEMONIC_FNSAVE:
-        return decoded->info.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE ? save_short_fpu : save_fpu;
-    case ZYDIS_MNEMONIC_FXSAVE:
-    case ZYDIS_MNEMONIC_FXSAVE64:
-        return save_fpu;
-    case ZYDIS_MNEMONIC_XGETBV:
-    case ZYDIS_MNEMONIC_XSAVE:
-    case ZYDIS_MNEMONIC_XSAVE64:
-    case ZYDIS_MNEMONIC_XSAVEC:
-    case ZYDIS_MNEMONIC_XSAVEC64:
-    case ZYDIS_MNEMONIC_XSAVEOPT:
-    case ZYDIS_MNEMONIC_XSAVEOPT64:
-        return refuse;
-    default:
-        return NULL;
-    }
-}
-
-bool instruction_leaks(const struct decoded *decoded) {
-    return emulator_for(decoded) != NULL;
-}
+static emulator *const emulators[LEAKING_KINDS] = {
+    [LEAKING_TIME_STAMP] = read_time_stamp, [LEAKING_CPUID] = identify,
+    [LEAKING_RANDOMNESS] = read_random,     [LEAKING_PROCESSOR_NUMBER] = read_processor_number,
+    [LEAKING_FPU_STATE] = save_fpu,         [LEAKING_SHORT_FPU_STATE] = save_short_fpu,
+    [LEAKING_EXTENDED_STATE] = refuse,
+};
 
 void trap_emulate(struct machine *machine, const struct decoded *decoded) {
-    struct cpu *cpu = &current_thread(&machine->state.program)->cpu;
-    emulator_for(decoded)(machine, cpu, decoded);
+    struct cpu *cpu = &current_thread(machine_process(machine))->cpu;
+    emulators[leaking_kind_of(decoded)](machine, cpu, decoded);
     if (!machine->state.result.ended)
         cpu->rip = decoded_end(decoded);
 }

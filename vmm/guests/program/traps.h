@@ -4,12 +4,11 @@
 // rest stays, so a trap says what it was with no table, and still works when the guest copies it.
 #pragma once
 
+#include "vmm/cpu/leaking.h"
 #include "vmm/machine/access.h"
 
 // Whether these three bytes could be the opcode of a leaking instruction. No false negatives.
 bool trap_pattern_matches(const uint8_t *bytes);
-
-bool instruction_leaks(const struct decoded *decoded);
 
 // The address of the byte that a trap replaces.
 uint64_t trap_opcode_address(const struct decoded *decoded);

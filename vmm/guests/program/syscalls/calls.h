@@ -8,6 +8,7 @@
 // The host is x86-64 Linux too, so its headers give the guest's constants and structures.
 #pragma once
 
+#include "vmm/guests/program/guest.h"
 #include "vmm/machine/access.h"
 
 #include <errno.h>

@@ -16,7 +16,7 @@ struct descriptor *call_descriptor(struct call *call, uint64_t number) {
 }
 
 const struct node *call_node(const struct call *call, const struct descriptor *descriptor) {
-    return &call->machine->image->files.items[descriptor->node];
+    return &program_image(call->machine->image)->files.items[descriptor->node];
 }
 
 static int64_t descriptor_set(struct process *process, uint64_t number,

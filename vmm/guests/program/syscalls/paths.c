@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static const struct node *node_at(const struct call *call, int64_t node) {
-    return &call->machine->image->files.items[node];
+    return &program_image(call->machine->image)->files.items[node];
 }
 
 // Whether a Linux guest has something at this absolute path that a program guest may lack. A name
@@ -63,20 +63,20 @@ static void expect_missing_in_linux(struct call *call, size_t directory, const c
     const struct image *image = call->machine->image;
     struct buffer whole = {0};
     if (*path != '/' && directory != NODE_ROOT)
-        files_path(&image->files, directory, &whole);
+        files_path(&program_image(image)->files, directory, &whole);
     buffer_append(&whole, "/", *path != '/');
     buffer_append(&whole, path, strlen(path) + 1);
     char use[sizeof call->uncovered];
     snprintf(use, sizeof use, "on %.150s", path);
     const bool is_there = is_path_of_linux((const char *)whole.bytes) ||
-                          strcmp(path, (const char *)image->arguments.bytes) == 0;
+                          strcmp(path, (const char *)program_image(image)->arguments.bytes) == 0;
     call_covers(call, !is_there || is_asked_by_start_up(call, path), use);
     buffer_free(&whole);
 }
 
 // The likeliest reason for a first run to fail.
 static void hint_at_missing_file(struct machine *machine, const char *path) {
-    const struct buffer *arguments = &machine->image->arguments;
+    const struct buffer *arguments = &program_image(machine->image)->arguments;
     if (machine->image->is_foreign)
         return;
     for (size_t at = 0; at < arguments->size; at += strlen((const char *)arguments->bytes + at) + 1)
@@ -99,7 +99,7 @@ static int64_t resolve(struct call *call, int directory, uint64_t path_address, 
     }
     if (!*path)
         return may_be_empty ? (int64_t)start : -ENOENT;
-    const int64_t node = files_resolve(&call->machine->image->files, start, path);
+    const int64_t node = files_resolve(&program_image(call->machine->image)->files, start, path);
     if (node == -ENOENT)
         expect_missing_in_linux(call, start, path);
     if (node == -ENOENT && !*call->uncovered)
@@ -303,7 +303,7 @@ int64_t sys_getdents64(struct call *call) {
 
 int64_t sys_getcwd(struct call *call) {
     struct buffer path = {0};
-    files_path(&call->machine->image->files, call->process->directory, &path);
+    files_path(&program_image(call->machine->image)->files, call->process->directory, &path);
     buffer_append(&path, "", 1);
     int64_t size = (int64_t)path.size;
     int64_t problem = path.size > call->argument[1]

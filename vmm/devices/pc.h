@@ -12,6 +12,7 @@
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_block.h"
 #include "vmm/devices/virtio_net.h"
+#include "vmm/machine/machine.h"
 
 // The CPU has 40 address bits, and the gap for devices takes 1 GiB.
 #define MAX_MEMORY_BYTES (UINT64_C(1023) << 30)
@@ -39,6 +40,15 @@ struct pc {
 };
 
 extern const struct field pc_fields[];
+
+// These are only for the state of a Linux guest.
+static inline struct pc *state_pc(const struct state *state) {
+    return (struct pc *)state->guest;
+}
+
+static inline struct pc *machine_pc(const struct machine *machine) {
+    return state_pc(&machine->state);
+}
 
 // The devices as they are at power-on.
 void pc_reset(struct pc *pc, uint64_t memory_bytes);

@@ -1,14 +1,12 @@
-#include "vmm/guests/linux/pc.h"
-
-#include "vmm/machine/machine.h"
+#include "vmm/devices/pc.h"
 
 static const char *check_pc(const void *object, const struct image *image) {
     const struct pc *pc = object;
     if (!pc->memory_bytes || pc->memory_bytes % PAGE_BYTES)
         return "memory_bytes is no number of pages";
-    if (pc->disk_bytes && pc->disk_bytes != image->linux_image.disk_bytes)
+    if (pc->disk_bytes && pc->disk_bytes != image->disk_bytes)
         return "disk_bytes is not the size of the image's disk";
-    if (pc->block.sectors * SECTOR_BYTES >= image->linux_image.disk_bytes + SECTOR_BYTES)
+    if (pc->block.sectors * SECTOR_BYTES >= image->disk_bytes + SECTOR_BYTES)
         return "block.sectors are more than the disk has";
     if (pc->data_block.sectors * SECTOR_BYTES % PAGE_BYTES)
         return "data_block.sectors are no number of pages";

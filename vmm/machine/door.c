@@ -1,0 +1,137 @@
+#include "vmm/machine/door.h"
+
+#include "vmm/base/allocate.h"
+#include "vmm/machine/access.h"
+#include "vmm/machine/actions.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static bool set_register(struct machine *machine, uint64_t number,
+                         const struct register_change *change, struct error *error) {
+    struct cpu *cpu = machine_cpu_of(machine, number);
+    if (!cpu)
+        return fail(error, "there is no thread %" PRIu64, number);
+    if (change->index < GPR_COUNT)
+        cpu->gpr[change->index] = change->value;
+    else if (change->value < USER_ADDRESS_END || machine_runs_kernel(machine))
+        cpu->rip = change->value;
+    else
+        return fail(error, "rip cannot be %#" PRIx64 ", which is outside the address space",
+                    change->value);
+    return true;
+}
+
+static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t target,
+                      const void *data, size_t size, struct error *error) {
+    const struct guest_kind *guest = machine->image->guest;
+    switch (kind) {
+    case ENTRY_WRITE:
+        return guest_write(machine, target, data, size, 0) ||
+               fail_unmapped(machine, "write", target, size, error);
+    case ENTRY_REGISTER:
+        return set_register(machine, target, data, error);
+    case ENTRY_FAULT:
+        return actions_add_fault(machine, data, error);
+    case ENTRY_SEED:
+        machine_seed(machine, target);
+        return true;
+    case ENTRY_FRAME:
+        if (!guest->receive_frame)
+            return fail(error, "only a Linux guest takes a frame");
+        guest->receive_frame(machine, data, size);
+        return true;
+    case ENTRY_CONTROL:
+        return actions_apply_control(machine, target, load64(data), error);
+    case ENTRY_MESSAGE:
+        if (!guest->receive_message)
+            return fail(error, "only a Linux guest takes messages");
+        return guest->receive_message(machine, target, data, size, error);
+    default: // input and leaks are recorded by what takes them
+        return true;
+    }
+}
+
+bool journal_repeat(struct machine *machine, enum entry_kind kind, uint64_t target,
+                    const void *data, size_t size, struct error *error) {
+    if (!carry_out(machine, kind, target, data, size, error))
+        return false;
+    struct position here = machine_position(machine);
+    struct entry entry = {here.time_ns, here.instructions, kind, target};
+    uint8_t *record = history_append(&machine->histories[HISTORY_JOURNAL], sizeof entry + size);
+    memcpy(record, &entry, sizeof entry);
+    if (size)
+        memcpy(record + sizeof entry, data, size);
+    machine->progress.entries += kind != ENTRY_INPUT;
+    return true;
+}
+
+bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
+                   size_t size, struct error *error) {
+    struct position misfit = machine->progress.misfit;
+    schedule_leave(machine);
+    if (journal_repeat(machine, kind, target, data, size, error))
+        return true;
+    machine->progress.misfit = misfit;
+    return false;
+}
+
+static const struct scheduled *next_item(const struct machine *machine) {
+    uint64_t index = machine->progress.entries - machine->schedule.first;
+    return index < machine->schedule.count && !machine->progress.misfit.is_set
+               ? &machine->schedule.items[index]
+               : NULL;
+}
+
+const struct entry *schedule_next_action(const struct machine *machine) {
+    const struct scheduled *next = next_item(machine);
+    return next && next->next_action < machine->schedule.count
+               ? &machine->schedule.items[next->next_action].entry
+               : NULL;
+}
+
+// Negative while the machine is before the entry's position. Uncounted runs go by time alone.
+static int compare_position(const struct machine *machine, const struct entry *entry) {
+    uint64_t now_ns = machine->state.clock.now_ns, count = machine->progress.instructions;
+    bool are_counted = machine_counts(machine) && entry->instructions != UNCOUNTED;
+    if (now_ns > entry->time_ns || (are_counted && count > entry->instructions))
+        return 1;
+    return now_ns < entry->time_ns || (are_counted && count < entry->instructions) ? -1 : 0;
+}
+
+void schedule_leave(struct machine *machine) {
+    if (next_item(machine))
+        machine->progress.misfit = machine_position(machine);
+}
+
+static bool apply_recorded(struct machine *machine, const struct scheduled *item) {
+    // The data may lie at any address, and is read as a struct.
+    void *data = duplicate(machine->schedule.packed.bytes + item->data_offset, item->data_size);
+    bool is_done = journal_repeat(machine, item->entry.kind, item->entry.target, data,
+                                  item->data_size, &(struct error){0});
+    free(data);
+    return is_done;
+}
+
+void schedule_catch_up(struct machine *machine, uint64_t entry_limit) {
+    for (const struct entry *action;
+         machine->progress.entries < entry_limit && (action = schedule_next_action(machine));) {
+        int order = compare_position(machine, action);
+        if (order < 0)
+            return;
+        const struct scheduled *next = next_item(machine);
+        if (order > 0 || action != &next->entry || !apply_recorded(machine, next))
+            schedule_leave(machine);
+    }
+}
+
+void schedule_pass_leak(struct machine *machine, uint64_t leak, void *value, size_t size) {
+    const struct scheduled *next = next_item(machine);
+    if (next && next->entry.kind == ENTRY_LEAK && next->entry.target == leak &&
+        next->data_size == size && compare_position(machine, &next->entry) == 0)
+        memcpy(value, machine->schedule.packed.bytes + next->data_offset, size);
+    else
+        schedule_leave(machine);
+    if (!machine->options.forgets_input)
+        journal_repeat(machine, ENTRY_LEAK, leak, value, size, &(struct error){0});
+}
