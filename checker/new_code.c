@@ -3,7 +3,7 @@
 // block. A write closes the page again, and code that it changed counts as new.
 //
 // The veil is an untracked write, so hashes and snapshots see the true bytes. The guest does not:
-// if it reads a veiled page through a pointer it reads INT3. So a trace only proposes a place;
+// if it reads a veiled page through a pointer it reads INT3. So a finder only proposes a place;
 // stepping from there, with no veil, is what finds the instruction.
 #include "checker/new_code.h"
 
@@ -17,9 +17,9 @@
 // A page that is written and executed by turns more often than this is left open.
 enum { MAX_CLOSINGS = 2000, MAX_BLOCK_INSTRUCTIONS = 64 };
 
-enum page_state { CLOSED, VEILED, OPEN };
+enum page_state { CLOSED, HIDDEN, OPEN };
 
-struct traced_page {
+struct guarded_page {
     uint64_t page;
     enum page_state state;
     unsigned closings;
@@ -27,122 +27,128 @@ struct traced_page {
     bool revealed[PAGE_BYTES];
 };
 
-struct trace {
+struct new_code_finder {
     struct hidden_code hook;
     struct machine *machine;
     bool only_generated;
     struct {
-        struct trace_entry {
+        struct page_entry {
             uint64_t page;
-            struct traced_page *traced;
+            struct guarded_page *guarded;
         } * items;
         size_t count, capacity;
     } pages; // sorted
 };
 
-static uint64_t flags_of(const struct trace *trace, uint64_t page) {
-    return regions_flags(&machine_process(trace->machine)->regions, page * PAGE_BYTES);
+static uint64_t flags_of(const struct new_code_finder *finder, uint64_t page) {
+    return regions_flags(&machine_process(finder->machine)->regions, page * PAGE_BYTES);
 }
 
-static bool is_traced(const struct trace *trace, uint64_t page) {
-    uint64_t flags = flags_of(trace, page);
-    return flags & RIGHT_EXECUTE && !(trace->only_generated && flags & REGION_SCANNED);
+static bool is_guarded(const struct new_code_finder *finder, uint64_t page) {
+    uint64_t flags = flags_of(finder, page);
+    return flags & RIGHT_EXECUTE && !(finder->only_generated && flags & REGION_SCANNED);
 }
 
-static struct traced_page *find_page(const struct trace *trace, uint64_t page) {
-    size_t at =
-        count_keys_up_to(trace->pages.items, trace->pages.count, sizeof *trace->pages.items, page);
-    return at && trace->pages.items[at - 1].page == page ? trace->pages.items[at - 1].traced : NULL;
+static struct guarded_page *find_page(const struct new_code_finder *finder, uint64_t page) {
+    size_t at = count_keys_up_to(finder->pages.items, finder->pages.count,
+                                 sizeof *finder->pages.items, page);
+    return at && finder->pages.items[at - 1].page == page ? finder->pages.items[at - 1].guarded
+                                                          : NULL;
 }
 
-static struct traced_page *get_page(struct trace *trace, uint64_t page) {
-    struct traced_page *traced = find_page(trace, page);
-    if (traced)
-        return traced;
-    traced = allocate(sizeof *traced);
-    traced->page = page;
-    guest_read(trace->machine, page * PAGE_BYTES, traced->bytes, PAGE_BYTES, 0);
+static struct guarded_page *get_page(struct new_code_finder *finder, uint64_t page) {
+    struct guarded_page *guarded = find_page(finder, page);
+    if (guarded)
+        return guarded;
+    guarded = allocate(sizeof *guarded);
+    guarded->page = page;
+    guest_read(finder->machine, page * PAGE_BYTES, guarded->bytes, PAGE_BYTES, 0);
     // Older linkers put constants in the same segment as code.
-    for (size_t i = 0; flags_of(trace, page) & REGION_SCANNED && i < PAGE_BYTES; i++)
-        traced->revealed[i] = !ranges_find(&program_image(trace->machine->image)->executable->code,
-                                           page * PAGE_BYTES + i);
-    APPEND(trace->pages, (struct trace_entry){page, traced});
-    sort_by_key(trace->pages.items, trace->pages.count, sizeof *trace->pages.items);
-    return traced;
+    for (size_t i = 0; flags_of(finder, page) & REGION_SCANNED && i < PAGE_BYTES; i++)
+        guarded->revealed[i] = !ranges_find(
+            &program_image(finder->machine->image)->executable->code, page * PAGE_BYTES + i);
+    APPEND(finder->pages, (struct page_entry){page, guarded});
+    sort_by_key(finder->pages.items, finder->pages.count, sizeof *finder->pages.items);
+    return guarded;
 }
 
 static unsigned narrow_rights(struct hidden_code *hook, uint64_t page, unsigned rights) {
-    const struct trace *trace = (struct trace *)hook;
-    const struct traced_page *traced = find_page(trace, page);
-    if (!is_traced(trace, page) || (traced && traced->state == OPEN))
+    const struct new_code_finder *finder = (struct new_code_finder *)hook;
+    const struct guarded_page *guarded = find_page(finder, page);
+    if (!is_guarded(finder, page) || (guarded && guarded->state == OPEN))
         return rights;
-    return rights & ~(traced && traced->state == VEILED ? RIGHT_WRITE : RIGHT_EXECUTE);
+    return rights & ~(guarded && guarded->state == HIDDEN ? RIGHT_WRITE : RIGHT_EXECUTE);
 }
 
-static uint8_t *guest_view(const struct trace *trace, const struct traced_page *traced) {
-    return trace->machine->engine->operations->write_page(trace->machine->engine, traced->page,
-                                                          false);
+static uint8_t *guest_view(const struct new_code_finder *finder,
+                           const struct guarded_page *guarded) {
+    return finder->machine->engine->operations->write_page(finder->machine->engine, guarded->page,
+                                                           false);
 }
 
-static void draw(const struct trace *trace, const struct traced_page *traced, bool veiled) {
-    uint8_t *view = guest_view(trace, traced);
+static void draw(const struct new_code_finder *finder, const struct guarded_page *guarded,
+                 bool hides) {
+    uint8_t *view = guest_view(finder, guarded);
     for (size_t i = 0; i < PAGE_BYTES; i++)
-        view[i] = veiled && !traced->revealed[i] ? OPCODE_INT3 : traced->bytes[i];
+        view[i] = hides && !guarded->revealed[i] ? OPCODE_INT3 : guarded->bytes[i];
 }
 
-static void set_state(struct trace *trace, struct traced_page *traced, enum page_state state) {
-    if (state == VEILED || traced->state == VEILED)
-        draw(trace, traced, state == VEILED);
-    traced->state = state;
-    trace->machine->engine->operations->remap(trace->machine->engine, traced->page,
-                                              traced->page + 1);
+static void set_state(struct new_code_finder *finder, struct guarded_page *guarded,
+                      enum page_state state) {
+    if (state == HIDDEN || guarded->state == HIDDEN)
+        draw(finder, guarded, state == HIDDEN);
+    guarded->state = state;
+    finder->machine->engine->operations->remap(finder->machine->engine, guarded->page,
+                                               guarded->page + 1);
 }
 
 // Half an instruction must never be left showing, so this spreads to a page that runs into this
 // one.
-static void forget(struct trace *trace, struct traced_page *traced) {
-    struct traced_page *before = find_page(trace, traced->page - 1);
-    memset(traced->revealed, false, sizeof traced->revealed);
-    if (traced->state == VEILED)
-        draw(trace, traced, true);
+static void forget(struct new_code_finder *finder, struct guarded_page *guarded) {
+    struct guarded_page *before = find_page(finder, guarded->page - 1);
+    memset(guarded->revealed, false, sizeof guarded->revealed);
+    if (guarded->state == HIDDEN)
+        draw(finder, guarded, true);
     if (before && before->revealed[PAGE_BYTES - 1])
-        forget(trace, before);
+        forget(finder, before);
 }
 
-static void veil(struct trace *trace, struct traced_page *traced) {
-    struct engine *engine = trace->machine->engine;
+static void hide(struct new_code_finder *finder, struct guarded_page *guarded) {
+    struct engine *engine = finder->machine->engine;
     engine->operations->commit(engine); // an untracked write needs a clean page
-    const uint8_t *now = engine->operations->read_page(engine, traced->page);
+    const uint8_t *now = engine->operations->read_page(engine, guarded->page);
     for (size_t i = 0; i < PAGE_BYTES; i++)
-        if (traced->revealed[i] && traced->bytes[i] != now[i])
-            forget(trace, traced);
-    memcpy(traced->bytes, now, PAGE_BYTES);
-    set_state(trace, traced, VEILED);
+        if (guarded->revealed[i] && guarded->bytes[i] != now[i])
+            forget(finder, guarded);
+    memcpy(guarded->bytes, now, PAGE_BYTES);
+    set_state(finder, guarded, HIDDEN);
 }
 
-static void reveal_bytes(struct trace *trace, uint64_t address, size_t size) {
+static void reveal_bytes(struct new_code_finder *finder, uint64_t address, size_t size) {
     for (uint64_t end = address + size; address < end; address++) {
-        if (!is_traced(trace, address / PAGE_BYTES))
+        if (!is_guarded(finder, address / PAGE_BYTES))
             continue;
-        struct traced_page *traced = get_page(trace, address / PAGE_BYTES);
-        traced->revealed[address % PAGE_BYTES] = true;
-        if (traced->state == VEILED)
-            guest_view(trace, traced)[address % PAGE_BYTES] = traced->bytes[address % PAGE_BYTES];
+        struct guarded_page *guarded = get_page(finder, address / PAGE_BYTES);
+        guarded->revealed[address % PAGE_BYTES] = true;
+        if (guarded->state == HIDDEN)
+            guest_view(finder, guarded)[address % PAGE_BYTES] =
+                guarded->bytes[address % PAGE_BYTES];
     }
 }
 
-static bool decode_unveiled(struct trace *trace, uint64_t address, struct decoded *decoded) {
+static bool decode_true_bytes(struct new_code_finder *finder, uint64_t address,
+                              struct decoded *decoded) {
     uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    size_t size = guest_fetch(trace->machine, address, bytes);
+    size_t size = guest_fetch(finder->machine, address, bytes);
     for (size_t i = 0; i < size; i++) {
-        const struct traced_page *traced = find_page(trace, (address + i) / PAGE_BYTES);
-        if (traced && traced->state == VEILED)
-            bytes[i] = traced->bytes[(address + i) % PAGE_BYTES];
+        const struct guarded_page *guarded = find_page(finder, (address + i) / PAGE_BYTES);
+        if (guarded && guarded->state == HIDDEN)
+            bytes[i] = guarded->bytes[(address + i) % PAGE_BYTES];
     }
     return decode(decoded, address, bytes, size);
 }
 
-static void reveal_constants(struct trace *trace, const struct decoded *decoded) {
+static void reveal_constants(struct new_code_finder *finder, const struct decoded *decoded) {
     for (size_t i = 0; i < decoded->info.operand_count_visible; i++) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
         ZyanU64 address;
@@ -150,7 +156,7 @@ static void reveal_constants(struct trace *trace, const struct decoded *decoded)
             operand->mem.type == ZYDIS_MEMOP_TYPE_MEM &&
             ZYAN_SUCCESS(
                 ZydisCalcAbsoluteAddress(&decoded->info, operand, decoded->address, &address)))
-            reveal_bytes(trace, address, operand->size / 8);
+            reveal_bytes(finder, address, operand->size / 8);
     }
 }
 
@@ -164,15 +170,15 @@ static bool ends_block(const struct decoded *decoded) {
            category != ZYDIS_CATEGORY_SSE && decoded->info.mnemonic != ZYDIS_MNEMONIC_LEA;
 }
 
-static void reveal_block(struct trace *trace, uint64_t address) {
+static void reveal_block(struct new_code_finder *finder, uint64_t address) {
     struct decoded decoded;
     for (unsigned i = 0; i < MAX_BLOCK_INSTRUCTIONS; i++, address = decoded_end(&decoded)) {
-        if (!decode_unveiled(trace, address, &decoded)) { // a trap, or a crash to come
-            reveal_bytes(trace, address, MAX_INSTRUCTION_BYTES);
+        if (!decode_true_bytes(finder, address, &decoded)) { // a trap, or a crash to come
+            reveal_bytes(finder, address, MAX_INSTRUCTION_BYTES);
             return;
         }
-        reveal_bytes(trace, address, decoded.info.length);
-        reveal_constants(trace, &decoded);
+        reveal_bytes(finder, address, decoded.info.length);
+        reveal_constants(finder, &decoded);
         if (ends_block(&decoded))
             return;
     }
@@ -187,77 +193,80 @@ static void remap_code(struct machine *machine) {
                                                region->end / PAGE_BYTES);
 }
 
-struct trace *trace_start(struct machine *machine, bool only_generated) {
-    struct trace *trace = allocate(sizeof *trace);
-    *trace = (struct trace){
+struct new_code_finder *new_code_start(struct machine *machine, bool only_generated) {
+    struct new_code_finder *finder = allocate(sizeof *finder);
+    *finder = (struct new_code_finder){
         .hook.narrow_rights = narrow_rights, .machine = machine, .only_generated = only_generated};
-    program_local(machine)->hidden_code = &trace->hook;
+    program_local(machine)->hidden_code = &finder->hook;
     machine->engine->has_untracked_writes = true;
     remap_code(machine);
-    return trace;
+    return finder;
 }
 
-void trace_stop(struct trace *trace) {
-    for (size_t i = 0; i < trace->pages.count; i++) {
-        if (trace->pages.items[i].traced->state == VEILED)
-            draw(trace, trace->pages.items[i].traced, false);
-        free(trace->pages.items[i].traced);
+void new_code_stop(struct new_code_finder *finder) {
+    for (size_t i = 0; i < finder->pages.count; i++) {
+        if (finder->pages.items[i].guarded->state == HIDDEN)
+            draw(finder, finder->pages.items[i].guarded, false);
+        free(finder->pages.items[i].guarded);
     }
-    program_local(trace->machine)->hidden_code = NULL;
-    trace->machine->engine->has_untracked_writes = false;
-    remap_code(trace->machine);
-    free(trace->pages.items);
-    free(trace);
+    program_local(finder->machine)->hidden_code = NULL;
+    finder->machine->engine->has_untracked_writes = false;
+    remap_code(finder->machine);
+    free(finder->pages.items);
+    free(finder);
 }
 
-static bool is_hidden(const struct trace *trace, uint64_t address) {
-    const struct traced_page *traced = find_page(trace, address / PAGE_BYTES);
-    return traced && traced->state == VEILED && !traced->revealed[address % PAGE_BYTES];
+static bool is_hidden(const struct new_code_finder *finder, uint64_t address) {
+    const struct guarded_page *guarded = find_page(finder, address / PAGE_BYTES);
+    return guarded && guarded->state == HIDDEN && !guarded->revealed[address % PAGE_BYTES];
 }
 
-// The page of a fault that the trace caused, or NULL.
-static struct traced_page *faulted_page(struct trace *trace, const struct engine_exit *exit) {
+// The page of a fault that the finder caused, or NULL.
+static struct guarded_page *faulted_page(struct new_code_finder *finder,
+                                         const struct engine_exit *exit) {
     uint64_t page = exit->address / PAGE_BYTES;
     if (exit->kind != EXIT_EXCEPTION || exit->vector != VECTOR_PAGE_FAULT ||
-        !is_traced(trace, page))
+        !is_guarded(finder, page))
         return NULL;
-    unsigned rights = region_rights(flags_of(trace, page));
-    return exit->access & rights & ~narrow_rights(&trace->hook, page, rights)
-               ? get_page(trace, page)
+    unsigned rights = region_rights(flags_of(finder, page));
+    return exit->access & rights & ~narrow_rights(&finder->hook, page, rights)
+               ? get_page(finder, page)
                : NULL;
 }
 
-bool trace_advance(struct trace *trace, struct engine_exit *exit, struct error *error) {
-    const struct cpu *cpu = &current_thread(machine_process(trace->machine))->cpu;
-    struct traced_page *opened = NULL; // for one instruction that writes to its own page
-    reveal_block(trace, cpu->rip);
+bool new_code_advance(struct new_code_finder *finder, struct engine_exit *exit,
+                      struct error *error) {
+    const struct cpu *cpu = &current_thread(machine_process(finder->machine))->cpu;
+    struct guarded_page *opened = NULL; // for one instruction that writes to its own page
+    reveal_block(finder, cpu->rip);
     for (;;) {
-        if (!suspects_execute(trace->machine, opened ? 1 : NO_LIMIT, exit, error))
+        if (!trap_sites_execute(finder->machine, opened ? 1 : NO_LIMIT, exit, error))
             return false;
-        struct traced_page *traced = faulted_page(trace, exit);
-        if (opened && !traced) {
-            set_state(trace, opened, CLOSED);
+        struct guarded_page *guarded = faulted_page(finder, exit);
+        if (opened && !guarded) {
+            set_state(finder, opened, CLOSED);
             opened = NULL;
         }
-        if (traced && exit->access == RIGHT_EXECUTE) {
-            veil(trace, traced);
-        } else if (traced && (++traced->closings > MAX_CLOSINGS || opened)) {
-            set_state(trace, traced, OPEN);
-        } else if (traced) {
-            bool is_own = traced->page == cpu->rip / PAGE_BYTES ||
-                          traced->page == (cpu->rip + MAX_INSTRUCTION_BYTES) / PAGE_BYTES;
-            opened = is_own ? traced : NULL;
-            set_state(trace, traced, is_own ? OPEN : CLOSED);
+        if (guarded && exit->access == RIGHT_EXECUTE) {
+            hide(finder, guarded);
+        } else if (guarded && (++guarded->closings > MAX_CLOSINGS || opened)) {
+            set_state(finder, guarded, OPEN);
+        } else if (guarded) {
+            bool is_own = guarded->page == cpu->rip / PAGE_BYTES ||
+                          guarded->page == (cpu->rip + MAX_INSTRUCTION_BYTES) / PAGE_BYTES;
+            opened = is_own ? guarded : NULL;
+            set_state(finder, guarded, is_own ? OPEN : CLOSED);
         } else if (exit->kind != EXIT_STEPPED &&
                    !(exit->kind == EXIT_EXCEPTION && exit->vector == VECTOR_BREAKPOINT &&
-                     is_hidden(trace, cpu->rip))) {
+                     is_hidden(finder, cpu->rip))) {
             return true;
         }
-        if (!opened && is_hidden(trace, cpu->rip)) {
+        if (!opened && is_hidden(finder, cpu->rip)) {
             exit->kind = EXIT_STEPPED;
             return true;
         }
-        if (traced && exit->access == RIGHT_EXECUTE) // the instruction may begin on the page before
-            reveal_block(trace, cpu->rip);
+        if (guarded &&
+            exit->access == RIGHT_EXECUTE) // the instruction may begin on the page before
+            reveal_block(finder, cpu->rip);
     }
 }

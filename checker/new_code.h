@@ -4,13 +4,14 @@
 
 #include "vmm/machine/machine.h"
 
-struct trace;
+struct new_code_finder;
 
 // With `only_generated`, the code that came from the executable is left alone.
-struct trace *trace_start(struct machine *machine, bool only_generated);
+struct new_code_finder *new_code_start(struct machine *machine, bool only_generated);
 
 // Gives EXIT_STEPPED at new code, and otherwise the exit that ends the stretch.
-bool trace_advance(struct trace *trace, struct engine_exit *exit, struct error *error);
+bool new_code_advance(struct new_code_finder *finder, struct engine_exit *exit,
+                      struct error *error);
 
-// Snapshots may be taken during a trace. Anything else must wait until it is stopped.
-void trace_stop(struct trace *trace);
+// Snapshots may be taken during a finder. Anything else must wait until it is stopped.
+void new_code_stop(struct new_code_finder *finder);

@@ -6,8 +6,8 @@
 #include "vmm/machine/run.h"
 
 void probe_finish(struct probe *probe) {
-    if (probe->trace)
-        trace_stop(probe->trace);
+    if (probe->finder)
+        new_code_stop(probe->finder);
     *probe = (struct probe){0};
 }
 
@@ -20,18 +20,18 @@ enum probe_outcome probe_advance(struct probe *probe, struct machine *machine, e
         return PROBE_ENDED;
     if (stride == STRIDE_NONE)
         return PROBE_MOVED;
-    if (!probe->trace && (stride == STRIDE_GENERATED_CODE || stride == STRIDE_NEW_CODE))
-        probe->trace = trace_start(machine, stride == STRIDE_GENERATED_CODE);
+    if (!probe->finder && (stride == STRIDE_GENERATED_CODE || stride == STRIDE_NEW_CODE))
+        probe->finder = new_code_start(machine, stride == STRIDE_GENERATED_CODE);
     struct engine_exit exit;
     machine->host_deadline_ns = host_clock_ns(CLOCK_KIND_MONOTONIC) + patience_ns;
-    bool ran = probe->trace
-                   ? trace_advance(probe->trace, &exit, error)
+    bool ran = probe->finder
+                   ? new_code_advance(probe->finder, &exit, error)
                    : program_guest.execute(machine, stride == STRIDE_INSTRUCTION ? 1 : NO_LIMIT,
                                            &exit, error);
     machine->host_deadline_ns = 0;
     if (!ran)
         return PROBE_FAILED;
-    if (exit.kind == EXIT_STEPPED && !probe->trace) // or two engines would differ at once
+    if (exit.kind == EXIT_STEPPED && !probe->finder) // or two engines would differ at once
         flags_clear_dead(machine, &exit);
     return exit.kind == EXIT_STEPPED     ? PROBE_MOVED
            : exit.kind == EXIT_ABANDONED ? PROBE_GAVE_UP

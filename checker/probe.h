@@ -15,7 +15,7 @@ enum probe_outcome { PROBE_MOVED, PROBE_AT_EXIT, PROBE_ENDED, PROBE_GAVE_UP, PRO
 
 // A series of probes. Start it zeroed.
 struct probe {
-    struct trace *trace;
+    struct new_code_finder *finder;
     enum stride stride;
 };
 

@@ -67,9 +67,9 @@ static struct hash run_on(const char *engine, const struct snapshot *state,
     struct machine *machine = snapshot_branch(state, &options, &error);
     require(machine, error.message);
     machine->engine->translates_all = true;
-    require(schedule_unpack(&machine->schedule, entries->bytes, entries->size),
+    require(replay_unpack(&machine->replay, entries->bytes, entries->size),
             "entries that were accepted cannot be followed");
-    machine->schedule.first = machine->progress.entries;
+    machine->replay.first = machine->progress.entries;
     if (is_quick(machine))
         run_briefly(machine);
     require_sound(machine);

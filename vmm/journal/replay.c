@@ -25,42 +25,42 @@ void entries_pack(const struct history *journal, uint64_t entries, uint64_t firs
 }
 
 // Returns where the next one starts, or 0.
-static size_t unpack_one(struct schedule *schedule, size_t at) {
-    const uint8_t *bytes = schedule->packed.bytes;
-    size_t left = schedule->packed.size - at, header = sizeof(uint64_t) + sizeof(struct entry);
+static size_t unpack_one(struct replay *replay, size_t at) {
+    const uint8_t *bytes = replay->packed.bytes;
+    size_t left = replay->packed.size - at, header = sizeof(uint64_t) + sizeof(struct entry);
     if (left < header || load64(bytes + at) - sizeof(struct entry) > left - header)
         return 0;
-    struct scheduled item = {.data_offset = at + header,
-                             .data_size = load64(bytes + at) - sizeof(struct entry)};
+    struct replay_item item = {.data_offset = at + header,
+                               .data_size = load64(bytes + at) - sizeof(struct entry)};
     memcpy(&item.entry, bytes + at + sizeof(uint64_t), sizeof item.entry);
     if (item.entry.kind == ENTRY_INPUT ||
         !entry_is_well_formed(item.entry.kind, item.entry.target, bytes + item.data_offset,
                               item.data_size))
         return 0;
-    APPEND(*schedule, item);
+    APPEND(*replay, item);
     return item.data_offset + item.data_size;
 }
 
-bool schedule_unpack(struct schedule *schedule, const void *packed, size_t size) {
-    schedule_free(schedule);
-    buffer_append(&schedule->packed, packed, size);
+bool replay_unpack(struct replay *replay, const void *packed, size_t size) {
+    replay_free(replay);
+    buffer_append(&replay->packed, packed, size);
     for (size_t at = 0; at < size;) {
-        at = unpack_one(schedule, at);
+        at = unpack_one(replay, at);
         if (!at) {
-            schedule_free(schedule);
+            replay_free(replay);
             return false;
         }
     }
-    for (size_t i = schedule->count, action = i; i-- > 0;) {
-        if (schedule->items[i].entry.kind != ENTRY_LEAK)
-            action = i;
-        schedule->items[i].next_action = action;
+    for (size_t i = replay->count, change = i; i-- > 0;) {
+        if (replay->items[i].entry.kind != ENTRY_LEAK)
+            change = i;
+        replay->items[i].next_change = change;
     }
     return true;
 }
 
-void schedule_free(struct schedule *schedule) {
-    buffer_free(&schedule->packed);
-    free(schedule->items);
-    *schedule = (struct schedule){0};
+void replay_free(struct replay *replay) {
+    buffer_free(&replay->packed);
+    free(replay->items);
+    *replay = (struct replay){0};
 }

@@ -18,7 +18,7 @@ uint64_t host_entropy(void) {
 }
 
 uint64_t leak_let_in(struct machine *machine, enum leak leak, uint64_t value) {
-    schedule_pass_leak(machine, leak, &value, sizeof value);
+    replay_pass_leak(machine, leak, &value, sizeof value);
     return value;
 }
 
@@ -39,7 +39,7 @@ struct cpuid_answer source_cpuid(struct machine *machine, uint32_t leaf, uint32_
     if (!leak_is_open(machine, LEAK_CPUID))
         return model_cpuid(leaf);
     struct cpuid_answer answer = host_cpuid(leaf, subleaf);
-    schedule_pass_leak(machine, LEAK_CPUID, &answer, sizeof answer);
+    replay_pass_leak(machine, LEAK_CPUID, &answer, sizeof answer);
     return answer;
 }
 
@@ -67,7 +67,7 @@ void source_random_bytes(struct machine *machine, void *bytes, size_t size) {
         random_fill(&machine->state.random.getrandom, bytes, size);
 }
 
-uint64_t source_schedule(struct machine *machine, uint64_t limit) {
+uint64_t source_scheduler_choice(struct machine *machine, uint64_t limit) {
     if (!leak_is_open(machine, LEAK_PREEMPT))
         return random_below(&machine->state.random.scheduler, limit);
     uint64_t choice = random_below(&(uint64_t){host_clock_ns(CLOCK_KIND_MONOTONIC)}, limit);

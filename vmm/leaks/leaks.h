@@ -26,7 +26,7 @@ uint64_t source_file_time_ns(struct machine *machine);
 void source_random_bytes(struct machine *machine, void *bytes, size_t size);
 
 // The scheduler's choice of a number below `limit`.
-uint64_t source_schedule(struct machine *machine, uint64_t limit);
+uint64_t source_scheduler_choice(struct machine *machine, uint64_t limit);
 
 // How late a timer's interrupt comes, and a disk's answer.
 uint64_t source_interrupt_delay_ns(struct machine *machine);

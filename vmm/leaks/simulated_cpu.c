@@ -55,8 +55,8 @@ static void count_again(struct machine *machine) {
         let_in_late(machine, LEAK_REP, host_entropy() % MOST_REP_SPLITS) % MOST_REP_SPLITS;
 }
 
-bool quirks_apply(struct machine *machine, struct cpu *cpu, const struct decoded *decoded,
-                  uint64_t old_rcx) {
+bool simulated_cpu_apply(struct machine *machine, struct cpu *cpu, const struct decoded *decoded,
+                         uint64_t old_rcx) {
     ZydisMnemonic name = decoded->info.mnemonic;
     bool is_packed = name == ZYDIS_MNEMONIC_RCPPS || name == ZYDIS_MNEMONIC_RSQRTPS;
     bool is_scalar = name == ZYDIS_MNEMONIC_RCPSS || name == ZYDIS_MNEMONIC_RSQRTSS;
@@ -76,13 +76,13 @@ bool quirks_apply(struct machine *machine, struct cpu *cpu, const struct decoded
     return is_split;
 }
 
-bool quirks_need_steps(const struct machine *machine) {
+bool simulated_cpu_needs_steps(const struct machine *machine) {
     return machine->image->leaks &
            (1 << LEAK_RCPPS | 1 << LEAK_FLAGS | 1 << LEAK_TRAP_FLAG | 1 << LEAK_REP);
 }
 
 // The offsets are those of the Intel SDM, volume 1, table 10-2 and figure 8-9.
-void quirks_mark_saved_fpu(struct machine *machine, uint8_t *image, bool is_fxsave) {
+void simulated_cpu_mark_saved_fpu(struct machine *machine, uint8_t *image, bool is_fxsave) {
     enum { FXSAVE_POINTER = 8, FNSTENV_POINTER = 12, AFTER_ST0 = 42, RESERVED_BYTES = 6 };
     if (leak_is_open(machine, LEAK_FXSAVE) && is_fxsave) {
         uint64_t filler = leak_let_in(machine, LEAK_FXSAVE, choice_of_host(machine, 0));

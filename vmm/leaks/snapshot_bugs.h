@@ -8,13 +8,15 @@
 // change nothing unless their leak is open.
 
 // Forgets a register. `system` is NULL for a thread of a program.
-void lapses_spoil_cpu(const struct machine *machine, struct cpu *cpu, struct system_cpu *system);
+void snapshot_bugs_spoil_cpu(const struct machine *machine, struct cpu *cpu,
+                             struct system_cpu *system);
 
 // Sets a running timer to the wrong time. `old_now_ns` is the machine's time before the restore.
-void lapses_spoil_timer(const struct machine *machine, uint64_t *deadline_ns, uint64_t old_now_ns);
+void snapshot_bugs_spoil_timer(const struct machine *machine, uint64_t *deadline_ns,
+                               uint64_t old_now_ns);
 
 // Loses the disk requests that were to complete at this deadline.
-void lapses_spoil_request(const struct machine *machine, uint64_t *deadline_ns);
+void snapshot_bugs_spoil_request(const struct machine *machine, uint64_t *deadline_ns);
 
 // Whether a write that the VMM makes now is to miss dirty tracking.
-bool lapses_skip_tracking(const struct machine *machine);
+bool snapshot_bugs_skip_tracking(const struct machine *machine);

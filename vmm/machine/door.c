@@ -22,8 +22,8 @@ static bool set_register(struct machine *machine, uint64_t number,
     return true;
 }
 
-static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t target,
-                      const void *data, size_t size, struct error *error) {
+static bool apply_entry(struct machine *machine, enum entry_kind kind, uint64_t target,
+                        const void *data, size_t size, struct error *error) {
     const struct guest_kind *guest = machine->image->guest;
     switch (kind) {
     case ENTRY_WRITE:
@@ -54,7 +54,7 @@ static bool carry_out(struct machine *machine, enum entry_kind kind, uint64_t ta
 
 bool journal_repeat(struct machine *machine, enum entry_kind kind, uint64_t target,
                     const void *data, size_t size, struct error *error) {
-    if (!carry_out(machine, kind, target, data, size, error))
+    if (!apply_entry(machine, kind, target, data, size, error))
         return false;
     struct position here = machine_position(machine);
     struct entry entry = {here.time_ns, here.instructions, kind, target};
@@ -68,25 +68,25 @@ bool journal_repeat(struct machine *machine, enum entry_kind kind, uint64_t targ
 
 bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t target, const void *data,
                    size_t size, struct error *error) {
-    struct position misfit = machine->progress.misfit;
-    schedule_leave(machine);
+    struct position diverged_at = machine->progress.diverged_at;
+    replay_leave(machine);
     if (journal_repeat(machine, kind, target, data, size, error))
         return true;
-    machine->progress.misfit = misfit;
+    machine->progress.diverged_at = diverged_at;
     return false;
 }
 
-static const struct scheduled *next_item(const struct machine *machine) {
-    uint64_t index = machine->progress.entries - machine->schedule.first;
-    return index < machine->schedule.count && !machine->progress.misfit.is_set
-               ? &machine->schedule.items[index]
+static const struct replay_item *next_item(const struct machine *machine) {
+    uint64_t index = machine->progress.entries - machine->replay.first;
+    return index < machine->replay.count && !machine->progress.diverged_at.is_set
+               ? &machine->replay.items[index]
                : NULL;
 }
 
-const struct entry *schedule_next_action(const struct machine *machine) {
-    const struct scheduled *next = next_item(machine);
-    return next && next->next_action < machine->schedule.count
-               ? &machine->schedule.items[next->next_action].entry
+const struct entry *replay_next_change(const struct machine *machine) {
+    const struct replay_item *next = next_item(machine);
+    return next && next->next_change < machine->replay.count
+               ? &machine->replay.items[next->next_change].entry
                : NULL;
 }
 
@@ -99,39 +99,39 @@ static int compare_position(const struct machine *machine, const struct entry *e
     return now_ns < entry->time_ns || (are_counted && count < entry->instructions) ? -1 : 0;
 }
 
-void schedule_leave(struct machine *machine) {
+void replay_leave(struct machine *machine) {
     if (next_item(machine))
-        machine->progress.misfit = machine_position(machine);
+        machine->progress.diverged_at = machine_position(machine);
 }
 
-static bool apply_recorded(struct machine *machine, const struct scheduled *item) {
+static bool apply_recorded(struct machine *machine, const struct replay_item *item) {
     // The data may lie at any address, and is read as a struct.
-    void *data = duplicate(machine->schedule.packed.bytes + item->data_offset, item->data_size);
+    void *data = duplicate(machine->replay.packed.bytes + item->data_offset, item->data_size);
     bool is_done = journal_repeat(machine, item->entry.kind, item->entry.target, data,
                                   item->data_size, &(struct error){0});
     free(data);
     return is_done;
 }
 
-void schedule_catch_up(struct machine *machine, uint64_t entry_limit) {
-    for (const struct entry *action;
-         machine->progress.entries < entry_limit && (action = schedule_next_action(machine));) {
-        int order = compare_position(machine, action);
+void replay_catch_up(struct machine *machine, uint64_t entry_limit) {
+    for (const struct entry *change;
+         machine->progress.entries < entry_limit && (change = replay_next_change(machine));) {
+        int order = compare_position(machine, change);
         if (order < 0)
             return;
-        const struct scheduled *next = next_item(machine);
-        if (order > 0 || action != &next->entry || !apply_recorded(machine, next))
-            schedule_leave(machine);
+        const struct replay_item *next = next_item(machine);
+        if (order > 0 || change != &next->entry || !apply_recorded(machine, next))
+            replay_leave(machine);
     }
 }
 
-void schedule_pass_leak(struct machine *machine, uint64_t leak, void *value, size_t size) {
-    const struct scheduled *next = next_item(machine);
+void replay_pass_leak(struct machine *machine, uint64_t leak, void *value, size_t size) {
+    const struct replay_item *next = next_item(machine);
     if (next && next->entry.kind == ENTRY_LEAK && next->entry.target == leak &&
         next->data_size == size && compare_position(machine, &next->entry) == 0)
-        memcpy(value, machine->schedule.packed.bytes + next->data_offset, size);
+        memcpy(value, machine->replay.packed.bytes + next->data_offset, size);
     else
-        schedule_leave(machine);
+        replay_leave(machine);
     if (!machine->options.forgets_input)
         journal_repeat(machine, ENTRY_LEAK, leak, value, size, &(struct error){0});
 }

@@ -117,7 +117,7 @@ void machine_destroy(struct machine *machine) {
     for (size_t i = 0; i < HISTORIES; i++)
         history_release(machine->histories[i]);
     image_release(machine->image);
-    schedule_free(&machine->schedule);
+    replay_free(&machine->replay);
     free(machine->guest_local);
     munmap(machine, size);
 }

@@ -32,11 +32,11 @@ struct position {
 // What is known of the way to a state. The guest cannot see it and not every engine can tell, so it
 // travels with snapshots but is no part of a hash.
 struct progress {
-    uint64_t instructions;  // or UNCOUNTED
-    uint64_t fold;          // of every instruction's effect, and of all that the VMM wrote
-    uint64_t entries;       // in the journal, apart from input
-    struct position misfit; // where it left its schedule
-    uint64_t label;         // any number that the embedder attaches
+    uint64_t instructions;       // or UNCOUNTED
+    uint64_t fold;               // of every instruction's effect, and of all that the VMM wrote
+    uint64_t entries;            // in the journal, apart from input
+    struct position diverged_at; // where it left its replay
+    uint64_t label;              // any number that the embedder attaches
 };
 
 struct machine {
@@ -47,7 +47,7 @@ struct machine {
     struct history *histories[HISTORIES];
 
     struct progress progress;
-    struct schedule schedule;
+    struct replay replay;
     struct position first_input_at; // where this machine first read standard input
 
     struct run *run;              // the one in progress

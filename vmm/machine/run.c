@@ -50,18 +50,18 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) 
     return ending(machine);
 }
 
-// Where the machine must next stand still: for the run to end, or for an action of its schedule.
+// Where the machine must next stand still: for the run to end, or for an change of its replay.
 struct goal {
     uint64_t deadline_ns, instruction_limit;
 };
 
 static struct goal next_goal(const struct machine *machine, const struct run *run) {
     struct goal goal = {run->deadline_ns, run->instruction_limit};
-    const struct entry *action = schedule_next_action(machine);
-    if (action && action->time_ns > machine->state.clock.now_ns)
-        goal.deadline_ns = min64(goal.deadline_ns, action->time_ns);
-    if (action && machine_counts(machine) && action->instructions > machine->progress.instructions)
-        goal.instruction_limit = min64(goal.instruction_limit, action->instructions);
+    const struct entry *change = replay_next_change(machine);
+    if (change && change->time_ns > machine->state.clock.now_ns)
+        goal.deadline_ns = min64(goal.deadline_ns, change->time_ns);
+    if (change && machine_counts(machine) && change->instructions > machine->progress.instructions)
+        goal.instruction_limit = min64(goal.instruction_limit, change->instructions);
     return goal;
 }
 
@@ -116,7 +116,7 @@ static void run_stretch(struct machine *machine, struct run *run, struct goal go
 static void advance(struct machine *machine, struct run *run) {
     const struct clock *clock = &machine->state.clock;
     if (clock->now_ns < run->deadline_ns && !ending(machine))
-        schedule_catch_up(machine, NO_LIMIT);
+        replay_catch_up(machine, NO_LIMIT);
     struct goal goal = next_goal(machine, run);
     enum stop_reason reason = machine_prepare(machine, goal.deadline_ns);
     if (reason == STOP_NONE)

@@ -17,7 +17,7 @@ static bool is_wanted(const struct watcher *watcher, uint64_t thread) {
 // 0 while the CPU runs what the debugger does not see.
 static uint64_t running_thread(const struct watcher *watcher) {
     if (watcher->follows_command)
-        return watcher->tracee.facts.running;
+        return watcher->followed.facts.running;
     return machine_is_linux(watcher->machine)
                ? 1
                : current_thread(machine_process(watcher->machine))->number;
@@ -60,7 +60,7 @@ static void look(struct watcher *watcher, const struct cpu *registers) {
 }
 
 static void enter(struct watcher *watcher, const struct cpu *registers) {
-    bool is_new_program = tracee_enter(&watcher->tracee, watcher->machine, registers);
+    bool is_new_program = followed_enter(&watcher->followed, watcher->machine, registers);
     switch_to(watcher, running_thread(watcher));
     watcher->watch.wants_look = watcher->running != 0;
     if (is_new_program && watcher->query.stops)
@@ -73,7 +73,7 @@ static void leave(struct watcher *watcher, enum watch_event event, const struct 
             (struct sighting){event == WATCH_DIVERTED ? SIGHTING_DIVERSION : SIGHTING_STEP,
                               position_of(watcher), watcher->running, registers->rip, 0};
     watcher->running = 0;
-    tracee_leave(&watcher->tracee, watcher->machine, registers, event == WATCH_SYSCALL);
+    followed_leave(&watcher->followed, watcher->machine, registers, event == WATCH_SYSCALL);
 }
 
 static void notice(struct watch *watch, enum watch_event event, const struct cpu *registers) {
@@ -95,8 +95,9 @@ static void notice(struct watch *watch, enum watch_event event, const struct cpu
 static void touch(struct watch *watch, const struct watchpoint *point, bool is_late) {
     struct watcher *watcher = (struct watcher *)watch;
     uint64_t position = position_of(watcher);
-    uint64_t thread = watcher->follows_command ? tracee_user(&watcher->tracee, watcher->machine)
-                                               : running_thread(watcher);
+    uint64_t thread = watcher->follows_command
+                          ? followed_responsible_thread(&watcher->followed, watcher->machine)
+                          : running_thread(watcher);
     if (thread)
         sight(watcher, (struct sighting){SIGHTING_WATCHPOINT, position - (is_late && position),
                                          thread, point->address, point->rights});
@@ -125,6 +126,6 @@ void watcher_detach(struct watcher *watcher) {
 void watcher_free(struct watcher *watcher) {
     free(watcher->watch.breakpoints.items);
     free(watcher->watch.watchpoints.items);
-    free(watcher->tracee.threads.items);
+    free(watcher->followed.threads.items);
     *watcher = (struct watcher){0};
 }

@@ -2,7 +2,7 @@
 // Positions are counts of instructions, and the step at position N leads from N to N + 1.
 #pragma once
 
-#include "vmm/probes/tracee.h"
+#include "vmm/probes/followed_process.h"
 
 #define ANY_THREAD UINT64_MAX
 
@@ -36,7 +36,7 @@ struct watch_query {
 struct watcher {
     struct watch watch;
     bool follows_command; // and sees nothing else of Linux; otherwise all of that is thread 1
-    struct tracee tracee;
+    struct followed_process followed;
 
     struct machine *machine;
     struct watch_query query;

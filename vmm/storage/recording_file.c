@@ -106,10 +106,10 @@ static bool is_position(const struct interval_end *end) {
 
 static bool has_own_entries(const struct interval *interval, const struct buffer *entries,
                             const struct interval_end *start) {
-    struct schedule schedule = {0};
-    bool fits = schedule_unpack(&schedule, entries->bytes, entries->size) &&
-                start->entry_count + schedule.count == interval->end.entry_count;
-    schedule_free(&schedule);
+    struct replay replay = {0};
+    bool fits = replay_unpack(&replay, entries->bytes, entries->size) &&
+                start->entry_count + replay.count == interval->end.entry_count;
+    replay_free(&replay);
     return fits;
 }
 

@@ -157,14 +157,14 @@ static int follow(lua_State *lua) {
     struct machine *machine = check_machine(lua, 1);
     size_t size;
     const char *packed = luaL_checklstring(lua, 2, &size);
-    luaL_argcheck(lua, schedule_unpack(&machine->schedule, packed, size), 2, "malformed entries");
-    machine->schedule.first = luaL_optinteger(lua, 3, (lua_Integer)machine->progress.entries);
-    machine->progress.misfit.is_set = false;
+    luaL_argcheck(lua, replay_unpack(&machine->replay, packed, size), 2, "malformed entries");
+    machine->replay.first = luaL_optinteger(lua, 3, (lua_Integer)machine->progress.entries);
+    machine->progress.diverged_at.is_set = false;
     return 0;
 }
 
 static int catch_up(lua_State *lua) {
-    schedule_catch_up(check_machine(lua, 1), luaL_checkinteger(lua, 2));
+    replay_catch_up(check_machine(lua, 1), luaL_checkinteger(lua, 2));
     return 0;
 }
 
@@ -181,7 +181,7 @@ static int push_position(lua_State *lua, struct position position) {
 static int entries(lua_State *lua) {
     const struct progress *progress = &check_machine(lua, 1)->progress;
     lua_pushinteger(lua, (lua_Integer)progress->entries);
-    return 1 + push_position(lua, progress->misfit);
+    return 1 + push_position(lua, progress->diverged_at);
 }
 
 static int entries_since(lua_State *lua) {

@@ -99,45 +99,45 @@ static int watch_call(lua_State *lua) {
 }
 
 static int save(lua_State *lua) {
-    const struct tracee *tracee = &check_watcher(lua)->tracee;
-    lua_pushlstring(lua, (const char *)&tracee->facts, sizeof tracee->facts);
-    lua_pushlstring(lua, (const char *)tracee->threads.items,
-                    tracee->threads.count * sizeof *tracee->threads.items);
+    const struct followed_process *followed = &check_watcher(lua)->followed;
+    lua_pushlstring(lua, (const char *)&followed->facts, sizeof followed->facts);
+    lua_pushlstring(lua, (const char *)followed->threads.items,
+                    followed->threads.count * sizeof *followed->threads.items);
     lua_concat(lua, 2);
     return 1;
 }
 
 static int restore(lua_State *lua) {
-    struct tracee *tracee = &check_watcher(lua)->tracee;
+    struct followed_process *followed = &check_watcher(lua)->followed;
     size_t size;
     const char *saved = luaL_checklstring(lua, 2, &size);
-    luaL_argcheck(lua, size >= sizeof tracee->facts, 2, "too short");
-    memcpy(&tracee->facts, saved, sizeof tracee->facts);
-    tracee->threads.count = 0;
-    struct tracee_thread thread;
-    for (size_t at = sizeof tracee->facts; at + sizeof thread <= size; at += sizeof thread) {
+    luaL_argcheck(lua, size >= sizeof followed->facts, 2, "too short");
+    memcpy(&followed->facts, saved, sizeof followed->facts);
+    followed->threads.count = 0;
+    struct followed_thread thread;
+    for (size_t at = sizeof followed->facts; at + sizeof thread <= size; at += sizeof thread) {
         memcpy(&thread, saved + at, sizeof thread);
-        APPEND(tracee->threads, thread);
+        APPEND(followed->threads, thread);
     }
     return 0;
 }
 
 static int threads(lua_State *lua) {
-    const struct tracee *tracee = &check_watcher(lua)->tracee;
+    const struct followed_process *followed = &check_watcher(lua)->followed;
     lua_newtable(lua);
-    for (size_t i = 0; i < tracee->threads.count; i++) {
-        lua_pushinteger(lua, (lua_Integer)tracee->threads.items[i].number);
+    for (size_t i = 0; i < followed->threads.count; i++) {
+        lua_pushinteger(lua, (lua_Integer)followed->threads.items[i].number);
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
-    if (!tracee->facts.running)
+    if (!followed->facts.running)
         return 1;
-    lua_pushinteger(lua, (lua_Integer)tracee->facts.running);
+    lua_pushinteger(lua, (lua_Integer)followed->facts.running);
     return 2;
 }
 
 static int registers(lua_State *lua) {
-    const struct tracee_thread *thread =
-        tracee_find(&check_watcher(lua)->tracee, luaL_checkinteger(lua, 2));
+    const struct followed_thread *thread =
+        followed_find_thread(&check_watcher(lua)->followed, luaL_checkinteger(lua, 2));
     luaL_argcheck(lua, thread, 2, "no such thread");
     struct buffer saved = {0};
     fields_save(cpu_fields, ALL_PARTS, &thread->cpu, &saved);

@@ -33,11 +33,11 @@ static void restore(struct machine *machine, const uint8_t *saved) {
     struct pc *pc = machine_pc(machine);
     const uint64_t old_now_ns = machine->state.clock.now_ns;
     fields_restore(fields, machine->image->parts, &machine->state, saved);
-    lapses_spoil_cpu(machine, &pc->cpu, &pc->system);
+    snapshot_bugs_spoil_cpu(machine, &pc->cpu, &pc->system);
     if (pc->apic.deadline_tsc)
-        lapses_spoil_timer(machine, &pc->apic.deadline_ns, old_now_ns);
-    lapses_spoil_request(machine, &pc->block.deadline_ns);
-    lapses_spoil_request(machine, &pc->data_block.deadline_ns);
+        snapshot_bugs_spoil_timer(machine, &pc->apic.deadline_ns, old_now_ns);
+    snapshot_bugs_spoil_request(machine, &pc->block.deadline_ns);
+    snapshot_bugs_spoil_request(machine, &pc->data_block.deadline_ns);
 }
 
 static bool covers(const struct state *state, const struct store *store, store_id memory) {

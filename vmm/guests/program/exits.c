@@ -38,7 +38,7 @@ static void handle_instruction_fault(struct machine *machine, unsigned vector) {
     bool valid = trap_decode(machine, current_thread(machine_process(machine))->cpu.rip, &decoded);
     if (valid && instruction_leaks(&decoded) &&
         (vector == VECTOR_INVALID_OPCODE || vector == VECTOR_PROTECTION)) {
-        suspects_convict(machine, &decoded);
+        trap_sites_confirm(machine, &decoded);
         trap_emulate(machine, &decoded);
         return;
     }

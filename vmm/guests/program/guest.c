@@ -26,7 +26,7 @@ static unsigned narrow_rights(void *context, uint64_t page, unsigned rights) {
     struct hidden_code *hidden_code = program_local(machine)->hidden_code;
     if (hidden_code)
         rights = hidden_code->narrow_rights(hidden_code, page, rights);
-    return suspects_guard_page(machine, page) ? rights & ~RIGHT_EXECUTE : rights;
+    return trap_sites_guard_page(machine, page) ? rights & ~RIGHT_EXECUTE : rights;
 }
 
 static void attach(struct machine *machine) {
@@ -51,9 +51,9 @@ static void apply_snapshot_bugs(struct machine *machine, uint64_t old_now_ns) {
     struct process *process = machine_process(machine);
     for (struct thread *thread = process->threads;
          thread < process->threads + process->thread_count; thread++) {
-        lapses_spoil_cpu(machine, &thread->cpu, NULL);
+        snapshot_bugs_spoil_cpu(machine, &thread->cpu, NULL);
         if (thread_is_blocked(thread))
-            lapses_spoil_timer(machine, &thread->wait.deadline_ns, old_now_ns);
+            snapshot_bugs_spoil_timer(machine, &thread->wait.deadline_ns, old_now_ns);
     }
 }
 
@@ -68,7 +68,7 @@ static void restore(struct machine *machine, const uint8_t *saved) {
     remap_missing(machine->engine, old, old_count, regions->items, regions->count);
     remap_missing(machine->engine, regions->items, regions->count, old, old_count);
     free(old);
-    suspects_remap(machine);
+    trap_sites_remap(machine);
     program_local(machine)->stall.ticks = 0;
     if (machine->image->leaks)
         apply_snapshot_bugs(machine, old_now_ns);
@@ -107,10 +107,10 @@ static bool execute_by_steps(struct machine *machine, uint64_t limit, struct eng
         struct decoded decoded;
         bool is_valid = trap_decode(machine, cpu->rip, &decoded);
         uint64_t old_rcx = cpu->gpr[RCX];
-        if (!suspects_execute(machine, 1, exit, error))
+        if (!trap_sites_execute(machine, 1, exit, error))
             return false;
         bool is_done = exit->kind == EXIT_STEPPED && is_valid && cpu->rip == decoded_end(&decoded);
-        if ((is_done && quirks_apply(machine, cpu, &decoded, old_rcx)) ||
+        if ((is_done && simulated_cpu_apply(machine, cpu, &decoded, old_rcx)) ||
             exit->kind != EXIT_STEPPED || --limit == 0 ||
             (engine->watch && engine->watch->must_stop))
             return true;
@@ -128,8 +128,8 @@ static bool execute(struct machine *machine, uint64_t limit, struct engine_exit 
                     struct error *error) {
     if (!machine->engine->operations->counts_instructions)
         machine->progress.instructions = UNCOUNTED;
-    if (!(quirks_need_steps(machine) ? execute_by_steps : suspects_execute)(machine, limit, exit,
-                                                                            error))
+    if (!(simulated_cpu_needs_steps(machine) ? execute_by_steps
+                                             : trap_sites_execute)(machine, limit, exit, error))
         return false;
     if (exit->kind == EXIT_SYSCALL || exit->kind == EXIT_EXCEPTION)
         flags_clear_dead(machine, exit);
@@ -156,7 +156,7 @@ const struct guest_kind program_guest = {
     .describe_deadlock = stalls_describe_deadlock,
     .restore = restore,
     .covers = covers,
-    .skips_tracking = lapses_skip_tracking,
+    .skips_tracking = snapshot_bugs_skip_tracking,
     .apply_fault = program_apply_fault,
     .apply_control = program_apply_control,
 };

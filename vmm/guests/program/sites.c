@@ -25,7 +25,7 @@ enum {
 enum { SWEEP_BYTES = 256, SYNCHRONISING_BYTES = 48, LOOK_AHEAD = 24 };
 enum { OPCODE_CALL = 0xe8, OPCODE_JUMP = 0xe9 };
 
-enum verdict { NOT_A_SITE, SUSPECT, CERTAIN };
+enum verdict { NOT_A_SITE, POSSIBLE, CERTAIN };
 
 struct scan {
     const struct executable *executable;
@@ -157,7 +157,7 @@ static enum verdict judge_reached(const struct scan *scan, uint64_t site) {
     for (uint64_t address = site; site - address < MAX_INSTRUCTION_BYTES; address--)
         if (marks_at(scan, address) & BEGINS && decode_at(scan, address, &decoded) &&
             is_site_of(&decoded, site))
-            return marks_at(scan, address) & DOUBTED ? SUSPECT : CERTAIN;
+            return marks_at(scan, address) & DOUBTED ? POSSIBLE : CERTAIN;
     return NOT_A_SITE;
 }
 
@@ -195,7 +195,7 @@ static enum verdict judge_what_follows(const struct scan *scan, uint64_t site) {
         if (decoded_ends_flow(&decoded) || is_call(&decoded))
             break;
     }
-    return SUSPECT;
+    return POSSIBLE;
 }
 
 // Goes back to the last place known to be code. Returns it, and whether anything points in between.
@@ -279,14 +279,14 @@ static enum verdict judge_unreached(const struct scan *scan, uint64_t site) {
     if (!sweep.lands_on_site)
         return sweep.met_junk || sweep.site_is_target ||
                        marks_at(scan, site) & (OPERAND | POINTED | TARGETED)
-                   ? SUSPECT
+                   ? POSSIBLE
                    : NOT_A_SITE;
     if (sweep.is_called_over && ahead != CERTAIN)
-        return SUSPECT;
+        return POSSIBLE;
     is_referenced |=
         follows_doubt(scan, anchor) || (!sweep.is_run_into && is_referenced_ahead(scan, site));
     return ahead == CERTAIN || sweep.run_is_code || !(is_referenced || sweep.met_junk) ? CERTAIN
-                                                                                       : SUSPECT;
+                                                                                       : POSSIBLE;
 }
 
 static enum verdict judge(struct scan *scan, uint64_t site) {

@@ -116,8 +116,9 @@ uint64_t threads_next_event_ns(struct machine *machine) {
 // cheap.
 static uint64_t draw_short_slice_ns(struct machine *machine) {
     enum { SHORTEST_BITS = 4, LONGEST_BITS = 16 };
-    uint64_t bits = SHORTEST_BITS + source_schedule(machine, LONGEST_BITS - SHORTEST_BITS + 1);
-    return 1 + source_schedule(machine, UINT64_C(1) << bits);
+    uint64_t bits =
+        SHORTEST_BITS + source_scheduler_choice(machine, LONGEST_BITS - SHORTEST_BITS + 1);
+    return 1 + source_scheduler_choice(machine, UINT64_C(1) << bits);
 }
 
 // On clock `both` only a thread that computes for a while is preempted, and drawing its slice does
@@ -174,7 +175,7 @@ static void choose_by_rank(struct machine *machine) {
     const struct thread *best = NULL;
     FOR_EACH_THREAD (thread, process) {
         if (!thread->rank)
-            thread->rank = 1 + source_schedule(machine, DRAWN_RANKS);
+            thread->rank = 1 + source_scheduler_choice(machine, DRAWN_RANKS);
         if (can_run(machine, thread) && (!best || thread->rank < best->rank))
             best = thread;
     }
@@ -185,7 +186,7 @@ static void choose_by_rank(struct machine *machine) {
 
 static void choose_at_random(struct machine *machine, uint64_t candidates) {
     struct process *process = machine_process(machine);
-    uint64_t skip = candidates > 1 ? source_schedule(machine, candidates) : 0;
+    uint64_t skip = candidates > 1 ? source_scheduler_choice(machine, candidates) : 0;
     for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
         process->current++;
     process->slice_end_ns = draw_slice_end_ns(machine);

@@ -19,7 +19,7 @@ static bool is_before_end(const struct executable *executable, const struct site
     return site < executable->sites.items + executable->sites.count;
 }
 
-static bool is_open_suspect(struct machine *machine, const struct site *site) {
+static bool is_undecided(struct machine *machine, const struct site *site) {
     size_t size;
     uint8_t opcode;
     return !site->is_certain && site->steps_spent < STEPS_PER_PAGE &&
@@ -29,22 +29,22 @@ static bool is_open_suspect(struct machine *machine, const struct site *site) {
             (program_local(machine)->hidden_code && opcode == OPCODE_INT3));
 }
 
-static struct site *open_suspect_in(struct machine *machine, uint64_t start, uint64_t size) {
+static struct site *undecided_site_in(struct machine *machine, uint64_t start, uint64_t size) {
     const struct executable *executable = program_image(machine->image)->executable;
     if (!executable->sites.count || !start)
         return NULL;
     for (struct site *site = first_site_from(executable, start);
          is_before_end(executable, site) && site->address - start < size; site++)
-        if (is_open_suspect(machine, site))
+        if (is_undecided(machine, site))
             return site;
     return NULL;
 }
 
-bool suspects_guard_page(struct machine *machine, uint64_t page) {
+bool trap_sites_guard_page(struct machine *machine, uint64_t page) {
     // An engine that counts sees every instruction, and needs no guard.
     return !machine->engine->operations->counts_instructions &&
            !program_local(machine)->is_stepping_sites &&
-           open_suspect_in(machine, page * PAGE_BYTES, PAGE_BYTES);
+           undecided_site_in(machine, page * PAGE_BYTES, PAGE_BYTES);
 }
 
 static void remap_page_of(struct machine *machine, uint64_t address) {
@@ -52,7 +52,7 @@ static void remap_page_of(struct machine *machine, uint64_t address) {
                                        address / PAGE_BYTES + 1);
 }
 
-static void remap_suspects(struct machine *machine) {
+static void remap_possible_sites(struct machine *machine) {
     const struct executable *executable = program_image(machine->image)->executable;
     for (size_t i = 0; i < executable->sites.count; i++)
         if (!executable->sites.items[i].is_certain)
@@ -61,18 +61,18 @@ static void remap_suspects(struct machine *machine) {
 
 // Branches share the count. Steps that were taken back must not add up to a release, or the
 // hundredth rerun would execute an instruction that the first one trapped.
-void suspects_remap(struct machine *machine) {
+void trap_sites_remap(struct machine *machine) {
     struct executable *executable = program_image(machine->image)->executable;
     if (!machine->engine->operations->counts_instructions)
         sites_find(executable);
     for (size_t i = 0; i < executable->sites.count; i++)
         if (executable->sites.items[i].steps_spent < STEPS_PER_PAGE)
             executable->sites.items[i].steps_spent = 0;
-    remap_suspects(machine);
+    remap_possible_sites(machine);
 }
 
 // A suspect that was given up on counts too: an engine that traps it must still get the same state.
-static bool is_suspect(const struct machine *machine, const struct decoded *decoded) {
+static bool is_possible_site(const struct machine *machine, const struct decoded *decoded) {
     struct executable *executable = program_image(machine->image)->executable;
     sites_find(executable);
     if (!executable->sites.count || !instruction_leaks(decoded))
@@ -82,8 +82,8 @@ static bool is_suspect(const struct machine *machine, const struct decoded *deco
            !site->is_certain;
 }
 
-void suspects_convict(struct machine *machine, const struct decoded *decoded) {
-    if (!traps_are_planted(machine) || !is_suspect(machine, decoded))
+void trap_sites_confirm(struct machine *machine, const struct decoded *decoded) {
+    if (!traps_are_planted(machine) || !is_possible_site(machine, decoded))
         return;
     first_site_from(program_image(machine->image)->executable, trap_opcode_address(decoded))
         ->steps_spent = 0;
@@ -93,14 +93,14 @@ void suspects_convict(struct machine *machine, const struct decoded *decoded) {
 
 static void set_stepping(struct machine *machine, bool stepping) {
     program_local(machine)->is_stepping_sites = stepping;
-    remap_suspects(machine);
+    remap_possible_sites(machine);
 }
 
 // Charges a step to the suspects on the pages of the instruction at `rip`; false if there are none.
 static bool spend_step(struct machine *machine, uint64_t rip) {
     uint64_t start = page_floor(rip), end = page_ceiling(rip + MAX_INSTRUCTION_BYTES);
     bool spent = false;
-    for (struct site *site; (site = open_suspect_in(machine, start, end - start));
+    for (struct site *site; (site = undecided_site_in(machine, start, end - start));
          start = site->address + 1) {
         site->steps_spent++;
         spent = true;
@@ -112,7 +112,7 @@ static bool step_while_guarded(struct machine *machine, struct cpu *cpu, bool si
                                struct engine_exit *exit, struct error *error) {
     struct decoded decoded;
     do {
-        if (trap_decode(machine, cpu->rip, &decoded) && is_suspect(machine, &decoded)) {
+        if (trap_decode(machine, cpu->rip, &decoded) && is_possible_site(machine, &decoded)) {
             *exit = (struct engine_exit){.kind = EXIT_EXCEPTION, .vector = VECTOR_INVALID_OPCODE};
             return true;
         }
@@ -123,7 +123,7 @@ static bool step_while_guarded(struct machine *machine, struct cpu *cpu, bool si
 }
 
 // Open or not: a branch of this machine may have released the page since it was mapped here.
-static bool holds_suspect(const struct executable *executable, uint64_t page_address) {
+static bool holds_possible_site(const struct executable *executable, uint64_t page_address) {
     for (size_t i = 0; i < executable->sites.count; i++)
         if (!executable->sites.items[i].is_certain &&
             page_floor(executable->sites.items[i].address) == page_address)
@@ -131,8 +131,8 @@ static bool holds_suspect(const struct executable *executable, uint64_t page_add
     return false;
 }
 
-bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
-                      struct error *error) {
+bool trap_sites_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                        struct error *error) {
     struct cpu *cpu = &current_thread(machine_process(machine))->cpu;
     bool single_step = limit == 1;
     for (;;) {
@@ -141,7 +141,8 @@ bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exi
         bool is_fetch_fault = exit->kind == EXIT_EXCEPTION && exit->vector == VECTOR_PAGE_FAULT &&
                               exit->access == RIGHT_EXECUTE;
         if (!is_fetch_fault || machine->engine->operations->counts_instructions ||
-            !holds_suspect(program_image(machine->image)->executable, page_floor(exit->address)))
+            !holds_possible_site(program_image(machine->image)->executable,
+                                 page_floor(exit->address)))
             return true;
         spend_step(machine, cpu->rip);
         set_stepping(machine, true);

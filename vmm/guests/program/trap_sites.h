@@ -4,15 +4,15 @@
 #include "vmm/machine/access.h"
 
 // Whether execution on this page has to be stepped, and so must fault.
-bool suspects_guard_page(struct machine *machine, uint64_t page);
+bool trap_sites_guard_page(struct machine *machine, uint64_t page);
 
 // After a restore, which may have taken traps back.
-void suspects_remap(struct machine *machine);
+void trap_sites_remap(struct machine *machine);
 
 // A leaking instruction is being executed: if it is a suspect, it becomes a trap.
-void suspects_convict(struct machine *machine, const struct decoded *decoded);
+void trap_sites_confirm(struct machine *machine, const struct decoded *decoded);
 
 // Runs the current thread, as the engine's run() does. A suspect that is about to execute is
 // reported as the invalid opcode that its trap would be.
-bool suspects_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
-                      struct error *error);
+bool trap_sites_execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
+                        struct error *error);

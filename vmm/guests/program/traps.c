@@ -83,7 +83,7 @@ static void save_fpu(struct machine *machine, struct cpu *cpu, const struct deco
     uint8_t image[FXSAVE_BYTES];
     machine_synchronise(machine);
     (is_fxsave ? fpu_to_fxsave : fpu_to_fnsave)(&cpu->fpu, image);
-    quirks_mark_saved_fpu(machine, image, is_fxsave);
+    simulated_cpu_mark_saved_fpu(machine, image, is_fxsave);
     if ((is_fxsave && address % 16) || !guest_write(machine, address, image, size, RIGHT_WRITE)) {
         machine_crash(machine, SIGSEGV, address, "cannot save the FPU at 0x%" PRIx64, address);
     } else if (mnemonic == ZYDIS_MNEMONIC_FNSAVE) {

@@ -7,14 +7,14 @@
 
 #include "vmm/machine/machine.h"
 
-struct tracee_thread {
+struct followed_thread {
     uint64_t number; // 1 for the first, then in the order in which they first ran
     uint64_t kernel_stack;
     struct cpu cpu; // as it last left ring 3
 };
 
-struct tracee {
-    struct tracee_facts {
+struct followed_process {
+    struct followed_facts {
         uint64_t programs; // that it has executed; 0 until the command starts
         uint64_t cr3;
         uint64_t stack_slot; // where the kernel keeps the present thread's stack
@@ -25,19 +25,22 @@ struct tracee {
         uint64_t latest;  // the last that was
     } facts;
     struct {
-        struct tracee_thread *items;
+        struct followed_thread *items;
         size_t count, capacity;
     } threads;
 };
 
 // Some thread has just entered ring 3. Returns whether the command has begun a program there.
-bool tracee_enter(struct tracee *tracee, struct machine *machine, const struct cpu *registers);
+bool followed_enter(struct followed_process *followed, struct machine *machine,
+                    const struct cpu *registers);
 
 // Some thread is leaving ring 3.
-void tracee_leave(struct tracee *tracee, struct machine *machine, const struct cpu *registers,
-                  bool is_syscall);
+void followed_leave(struct followed_process *followed, struct machine *machine,
+                    const struct cpu *registers, bool is_syscall);
 
 // If the command's memory is mapped, the thread that is to answer for its use; otherwise 0.
-uint64_t tracee_user(const struct tracee *tracee, struct machine *machine);
+uint64_t followed_responsible_thread(const struct followed_process *followed,
+                                     struct machine *machine);
 
-struct tracee_thread *tracee_find(const struct tracee *tracee, uint64_t number);
+struct followed_thread *followed_find_thread(const struct followed_process *followed,
+                                             uint64_t number);
