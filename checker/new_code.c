@@ -1,10 +1,14 @@
-// An executable page starts closed: it can be read and written, but not executed. When the guest
-// jumps to it, it is veiled: filled with INT3 and made read-only. Each breakpoint then reveals one
-// block. A write closes the page again, and code that it changed counts as new.
+// New code is found by hiding it. Each executable page is in one of three states:
 //
-// The veil is an untracked write, so hashes and snapshots see the true bytes. The guest does not:
-// if it reads a veiled page through a pointer it reads INT3. So a finder only proposes a place;
-// stepping from there, with no veil, is what finds the instruction.
+// - CLOSED: it can be read and written, but not executed. Every page starts so.
+// - HIDDEN: the guest has jumped to it. It is now read-only, and its code has been overwritten with
+//   INT3. Each time the guest hits one of those, the true bytes of one block are revealed. A write
+//   closes the page again, and any code that the write changes counts as new.
+// - OPEN: it has its true bytes and all its rights.
+//
+// The INT3 bytes are an untracked write, so hashes and snapshots see the true bytes. The guest does
+// not: if it reads a hidden page as data, it gets INT3. So this file only proposes a position. The
+// checker finds the exact instruction by single-stepping from there, with nothing hidden.
 #include "checker/new_code.h"
 
 #include "vmm/base/allocate.h"
@@ -23,7 +27,7 @@ struct guarded_page {
     uint64_t page;
     enum page_state state;
     unsigned closings;
-    uint8_t bytes[PAGE_BYTES]; // as last seen without the veil
+    uint8_t bytes[PAGE_BYTES]; // The true bytes, as they were last seen.
     bool revealed[PAGE_BYTES];
 };
 
@@ -102,8 +106,8 @@ static void set_state(struct new_code_finder *finder, struct guarded_page *guard
                                                guarded->page + 1);
 }
 
-// Half an instruction must never be left showing, so this spreads to a page that runs into this
-// one.
+// Hides all of a page's code again. Half an instruction must never be left showing, so this spreads
+// to the previous page if that has an instruction that runs into this one.
 static void forget(struct new_code_finder *finder, struct guarded_page *guarded) {
     struct guarded_page *before = find_page(finder, guarded->page - 1);
     memset(guarded->revealed, false, sizeof guarded->revealed);
@@ -160,8 +164,8 @@ static void reveal_constants(struct new_code_finder *finder, const struct decode
     }
 }
 
-// A block ends at a branch, and after anything but plain computing: the sooner the next stop, the
-// less can heal before it.
+// A block ends at a branch, and after any instruction that is not plain computation. The sooner the
+// next stop comes, the less likely a difference is to be overwritten before it.
 static bool ends_block(const struct decoded *decoded) {
     ZydisInstructionCategory category = decoded->info.meta.category;
     return category != ZYDIS_CATEGORY_BINARY && category != ZYDIS_CATEGORY_LOGICAL &&
@@ -221,7 +225,7 @@ static bool is_hidden(const struct new_code_finder *finder, uint64_t address) {
     return guarded && guarded->state == HIDDEN && !guarded->revealed[address % PAGE_BYTES];
 }
 
-// The page of a fault that the finder caused, or NULL.
+// Returns the page of a fault that was caused by the rights that we took away, or NULL.
 static struct guarded_page *faulted_page(struct new_code_finder *finder,
                                          const struct engine_exit *exit) {
     uint64_t page = exit->address / PAGE_BYTES;

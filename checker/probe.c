@@ -31,7 +31,8 @@ enum probe_outcome probe_advance(struct probe *probe, struct machine *machine, e
     machine->host_deadline_ns = 0;
     if (!ran)
         return PROBE_FAILED;
-    if (exit.kind == EXIT_STEPPED && !probe->finder) // or two engines would differ at once
+    // Otherwise two engines would differ in undefined flags.
+    if (exit.kind == EXIT_STEPPED && !probe->finder)
         flags_clear_dead(machine, &exit);
     return exit.kind == EXIT_STEPPED     ? PROBE_MOVED
            : exit.kind == EXIT_ABANDONED ? PROBE_GAVE_UP

@@ -1,5 +1,9 @@
-// The primitives under the Lua modules, together `dejavm.core`. meta/core.lua describes them.
-// They check only what could harm the process; the modules give users their error messages.
+// The bindings are the C functions that Lua sees as the module `dejavm.core`, which
+// lua/meta/core.lua documents. Those in vmm/ expose the VMM, and those in host/ the operating
+// system. This header has their shared helpers.
+//
+// A binding checks its arguments only as far as is needed to keep the process safe. The Lua modules
+// above it check the rest, and give users their error messages.
 #pragma once
 
 #include "checker/probe.h"
@@ -103,21 +107,23 @@ void bind_terminal(lua_State *lua);
 
 int open_core(lua_State *lua);
 
-// allocator.c: numbers Lua's objects in order of creation, since their addresses vary.
+// host/allocator.c numbers Lua's objects in order of creation, since their addresses vary between
+// processes.
 void *numbering_allocator(void *counter, void *block, size_t old_size, size_t new_size);
 int object_number(lua_State *lua);
 
-// bind_input.c: makes standard input come through a spool, from its start. With a `limit` that is
-// not 0, the spool is given up at that size, and seeking back fails from then on.
+// host/input.c: makes standard input start again from its beginning, by way of the temporary file
+// `spool`. If `limit` is not 0, the file is given up when it reaches that size, and seeking back
+// fails from then on.
 void read_input_through(lua_State *lua, int spool, off_t limit);
 
-// bind_socket.c: false if the peer has gone, which raises no SIGPIPE.
+// host/socket.c: returns false if the peer has gone, and raises no SIGPIPE.
 bool send_all(int descriptor, const void *bytes, size_t size);
 
-// bind_terminal.c: gives the host's terminal its modes back. Safe in a signal handler.
+// host/terminal.c: restores the modes of the host's terminal. It is safe in a signal handler.
 void terminal_release(void);
 
-// timeout.c
+// host/timeout.c has the rest.
 void ticks_start(lua_State *lua);
 void ticks_stop(void); // before Lua is closed
 int set_timeout(lua_State *lua);

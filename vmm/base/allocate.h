@@ -1,11 +1,12 @@
-// Host memory. None of these return NULL: a host that is out of memory ends the process.
+// Helpers that allocate the host's memory. None of them returns NULL: if the host is out of memory,
+// the process ends.
 #pragma once
 
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-// Zeroed memory, for free().
+// Returns zeroed memory, which is released with free().
 __attribute__((returns_nonnull)) void *allocate(size_t size);
 
 __attribute__((returns_nonnull)) void *duplicate(const void *bytes, size_t size);
@@ -24,8 +25,9 @@ __attribute__((returns_nonnull)) void *grow(void *items, size_t *capacity, size_
         (list).count++; \
     } while (0)
 
-// Zeroed, 2 MiB-aligned address space that costs nothing until it is touched; for munmap().
+// Returns zeroed address space, aligned to 2 MiB, that costs no memory until it is touched. It is
+// released with munmap().
 __attribute__((returns_nonnull)) void *reserve(size_t size);
 
-// Filling a large block is several times faster after this.
+// Asks the host to back the block with huge pages, which makes filling it several times faster.
 void prefer_huge_pages(void *block, size_t size);

@@ -1,4 +1,5 @@
-// Small tools for bytes: a growing buffer, unaligned loads, and the hash used everywhere.
+// Small tools for handling bytes: a buffer that grows, loads from unaligned addresses, and the hash
+// function that is used throughout the VMM.
 #pragma once
 
 #include <stdbool.h>
@@ -20,14 +21,16 @@ static inline bool buffer_holds(const struct buffer *buffer, uint64_t offset, ui
     return offset <= buffer->size && size <= buffer->size - offset;
 }
 
-// XXH3-128. It detects accidents; it does not resist an adversary.
+// A 128-bit XXH3 hash. It detects accidental differences, but an adversary could forge a match;
+// digest.h has the hash for that case.
 struct hash {
     uint64_t low, high;
 };
 
 struct hash hash_bytes(const void *bytes, size_t size);
 
-// The hash of a sequence whose earlier part hashed to `earlier`.
+// Returns the hash of a sequence that continues with these bytes, given the hash of its earlier
+// part.
 struct hash hash_extend(struct hash earlier, const void *bytes, size_t size);
 
 static inline bool hash_equal(struct hash a, struct hash b) {
@@ -65,5 +68,6 @@ int compare_keys(const void *a, const void *b);
 // Sorts items that begin with a uint64_t key.
 void sort_by_key(void *items, size_t count, size_t item_size);
 
-// How many of the sorted items have a leading uint64_t key of at most `key`.
+// Does a binary search among sorted items that begin with a uint64_t key, and returns how many have
+// a key of at most `key`.
 size_t count_keys_up_to(const void *items, size_t count, size_t item_size, uint64_t key);

@@ -1,4 +1,5 @@
-// SHA-256, for whatever must hold against an adversary. The hash of bytes.h is for all the rest.
+// A digest is a SHA-256 hash. It is used wherever a result must hold against an adversary, as in an
+// audit. Everything else uses the much faster hash of bytes.h.
 #pragma once
 
 #include "vmm/base/bytes.h"
@@ -12,8 +13,9 @@ struct digest {
 // Plain SHA-256, as sha256sum gives it.
 struct digest digest_bytes(const void *bytes, size_t size);
 
-// Digests a sequence of values. It starts with the name of what they describe, and each has a fixed
-// or a stated size, so different things never give the same bytes.
+// A digester computes one digest of a sequence of values. The sequence starts with the name of what
+// it describes, and each value has either a fixed size or its size in front. So two different
+// things never feed it the same bytes.
 struct digester {
     struct sha256_ctx context;
 };

@@ -1,4 +1,5 @@
-// Errors are values that carry a sentence for the user: what failed, on what, and what to try.
+// A function that can fail returns false or NULL, and fills in a struct error that its caller has
+// passed. The error is a sentence for the user, which says what failed, on what, and what to try.
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
-// The saved form is the values in list order. An array is its count and its used elements. A large
-// value has a leading byte, and is left out when that byte says it is all zeros.
+// The saved form of an object is its values, in the order of the field list. An array is saved as
+// its count followed by the elements that are in use. A large value is preceded by one byte that
+// says whether it is all zeros, in which case the value itself is left out.
 #include "vmm/base/fields.h"
 
 #include <assert.h>

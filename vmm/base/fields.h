@@ -1,8 +1,11 @@
-// Each part of a machine's state lists its fields once. That list drives save, restore, hash and
-// the diff by name, so they cannot disagree. t/unit/state.c fails if a byte of state is not listed.
+// A field list describes a struct of the machine's state: it gives the name, the offset and the
+// size of each member. Saving, restoring, hashing and comparing states are all driven by these
+// lists, so they cannot disagree about what the state is. t/unit/state.c fails if a byte of the
+// state is in no list.
 //
-// A state may come from a file, and then hold anything. So the list also says whatever the code
-// takes for granted about the values: FIELD_BELOW, FIELD_FLAG, FIELD_TEXT and FIELD_RULES.
+// A state may be read from a file, and can then hold anything. So a list also states what the code
+// assumes about the values, with FIELD_BELOW, FIELD_FLAG, FIELD_TEXT and FIELD_RULES, and a state
+// from a file is checked against that before it is used.
 #pragma once
 
 #include "vmm/base/bytes.h"
@@ -10,24 +13,26 @@
 
 struct image;
 
-// Returns NULL, or the name of a field and what is wrong with it. Every state that a guest can
-// bring about must pass. The object's members have passed already.
+// Checks the relations between the members of one object, after each member has passed its own
+// checks. Returns NULL, or the name of a field and what is wrong with it. Every state that a guest
+// can bring about must pass.
 typedef const char *field_rules(const void *object, const struct image *image);
 
-// A list ends with {0}, or with FIELD_RULES.
+// One entry of a field list, usually written with a macro below. A list ends with {0} or with
+// FIELD_RULES.
 struct field {
-    const char *name; // "" lends the members to the parent's name
+    const char *name; // If it is "", the members are named as if they were the parent's own.
     size_t offset, size;
-    const struct field *members; // of a struct, or of each element of an array
-    size_t element_size;         // of an array, whose first `count` elements are in use
-    size_t count_offset;
-    uint64_t limit; // if not 0, the value is a number below this
-    bool is_text;   // it has a NUL
+    const struct field *members; // The list of a nested struct, or of each element of an array.
+    size_t element_size;         // Not 0 for an array. Only its first `count` elements are saved.
+    size_t count_offset;         // Where that count is in the enclosing struct.
+    uint64_t limit;              // If not 0, the value is a number that must be less than this.
+    bool is_text;                // The value is a string, and must contain a NUL.
     field_rules *rules;
-    uint64_t part; // if not 0, only machines with this part have the field; see makeup.h
+    uint64_t part; // If not 0, only machines with this part have the field; see machine/makeup.h.
 };
 
-// For counters, which must neither wrap around nor be negative in Lua.
+// The limit for a counter, which must neither wrap around nor look negative in Lua.
 #define COUNT_LIMIT (UINT64_C(1) << 63)
 
 #define FIELD_PLACE(type, member) \
@@ -54,19 +59,20 @@ struct field {
         .element_size = sizeof(((type *)0)->member[0]), .count_offset = offsetof(type, count) \
     }
 
-// Appends the object's canonical bytes: equal states give equal bytes. Here and below, `parts` are
-// those of the machine whose state it is.
+// Appends the saved form of the object. Equal states always give equal bytes. Here and below,
+// `parts` is the set of optional parts that the machine has.
 void fields_save(const struct field *fields, uint64_t parts, const void *object,
                  struct buffer *saved);
 
-// Whether bytes from outside have the shape that fields_save() gives.
+// Returns whether bytes from a file have the layout that fields_save() produces.
 bool fields_fit(const struct field *fields, uint64_t parts, const uint8_t *saved, size_t size);
 
-// Reads what fields_save() wrote, and returns where it ends. Fields of other parts become zero.
+// Reads what fields_save() wrote, and returns where it ends. The fields of parts that the machine
+// lacks become zero.
 const uint8_t *fields_restore(const struct field *fields, uint64_t parts, void *object,
                               const uint8_t *saved);
 
-// Whether an object keeps its list's limits and rules. The error names the field that does not.
+// Checks an object against the limits and rules of its list. The error names the field that fails.
 bool fields_check(const struct field *fields, const void *object, const struct image *image,
                   struct error *error);
 

@@ -1,4 +1,4 @@
-// Files of the host.
+// Reads a whole file of the host into memory.
 #pragma once
 
 #include "vmm/base/bytes.h"

@@ -1,6 +1,7 @@
-// A history is a list of records that only grows; NULL is the empty one. Branches share what they
-// have in common, so keeping one in a snapshot costs a single count. Only the newest records, about
-// a mebibyte of them, are in memory. The older ones are in a temporary file; see spool.h.
+// A history is an append-only list of records, such as a machine's output or its journal. NULL is
+// the empty history. Histories are reference counted, and branches share the records that they have
+// in common, so keeping one in a snapshot costs no copy. Only the newest records, about a mebibyte
+// of them, are in memory. The older ones are in a temporary file; see spool.h.
 #pragma once
 
 #include "vmm/base/bytes.h"

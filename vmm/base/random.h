@@ -1,5 +1,6 @@
-// Each consumer of randomness has a stream of its own, derived from the seed and its name, so one
-// more draw from one stream does not reshuffle another.
+// The seeded pseudo-random generator. A stream is the 64-bit state of one generator. Each consumer
+// of randomness has a stream of its own, derived from the seed and the consumer's name, so an extra
+// draw by one consumer does not change what the others get.
 #pragma once
 
 #include "vmm/base/fields.h"

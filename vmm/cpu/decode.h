@@ -1,4 +1,5 @@
-// Instructions decoded by Zydis, and the questions that several parts ask about them.
+// The VMM decodes x86 instructions with the Zydis library. This file wraps it, and answers the
+// questions about a decoded instruction that several parts of the VMM ask.
 #pragma once
 
 #include "vmm/cpu/registers.h"
@@ -13,16 +14,16 @@ struct decoded {
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
-// False if the bytes are no instruction.
+// Returns false if the bytes are not a valid instruction.
 bool decode(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size);
 
-// Several times faster than decode(), and leaves out the operands.
+// This leaves out the operands, and so is several times faster than decode().
 bool decode_briefly(struct decoded *decoded, uint64_t address, const uint8_t *bytes, size_t size);
 
 // Whether these bytes fail to decode only because there are too few.
 bool decode_needs_more(const uint8_t *bytes, size_t size);
 
-// Intel syntax.
+// Writes the instruction as text, in Intel syntax.
 void decoded_text(const struct decoded *decoded, char *text, size_t size);
 
 static inline uint64_t decoded_end(const struct decoded *decoded) {
@@ -35,7 +36,7 @@ uint64_t decoded_branch_target(const struct decoded *decoded);
 // The address in a RIP-relative operand, or 0.
 uint64_t decoded_relative_operand(const struct decoded *decoded);
 
-// Whether the next instruction in memory never runs next.
+// Returns whether execution never falls through to the next instruction, as after JMP or RET.
 bool decoded_ends_flow(const struct decoded *decoded);
 
 static inline bool is_high_byte(ZydisRegister name) {

@@ -1,5 +1,6 @@
-// decode(), several times faster. A program's instructions come in a few thousand shapes, which
-// differ only in a displacement and an immediate, so Zydis need see each shape just once.
+// A cache that makes decode() several times faster. The shape of an instruction is its bytes
+// without the displacement and the immediate. A program's instructions come in only a few thousand
+// shapes, so Zydis decodes each shape once, and the two numbers are filled in for each use.
 #pragma once
 
 #include "vmm/cpu/decode.h"
@@ -9,8 +10,8 @@ struct decode_cache;
 struct decode_cache *decode_cache_create(void);
 void decode_cache_destroy(struct decode_cache *cache);
 
-// Operands that the instruction does not have are zeros only among the first few. `cache` may be
-// NULL.
+// Works like decode(), except that of the operands that the instruction lacks, only those among the
+// first CLEARED_OPERANDS are zeroed. `cache` may be NULL.
 enum { CLEARED_OPERANDS = 3 };
 bool decode_cached(struct decode_cache *cache, struct decoded *decoded, uint64_t address,
                    const uint8_t *bytes, size_t size);

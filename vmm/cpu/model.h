@@ -1,4 +1,5 @@
-// The fixed CPU model, as CPUID describes it: x86-64-v2 with RDTSCP and RDRAND.
+// The CPU model is the one processor that every guest sees, whatever the host has: x86-64-v2 with
+// RDTSCP and RDRAND. This file gives its answers to the CPUID instruction.
 #pragma once
 
 #include <stdint.h>
@@ -12,6 +13,7 @@ void cpu_set_cpuid(uint64_t *gpr, struct cpuid_answer answer);
 
 struct cpuid_answer model_cpuid(uint32_t leaf);
 
-// The answer of the host core that runs this call, for the `cpuid` leak. Feature bits stay the
-// model's, or the guest would choose instructions that the engine may not have.
+// Returns the answer of the host core that runs this call, for the `cpuid` leak. The feature bits
+// are still the model's, because the guest would otherwise use instructions that the engine may
+// lack.
 struct cpuid_answer host_cpuid(uint32_t leaf, uint32_t subleaf);

@@ -1,9 +1,10 @@
-// The registers of one thread, in a form that belongs to no engine.
+// The registers that user code can see, for one thread. Every engine converts to and from this one
+// form, so a state that was saved under one engine can be run by another.
 #pragma once
 
 #include "vmm/base/fields.h"
 
-// In the order of their encodings.
+// The general registers, numbered as instructions encode them.
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, GPR_COUNT };
 
 enum {
@@ -71,7 +72,8 @@ struct fpu {
     uint8_t xmm[16][16];
 };
 
-// Registers outside the model. Some hosts let a guest use them regardless, so they are state.
+// These registers are not in the CPU model. On some hosts KVM lets a guest use them regardless, so
+// they must be part of the state.
 struct extensions {
     uint8_t ymm_high[256], opmask[64], zmm_high[512], zmm_16_to_31[1024], pkru[8];
 };
@@ -89,10 +91,10 @@ static inline bool is_canonical(uint64_t address) {
     return (uint64_t)((int64_t)(address << 16) >> 16) == address;
 }
 
-// The registers as Linux starts a program, but for RIP and RSP.
+// Sets the registers as Linux does for a new program, apart from RIP and RSP.
 void cpu_reset(struct cpu *cpu);
 
-// As FNINIT.
+// Does what the FNINIT instruction does.
 void fpu_initialise(struct fpu *fpu);
 
 // The memory images of FXSAVE (without its unused tail), FNSTENV and FNSAVE.

@@ -1,5 +1,6 @@
-// The registers that only a kernel sees, and the formats that go with them. A program guest has no
-// such registers.
+// The system registers are those that only a kernel uses: control registers, descriptor tables and
+// model-specific registers (MSRs). This file defines them and the formats that go with them. They
+// are no part of a program guest's state.
 #pragma once
 
 #include "vmm/base/fields.h"
@@ -90,5 +91,5 @@ struct system_cpu {
 
 extern const struct field system_cpu_fields[];
 
-// Ring 0 of long mode, with paging through the tables at `cr3`.
+// Puts the CPU in ring 0 of long mode, with paging through the tables at `cr3`.
 void system_cpu_reset(struct system_cpu *system, uint64_t cr3);

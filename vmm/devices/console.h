@@ -1,4 +1,5 @@
-// The far end of the serial line: it remembers the last that the kernel said.
+// The console receives what the kernel writes to the first serial port. It keeps the most recent
+// part, so that a panic can be shown to the user.
 #pragma once
 
 #include "vmm/devices/device.h"
@@ -6,8 +7,8 @@
 enum { CONSOLE_TAIL_BYTES = 8192 };
 
 struct console {
-    uint64_t bytes;                   // ever written
-    uint8_t tail[CONSOLE_TAIL_BYTES]; // a ring
+    uint64_t bytes;                   // How many have ever been written.
+    uint8_t tail[CONSOLE_TAIL_BYTES]; // A ring buffer.
 };
 
 extern const struct field console_fields[];

@@ -96,7 +96,8 @@ void disk_flip(struct machine *machine, uint64_t bit) {
     *write_medium(machine, bit / 8) ^= 1 << bit % 8;
 }
 
-// Puts some sectors of a cached write on the medium: those with a bit in `sectors`.
+// Puts the old or the new version of a cached write on the medium, but only the sectors that have a
+// bit in `sectors`.
 static void put(struct machine *machine, uint64_t index, enum version version, unsigned sectors) {
     const struct cached_write *write = &machine_pc(machine)->disk.writes[index];
     uint8_t bytes[PAGE_BYTES];

@@ -1,4 +1,5 @@
-// The I/O APIC (Intel 82093AA), which turns the devices' interrupt lines into vectors.
+// The I/O APIC (Intel 82093AA) turns a signal on a device's interrupt line into an interrupt vector
+// for the local APIC.
 #pragma once
 
 #include "vmm/devices/device.h"
@@ -20,5 +21,5 @@ device_write io_apic_write;
 
 void io_apic_set_line(struct machine *machine, unsigned line, bool is_asserted);
 
-// The CPU has finished with a level-triggered vector.
+// Called when the CPU has finished handling a level-triggered vector.
 void io_apic_end_interrupt(struct machine *machine, unsigned vector);

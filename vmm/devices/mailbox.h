@@ -1,7 +1,9 @@
-// Carries messages from the host to init (guest/init/protocol.h), which takes them by a hypercall.
+// The mailbox is a queue of messages from the host to the guest's init (guest/init/protocol.h).
+// Init takes each message out with a hypercall.
 //
-// Each message also rings a bell: a second serial port receives one byte. A stock kernel turns that
-// into a descriptor that init can wait on, with no module of ours.
+// Init must also be woken when a message arrives. For that the mailbox has a "bell", which is a
+// second serial port that receives one byte for each message. A stock kernel turns that into a file
+// descriptor that init can wait on, so no kernel module of ours is needed.
 #pragma once
 
 #include "guest/init/protocol.h"
@@ -14,7 +16,8 @@ enum { MAILBOX_WORDS = 2 * sizeof(struct init_message) / sizeof(uint64_t) };
 struct mailbox {
     struct serial bell;
     uint64_t count;
-    uint64_t words[MAILBOX_WORDS]; // messages, oldest first, each padded with zeros to whole words
+    // The messages, oldest first, each padded with zeros to whole words.
+    uint64_t words[MAILBOX_WORDS];
 };
 
 extern const struct field mailbox_fields[];
@@ -24,7 +27,7 @@ device_write mailbox_write;
 
 bool mailbox_has_room(const struct mailbox *mailbox, size_t size);
 
-// A refused message changes nothing.
+// Adds a message and rings the bell. A refused message changes nothing.
 bool mailbox_post(struct machine *machine, uint64_t type, const void *bytes, size_t size,
                   struct error *error);
 

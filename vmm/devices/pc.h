@@ -1,4 +1,5 @@
-// The computer that Linux runs on: one CPU, memory, and the few devices that a stock kernel needs.
+// A struct pc is the state of the computer that a Linux guest runs on: one CPU, and the few devices
+// that a stock kernel needs. It is the guest's own part of struct state.
 #pragma once
 
 #include "vmm/cpu/registers.h"
@@ -21,10 +22,11 @@ struct pc {
     struct cpu cpu;
     struct system_cpu system;
     uint64_t memory_bytes;
-    uint64_t paused_until_ns; // the devices go on meanwhile
+    uint64_t paused_until_ns; // The CPU stands still until then, but the devices go on.
 
-    // One cached boot serves every seed and disk. So until init says that the boot is over, RDRAND
-    // draws from `boot_random`, and the disk's size and hash are zero.
+    // The boot must not depend on the seed or the disk, so that one cached boot can serve them all.
+    // So until init says that the boot is over, RDRAND draws from `boot_random`, and the disk's
+    // size and hash are zero.
     uint64_t is_booted, boot_random, disk_bytes;
     struct hash disk_hash;
 
@@ -36,7 +38,7 @@ struct pc {
     struct virtio net;
     struct console console;
     struct mailbox mailbox;
-    struct disk disk; // behind `data_block`
+    struct disk disk; // The storage behind `data_block`.
 };
 
 extern const struct field pc_fields[];
@@ -50,8 +52,8 @@ static inline struct pc *machine_pc(const struct machine *machine) {
     return state_pc(&machine->state);
 }
 
-// The devices as they are at power-on.
+// Sets the devices as they are at power-on.
 void pc_reset(struct pc *pc, uint64_t memory_bytes);
 
-// The first physical address above RAM.
+// Returns the first physical address above RAM.
 uint64_t pc_ram_end(const struct pc *pc);

@@ -1,5 +1,5 @@
-// The CMOS clock (Motorola MC146818). It shows the machine's wall clock in UTC, cannot be set, and
-// has no interrupt.
+// The real-time clock is the PC's CMOS clock (Motorola MC146818). It shows the machine's wall clock
+// in UTC. It cannot be set, and has no interrupt.
 #pragma once
 
 #include "vmm/devices/device.h"

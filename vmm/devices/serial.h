@@ -1,5 +1,6 @@
-// A 16550 UART that sends in no time, and receives nothing but zeros. There are two: the kernel's
-// console, and the mailbox's bell.
+// A serial port is a 16550 UART. This one sends instantly, and the only byte that it ever receives
+// is zero. A machine has two: the kernel's console, and the port that tells init of new messages in
+// the mailbox.
 #pragma once
 
 #include "vmm/devices/device.h"
@@ -9,15 +10,15 @@ enum { SERIAL_PORT = 0x3f8, SERIAL_PORTS = 8, SERIAL_LINE = 4 };
 struct serial {
     uint8_t divisor[2], interrupt_enable, line_control, modem_control, scratch;
     uint8_t has_fifo;
-    uint8_t has_emptied;  // and the guest has not yet been told
-    uint8_t has_received; // a byte that the guest has not yet read
-    uint8_t has_rung;     // the ring indicator has pulsed, and the guest has not yet been told
+    uint8_t has_emptied;  // The transmitter has emptied, and the guest has not yet been told.
+    uint8_t has_received; // A byte has arrived that the guest has not yet read.
+    uint8_t has_rung;     // The ring indicator has pulsed, and the guest has not yet been told.
     uint8_t reserved[6];
 };
 
 extern const struct field serial_fields[];
 
-// One UART of one machine, for the length of a call.
+// Identifies one UART of one machine. It is built for a call, and is not stored.
 struct serial_port {
     struct machine *machine;
     struct serial *state;
@@ -30,6 +31,6 @@ void serial_port_write(struct serial_port port, uint64_t offset, unsigned size, 
 void serial_port_receive(struct serial_port port);
 void serial_port_ring(struct serial_port port);
 
-// The console's.
+// These are the callbacks of the console's port.
 device_read serial_read;
 device_write serial_write;

@@ -30,7 +30,7 @@ const struct field virtio_block_fields[] = {
     {0},
 };
 
-// One of the two, for the length of a call.
+// Identifies one of the two disks. It is built for a call, and is not stored.
 struct drive {
     struct virtio_device device;
     struct virtio_block *block;
@@ -177,7 +177,7 @@ static bool serve(const struct drive *drive, const struct virtio_chain *chain) {
 static void complete_requests(struct drive drive) {
     struct virtio_chain chain;
     drive.block->deadline_ns = NEVER_NS;
-    // Counted, because a read into the ring itself could add requests for ever.
+    // The loop is bounded, because a read into the queue's own memory could add requests for ever.
     for (size_t i = 0; i < VIRTIO_QUEUE_CAPACITY && virtio_take(&drive.device, &chain); i++)
         if (!serve(&drive, &chain))
             virtio_break(&drive.device);

@@ -1,7 +1,8 @@
-// The two disks (Virtio 1.2, section 5.2): the image, which is read-only, and a node's data disk.
+// A machine has two virtio block devices (Virtio 1.2, section 5.2). The first is the image's disk,
+// which is read-only. The second is the writable data disk, whose storage is in disk.h.
 //
-// Neither has sectors during the boot, which is the same for every image. Init binds their driver
-// afterwards, and it then reads the capacity.
+// Both have a size of zero during the boot, so that the boot is the same for every image. Init
+// binds their driver afterwards, and the driver then reads the real size.
 #pragma once
 
 #include "vmm/devices/virtio.h"
@@ -23,8 +24,8 @@ void virtio_block_reset(struct virtio_block *block);
 device_read virtio_block_read, virtio_data_read;
 device_write virtio_block_write, virtio_data_write;
 
-// Of the image.
+// Sets the size of the read-only disk.
 void virtio_block_resize(struct machine *machine, uint64_t disk_bytes);
 
-// Of both.
+// Completes the requests that are due, on both disks.
 void virtio_block_settle(struct machine *machine);

@@ -1,6 +1,6 @@
-// The network card (Virtio 1.2, section 5.1). A frame that the guest sends becomes an event at
-// once, and one that it receives is a journal entry. It offloads nothing, so the guest's own
-// checksums find a damaged frame.
+// The network card is a virtio device (Virtio 1.2, section 5.1). A frame that the guest sends
+// becomes an event at once, and a frame that it receives is a journal entry. The card offloads no
+// checksums, so the guest's own checks find a damaged frame.
 #pragma once
 
 #include "vmm/devices/virtio.h"

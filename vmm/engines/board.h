@@ -1,6 +1,10 @@
-// What a CPU that runs a kernel is plugged into. Every call comes in the middle of an instruction,
-// with the machine's clock exactly at that instruction, and ends the engine's run after it: so the
-// board may move its deadlines freely.
+// A board is everything around the CPU of a guest that has a kernel: the buses, the devices and the
+// interrupt controller. The engine calls the board when an instruction reaches outside the CPU and
+// its RAM.
+//
+// Such a call comes in the middle of the instruction, with the machine's clock exactly at that
+// instruction, and the engine's run ends once the instruction is complete. So the board is free to
+// set new deadlines, and the run loop will see them in time.
 #pragma once
 
 #include "vmm/cpu/model.h"
@@ -11,12 +15,13 @@
 #define DEVICE_GAP_START (UINT64_C(3) << 30)
 #define DEVICE_GAP_END (UINT64_C(4) << 30)
 
+// A device is reached either by port I/O or by memory-mapped I/O.
 enum space { SPACE_PORT, SPACE_MEMORY };
 
 struct machine;
 
 struct board {
-    // The first physical address above RAM.
+    // Returns the first physical address above RAM.
     uint64_t (*ram_end)(const struct machine *machine);
 
     // `size` is 1, 2, 4 or 8.
@@ -24,7 +29,8 @@ struct board {
     void (*write)(struct machine *machine, enum space space, uint64_t address, unsigned size,
                   uint64_t value);
 
-    // MSRs that are not in struct system_cpu. False raises #GP.
+    // These handle the model-specific registers that are not in struct system_cpu. Returning false
+    // raises a general-protection fault.
     bool (*read_msr)(struct machine *machine, uint32_t number, uint64_t *value);
     bool (*write_msr)(struct machine *machine, uint32_t number, uint64_t value);
 
@@ -32,15 +38,17 @@ struct board {
     uint64_t (*rdtsc)(struct machine *machine);
     uint64_t (*rdrand)(struct machine *machine);
 
-    // The first is asked at the start of each run, and must change nothing. The second is called
-    // when the CPU takes the interrupt, and gives its vector.
+    // The first is called at the start of each run, and must change nothing. The second is called
+    // when the CPU takes the interrupt, and returns its vector.
     bool (*has_interrupt)(const struct machine *machine);
     unsigned (*take_interrupt)(struct machine *machine);
 
-    // A SYSCALL with DEJAVM_SYSCALL in RAX, which the guest's kernel never sees. `arguments` are
-    // RDI, RSI, RDX and R10, and the result goes to RAX.
+    // Serves a hypercall, which is a call from the guest to the VMM. It is a SYSCALL with
+    // DEJAVM_SYSCALL in RAX, and the guest's kernel never sees it. `arguments` are RDI, RSI, RDX
+    // and R10, and the result goes to RAX.
     int64_t (*hypercall)(struct machine *machine, const uint64_t arguments[4]);
 
-    // A process is about to take #UD. This may be NULL, must change nothing, and ends no run.
+    // Called when a process is about to get an invalid-opcode exception. It must change nothing,
+    // and does not end the run. May be NULL.
     void (*saw_invalid_opcode)(struct machine *machine, uint64_t address);
 };

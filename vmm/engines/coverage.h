@@ -1,16 +1,18 @@
-// Which ways the conditional branches of ring 3 have gone. Such an edge is named by a hash that
-// holds no address, so it is the same in every process. The interpreter and translated code mark
-// the same edges, whatever has been translated.
+// Branch coverage, which guides the explorer. An edge is one direction, taken or not taken, of a
+// conditional branch in user code. It is identified by a hash of the branch's distance and its
+// offset in the page, so it is the same wherever the code is loaded. The interpreter and translated
+// code mark the same edges, so coverage does not depend on what has been translated.
 #pragma once
 
 #include "vmm/memory/page.h"
 
 enum { EDGE_BITS = 16, EDGES = 1 << EDGE_BITS };
 
-// Lies in the lowest 2 GiB, where a store can reach it without a register.
+// This lies in the host's lowest 2 GiB, so that translated code can write to it by an absolute
+// address and needs no register.
 struct coverage {
     uint8_t is_taken[EDGES];
-    uint8_t is_known[EDGES]; // for whoever reads it
+    uint8_t is_known[EDGES]; // The engines never use this. It is for the explorer's own marks.
 };
 
 // `end` is the address that follows the branch.

@@ -1,5 +1,12 @@
-// An engine executes guest instructions and keeps the working copy of guest memory. Nothing that
-// it keeps for itself is visible to the guest, so a snapshot belongs to no engine.
+// An engine executes the guest's instructions. There are three behind this one interface: `interp`
+// is an interpreter, `soft` adds a translator to it, and `kvm` uses the host's CPU.
+//
+// An engine also keeps the working copy of guest memory, which is the writable version of a tree
+// (memory/tree.h). As in version control, a commit turns the working copy into a tree, and a
+// checkout does the reverse.
+//
+// Nothing that an engine keeps for itself is visible to the guest, so a snapshot that was taken
+// under one engine can be restored under another.
 #pragma once
 
 #include "vmm/base/error.h"
@@ -11,51 +18,57 @@
 
 #define NO_LIMIT UINT64_MAX
 
-// The first two end only a program's runs: a kernel handles its own.
+// Says why an engine's run() has returned. An exit, in the usual sense, is a moment at which the
+// guest needs the VMM. The first two kinds happen only to a program, because a kernel handles
+// system calls and exceptions inside the guest.
 enum exit_kind {
     EXIT_SYSCALL,
     EXIT_EXCEPTION,
-    EXIT_STEPPED,   // the limit was reached, the CPU halted, or the board was called
-    EXIT_SHUTDOWN,  // a triple fault
-    EXIT_ABANDONED, // the `interrupted` hook gave up
+    EXIT_STEPPED,   // The limit was reached, the CPU halted, or the board was called.
+    EXIT_SHUTDOWN,  // The CPU had a triple fault.
+    EXIT_ABANDONED, // The `interrupted` hook asked to break off the run.
 };
 
-// After EXIT_SYSCALL and EXIT_EXCEPTION, RIP is at the instruction that caused it (a debug trap
-// aside), and running again gives the same exit.
+// After EXIT_SYSCALL and EXIT_EXCEPTION, RIP is at the instruction that caused the exit, so running
+// again gives the same exit. Only a debug trap differs, as it comes after its instruction.
 struct engine_exit {
     enum exit_kind kind;
-    unsigned vector;
-    unsigned access;  // of a page fault: one RIGHT_ bit
-    uint64_t address; // of a page fault
-    // After EXIT_ABANDONED: the state is as if the limit had been reached here. Otherwise the
-    // machine is at no defined position.
+    unsigned vector;  // The number of the exception.
+    unsigned access;  // For a page fault, the RIGHT_ bit that was needed.
+    uint64_t address; // For a page fault, the address that was used.
+    // After EXIT_ABANDONED, this says that the engine stopped between two instructions, just as if
+    // the limit had been reached there. Otherwise the machine is at no defined position.
     bool is_between_steps;
 };
 
+// The functions by which an engine calls back into its machine.
 struct engine_hooks {
     void *context;
-    // The rights to a page whose region grants `rights`. Fewer make its use a page fault.
+    // Returns the rights that a page is to have, given those of its region. Taking one away makes
+    // that use of the page fault. May be NULL.
     unsigned (*narrow_rights)(void *context, uint64_t page, unsigned rights);
-    // A host signal arrived while the guest had these general registers. True abandons the run.
+    // Called when a host signal has arrived, with the guest's general registers at that moment.
+    // Returns true to abandon the run.
     bool (*interrupted)(void *context, const struct cpu *sample);
-    // So many more instructions have run. Only an engine that counts calls this.
+    // Reports that this many more instructions have run. Only an engine that counts calls it.
     void (*count)(void *context, uint64_t instructions);
-    // The guest's code at `address` has become this host code. May be NULL.
+    // Reports that the guest's code at `address` was translated into this host code. May be NULL.
     void (*translated)(void *context, uint64_t address, const void *code, size_t size);
 };
 
 struct engine {
     const struct engine_operations *operations;
-    const struct regions *regions; // for a program; its memory is indexed by virtual address
-    const struct board *board;     // for a kernel, and then `hooks.context` is the machine
-    struct system_cpu *system;
+    const struct regions *regions; // Set for a program, whose memory is indexed by virtual address.
+    const struct board *board;     // Set for a kernel. `hooks.context` is then the machine.
+    struct system_cpu *system;     // Set for a kernel.
     struct engine_hooks hooks;
-    struct watch *watch;       // or NULL; only for an engine that counts
-    struct coverage *coverage; // likewise
-    // If set, an engine that counts mixes the registers into it after each instruction.
+    struct watch *watch;       // May be NULL. Only an engine that counts uses it.
+    struct coverage *coverage; // The same holds for this.
+    // If this is set, an engine that counts mixes the registers into it after each instruction,
+    // with fold_in().
     uint64_t *fold;
-    bool translates_all; // an engine that translates does so even for cold code and short runs
-    bool has_untracked_writes; // set by whoever makes them
+    bool translates_all;       // Translate even code that has hardly run.
+    bool has_untracked_writes; // Whoever makes untracked writes sets this; see write_page().
 };
 
 struct engine_operations {
@@ -63,37 +76,40 @@ struct engine_operations {
     bool counts_instructions;
     void (*destroy)(struct engine *engine);
 
-    // Runs at most `limit` instructions; an engine that does not count takes only 1 or NO_LIMIT.
-    // The engine may keep `cpu->fpu` and `cpu->extensions` to itself, and the pointer, until
-    // release_cpu() or a run of another cpu.
+    // Runs at most `limit` instructions. An engine that does not count accepts only 1 or NO_LIMIT.
+    // To save copying, the engine may keep `cpu->fpu` and `cpu->extensions` to itself afterwards,
+    // and remember the pointer. It writes them back in release_cpu(), or when it runs another cpu.
     bool (*run)(struct engine *engine, struct cpu *cpu, uint64_t limit, struct engine_exit *exit,
                 struct error *error);
     void (*release_cpu)(struct engine *engine);
 
-    // A page of the working copy, valid until the next operation. An untracked write is for a page
-    // that was clean: it stays out of commits, and the caller undoes it before a checkout.
+    // Both return a page of the working copy, which is valid until the next operation. A write that
+    // is not `tracked` does not mark the page dirty, so commits leave it out. The page must have
+    // been clean, and the caller must undo the write before a checkout.
     const uint8_t *(*read_page)(struct engine *engine, uint64_t page);
     uint8_t *(*write_page)(struct engine *engine, uint64_t page, bool tracked);
 
     // Zeroes pages [first, end).
     void (*discard)(struct engine *engine, uint64_t first, uint64_t end);
 
-    // The rights to pages [first, end) may have changed.
+    // Tells the engine that the rights to pages [first, end) may have changed.
     void (*remap)(struct engine *engine, uint64_t first, uint64_t end);
 
-    // The working copy as a tree, without a new reference; and the reverse.
+    // The first returns the working copy as a tree, without a new reference. The second replaces
+    // the working copy with a tree.
     store_id (*commit)(struct engine *engine);
     void (*checkout)(struct engine *engine, store_id root);
 
-    // Only for kernels. Where a virtual address leads now, with no effect on the guest.
+    // Translates a virtual address by the present page tables, with no effect on the guest. This is
+    // only for kernels.
     bool (*translate)(struct engine *engine, uint64_t address, uint64_t *physical);
 
-    // Only within a hypercall. Makes sure that the caller may use these bytes with `right`. If it
-    // may not, this does not return: the guest takes the page fault and makes the hypercall again.
+    // Makes sure that the caller of a hypercall may use these bytes with `right`. If it may not,
+    // this does not return: the guest takes the page fault, and then makes the hypercall again.
     void (*demand)(struct engine *engine, uint64_t address, size_t size, unsigned right);
 };
 
-// The rights that a page has now.
+// Returns the rights that a page has now, given the flags of its region.
 static inline unsigned engine_rights(const struct engine *engine, uint64_t page, uint64_t flags) {
     unsigned rights = region_rights(flags);
     return rights & RIGHT_EXECUTE && engine->hooks.narrow_rights
@@ -101,7 +117,8 @@ static inline unsigned engine_rights(const struct engine *engine, uint64_t page,
                : rights;
 }
 
-// A difference in `value` stays in the fold for good.
+// Mixes a value into a running hash. The step can be inverted, so once two such hashes differ,
+// equal values cannot make them agree again.
 static inline void fold_in(uint64_t *fold, uint64_t value) {
     *fold = ((*fold << 23 | *fold >> 41) ^ value) * 0x9e3779b97f4a7c15;
 }

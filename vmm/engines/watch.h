@@ -1,5 +1,7 @@
-// Breakpoints and watchpoints that the guest cannot see: they use none of its memory or registers.
-// The software engines report to a watch, which decides whether the run goes on.
+// A watch is a set of breakpoints and watchpoints that the guest cannot detect, because they use
+// none of its memory or registers. The two software engines report events to the watch's callbacks,
+// which decide whether the run goes on. A step is one instruction, or the delivery of one
+// interrupt.
 #pragma once
 
 #include "vmm/cpu/registers.h"
@@ -7,20 +9,21 @@
 
 struct watchpoint {
     uint64_t address, size;
-    unsigned rights; // the accesses that count: RIGHT_READ, RIGHT_WRITE or both
+    unsigned rights; // The accesses that trigger it: RIGHT_READ, RIGHT_WRITE or both.
 };
 
-// At each, the machine's count of instructions is exact.
+// When an engine reports one of these, the machine's count of instructions is exact.
 enum watch_event {
-    WATCH_LOOK,       // before the first step of a run, and before the next after `wants_look`
-    WATCH_BREAKPOINT, // before the instruction there
-    WATCH_ENTERED,    // after a kernel's return to ring 3
-    WATCH_SYSCALL,    // in the step that leaves ring 3 by SYSCALL; RIP is past it
-    WATCH_TRAP,       // the same by any other instruction
-    WATCH_DIVERTED,   // the same by a fault or an interrupt
+    WATCH_LOOK,       // Before a run's first step, and before each step while `wants_look` is set.
+    WATCH_BREAKPOINT, // Before the instruction at a breakpoint.
+    WATCH_ENTERED,    // After the kernel has returned to ring 3.
+    WATCH_SYSCALL,    // In the step that leaves ring 3 by SYSCALL. RIP is already past it.
+    WATCH_TRAP,       // In a step that leaves ring 3 by any other instruction.
+    WATCH_DIVERTED,   // In a step that leaves ring 3 by a fault or an interrupt.
 };
 
-// An engine's TLB follows the points, so it must be flushed when they are set.
+// What an engine keeps in its TLB depends on the breakpoints and watchpoints, so the TLB must be
+// flushed when they change.
 struct watch {
     struct {
         uint64_t *items;
@@ -30,12 +33,13 @@ struct watch {
         struct watchpoint *items;
         size_t count, capacity;
     } watchpoints;
-    bool wants_look; // if set again during a look, just one step is made
-    bool must_stop;  // before the next step
+    bool wants_look; // Asks for WATCH_LOOK. Setting it again in each look single-steps the guest.
+    bool must_stop;  // Ends the run before the next step.
 
     void (*notice)(struct watch *watch, enum watch_event event, const struct cpu *registers);
 
-    // The step in progress uses bytes of a watchpoint; or with `is_late`, the last one did.
+    // Reports that the step in progress uses the bytes of a watchpoint, or with `is_late`, that the
+    // previous step did.
     void (*touch)(struct watch *watch, const struct watchpoint *point, bool is_late);
 };
 
@@ -46,7 +50,8 @@ uint64_t watch_next_breakpoint(const struct watch *watch, uint64_t address);
 const struct watchpoint *watch_find(const struct watch *watch, uint64_t address, uint64_t size,
                                     unsigned rights);
 
-// One watchpoint that covers all those in a page, with an offset for its address; or no rights.
+// Returns one watchpoint that covers all those in a page. Its address is an offset in the page, and
+// it has no rights if the page has none.
 struct watchpoint watch_hull(const struct watch *watch, uint64_t page_address);
 
 // Sets a bit for each offset in the page that has a breakpoint, and returns whether there is any.

@@ -3,7 +3,7 @@
 // because entries of the journal refer to it.
 #pragma once
 
-// Files hold these numbers, so a new leak goes last.
+// Stored files hold these numbers, so a new leak goes last.
 enum leak {
     LEAK_TSC,
     LEAK_RDRAND,

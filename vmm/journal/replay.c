@@ -24,7 +24,8 @@ void entries_pack(const struct history *journal, uint64_t entries, uint64_t firs
     history_finish_reading(&reader);
 }
 
-// Returns where the next one starts, or 0.
+// Adds the entry that is packed at `at`. Returns where the next one starts, or 0 if this one is
+// malformed.
 static size_t unpack_one(struct replay *replay, size_t at) {
     const uint8_t *bytes = replay->packed.bytes;
     size_t left = replay->packed.size - at, header = sizeof(uint64_t) + sizeof(struct entry);

@@ -22,7 +22,7 @@ uint64_t leak_let_in(struct machine *machine, enum leak leak, uint64_t value) {
     return value;
 }
 
-// The counter runs at 1 GHz.
+// The time-stamp counter runs at 1 GHz.
 uint64_t source_tsc(struct machine *machine) {
     return leak_is_open(machine, LEAK_TSC)
                ? leak_let_in(machine, LEAK_TSC, __rdtsc())
@@ -53,7 +53,7 @@ uint64_t source_clock(struct machine *machine, enum clock_kind kind) {
                                              : clock_read(&machine->state.clock, kind);
 }
 
-// Open, the files are as if they had been packed for this run.
+// With the leak open, the guest's files look as if they had been packed when this process started.
 uint64_t source_file_time_ns(struct machine *machine) {
     return leak_is_open(machine, LEAK_MTIME)
                ? leak_let_in(machine, LEAK_MTIME, machine->host->started_ns)
@@ -81,7 +81,8 @@ static uint64_t delay_ns(struct machine *machine, enum leak leak) {
     return leak_let_in(machine, leak, host_clock_ns(CLOCK_KIND_MONOTONIC) % most_ns) % most_ns;
 }
 
-// Linux preempts from its timer, so for that guest the two leaks are one.
+// Linux preempts threads from its timer interrupt, so for a Linux guest the leak `preempt` delays
+// that interrupt too.
 uint64_t source_interrupt_delay_ns(struct machine *machine) {
     return delay_ns(machine, leak_is_open(machine, LEAK_PREEMPT) ? LEAK_PREEMPT : LEAK_INTERRUPT);
 }

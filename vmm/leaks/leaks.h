@@ -1,6 +1,10 @@
-// Every value that a real machine would take from the outside world comes from here. Each is a
-// function of the machine's state unless its leak has been opened, for study. docs/leaks.md lists
-// the leaks, and quirks.h and lapses.h have those that are not a value.
+// A real machine takes some values from the outside world: the time, random numbers, the moment of
+// an interrupt. In DejaVM each such value comes from a source_ function here, which normally
+// computes it from the machine's state.
+//
+// For study, `--leak` opens a leak, and its source then takes the value from the host, so that runs
+// differ. journal/leak_kinds.h numbers the leaks, and docs/leaks.md describes them. The leaks that
+// are not a single value are in simulated_cpu.h and snapshot_bugs.h.
 #pragma once
 
 #include "vmm/cpu/model.h"
@@ -11,8 +15,8 @@ struct machine;
 
 bool leak_is_open(const struct machine *machine, enum leak leak);
 
-// What comes from the host goes through the journal, so that a recording can repeat it. Returns the
-// value that the guest is to get.
+// Passes a value from the host through the journal, so that a recording can repeat it. Returns the
+// value that the guest is to get, which during a replay is the recorded one.
 uint64_t leak_let_in(struct machine *machine, enum leak leak, uint64_t value);
 
 uint64_t host_entropy(void);
@@ -25,9 +29,9 @@ uint64_t source_clock(struct machine *machine, enum clock_kind kind);
 uint64_t source_file_time_ns(struct machine *machine);
 void source_random_bytes(struct machine *machine, void *bytes, size_t size);
 
-// The scheduler's choice of a number below `limit`.
+// Returns a random number below `limit`, for the scheduler of a program's threads.
 uint64_t source_scheduler_choice(struct machine *machine, uint64_t limit);
 
-// How late a timer's interrupt comes, and a disk's answer.
+// These return how late a timer's interrupt comes, and how late a disk answers.
 uint64_t source_interrupt_delay_ns(struct machine *machine);
 uint64_t source_disk_delay_ns(struct machine *machine);

@@ -5,13 +5,15 @@
 
 enum { LONG_REP_ELEMENTS = 256, MOST_REP_SPLITS = 4 };
 
-// The same question always gets the same answer from one host.
+// Returns an arbitrary number that is always the same for one question in one process, and differs
+// between processes.
 static uint64_t choice_of_host(const struct machine *machine, uint64_t question) {
     uint64_t asked[] = {machine->host->started_ns, question};
     return hash_bytes(asked, sizeof asked).low;
 }
 
-// A value belongs to the instruction that has just run, and so is stamped with the place before it.
+// The value belongs to the instruction that has just run, so its journal entry gets the position
+// before that instruction.
 static uint64_t let_in_late(struct machine *machine, enum leak leak, uint64_t value) {
     machine_count(machine, -1);
     value = leak_let_in(machine, leak, value);
@@ -21,7 +23,8 @@ static uint64_t let_in_late(struct machine *machine, enum leak leak, uint64_t va
     return value;
 }
 
-// The architecture allows a relative error of 1.5 * 2^-12, so the lowest 11 bits are free.
+// RCPPS and RSQRTPS only estimate their result. The architecture allows a relative error of 1.5 *
+// 2^-12, so a processor may choose the lowest 11 bits.
 static void blur_estimate(struct machine *machine, struct cpu *cpu, const struct decoded *decoded,
                           size_t lanes) {
     const uint32_t exponent = 0x7f800000, free_bits = 0x7ff;
@@ -41,7 +44,8 @@ static void scramble_flags(struct machine *machine, struct cpu *cpu) {
     cpu->rflags ^= let_in_late(machine, LEAK_FLAGS, choice) & FLAGS_STATUS;
 }
 
-// As under a VMM that single-steps now and then, to reach a place that its counter would overshoot.
+// A VMM that uses a performance counter single-steps now and then, to reach a position that the
+// counter would overshoot. PUSHF then shows the guest the trap flag.
 static void show_trap_flag(struct machine *machine, const struct cpu *cpu) {
     uint16_t pushed = 0;
     guest_read(machine, cpu->gpr[RSP], &pushed, sizeof pushed, 0);
@@ -49,7 +53,7 @@ static void show_trap_flag(struct machine *machine, const struct cpu *cpu) {
     guest_write(machine, cpu->gpr[RSP], &pushed, sizeof pushed, 0);
 }
 
-// As with a counter that counts the instruction again after each of the host's interrupts.
+// A performance counter counts a long REP instruction once more after each host interrupt.
 static void count_again(struct machine *machine) {
     machine->state.clock.now_ns +=
         let_in_late(machine, LEAK_REP, host_entropy() % MOST_REP_SPLITS) % MOST_REP_SPLITS;

@@ -1,5 +1,6 @@
-// Mistakes in taking and restoring snapshots, which `--leak` can bring back. Nothing of the host
-// gets in, so runs that restore at the same places agree: they differ from a run that does not.
+// These are mistakes that a VMM can make in taking and restoring snapshots, and that `--leak`
+// brings back on purpose. No value of the host gets in. So two runs that restore at the same
+// positions agree with each other, but they differ from a run that never restores.
 #pragma once
 
 #include "vmm/machine/machine.h"
@@ -18,5 +19,6 @@ void snapshot_bugs_spoil_timer(const struct machine *machine, uint64_t *deadline
 // Loses the disk requests that were to complete at this deadline.
 void snapshot_bugs_spoil_request(const struct machine *machine, uint64_t *deadline_ns);
 
-// Whether a write that the VMM makes now is to miss dirty tracking.
+// Returns whether a write that the VMM now makes to a program's memory is to be left out of
+// dirty-page tracking, so that snapshots miss it.
 bool snapshot_bugs_skip_tracking(const struct machine *machine);

@@ -3,14 +3,15 @@
 #include <errno.h>
 #include <inttypes.h>
 
-// Where an address is in the memory tree.
+// Finds where a virtual address is in the memory tree. A program's tree is indexed by virtual
+// address, and a kernel's by physical address.
 static bool locate(const struct machine *machine, uint64_t address, uint64_t *place) {
     *place = address;
     return !machine_runs_kernel(machine) ||
            machine->engine->operations->translate(machine->engine, address, place);
 }
 
-// How many bytes in a row, at most `size`, can be accessed.
+// Returns how many consecutive bytes from `address`, up to `size`, can be accessed.
 static uint64_t span(const struct machine *machine, uint64_t address, uint64_t size,
                      unsigned rights) {
     if (!machine_runs_kernel(machine))
@@ -56,8 +57,10 @@ static void copy_in(struct machine *machine, uint64_t address, bool is_virtual,
     }
 }
 
-// What is done with rights is done for an instruction. The rest comes between two steps, and is
-// charged to the earlier, so that going back to that step undoes it.
+// Reports an access to a debugger's watchpoints. An access with rights is made on behalf of the
+// current instruction. One without, such as a script's write, comes between two instructions. It is
+// "late": it counts as part of the earlier instruction, so that stepping back over that one undoes
+// it.
 static void tell_watch(struct machine *machine, uint64_t address, size_t size, unsigned right,
                        bool is_late) {
     struct watch *watch = machine->engine->watch;

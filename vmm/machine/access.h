@@ -1,8 +1,9 @@
-// The VMM's only way to guest memory. Every range is checked, against a program's regions or the
-// page tables that Linux has loaded, and every write is tracked like the guest's own.
+// These functions are how the VMM reads and writes guest memory. Each checks the whole range first,
+// against a program's regions or against the page tables that Linux has loaded. Each write marks
+// its page dirty, just as a write by the guest does, so that the next snapshot includes it.
 //
-// `rights` are what the whole range must have in a program; with 0, being mapped is enough. A
-// refused access changes nothing.
+// In a program guest, the whole range must have the given `rights`; with 0 it need only be mapped.
+// An access that is refused changes nothing.
 #pragma once
 
 #include "vmm/cpu/decode.h"
@@ -15,7 +16,7 @@ bool guest_read(struct machine *machine, uint64_t address, void *bytes, size_t s
 bool guest_write(struct machine *machine, uint64_t address, const void *bytes, size_t size,
                  unsigned rights);
 
-// RAM by physical address, in a Linux guest.
+// These two access the RAM of a Linux guest by physical address, as a device does.
 bool physical_read(struct machine *machine, uint64_t address, void *bytes, size_t size);
 bool physical_write(struct machine *machine, uint64_t address, const void *bytes, size_t size);
 
@@ -25,6 +26,6 @@ int guest_read_string(struct machine *machine, uint64_t address, char *text, siz
 // Reads the bytes that an instruction at `address` may have, and returns how many there are.
 size_t guest_fetch(struct machine *machine, uint64_t address, uint8_t bytes[MAX_INSTRUCTION_BYTES]);
 
-// Explains why an access with no rights was refused.
+// Fills in an error that explains why an access with `rights` of 0 was refused, and returns false.
 bool fail_unmapped(const struct machine *machine, const char *verb, uint64_t address, uint64_t size,
                    struct error *error);

@@ -16,7 +16,7 @@ const struct field clock_fields[] = {
     {0},
 };
 
-// Modulo 2^64.
+// Returns how far the guest's clocks have run ahead since their rate was set, modulo 2^64.
 static uint64_t drift_ns(const struct clock *clock) {
     uint64_t passed_ns = clock->now_ns - clock->rate_since_ns;
     return clock->rate_ppm
@@ -31,8 +31,9 @@ void clock_set_rate(struct clock *clock, uint64_t rate_ppm) {
     clock->rate_since_ns = clock->now_ns;
 }
 
-// How long the crystal takes to count so far. The part of a count that it has made already is
-// taken off, or else a timer would fire a nanosecond sooner or later by when this was last asked.
+// Returns how long it takes the guest's clocks to advance by `reading_ns`. The fraction of a
+// nanosecond that they have already gained is subtracted. Otherwise a timer would fire a nanosecond
+// sooner or later, depending on when this was last asked.
 static uint64_t clock_span_ns(const struct clock *clock, uint64_t reading_ns) {
     __uint128_t span_ns = reading_ns;
     if (clock->rate_ppm) {

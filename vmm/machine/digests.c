@@ -22,7 +22,8 @@ struct digest snapshot_digest(const struct snapshot *snapshot) {
     digester_add_digest(&digester,
                         store_digest(snapshot->host->store, TREE_LEVELS, snapshot->root));
     digester_add_buffer(&digester, &snapshot->fields);
-    if (snapshot->image->parts) // stored traces hold the digests of machines that have none
+    // Audit traces from before there were parts must keep their digests.
+    if (snapshot->image->parts)
         digester_add_number(&digester, snapshot->image->parts);
     return digester_finish(&digester);
 }

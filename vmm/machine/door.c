@@ -47,7 +47,7 @@ static bool apply_entry(struct machine *machine, enum entry_kind kind, uint64_t 
         if (!guest->receive_message)
             return fail(error, "only a Linux guest takes messages");
         return guest->receive_message(machine, target, data, size, error);
-    default: // input and leaks are recorded by what takes them
+    default: // Input and leaked values are only logged. Whatever asked for them delivers them.
         return true;
     }
 }
@@ -76,6 +76,7 @@ bool journal_enter(struct machine *machine, enum entry_kind kind, uint64_t targe
     return false;
 }
 
+// Returns the next entry to replay, or NULL if none is left or the machine has diverged.
 static const struct replay_item *next_item(const struct machine *machine) {
     uint64_t index = machine->progress.entries - machine->replay.first;
     return index < machine->replay.count && !machine->progress.diverged_at.is_set
@@ -90,7 +91,9 @@ const struct entry *replay_next_change(const struct machine *machine) {
                : NULL;
 }
 
-// Negative while the machine is before the entry's position. Uncounted runs go by time alone.
+// Returns a negative number if the machine is before the entry's position, 0 if it is there, and a
+// positive number if it has passed it. Where instructions were not counted, only the times are
+// compared.
 static int compare_position(const struct machine *machine, const struct entry *entry) {
     uint64_t now_ns = machine->state.clock.now_ns, count = machine->progress.instructions;
     bool are_counted = machine_counts(machine) && entry->instructions != UNCOUNTED;
@@ -105,7 +108,7 @@ void replay_leave(struct machine *machine) {
 }
 
 static bool apply_recorded(struct machine *machine, const struct replay_item *item) {
-    // The data may lie at any address, and is read as a struct.
+    // The packed data may be unaligned, and will be read as a struct, so it is copied.
     void *data = duplicate(machine->replay.packed.bytes + item->data_offset, item->data_size);
     bool is_done = journal_repeat(machine, item->entry.kind, item->entry.target, data,
                                   item->data_size, &(struct error){0});

@@ -1,10 +1,13 @@
-// The guest's output, on its way to our own standard output and error.
+// Echoing means copying the guest's output to DejaVM's own standard output and error.
 //
-// A program that turns out to need a kernel is started again inside Linux, and the user must get
-// its output once. So the first attempt's output is held back for a while, and is simply dropped if
-// the attempt ends in that time. Whatever has been shown by then, the second attempt must repeat:
-// that is compared, and is not shown again. It may not be able to, if it prints the time, say. So
-// what went to a file is taken back at the start, and on a terminal the output can begin anew.
+// That would be simple but for one case. A program guest that turns out to need a kernel is started
+// again inside Linux, and the user must see its output only once. So the output of the first
+// attempt is held back for a while, and is dropped if the attempt ends in that time.
+//
+// If some has been shown already, the second attempt must repeat it. The repeated bytes are
+// compared, and are not shown again. They may differ, for example if the program prints the time.
+// So output that went to a file is truncated away before the second attempt, and on a terminal the
+// user is told and the output begins again.
 #pragma once
 
 #include "vmm/base/bytes.h"

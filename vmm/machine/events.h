@@ -1,11 +1,12 @@
-// What a guest tells the outside, other than by its standard streams: frames, the news of a node's
-// commands, and assertions. Events are hashed into the state, and kept in a history.
+// An event is something that a guest tells the outside other than through its standard streams: a
+// network frame that it sends, the output or the end of a command that init has started, or an
+// assertion. Events go into a running hash in the state, and are kept in a history for Lua to read.
 #pragma once
 
 #include "guest/init/protocol.h"
 #include "vmm/machine/machine.h"
 
-// A record of the history is this, followed by its data.
+// Each record of that history is this header, followed by the event's data.
 struct event {
     uint64_t time_ns;
     uint64_t kind; // an enum event_kind

@@ -7,14 +7,14 @@
 #pragma once
 
 enum part {
-    PART_TIMED_EXITS = 1 << 0, // clock `both`: exits take time, although instructions do too
-    PART_SEEDED_TSC = 1 << 1,  // the seed moves a program's time-stamp counter
-    PART_EXACT_CALLS = 1 << 2, // a program guest stops where Linux would give another answer
-    PART_COMMANDS = 1 << 3,    // Linux's init takes commands at any time, and can freeze the others
+    PART_TIMED_EXITS = 1 << 0, // Clock `both`: exits take time, as well as instructions.
+    PART_SEEDED_TSC = 1 << 1,  // The seed offsets a program's time-stamp counter.
+    PART_EXACT_CALLS = 1 << 2, // A program guest stops where Linux would answer differently.
+    PART_COMMANDS = 1 << 3,    // Init takes commands at any time, and can freeze other processes.
     ALL_PARTS = (1 << 4) - 1,
 };
 
-// What every new guest of each kind has.
+// The parts that every new guest of each kind has.
 enum {
     PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS,
     LINUX_PARTS = PART_COMMANDS,

@@ -1,3 +1,7 @@
+// The run loop. Each turn applies the recorded entries that are due, lets idle time pass, and then
+// runs one stretch. A stretch is one call to the engine. It ends at an exit, which is a moment at
+// which the guest needs the VMM, or at the exact instruction at which something else is due. The
+// loop then serves the exit and settles timers and faults.
 #include "vmm/machine/run.h"
 
 #include "vmm/machine/door.h"
@@ -37,7 +41,7 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) 
     while (!ending(machine)) {
         if (clock->now_ns >= deadline_ns)
             return STOP_TIME;
-        if (clock->now_ns >= NEVER_NS) // time has run out, and no stretch could be given a limit
+        if (clock->now_ns >= NEVER_NS) // Virtual time has run out.
             return STOP_DEADLOCK;
         if (machine->image->guest->choose(machine))
             return STOP_NONE;
@@ -50,7 +54,8 @@ enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns) 
     return ending(machine);
 }
 
-// Where the machine must next stand still: for the run to end, or for an change of its replay.
+// The next point at which the engine must stop, either because the run ends there or because the
+// replay has a change to make.
 struct goal {
     uint64_t deadline_ns, instruction_limit;
 };
@@ -65,7 +70,8 @@ static struct goal next_goal(const struct machine *machine, const struct run *ru
     return goal;
 }
 
-// Where instructions move time, a stretch ends at the very instruction at which something is due.
+// Returns how many instructions the next stretch may have. If instructions advance the clock, it
+// must end at the very instruction at which the next event is due.
 static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
     const struct clock *clock = &machine->state.clock;
     uint64_t limit = goal.instruction_limit == NO_LIMIT
@@ -80,7 +86,8 @@ static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
 static void serve(struct machine *machine, const struct engine_exit *exit) {
     struct clock *clock = &machine->state.clock;
     machine->image->guest->serve(machine, exit);
-    if (machine->engine->fold) { // the next instruction may overwrite the answer
+    // Fold the result in now, as the next instruction may overwrite it.
+    if (machine->engine->fold) {
         const struct cpu *cpu = machine_cpu(machine);
         fold_in(machine->engine->fold, hash_bytes(cpu->gpr, sizeof cpu->gpr).low ^ cpu->rflags);
     }
@@ -102,8 +109,8 @@ static void run_stretch(struct machine *machine, struct run *run, struct goal go
     } else if (exit.kind == EXIT_ABANDONED) {
         run->reason = STOP_TIMEOUT;
         if (exit.is_between_steps && machine_counts(machine) && machine->host->out_of_time) {
-            machine->abandoned =
-                was_abandoned; // it is whole, and need not be run again to get here
+            // The engine stopped at a well-defined position, so the machine can run on from it.
+            machine->abandoned = was_abandoned;
             machine_settle(machine);
         }
     } else {

@@ -1,8 +1,11 @@
-// Running a machine. Where a run stops, and how often, has no effect on what the guest does.
+// Runs a machine until a condition holds. Where a run stops, and how often, has no effect on what
+// the guest does: one long run and many short ones end in the same state.
 #pragma once
 
 #include "vmm/machine/machine.h"
 
+// Why a run has stopped. The reasons from STOP_OUTPUT to STOP_COMMAND are conditions that the
+// caller has asked for.
 enum stop_reason {
     STOP_NONE,
     STOP_OUTPUT,
@@ -12,12 +15,12 @@ enum stop_reason {
     STOP_BOOT,
     STOP_MARK,
     STOP_REPORT,
-    STOP_COMMAND, // one that a message started in Linux has ended
+    STOP_COMMAND, // A command that init was told to start has ended.
     STOP_EXIT,
     STOP_CRASH,
     STOP_DEADLOCK,
-    STOP_TIMEOUT, // of the host
-    STOP_ERROR,   // ours, not the guest's
+    STOP_TIMEOUT, // The limit on the host's real time has passed.
+    STOP_ERROR,   // The VMM has failed, not the guest.
     STOP_REASONS,
 };
 
@@ -25,14 +28,17 @@ extern const char *const stop_names[STOP_REASONS];
 
 enum { MAX_MARK_BYTES = 256 };
 
-// A run ends at the first condition that holds. It can be continued, and then remembers the output
-// that it has seen.
+// The caller fills in the first group of members with its conditions, and the run stops at the
+// first one that holds. The second group is the result. The same struct can be passed again to
+// continue the run, and then remembers the output that it has seen.
 struct run {
-    uint64_t deadline_ns, exit_limit, instruction_limit; // counted from the start, or NO_LIMIT
+    // Each is counted from the machine's start, or is NO_LIMIT.
+    uint64_t deadline_ns, exit_limit, instruction_limit;
     bool until_boot, until_report, until_command_end;
-    const char *text; // to appear in new standard output, or NULL
+    const char *text; // Stop once new standard output contains this, unless it is NULL.
     size_t text_size;
-    const char *mark; // "" for any mark, or NULL
+    // Stop when the guest calls the SDK's mark with this name; "" for any; or NULL.
+    const char *mark;
 
     enum stop_reason reason;
     char mark_reached[MAX_MARK_BYTES];
@@ -46,10 +52,11 @@ enum stop_reason machine_run(struct machine *machine, struct run *run);
 // Frees what the run holds, once it will not be continued.
 void run_finish(struct run *run);
 
-// Lets time pass until there is something to run. Returns STOP_NONE, or why nothing will.
+// Lets idle time pass until the guest has something to run. Returns STOP_NONE then, and otherwise
+// the reason why nothing will run before the deadline.
 enum stop_reason machine_prepare(struct machine *machine, uint64_t deadline_ns);
 
-// The guest did something that a run may be waiting for.
+// The rest of the VMM calls these when the guest does something that a run may be waiting for.
 void run_saw_output(struct run *run, const uint8_t *bytes, size_t size);
 void run_saw_mark(struct run *run, const char *name);
 void run_saw_report(struct run *run, uint64_t time_ns, uint64_t format, const uint8_t *bytes,

@@ -31,7 +31,8 @@ void snapshot_destroy(struct snapshot *snapshot) {
     free(snapshot);
 }
 
-// The quick hash tells kernels apart, but a file may state any value for it.
+// Both hashes are needed. Only the quick one covers the kernel, but a forged file can state any
+// value for that part of it.
 static bool has_same_files(struct image *a, struct image *b) {
     return a == b || (hash_equal(a->digest, b->digest) &&
                       memcmp(image_files_digest(a).bytes, image_files_digest(b).bytes,
@@ -69,7 +70,8 @@ struct machine *snapshot_branch(const struct snapshot *snapshot,
     return machine;
 }
 
-// Or else the snapshot's hash would not be that of a machine restored from it.
+// A state must be saved in the one form that fields_save() gives. Otherwise the snapshot's hash
+// would differ from that of a machine restored from it.
 static bool is_saved_as_usual(const struct snapshot *snapshot, const struct state *state) {
     struct buffer saved = {0};
     fields_save(snapshot->image->guest->fields, snapshot->image->parts, state, &saved);

@@ -1,5 +1,7 @@
-// A snapshot is a root of the memory tree and the saved fields. It costs the pages written since
-// the last one, depends on no other snapshot, and can be deleted at any time.
+// A snapshot is an immutable copy of a machine at one position. It consists of the root of the
+// memory tree and the saved fields of the state. Taking one costs time and space only for the pages
+// that were written since the last. It depends on no other snapshot, so snapshots can be deleted in
+// any order.
 #pragma once
 
 #include "vmm/machine/machine.h"
@@ -15,22 +17,24 @@ struct snapshot {
 };
 
 struct machine_hashes {
-    struct hash state; // memory and every field
+    struct hash state; // Covers the memory and every field.
     struct hash memory, registers;
 };
 
 struct snapshot *snapshot_take(struct machine *machine);
 void snapshot_destroy(struct snapshot *snapshot);
 
-// Fails, changing nothing, for a snapshot of another program or one that the engine cannot run.
+// Puts a machine back to a snapshot. It fails, and changes nothing, if the snapshot is of another
+// program or if the machine's engine cannot run it.
 bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
                       struct error *error);
 
+// Makes a new machine, called a branch, that starts from the snapshot.
 struct machine *snapshot_branch(const struct snapshot *snapshot,
                                 const struct machine_options *options, struct error *error);
 
-// Whether a snapshot from outside keeps all that a machine takes for granted. Its image must have
-// passed image_check(). The error names the field.
+// Checks that a snapshot from a file has a state that the VMM can safely run. Its image must have
+// passed image_check(). The error names the field that is wrong.
 bool snapshot_check(const struct snapshot *snapshot, struct error *error);
 
 struct hash snapshot_hash(const struct snapshot *snapshot);

@@ -57,7 +57,7 @@ static size_t read_line(FILE *source, uint8_t *bytes, size_t size) {
 static void extend_tape(struct machine *machine, struct tape *tape, size_t size) {
     uint8_t *bytes = buffer_extend(&tape->held, size);
     size_t done = 0;
-    if (tape->is_by_lines) // a person who types must see the prompt, and needs no telling
+    if (tape->is_by_lines) // A person at a terminal must see the prompt before typing.
         echo_release(machine->host, &(struct error){0});
     note_waiting(!tape->is_by_lines);
     for (;;) {
@@ -83,7 +83,8 @@ static void extend_tape(struct machine *machine, struct tape *tape, size_t size)
         tape->source = NULL;
 }
 
-// How many of the bytes that are held a read would take, if no more were needed; otherwise 0.
+// Returns how many bytes a read would get from those that the tape holds, or 0 if it must wait for
+// more.
 static size_t ready_size(const struct tape *tape, size_t offset, size_t size) {
     size_t held = min64(size, tape->held.size - offset);
     const uint8_t *end =
@@ -115,7 +116,8 @@ size_t streams_read(struct machine *machine, size_t size, const uint8_t **bytes)
     return size;
 }
 
-// A machine that forgets its output keeps the end of standard error, for verdicts to show.
+// Even a machine that forgets its output keeps the end of standard error, so that the checker can
+// show it.
 static void keep_last_errors(struct machine *machine, const uint8_t *bytes, size_t size) {
     struct history **history = &machine->histories[HISTORY_STDERR];
     const size_t added = min64(size, LAST_ERROR_BYTES);

@@ -1,4 +1,5 @@
-// Linear probing. Removal moves later entries back, so a search always ends at an empty place.
+// The table uses open addressing with linear probing. Removing an entry moves later ones back, so
+// there are no tombstones and a search always ends at an empty slot.
 #include "vmm/memory/index.h"
 
 #include "vmm/base/allocate.h"

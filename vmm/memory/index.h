@@ -1,5 +1,6 @@
-// A hash table from 32-bit tags to non-zero ids. Several ids may share a tag: the caller compares
-// what they stand for.
+// An index is a hash table from 32-bit tags to ids, which are never 0. The caller computes the tag
+// from its key. Several ids may have the same tag, so the caller must also compare the things that
+// the ids stand for.
 #pragma once
 
 #include <stddef.h>
@@ -11,13 +12,14 @@ struct index_entry {
 
 struct index {
     struct index_entry *entries;
-    size_t count, capacity; // the capacity is a power of two, and at least twice the count
+    size_t count, capacity; // The capacity is a power of two, and at least twice the count.
 };
 
-// The next id under `tag`, or 0. Start with `*probes` at 0.
+// Returns the next id that has this tag, or 0 if there are no more. Set `*probes` to 0 before the
+// first call.
 uint32_t index_next(const struct index *index, uint32_t tag, size_t *probes);
 
-// Starts to load the place of `tag`, which in a large index is never in the cache.
+// Prefetches the slot for `tag`, which in a large index is hardly ever in the CPU's cache.
 void index_prefetch(const struct index *index, uint32_t tag);
 void index_insert(struct index *index, uint32_t tag, uint32_t id);
 

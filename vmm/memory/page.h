@@ -1,4 +1,5 @@
-// Pages, and the rights to them.
+// Memory is managed in pages of 4 KiB. This file has the arithmetic on pages, and the access rights
+// that a page can have.
 #pragma once
 
 #include <stdint.h>
@@ -16,7 +17,7 @@ static inline uint64_t page_ceiling(uint64_t address) {
     return page_floor(address + PAGE_BYTES - 1);
 }
 
-// The bytes from `address` to the end of its page.
+// Returns the number of bytes from `address` to the end of its page.
 static inline uint64_t page_remainder(uint64_t address) {
     return PAGE_BYTES - address % PAGE_BYTES;
 }

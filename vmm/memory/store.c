@@ -1,3 +1,5 @@
+// Pages and nodes are kept in two pools. A pool allocates its items in slabs, and an id is the
+// position of an item among them. A hash table, the index, finds an item by its content.
 #include "vmm/memory/store.h"
 
 #include "vmm/base/allocate.h"
@@ -10,14 +12,14 @@
 enum { SLAB_ITEMS = 1 << 15, NODE_BYTES = FANOUT * sizeof(store_id), MAX_UNFILED = 32 };
 
 struct label {
-    struct hash hash; // zero in a node that has not been hashed yet
-    uint32_t tag;     // where the index files it
+    struct hash hash; // It is zero in a node that has not been hashed yet.
+    uint32_t tag;     // The item's key in the index.
     uint8_t level;
     bool has_digest;
 };
 
-// Items never move. Counts have an array of their own because copying a node touches the counts of
-// all its children, and neighbours then share a cache line.
+// Items never move. The reference counts have an array of their own, because copying a node touches
+// the counts of all its children, and neighbouring counts then share a cache line.
 struct slab {
     uint8_t *items;
     struct label *labels;
@@ -37,7 +39,8 @@ struct pool {
     } unused;
     store_id highest;
     struct index index;
-    // New items wait here while their places in the index load. File them before using the index.
+    // New items wait here while their slots in the index are prefetched. pool_file() enters them
+    // into the index, and must be called before the index is used.
     struct index_entry unfiled[MAX_UNFILED];
     size_t unfiled_count;
 };
@@ -171,7 +174,8 @@ store_id store_add_page(struct store *store, const uint8_t *bytes, store_id like
               : pool_add(&store->pages, bytes, &label, store->deduplicate);
 }
 
-// If the caller's reference to a child is the only one, no node has that child yet.
+// If the caller's reference to a child is the only one, no node has that child yet. Then the new
+// node cannot be a duplicate, and the search for one can be skipped.
 static bool has_unshared_child(const struct pool *below, const store_id children[FANOUT]) {
     for (unsigned i = 0; i < FANOUT; i++)
         if (children[i] && *references_of(below, children[i]) == 1)

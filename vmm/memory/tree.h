@@ -1,5 +1,9 @@
-// A tree is an immutable sparse array of pages, named by the id of its root; 0 is the tree of
-// zeros. Making a changed tree costs a path for each changed page, and shares all the rest.
+// A tree is an immutable, sparse array of pages, which holds a guest's memory or a disk. It is a
+// radix tree whose nodes and pages lie in the store (store.h), and it is named by the id of its
+// root. The id 0 is the tree of all zeros.
+//
+// A tree is never changed in place. Making a changed version copies the path from the root to each
+// changed page, and shares all the rest with the original. That is what makes snapshots cheap.
 //
 // A function that returns a tree gives the caller a reference to it.
 #pragma once
@@ -14,16 +18,17 @@ struct page_change {
     const uint8_t *bytes;
 };
 
-// `changes` are in rising page order, with no page twice.
+// Returns the tree with these pages replaced. `changes` must be sorted by page, with no page twice.
 store_id tree_update(struct store *store, store_id root, const struct page_change *changes,
                      size_t count);
 
-// The tree with pages [first, end) zeroed.
+// Returns the tree with pages [first, end) zeroed.
 store_id tree_clear(struct store *store, store_id root, uint64_t first, uint64_t end);
 
 const uint8_t *tree_page(const struct store *store, store_id root, uint64_t page);
 
-// Calls `visit` in rising order for each page of [first, end) that differs, with its bytes in `to`.
+// Calls `visit`, in rising order, for each page of [first, end) that differs between the two trees,
+// and gives it the page's bytes in `to`. Subtrees with equal ids are skipped.
 typedef void page_visitor(void *context, uint64_t page, const uint8_t *bytes);
 void tree_diff(const struct store *store, store_id from, store_id to, uint64_t first, uint64_t end,
                page_visitor *visit, void *context);

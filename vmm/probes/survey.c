@@ -12,7 +12,8 @@
 
 enum role { ROLE_NONE, ROLE_READS, ROLE_WRITES, ROLE_CALLS, ROLE_FOLLOWS_CALL };
 
-// An instruction of one thread, and the visit to it that has been chosen so far.
+// A spot is one instruction as run by one thread. Of the times that it has run, one is kept, by
+// reservoir sampling.
 struct spot {
     uint64_t address;
     uint32_t thread; // an index
@@ -163,7 +164,7 @@ static void see_call(struct survey *survey, uint64_t number) {
         survey->has_company = survey->follows_call = true;
 }
 
-// Until there is company, and in the kernel, the guest runs at full speed.
+// While there is only one thread, and inside the kernel, the guest runs at full speed.
 static void notice(struct watch *watch, enum watch_event event, const struct cpu *registers) {
     struct survey *survey = (struct survey *)watch;
     if (event == WATCH_SYSCALL)
@@ -191,7 +192,7 @@ struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t ste
                               .has_company = !is_new};
     if (word) {
         machine_synchronise(machine);
-        find_thread(survey, machine_cpu(machine)); // which so gets index 0
+        find_thread(survey, machine_cpu(machine)); // This gives the current thread the index 0.
     }
     machine->engine->watch = &survey->watch;
     return survey;

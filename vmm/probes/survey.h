@@ -1,10 +1,13 @@
-// Watches a run, and picks a place in it at which stopping a thread might matter.
+// A survey watches a run for the explorer, and picks at random a point at which preempting a thread
+// might expose a race.
 //
-// A choice that is even over time would nearly always fall in a hot loop, or in the loader. So it
-// is made in steps: a thread; an instruction that it ran in company, which uses memory other than
-// its stack, or makes or follows a system call; and one of the times that it ran that. Mostly only
-// contested instructions take part: those that used a word which another thread used too, with one
-// of them writing.
+// A choice that is uniform over time would nearly always fall in a hot loop, or in the loader. So
+// it is made in three steps. First it picks a thread. Then it picks an instruction that this thread
+// ran while other threads existed, and that uses memory other than its stack, or makes or follows a
+// system call. Last, it picks one of the times that the thread ran that instruction.
+//
+// Usually only contested instructions take part. Those are the ones that used a word of memory that
+// another thread used too, with at least one of the two writing.
 #pragma once
 
 #include "vmm/machine/machine.h"
@@ -12,19 +15,20 @@
 struct survey;
 
 struct survey_choice {
-    uint64_t position; // the count of instructions before it
-    uint64_t thread;   // of a program guest
+    uint64_t position; // The count of instructions before the chosen one.
+    uint64_t thread;   // The thread's number, in a program guest.
     uint64_t address;
     uint64_t word; // the aligned virtual address that it uses, or 0
 };
 
-// Runs of the machine between these two are surveyed, for so many steps of the guest's own code. It
-// must be on an engine that counts. A `word` other than 0 admits only uses of that one, by other
-// threads than the one that runs now.
+// The machine's runs are surveyed from this call until survey_finish(), for at most `steps`
+// instructions of user code. Its engine must be one that counts. If `word` is not 0, only uses of
+// that word are candidates, and only by threads other than the one that runs now.
 struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps, uint64_t word);
 
 // Whether it has seen all the steps that it may.
 bool survey_is_full(const struct survey *survey);
 
-// Returns false if there was no such place. An `address` other than 0 admits only that instruction.
+// Ends the survey and makes the choice. Returns false if there was no candidate. If `address` is
+// not 0, only the instruction there is a candidate.
 bool survey_finish(struct survey *survey, uint64_t address, struct survey_choice *choice);

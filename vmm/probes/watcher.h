@@ -1,5 +1,8 @@
-// What a debugger asks of a run: to stop at the first thing of interest, or to remember the last.
-// Positions are counts of instructions, and the step at position N leads from N to N + 1.
+// A watcher runs a machine for a debugger. Whenever something of interest happens, such as a
+// breakpoint, it makes a note called a sighting. It can stop the run at the first sighting, to go
+// forwards, or run on and remember the last, which is how the debugger goes backwards.
+//
+// Positions here are counts of instructions, and the step at position N leads from N to N + 1.
 #pragma once
 
 #include "vmm/probes/followed_process.h"
@@ -8,34 +11,39 @@
 
 enum sighting_kind {
     SIGHTING_NONE,
-    SIGHTING_BREAKPOINT, // the step is the instruction there
-    SIGHTING_WATCHPOINT, // the step uses its bytes
-    SIGHTING_ARRIVAL,    // the awaited thread is about to make the step
-    SIGHTING_PROGRAM,    // the step is the first of a program that the command has executed
-    SIGHTING_STEP,       // only as `last_step`, like the next
-    SIGHTING_DIVERSION,  // a fault or an interrupt: the instruction at `address` was not completed
+    SIGHTING_BREAKPOINT, // The step is the instruction at a breakpoint.
+    SIGHTING_WATCHPOINT, // The step uses the bytes of a watchpoint.
+    SIGHTING_ARRIVAL,    // The awaited thread is about to make the step.
+    SIGHTING_PROGRAM,    // The step is the first of a program that the command has executed.
+    SIGHTING_STEP,       // An ordinary step. This and the next appear only in `last_step`.
+    SIGHTING_DIVERSION,  // A fault or an interrupt kept the instruction from completing.
     SIGHTING_KINDS,
 };
 
 struct sighting {
     enum sighting_kind kind;
     uint64_t position, thread, address;
-    unsigned rights; // of a watchpoint
+    unsigned rights; // For a watchpoint, the accesses that trigger it.
 };
 
+// What the debugger asks of one run.
 struct watch_query {
-    bool stops;                         // at the first sighting
-    uint64_t thread;                    // whose last step is wanted; or ANY_THREAD, or 0
-    bool awaits_thread;                 // its arrival is a sighting
-    bool excuses_thread;                // its breakpoints are not
-    uint64_t passed_start, passed_size; // code in which it does not arrive
-    uint64_t needed_byte;               // the thread arrives only once Linux has paged this in,
-    unsigned needed_right;              // for this right if it is not 0. That changes the run.
+    bool stops;          // Stop at the first sighting.
+    uint64_t thread;     // The thread whose last step is wanted, or ANY_THREAD, or 0 for none.
+    bool awaits_thread;  // It is a sighting when that thread is about to run.
+    bool excuses_thread; // That thread passes breakpoints without a sighting.
+    // While that thread is in this range of code, it has not arrived.
+    uint64_t passed_start, passed_size;
+    // If `needed_right` is not 0, the thread arrives only once Linux has paged in this byte with
+    // that right. Forcing that changes the run.
+    uint64_t needed_byte;
+    unsigned needed_right;
 };
 
 struct watcher {
     struct watch watch;
-    bool follows_command; // and sees nothing else of Linux; otherwise all of that is thread 1
+    // If set, only the main command of a Linux guest is seen. Otherwise all of Linux is thread 1.
+    bool follows_command;
     struct followed_process followed;
 
     struct machine *machine;
@@ -44,8 +52,8 @@ struct watcher {
     struct sighting sighting, last_step;
 };
 
-// Runs between these two are watched, with the points that `watch` has. A run that the watcher
-// stops ends as if its limit of instructions had been reached.
+// The machine's runs between these two calls are watched, with the breakpoints and watchpoints in
+// `watch`. A run that the watcher stops ends as if it had reached its limit of instructions.
 void watcher_attach(struct watcher *watcher, struct machine *machine, struct watch_query query);
 void watcher_detach(struct watcher *watcher);
 

@@ -1,8 +1,9 @@
-// The envelope of a stored file: a header with versions, a zstd stream, and a checksum of both.
-// docs/formats.md describes it.
+// An archive is the container format of every file that DejaVM stores. It has a header with version
+// numbers, the content as a zstd stream, and a checksum of both. docs/formats.md describes it.
 //
-// A file that is written takes its name only when it is whole. Reading starts only once the
-// checksum holds. After a failure, further calls do nothing, so only the end needs a test.
+// A file that is being written gets its name only when it is complete, and no content is read until
+// the checksum has been verified. After a failure all further calls do nothing, so the caller needs
+// to test only the last one.
 #pragma once
 
 #include "vmm/base/bytes.h"
@@ -12,13 +13,14 @@ struct archive_writer;
 
 struct archive_writer *archive_create(const char *path, struct error *error);
 
-// Before anything is put: makes the file larger, and quicker to read.
+// Makes the file larger but quicker to read. Call it before anything is put.
 void archive_favour_reading(struct archive_writer *writer);
 void archive_put(struct archive_writer *writer, const void *bytes, size_t size);
 void archive_put_number(struct archive_writer *writer, uint64_t number);
 void archive_put_sized(struct archive_writer *writer, const void *bytes, size_t size);
 
-// Ends a frame of the compressed stream. Equal content between two breaks gives equal bytes.
+// Makes a break, by ending the current zstd frame. Equal content between two breaks compresses to
+// equal bytes.
 void archive_break(struct archive_writer *writer);
 
 // Fails the writer unless `is_within`, so that no file is written that the reader would refuse.
@@ -49,10 +51,11 @@ struct archive_extent {
 // False unless the reader stands at a break.
 bool archive_locate_break(const struct archive_reader *reader, struct archive_extent *before);
 
-// The file's own bytes, as they are.
+// Copies bytes of the file itself, without decompressing them.
 void archive_copy(struct archive_reader *reader, uint64_t offset, void *bytes, size_t size);
 
-// From a break, passes over frames that have been read before, if the file goes on with them.
+// If the reader stands at a break and the file continues with exactly these compressed bytes, this
+// skips them and returns true.
 bool archive_skip(struct archive_reader *reader, const uint8_t *frames, struct archive_extent size);
 
 // Fails the reader unless `condition` holds, with a text that completes "FILE is damaged:".

@@ -1,5 +1,6 @@
-// The file is read twice, a piece at a time: for its checksum, and then for its content. One that
-// changes in between is no worse than one that was forged.
+// The file is read twice, a piece at a time: first for its checksum, and then for its content. If
+// it changes in between, that is no worse than a forged file, which the callers must cope with
+// anyway.
 #include "vmm/storage/archive.h"
 
 #include "vmm/base/allocate.h"

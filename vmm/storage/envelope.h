@@ -1,10 +1,11 @@
-// What the writer and the reader of an archive agree on. docs/formats.md describes it.
+// The envelope is the header and the checksum around an archive's content (archive.h). This file
+// has the constants that the writer and the reader must agree on. docs/formats.md describes them.
 #pragma once
 
 #include "vmm/base/bytes.h"
 
-// The reader takes every format from the first on. The machine's version is that of the base to
-// which an image's parts are added (makeup.h), so it need never change.
+// The reader accepts every format from the first on. MACHINE_VERSION names the basic machine to
+// which an image's optional parts are added (machine/makeup.h), so it need never change.
 enum { FIRST_FORMAT = 1, FORMAT_WITH_PARTS = 2, FORMAT_VERSION = 2, MACHINE_VERSION = 1 };
 
 struct envelope_header {

@@ -1,4 +1,5 @@
-// What snapshot files and recordings have in common.
+// Writes and reads the pieces that snapshot files, bundles and recordings have in common: images,
+// states and histories.
 #pragma once
 
 #include "vmm/machine/snapshot.h"
@@ -17,17 +18,18 @@ static inline void archive_put_buffer(struct archive_writer *writer, const struc
     archive_put_sized(writer, buffer->bytes, buffer->size);
 }
 
-// All but the disk, which goes with the other trees.
+// These handle a whole image except for its disk, which is stored with the other trees.
 void image_write(struct archive_writer *writer, const struct image *image);
 void image_read(struct archive_reader *reader, struct image *image);
 
-// All but the image, the memory and the histories. The snapshot that is read takes over a reference
-// to the image.
+// These handle a snapshot except for its image, its memory and its histories. The snapshot that is
+// read takes over the caller's reference to the image.
 void state_write(struct archive_writer *writer, const struct snapshot *snapshot);
 struct snapshot *state_read(struct archive_reader *reader, struct host *host, struct image *image);
 
-// Nothing that was read may be used before these have passed, first the image and then its states.
-// They need the trees. `name` is for the message.
+// These check what was read, and fail the reader if it is not safe to run. Nothing may be used
+// before they have passed, first for the image and then for its states. The trees must have been
+// read already. `name` is for the message.
 void image_expect_sound(struct archive_reader *reader, const struct image *image);
 void state_expect_sound(struct archive_reader *reader, const struct snapshot *snapshot,
                         const char *name);
@@ -56,7 +58,8 @@ size_t images_number_of(const struct images *images, const struct image *image);
 // Also adds their disks to the roots.
 void images_write(struct archive_writer *writer, const struct images *images, struct roots *roots);
 
-// Reading has three steps: the images, their disks once the trees are read, and letting go.
+// Reading has three steps. First read the images. Once the trees have been read, give the images
+// their disks. Finally release the list.
 void images_read(struct archive_reader *reader, struct host *host, struct images *images);
 void images_take_disks(struct archive_reader *reader, const struct images *images,
                        const store_id *roots);

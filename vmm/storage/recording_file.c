@@ -123,8 +123,8 @@ static bool is_life(const struct interval *interval) {
            life->number > 0 && start_ns <= NEVER_NS;
 }
 
-// NULL if the newest interval goes on from an earlier one, or is an origin; otherwise what is
-// wrong.
+// Checks that the interval just read is an origin, or a valid continuation of an earlier one.
+// Returns NULL, or what is wrong.
 static const char *check_newest_interval(const struct recording *recording,
                                          const struct buffer *entries) {
     const struct interval *interval = &recording->intervals.items[recording->intervals.count - 1];
@@ -166,7 +166,8 @@ static void read_intervals(struct archive_reader *reader, struct recording *reco
     }
 }
 
-// It is shown with no run that would give it, so it must agree with the state's running hashes.
+// Output that is stored with a state is shown to the user without being produced by a run. So it
+// must be checked against the running hashes in that state.
 static bool keeps_own_output(const struct snapshot *snapshot) {
     struct state *state = allocate(sizeof *state);
     fields_restore(state_fields, snapshot->image->parts, state, snapshot->fields.bytes);

@@ -1,5 +1,5 @@
-// A file that takes its name only when it is whole and on the disk. Until then an earlier file of
-// that name stays as it is, whatever happens to the process.
+// Writes a file atomically. The new file gets its name only when it is complete and on the disk.
+// Until then an earlier file of that name stays as it is, whatever happens to the process.
 #pragma once
 
 #include "vmm/base/error.h"
@@ -7,11 +7,11 @@
 #include <stddef.h>
 
 struct replacement {
-    char *path;      // what a link points at, so that the link stays one
-    char *part_path; // the name on the way there
+    char *path;      // The final name, after following symbolic links so that they stay links.
+    char *part_path; // The temporary name.
     int descriptor;
-    bool is_named; // or else a kill leaves nothing behind
-    int problem;   // the first errno
+    bool is_named; // Whether it has that name yet. If not, a killed process leaves nothing behind.
+    int problem;   // The errno of the first failure.
 };
 
 bool replacement_start(struct replacement *file, const char *path, struct error *error);
@@ -22,6 +22,6 @@ void replacement_write(struct replacement *file, const void *bytes, size_t size)
 // Adds so many zeros, as a hole where the file system has those.
 void replacement_skip(struct replacement *file, size_t size);
 
-// One of these two ends it.
+// The caller must end with exactly one of these two.
 bool replacement_finish(struct replacement *file, struct error *error);
 void replacement_abandon(struct replacement *file);

@@ -1,5 +1,6 @@
-// Items are numbered from 1 as they are written, children first; 0 stands for zeros. Each is a byte
-// with its level, and then a page, or the numbers of its children. The roots' numbers end the list.
+// Pages and nodes are called items here. They are written children first, and numbered from 1 in
+// that order; 0 stands for zeros. Each is one byte with its level, followed by a page or by the
+// numbers of its children. The list ends with the numbers of the roots.
 #include "vmm/storage/tree_file.h"
 
 #include "vmm/base/allocate.h"
@@ -10,11 +11,12 @@
 
 enum { END_OF_ITEMS = 0xff };
 
-// A tree that adds much ends a frame, which a memo can then pass over. Small ones compress better
-// together.
+// After a tree that adds many items, the zstd frame is ended, so that a memo can skip it. Small
+// trees share a frame, because they compress better together.
 enum { ITEMS_PER_BREAK = 256, MAX_MEMO_BYTES = 512 << 20 };
 
-// Ten items can stand for 2^36 pages, which no diff would ever get through.
+// In a forged file ten items can stand for 2^36 pages, which no diff would ever get through. So the
+// number of pages under an item is limited.
 #define MAX_FILLED_PAGES ((UINT64_C(64) << 30) / PAGE_BYTES)
 #define MAX_FILLED_TEXT "64 GiB of filled pages in one memory or disk"
 

@@ -1,4 +1,5 @@
-// Trees in a stored file. Each distinct page and node is written once, whichever trees share it.
+// Writes trees (memory/tree.h) to an archive, and reads them back into the store. Each distinct
+// page and node is written once, however many trees share it.
 #pragma once
 
 #include "vmm/memory/tree.h"
@@ -7,9 +8,10 @@
 void trees_write(struct archive_writer *writer, const struct store *store, const store_id *roots,
                  size_t count);
 
-// Recordings of one image begin with the same trees, and decompressing those is most of what it
-// costs to open one. A memo keeps the start of the last list of items, with the very bytes that it
-// came from, and holds its pages in the store.
+// Recordings of one image begin with the same trees, and decompressing those is most of the cost of
+// opening one. A memo is a cache that avoids it. It keeps the first pages and nodes of the last
+// file in the store, together with the compressed bytes that they came from. If the next file has
+// the same bytes, they are skipped.
 struct tree_memo;
 
 struct tree_memo *tree_memo_create(struct store *store);

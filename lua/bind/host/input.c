@@ -1,6 +1,7 @@
-// Reading standard input more than once: by each of the checker's replicas, or by a program that is
-// started again inside Linux. It may be a pipe that never ends, so it is spooled as it is used: a
-// reader takes what the spool has, and past its end reads on and adds what it got.
+// Lets standard input be read more than once: by each of the checker's replicas, or by a program
+// that is started again inside Linux. The input may be a pipe that never ends, so it is copied to a
+// temporary file, the spool, only as it is used. A reader first takes what the spool has. Past its
+// end, it reads the real input and appends what it gets.
 #include "lua/bind/bindings.h"
 
 #include "vmm/machine/streams.h"

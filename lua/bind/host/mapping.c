@@ -1,4 +1,5 @@
-// A large file's bytes, for what takes them without the copy that a Lua string would cost.
+// Maps a large file into memory, for the bindings that can take its bytes without the copy that a
+// Lua string would cost.
 #include "lua/bind/bindings.h"
 
 #include <fcntl.h>

@@ -1,6 +1,5 @@
-// Replicas: copies of this program that the checker starts, each on one core, with a line to it.
-//
-// They all read the same standard input, through a spool (bind_input.c).
+// Starts replicas. A replica is a copy of this program that the checker runs on one core and talks
+// to over a connection of its own. All replicas read the same standard input, by way of input.c.
 #include "lua/bind/bindings.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-// TCP on the loopback interface, and no other.
+// Gives Lua TCP sockets, on the loopback interface only.
 #include "lua/bind/bindings.h"
 
 #include <errno.h>

@@ -1,4 +1,5 @@
-// Facts about the host, and the names that the VMM and the modules must agree on.
+// Gives Lua facts about the host, and the names of the things that C and Lua must number alike,
+// such as leaks, faults and system calls.
 #include "lua/bind/bindings.h"
 #include "vmm/guests/program/syscalls.h"
 #include "vmm/journal/actions.h"

@@ -1,4 +1,5 @@
-// The host's terminal: its modes, which are put back however the process ends, its size and keys.
+// Gives Lua the host's terminal: its size, its keys and its modes. The modes are restored however
+// the process ends.
 #include "lua/bind/bindings.h"
 
 #include "vmm/base/allocate.h"

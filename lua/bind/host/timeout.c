@@ -1,6 +1,7 @@
-// The process's tick, `--timeout`, and signals that ask us to end. A running guest is then
-// abandoned, or the script interrupted, and a Lua handler ends the process. If neither happens, as
-// in a script's read that blocks, the signal handler ends it a little later.
+// Handles the periodic tick (vmm/machine/host.h), `--timeout`, and the signals that ask the process
+// to end. On a time-out or such a signal, a running guest is abandoned or the script is
+// interrupted, and a Lua handler ends the process. If neither can happen, as when the script is
+// blocked in a read, the signal handler ends the process a little later.
 #include "lua/bind/bindings.h"
 
 #include "vmm/base/allocate.h"

@@ -1,4 +1,5 @@
-// Forked copies of this process, each with a line to it that carries whole messages.
+// Starts workers. A worker is a forked copy of this process, with a connection to it that carries
+// whole messages.
 #include "lua/bind/bindings.h"
 
 #include <errno.h>

@@ -1,4 +1,5 @@
-// Coverage for the explorer. A list of edges is a string, with four letters for each.
+// Gives the explorer the branch coverage of vmm/engines/coverage.h. A list of edges is passed as a
+// string, with four letters for each edge.
 #include "lua/bind/bindings.h"
 
 enum { LETTERS = 4, LETTER_BITS = EDGE_BITS / LETTERS, LETTER_MASK = (1 << LETTER_BITS) - 1 };

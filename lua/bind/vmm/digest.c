@@ -1,4 +1,4 @@
-// For the audit: cryptographic digests, and what they leave out of a snapshot.
+// Gives the audit cryptographic digests, and the facts about a snapshot that its digest leaves out.
 #include "lua/bind/bindings.h"
 #include "vmm/machine/digests.h"
 

@@ -1,5 +1,5 @@
-// A disk image in the making: a tree in the host's store. Writes start at a page, and fill their
-// last page with zeros.
+// Lets Lua build a disk image, as a tree in the host's store. Each write starts at a page boundary,
+// and the rest of its last page is filled with zeros.
 #include "lua/bind/bindings.h"
 
 #include <errno.h>

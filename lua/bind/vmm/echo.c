@@ -1,4 +1,5 @@
-// Holding the guest's output back while a program may yet be started again; see vmm/machine/echo.h.
+// Lets Lua hold the guest's output back while a program may yet be started again inside Linux; see
+// vmm/machine/echo.h.
 #include "vmm/machine/echo.h"
 #include "lua/bind/bindings.h"
 

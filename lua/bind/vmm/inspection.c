@@ -1,4 +1,4 @@
-// Looking at a machine, which never changes it.
+// The methods that look at a machine. None of them changes it.
 #include "lua/bind/bindings.h"
 #include "vmm/guests/program/traps.h"
 

@@ -1,5 +1,5 @@
-// What only a Linux guest has: a boot to cache, a console, a disk that its code came from, physical
-// memory, a mailbox and a job.
+// The methods for what only a Linux guest has: a boot that can be cached, a console, a disk that
+// its code came from, physical memory, a mailbox and a job.
 #include "lua/bind/bindings.h"
 
 #include "vmm/machine/access.h"

@@ -1,4 +1,4 @@
-// Making, running and changing machines.
+// The functions that make a machine, run it, and change it through its journal.
 #include "lua/bind/bindings.h"
 #include "vmm/machine/door.h"
 
@@ -153,8 +153,8 @@ static void run_past_reports(lua_State *lua, struct run *run) {
     }
 }
 
-// Runs in pieces. Before each, the function at index 3 says at which exit, or instruction, to call
-// it again.
+// Runs in pieces. Before each piece, the Lua function at index 3 is called, and returns the exit or
+// the instruction at which it wants to be called again.
 static void run_with_checkpoints(lua_State *lua, struct run *run) {
     const uint64_t exits = run->exit_limit, instructions = run->instruction_limit;
     do {

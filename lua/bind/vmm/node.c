@@ -1,4 +1,5 @@
-// A machine's events, and its data disk.
+// The methods that a world needs of each of its machines: taking its events, and handling its data
+// disk.
 #include "lua/bind/bindings.h"
 
 #include "vmm/machine/events.h"

@@ -1,4 +1,5 @@
-// Notes where translated code came from, for the perf map (dejavm/perf_map.lua).
+// Notes which guest address each piece of translated code came from, so that
+// lua/dejavm/sim/perf_map.lua can name it for `perf`.
 #include "lua/bind/bindings.h"
 #include "vmm/machine/access.h"
 

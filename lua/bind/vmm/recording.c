@@ -1,4 +1,5 @@
-// Recording files, and machines that follow them.
+// Converts recordings between their files and Lua tables, and has the methods with which a machine
+// is recorded and replayed.
 #include "lua/bind/bindings.h"
 
 #include "vmm/base/allocate.h"
@@ -90,7 +91,7 @@ static struct hash get_hash(lua_State *lua, int table, const char *key) {
     return (struct hash){strtoull(digits + 16, NULL, 16), strtoull(high, NULL, 16)};
 }
 
-// All that it points to stays Lua's.
+// Reads an interval from a Lua table. Its buffers and its state still belong to Lua.
 static struct interval borrow_interval(lua_State *lua, int table) {
     struct interval interval = {
         .parent = get_integer(lua, table, "parent", 0),

@@ -1,4 +1,5 @@
-// Snapshots, and the store that holds their pages.
+// The methods that take, restore and compare snapshots, and the functions for the store that holds
+// their pages.
 #include "checker/memory_test.h"
 #include "lua/bind/bindings.h"
 #include "vmm/storage/snapshot_file.h"

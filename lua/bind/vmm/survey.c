@@ -1,4 +1,5 @@
-// A run that also picks a place for a preemption.
+// Lets the explorer survey a run, in order to pick a point for a preemption; see
+// vmm/probes/survey.h.
 #include "lua/bind/bindings.h"
 
 #include "vmm/probes/survey.h"

@@ -1,5 +1,5 @@
-// What a debugger needs of a machine: watched runs, the threads of Linux's command, edits that go
-// past the journal, and a program's executable.
+// Gives the debugger what it needs of a machine: watched runs, the threads of Linux's main command,
+// a program's executable, and edits that bypass the journal.
 #include "lua/bind/bindings.h"
 
 #include "vmm/base/allocate.h"

@@ -1,6 +1,9 @@
-// Decoded blocks, kept with the physical page that they came from. A block holds no address, so it
-// serves every mapping of its page. What is cached never shows: a write to a decoded byte drops all
-// blocks of its page, and stops the one in progress.
+// A block is a run of consecutive instructions that have been decoded, so that they need not be
+// decoded again each time they execute. Blocks are kept with the physical page that they came from.
+// They hold no addresses, so they serve every virtual mapping of that page.
+//
+// The guest cannot detect this cache. A write to a byte that has been decoded drops all the blocks
+// of its page, and ends the block in progress.
 #pragma once
 
 #include "vmm/cpu/decode_cache.h"
@@ -27,15 +30,17 @@ size_t block_decode(struct block *block, struct decode_cache *shapes, const uint
                     size_t offset, bool is_program);
 
 struct code_page {
-    uint32_t block_at[PAGE_BYTES]; // as an offset into the arena, or 0
+    // For each offset in the page, where its block is in the arena, or 0.
+    uint32_t block_at[PAGE_BYTES];
     uint8_t is_decoded[PAGE_BYTES / 8];
 
-    // An instruction that runs into the next page, valid while it finds the same bytes there.
+    // The block for an instruction that crosses into the next page. It is valid only while that
+    // page begins with the same bytes.
     uint32_t crossing_block, crossing_offset;
     _Alignas(8) uint8_t crossing_bytes[MAX_INSTRUCTION_BYTES];
 };
 
-// Nothing is freed until the arena is full, and then everything is.
+// Blocks are allocated from one arena. None is freed until the arena is full, and then all are.
 struct code_cache {
     uint8_t *arena;
     size_t used;

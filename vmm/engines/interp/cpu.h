@@ -1,4 +1,5 @@
-// The interpreter's CPU, and all that a handler needs: operands, memory, flags and exceptions.
+// This is the interpreter's CPU, with everything that the handler of an instruction needs: access
+// to operands and memory, the flags, and a way to raise exceptions.
 #pragma once
 
 #include "vmm/engines/engine.h"
@@ -14,7 +15,7 @@
 struct interp {
     struct engine engine;
 
-    // During a run these stand for the same members of `registers`.
+    // During a run, these copies are used in place of the same members of `registers`.
     uint64_t gpr[ADDRESS_REGISTERS], flags;
     struct cpu *registers;
     struct system_cpu *system; // for a program, `user_system`
@@ -23,16 +24,18 @@ struct interp {
 
     // The block in progress; `current` is NULL between blocks.
     const struct instruction *first, *current, *end;
-    uint64_t budget;          // instructions left in this run, as of `first`
-    uint64_t reported_budget; // what it was when the machine was last told
-    bool must_return;         // to the machine, after the current instruction
+    uint64_t budget; // The instructions that this run may still execute, counted at `first`.
+    uint64_t reported_budget; // The budget at the last call to the `count` hook.
+    bool must_return;         // The run ends after the current instruction.
     bool wants_interrupt;
     uint64_t debug_hits; // DR6 bits of data breakpoints, for a trap after the instruction
 
-    // If set, runs up to `limit` instructions from RIP by other means, takes them off the budget,
-    // and returns how many of the block that follows are to be interpreted.
+    // The `soft` engine sets this. It runs up to `limit` instructions from RIP as translated code
+    // and takes them off the budget. It returns how many instructions of the next block are to be
+    // interpreted.
     uint64_t (*accelerate)(struct interp *cpu, uint64_t limit);
-    // With that: the block at RIP, or NULL for the interpreter to find its own.
+    // The `soft` engine sets this too. It returns the block at RIP, or NULL if the interpreter is
+    // to find its own.
     const struct block *(*lend_block)(struct interp *cpu);
 
     jmp_buf on_exception;
@@ -47,7 +50,7 @@ struct interp {
     struct mmu mmu;
 };
 
-// A fault: the instruction has no effect, and RIP goes back to it.
+// Raises a fault. The instruction has no effect, and RIP goes back to it.
 _Noreturn void raise_exception(struct interp *cpu, unsigned vector, uint64_t error_code);
 
 // Makes the current instruction the last of its block.
@@ -55,7 +58,8 @@ INLINE void end_block(struct interp *cpu) {
     cpu->end = NULL;
 }
 
-// Must come before each call to the board, and returns the machine to give it.
+// Brings the machine's clock up to date and makes the run end after this instruction. It must come
+// before each call to the board, and returns the machine to pass to the board.
 struct machine *leave_for_board(struct interp *cpu);
 
 INLINE unsigned privilege(const struct interp *cpu) {
@@ -74,15 +78,16 @@ INLINE int64_t sign_extend(uint64_t value, unsigned size) {
     return (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size);
 }
 
-// Memory, by linear address; the slow paths are in mmu.c. An access of up to a page happens whole
-// or faults.
+// These access memory by linear address, and their slow paths are in mmu.c. An access of up to a
+// page either happens completely or faults.
 void load_bytes(struct interp *cpu, uint64_t address, void *bytes, size_t size);
 void store_bytes(struct interp *cpu, uint64_t address, const void *bytes, size_t size);
 
 // Faults now if an access with this RIGHT_ bit would.
 void check_access(struct interp *cpu, uint64_t address, size_t size, unsigned right);
 
-// Where the bytes are on the host if the TLB knows, or NULL. `size` is from 1 to a page.
+// Returns the host address of the bytes if the TLB allows this access, and otherwise NULL. `size`
+// is from 1 to a page.
 INLINE uint8_t *tlb_lookup(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
     const struct tlb_side *side = cpu->mmu.tlb.side;
     size_t slot = tlb_slot(&cpu->mmu.tlb, address);

@@ -1,4 +1,5 @@
-// The debug registers: Intel SDM volume 3, section 18.2.
+// Emulates the hardware breakpoints that a guest's kernel sets in its debug registers: Intel SDM
+// volume 3, section 18.2.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"

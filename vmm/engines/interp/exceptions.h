@@ -1,9 +1,10 @@
-// Entering a kernel through its interrupt descriptor table.
+// Delivers interrupts and exceptions to a guest's kernel, through its interrupt descriptor table.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"
 
-// Not a vector: it takes a program's SYSCALL out to the VMM the way an exception goes.
+// This is no real vector. It lets a program's SYSCALL leave the interpreter by the same path as an
+// exception.
 enum { PROGRAM_SYSCALL = 256 };
 
 handler raise_invalid_opcode;

@@ -1,10 +1,13 @@
-// Guest memory straight through the tree. A page is read where the store keeps it, and copied at
-// its first write. So a commit costs the pages written, and a checkout copies nothing.
+// This is the interpreter's working copy of guest memory, which is a copy-on-write layer over a
+// tree. Each guest page that has been used has a frame, which says where its bytes are. A page is
+// read where the store keeps it, and is copied when it is first written. So a commit costs only the
+// pages that were written, and a checkout copies nothing.
 #pragma once
 
 #include "vmm/memory/tree.h"
 
-// The TLB keeps the two halves of the address space apart, as a kernel's outlives its processes'.
+// The TLB handles the two halves of the address space separately, because the kernel's half stays
+// mapped when processes switch.
 enum { LOWER_HALF, UPPER_HALF, HALVES };
 
 enum { MANY_SLOTS = -1 };
@@ -18,19 +21,20 @@ struct frame_use {
 
 struct page_frame {
     uint64_t page;
-    uint8_t *bytes;         // the store's, and then never to be written, unless `is_private`
-    struct code_page *code; // blocks decoded from it
-    struct translated_page *translated; // the translator's, for its present content
-    unsigned changes;                   // how often a write has taken that away
-    unsigned rest;                      // blocks to interpret before it gets that again
+    uint8_t *bytes; // Unless `is_private`, these are the store's bytes, and must not be written.
+    struct code_page *code;             // The blocks that were decoded from it.
+    struct translated_page *translated; // The translations of its present content.
+    unsigned changes;                   // How often a write has discarded its translations.
+    unsigned rest;                      // How many blocks to interpret before translating again.
 
     struct frame_use uses[HALVES];
     bool is_private;
-    bool is_dirty;       // private, and to be committed
-    bool is_inner_table; // has ever been one below the top, for the upper half
+    bool is_dirty;       // It is private, and goes into the next commit.
+    bool is_inner_table; // It has been a lower-level page table for the upper half.
 };
 
-// Frames lie in groups of neighbours, at the end of a radix tree. One without bytes is unused.
+// Frames are allocated in groups of neighbouring pages, which are found through a radix tree. A
+// frame with no bytes is unused.
 enum { GROUP_FRAMES = 16, DIRECTORY_LEVELS = 3, DIRECTORY_ENTRIES = 1 << 11 };
 
 struct frames {
@@ -57,7 +61,7 @@ static inline size_t directory_index(uint64_t page, unsigned level) {
     return page % DIRECTORY_ENTRIES;
 }
 
-// NULL for a page that has not been used, and so is as the base has it.
+// Returns NULL for a page that has not been used, and whose content is therefore that in `base`.
 static inline struct page_frame *frames_find(const struct frames *frames, uint64_t page) {
     void *const *middle = frames->top[directory_index(page, 3)];
     void *const *bottom = middle ? middle[directory_index(page, 2)] : NULL;

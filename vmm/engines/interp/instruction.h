@@ -1,7 +1,10 @@
-// An instruction as the interpreter keeps it, and the families that know how to execute one.
+// This is the form in which the interpreter keeps a decoded instruction. Its handler is the
+// function that executes it. Related instructions form a family, which has one file and picks their
+// handlers.
 //
-// A handler runs with RIP already past its instruction. A fault does not return to it, so it must
-// do all that can fault before it changes anything: that is what makes exceptions precise.
+// When a handler runs, RIP is already past its instruction. Raising a fault does not return to the
+// handler, so a handler must do everything that can fault before it changes anything. That is what
+// makes exceptions precise.
 #pragma once
 
 #include "vmm/cpu/decode.h"
@@ -55,10 +58,10 @@ struct instruction {
     uint8_t length, repeat;
     bool uses_fpu;
     uint16_t mnemonic;
-    uint16_t variant; // the family's own
+    uint16_t variant; // Each family uses this as it likes.
 };
 
-// Among the first two.
+// Returns whether one of the first two operands is of this kind.
 static inline bool has_operand(const struct instruction *instruction, enum operand_kind kind) {
     return instruction->operands[0].kind == kind || instruction->operands[1].kind == kind;
 }
@@ -78,7 +81,7 @@ bool does_nothing(const struct decoded *decoded);
 // Whether the CPU model has this instruction.
 bool model_has(const struct decoded *decoded);
 
-// Gives an instruction outside the model a handler that raises #UD. Returns whether it ends a
-// block.
+// Fills in `instruction`, and returns whether it ends a block. An instruction that the CPU model
+// lacks gets a handler that raises an invalid-opcode exception.
 bool instruction_prepare(struct instruction *instruction, const struct decoded *decoded,
                          bool is_program);

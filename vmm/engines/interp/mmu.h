@@ -1,5 +1,9 @@
-// From linear addresses to bytes. The TLB is coherent: it always gives what a fresh walk of the
-// page tables would, so it can be flushed at any moment and the guest cannot tell.
+// The software memory-management unit turns the guest's linear addresses into pointers to host
+// memory, and caches the results in a TLB (tlb.h).
+//
+// A real TLB can hold stale entries, so flushing it at a snapshot could change the run. This one is
+// coherent: it always gives what a fresh walk of the page tables would give. So it can be flushed
+// at any moment, and the guest cannot tell.
 #pragma once
 
 #include "vmm/engines/interp/blocks.h"
@@ -22,10 +26,11 @@ void mmu_flush(struct interp *cpu);
 // Loads CR3.
 void mmu_switch(struct interp *cpu, uint64_t cr3);
 
-// Entries for this half of the addresses now depend on the frame.
+// Notes that TLB entries for this half of the address space were derived from the page table in
+// this frame, so that a write to it must flush them.
 void mmu_use_as_table(struct mmu *mmu, struct page_frame *table, unsigned half);
 
-// After a change of privilege level.
+// Switches to the TLB entries for the present privilege level. Call it when that has changed.
 void mmu_select(struct interp *cpu);
 
 // The frame that holds the code at `address`. Faults if there is none.

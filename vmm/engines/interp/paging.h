@@ -1,19 +1,21 @@
-// What a linear address means: by the page tables for a kernel, by the regions for a program.
+// Translates a linear address to a page of memory and its rights. For a kernel that means walking
+// the page tables, and for a program looking at its regions.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"
 
 struct translation {
     uint64_t page;
-    unsigned rights; // that need no further walk: RIGHT_WRITE only once the page is marked dirty
+    // Those that need no further walk. RIGHT_WRITE comes once the dirty bit is set.
+    unsigned rights;
 };
 
 // Sets the accessed and dirty bits, or raises the fault.
 struct translation paging_translate(struct interp *cpu, uint64_t address, unsigned right,
                                     bool is_user);
 
-// For the present privilege. It has no rights where paging_translate() would fault, set a bit or
-// take a mapping from the TLB.
+// Translates for the present privilege level, with no side effects. The result has no rights where
+// paging_translate() would fault, set a bit, or remove a mapping from the TLB.
 struct translation paging_translate_quietly(struct interp *cpu, uint64_t address);
 
 // A walk that sets no bit, asks for no right and raises no fault.

@@ -1,6 +1,7 @@
-// A run is counted in steps. A step is an instruction; in a kernel, taking an interrupt is one too,
-// and an instruction that faults is one together with its exception. So every step leads to a state
-// of its own, and the count names it.
+// A run is counted in steps. A step is normally one instruction. In a guest with a kernel, taking
+// an interrupt is a step too, and an instruction that faults makes one step together with the
+// delivery of its exception. So every step leads to a new state, and the count of steps identifies
+// that state.
 #include "vmm/engines/interp/run.h"
 
 #include "vmm/engines/interp/debug.h"

@@ -1,4 +1,5 @@
-// The interpreter's loop.
+// The interpreter's main loop fetches blocks, executes them, counts instructions and delivers
+// interrupts.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"
@@ -10,6 +11,7 @@ void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit);
 void interp_notice(struct interp *cpu, enum watch_event event);
 void interp_note_access(struct interp *cpu, uint64_t address, size_t size, unsigned right);
 
-// For an instruction that has run for long: if the `interrupted` hook gives up, this does not
-// return, and the run ends in the middle of the instruction.
+// An instruction that may run for long, such as REP MOVS, calls this now and then. If the
+// `interrupted` hook asks to abandon the run, this does not return, and the run ends in the middle
+// of the instruction.
 void interp_abandon_if_asked(struct interp *cpu);

@@ -1,4 +1,5 @@
-// What long mode keeps of segmentation. There is no compatibility mode, and no call gate.
+// Emulates the little of segmentation that remains in 64-bit mode. The CPU model has no 32-bit
+// compatibility mode, and no call gates.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"

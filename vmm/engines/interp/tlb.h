@@ -1,5 +1,7 @@
-// The TLB's storage: direct-mapped, and growing with the guest's working set. Zeros are empty
-// entries, so the room that it has not grown into costs nothing.
+// The translation lookaside buffer (TLB) caches where each virtual page is in host memory. This
+// file has its storage, and mmu.h decides what goes in. It is direct-mapped, and it grows with the
+// guest's working set. An entry of zeros is empty, so the room that it has not grown into costs no
+// memory.
 #pragma once
 
 #include "vmm/engines/interp/frames.h"
@@ -11,21 +13,22 @@ enum {
     TLB_ROOM = (1 << TLB_MOST_BITS) + 4232,
 };
 
-// Where only a watchpoint forbids an access, the tag has this bit flipped, and so is not near any
-// address of the slot. An access that knows of this may go on if it keeps out of the guard's bytes.
+// If an access is forbidden only because the page has a watchpoint, this bit of the tag is flipped,
+// so that the usual check fails. Code that knows about guards may still go ahead, provided that it
+// keeps out of the bytes from `low` to `high`.
 enum { GUARDED_TAG = 8 * PAGE_BYTES };
 struct tlb_guard {
     uint16_t low, high;
 };
 
-// A tag that is not near any address that belongs in this slot, with or without that bit.
+// no_tag() gives a tag that matches no address of its slot, with or without that bit flipped.
 enum { SLOTS_NEAR_ZERO = GUARDED_TAG / PAGE_BYTES * 2 };
 static inline uint64_t no_tag(size_t slot) {
     return slot < SLOTS_NEAR_ZERO ? (slot + 4) * PAGE_BYTES : 0;
 }
 
-// The entries for one privilege. A tag is the address of the page, if that kind of access may go
-// straight to `bytes`.
+// A side holds the entries for one privilege level. A tag is the virtual address of the page if
+// that kind of access may go straight to `bytes`.
 struct tlb_side {
     uint64_t read_tags[TLB_ROOM], write_tags[TLB_ROOM];
     uint8_t *bytes[TLB_ROOM];

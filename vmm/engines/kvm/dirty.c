@@ -1,6 +1,7 @@
-// Which pages the guest wrote. Logging costs a fault for each page, so a bank goes without it
-// until the machine's first snapshot or hash, and again while the guest rewrites more pages than
-// the ring can hold. Without the log, every page that the host has ever backed counts as dirty.
+// Finds out which pages the guest has written. KVM's dirty logging costs a fault for each page, so
+// a bank of the mirror goes without it until the machine's first snapshot or hash, and again while
+// the guest rewrites more pages than the dirty ring can hold. Without the log, every page that the
+// host has ever backed counts as dirty.
 #include "vmm/base/allocate.h"
 #include "vmm/engines/kvm/internal.h"
 

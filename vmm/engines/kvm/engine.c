@@ -1,5 +1,5 @@
-// The engine's life, and the two things it hides from the VMM: faults that only fill its page
-// tables, and the trap flag that it steps with.
+// Puts KVM behind the engine interface. It hides two things from the rest of the VMM: the page
+// faults that only serve to fill its page tables, and the trap flag with which it single-steps.
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/decode.h"
 #include "vmm/engines/kvm/internal.h"

@@ -1,7 +1,8 @@
-// What the files of the kvm engine share.
+// This header is what the files of the kvm engine share.
 //
-// Guest-physical memory is private to the engine. From 0 it holds the system pages and then the
-// page tables; from 4 GiB, the mirror's frames in order.
+// A program sees only virtual addresses, so the layout of guest-physical memory is private to the
+// engine. The system pages come first, from address 0, and then the page tables. The frames of the
+// mirror (memory/mirror.h) follow in order from 4 GiB.
 #pragma once
 
 #include "vmm/engines/kvm/kvm.h"
@@ -9,7 +10,8 @@
 
 #include <linux/kvm.h>
 
-// The system pages, at the top of the address space and out of ring 3's reach.
+// The system pages hold the descriptor tables, the code and the stack of ring 0. They are mapped at
+// the top of the address space, where ring 3 cannot reach them.
 enum { SYSTEM_DESCRIPTORS, SYSTEM_STUBS, SYSTEM_STACK, SYSTEM_PAGES, ROOT_TABLE = SYSTEM_PAGES };
 #define SYSTEM_ADDRESS UINT64_C(0xffffffffffe00000)
 

@@ -1,10 +1,12 @@
-// The `kvm` engine: a program guest runs in ring 3 on the host CPU.
+// The `kvm` engine runs a program guest on the host's CPU, in ring 3 of a KVM virtual machine. It
+// cannot count instructions, and does not run Linux guests.
 #pragma once
 
 #include "vmm/engines/engine.h"
 
-// /dev/kvm and what it can do; shared by all machines. DEJAVM_KVM_DEVICE names another device, and
-// DEJAVM_KVM_DIRTY=bitmap declines the dirty ring.
+// The open /dev/kvm and its capabilities, which all machines share. The environment variable
+// DEJAVM_KVM_DEVICE names another device, and DEJAVM_KVM_DIRTY=bitmap tracks dirty pages with KVM's
+// bitmap even if it offers a ring.
 struct kvm_device;
 
 // NULL, with `error` filled, if this host has no usable KVM.

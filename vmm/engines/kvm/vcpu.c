@@ -1,6 +1,7 @@
-// Ring 0 is one HLT for each exception and one for SYSCALL, because some hosts emulate ring 0
-// slowly and in part. The way back to ring 3 is to set the registers. Unlike port I/O, HLT leaves
-// nothing half done inside KVM, so every exit is a safe place for a snapshot.
+// Sets up the virtual CPU and runs it. The only code in ring 0 is one HLT for each exception and
+// one for SYSCALL, because some hosts emulate ring 0 slowly and incompletely. The VMM returns to
+// ring 3 by setting the registers. Unlike port I/O, HLT leaves nothing half done inside KVM, so
+// every exit is a safe point for a snapshot.
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/decode.h"
 #include "vmm/engines/kvm/internal.h"

@@ -1,5 +1,6 @@
-// Translations are filed by the content of their page. None is ever wrong, so none is invalidated:
-// a guest page that changes simply finds other ones. When the cache is full, it is emptied.
+// The cache of translated code. Translations are looked up by the content of their guest page, not
+// by its address. So none ever becomes wrong or has to be invalidated: a page that changes simply
+// finds other translations. When the cache is full, it is emptied.
 #pragma once
 
 #include "vmm/engines/soft/context.h"
@@ -12,32 +13,33 @@ struct loose_end {
     uint8_t *jump_end;
 };
 
-// A group of references that lies across two pages always fails its check. Where that keeps
-// happening, a second translation checks them one by one. It is filed this much further on.
+// A group of memory references (plan.h) that spans two pages always fails its shared TLB check.
+// Where that keeps happening, a second translation is made that checks them one by one. It is
+// stored under its offset plus this number.
 enum { UNGROUPED = PAGE_BYTES };
 
-// An offset in a page from which code has run, or to which a translation jumps.
+// A start is an offset in a page from which code has run, or to which a translation jumps.
 struct start {
     struct start *next;
-    uint32_t offset, visits; // the second by the interpreter
+    uint32_t offset, visits; // `visits` counts how often the interpreter has begun there.
     const uint8_t *code;
     const struct block *block;
     struct loose_end *loose_ends;
 };
 
-// A page's starts are in lists, by the top bits of a product.
+// A page's starts are in a hash table with chaining, which uses multiplicative hashing.
 enum { START_LIST_BITS = 8, START_MULTIPLIER = 0x61c88647 };
 
-// A page that runs under a watch may need translations of its own.
+// A page that runs under a debugger's watch (engines/watch.h) may need different translations.
 struct page_variant {
     uint8_t stops[PAGE_BYTES / 8]; // a bit for each offset that is left to the interpreter
-    uint64_t knows_guards;         // of the TLB
+    uint64_t knows_guards;         // Whether the code looks at the TLB's guards; see interp/tlb.h.
 };
 
 struct translated_page {
     unsigned privilege;
-    bool is_program;           // whose leaking instructions are decoded as traps
-    struct coverage *coverage; // that its branches mark, or NULL
+    bool is_program;           // A program's leaking instructions are decoded as traps.
+    struct coverage *coverage; // Where its branches are recorded, or NULL.
     struct start *starts[1 << START_LIST_BITS];
     uint8_t bytes[PAGE_BYTES];
     struct page_variant variant;
@@ -45,7 +47,7 @@ struct translated_page {
 
 struct translations {
     uint8_t *code, *first_translation;
-    struct emitter hot, cold; // the second is for the paths that leave
+    struct emitter hot, cold; // The second is for the rarely taken paths that leave a translation.
     struct gates gates;
     uint8_t *data;
     size_t data_used;
@@ -80,7 +82,8 @@ static inline struct start *translations_find(const struct translated_page *page
 struct start *translations_start(struct translations *translations, struct translated_page *page,
                                  unsigned offset);
 
-// What the interpreter is to run from an offset. It is empty as for block_decode().
+// Returns the decoded block that the interpreter is to run from an offset. It can be empty, as with
+// block_decode().
 const struct block *translations_block(struct translations *translations,
                                        struct translated_page *page, unsigned offset);
 

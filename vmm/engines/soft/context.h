@@ -1,11 +1,13 @@
-// What translated code runs with.
+// The context is the data that translated code works with. This file defines it, and the
+// conventions for the host's registers.
 //
-// Twelve guest registers live in host registers, and so does the count of instructions left. RSP
-// points at the context, which leaves RAX and R11 to work with; the guest's R9, R10, R11 and R15
-// stay in memory. Vector registers are loaded only when an instruction needs them.
+// Twelve guest registers live in host registers, and so does the budget, which is the number of
+// instructions that may still run. RSP points at the context, and RAX and R11 are free for
+// temporary values. The guest's R9, R10, R11 and R15 stay in memory. Vector registers are loaded
+// only when an instruction needs them.
 //
-// Translated code holds no guest address: it knows its offset in its page, and the context says
-// where that page is mapped. So one translation serves every process and machine with that page.
+// Translated code holds no guest address. It knows its offset in its page, and the context says
+// where that page is mapped. So one translation serves every process and machine that has the page.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"
@@ -35,32 +37,35 @@ enum { STACK_WIDTHS = 3 };
 
 enum vector_state { VECTORS_FORBIDDEN, VECTORS_IN_MEMORY, VECTORS_LOADED };
 
-// From a page of code, as it is mapped now, to the translations that begin in it.
+// This table leads from the virtual address of a page of code to the translations that begin in it.
 enum { JUMP_ENTRIES = 4096 };
 struct jump_entry {
     uint64_t tag;
     struct translated_page *page;
 };
 
-// In front of that, by the target's low bits, straight to its translation.
+// This table is tried first. It is indexed by the low bits of a jump's target, and leads straight
+// to the translation.
 enum { TARGET_ENTRIES = 1 << 15 };
 struct target_entry {
     uint64_t tag;
     const uint8_t *code;
 };
 
-// A call notes its return address, and where its translation goes on, by the low bits of RSP.
+// A call records its return address, and the host code to return to, in a table that is indexed by
+// the low bits of the guest's RSP.
 enum { RETURN_ENTRIES = 512 };
 
-// Ring 0 has one of these for the upper half of the addresses, and ring 3 one for the lower. As in
-// the TLB, a target or a page of zeros is empty unless address 0 belongs there.
+// Ring 0 has one set of tables, for the upper half of the address space, and ring 3 has one for the
+// lower half. As in the TLB, an entry of zeros is empty, except in the slot where address 0
+// belongs.
 struct jump_tables {
     struct target_entry targets[TARGET_ENTRIES], returns[RETURN_ENTRIES];
     struct jump_entry pages[JUMP_ENTRIES];
     // The slots that are in use, for clearing them. A target's slot is listed doubled.
     uint64_t target_count, page_count;
     uint16_t filled_targets[TARGET_ENTRIES], filled_pages[JUMP_ENTRIES];
-    uint64_t generation; // of the TLB, of which these are a part
+    uint64_t generation; // They are valid only for this generation of the TLB.
 };
 
 static inline struct translated_page *jumps_page(const struct jump_tables *jumps,
@@ -75,7 +80,7 @@ enum leaving {
     LEAVE_TO_TARGET,
     LEAVE_FOR_INSTRUCTION,
     LEAVE_FOR_BLOCK,
-    LEAVE_FOR_GROUP, // the same, where a check for several references failed
+    LEAVE_FOR_GROUP, // As the previous one, after the check of a group of references has failed.
     LEAVINGS = 8,
 };
 
@@ -121,8 +126,8 @@ static inline struct place guest_register(unsigned number) {
     return at_offset(RSP, (int32_t)(offsetof(struct context, cpu.gpr) + number * sizeof(uint64_t)));
 }
 
-// The fixed code between C and translations. `enter` returns an enum leaving, plus LEAVINGS times
-// the offset.
+// The gates are the fixed pieces of host code through which C enters translations and they leave
+// again. `enter` returns an enum leaving, plus LEAVINGS times the offset.
 struct gates {
     int32_t (*enter)(struct context *context, const uint8_t *code);
     const uint8_t *leave, *load_vectors;

@@ -1,4 +1,4 @@
-// Writing x86-64 instructions.
+// A small assembler, with which the translator writes x86-64 instructions for the host.
 #pragma once
 
 #include "vmm/cpu/registers.h"

@@ -1,4 +1,5 @@
-// Keeping the guest's status flags exact, undefined ones included, without saving them each time.
+// Keeps the guest's status flags exact in translated code, including the undefined ones, without
+// saving them after every instruction.
 #include "vmm/engines/soft/translator.h"
 
 enum { OP_SAHF = 0x9e, OP_LAHF = 0x9f, OP_OR_BYTE = 0x08 };

@@ -1,5 +1,7 @@
-// What is to be translated: a likely path through one page, which conditional branches may leave
-// early. Only what classify.c lists gets in, and that is what keeps the guest from the host.
+// A plan is the list of guest instructions that will become one translation, together with what the
+// translator has worked out about each. It follows the likely path through one page, and
+// conditional branches may leave it early. Only instructions on the allow-list in classify.c get
+// into a plan, which is what keeps the guest from reaching the host.
 #pragma once
 
 #include "vmm/engines/soft/cache.h"
@@ -34,7 +36,8 @@ enum flag_effect {
     FLAGS_SPOILED,       // kept by the model, but not by the host
 };
 
-// The bytes that an instruction uses, from its guest registers or ZERO or RIP.
+// A reference is the memory that an instruction uses. Its base and index are guest registers, or
+// ZERO or RIP.
 struct reference {
     uint8_t base, index, scale, segment, size;
     bool writes, must_be_aligned;
@@ -51,6 +54,7 @@ struct group {
     bool writes;
 };
 
+// A step is one instruction of a plan.
 struct step {
     struct decoded decoded; // its address is its offset in the page
     enum action action;
@@ -62,20 +66,20 @@ struct step {
     bool needs_pointer_register; // to hold a guest register
 
     struct reference reference; // its size is 0 if there is none
-    struct step *leader;        // of its group
+    struct step *leader;        // The first step of its group, which makes the TLB check.
     struct group group;         // in a leader
     bool saves_pointer;         // in a leader, if a member finds the pointer register reused
     bool loads_pointer;         // in such a member
     int32_t offset_in_group;
 
-    bool flags_are_seen; // after it, by an instruction or by a way out
+    bool flags_are_seen; // A later instruction, or an exit from the translation, reads its flags.
 };
 
 struct plan {
     struct step steps[MAX_STEPS];
     size_t count;
     unsigned end;         // the offset that the last step leads to
-    bool ends_at_refusal; // the instruction there is the interpreter's
+    bool ends_at_refusal; // The instruction at `end` cannot be translated.
 };
 
 // As in `and ah, 1`, which needs no REX prefix.

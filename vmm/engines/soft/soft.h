@@ -1,8 +1,10 @@
-// The `soft` engine: the interpreter, with its hot code translated to host code.
+// The `soft` engine is the interpreter together with a dynamic binary translator, which compiles
+// frequently executed guest code to host code.
 //
-// Guest and host are both x86-64, so translation mostly copies instructions. It is invisible:
-// translated code does only what cannot fault and what the TLB already allows, and leaves all else,
-// from a page fault to the last few instructions before a deadline, to the interpreter.
+// Guest and host are both x86-64, so translation mostly copies instructions. The guest cannot
+// detect it. Translated code does only what cannot fault and what the TLB already allows. It leaves
+// everything else to the interpreter, from a page fault to the last few instructions before a
+// deadline.
 #pragma once
 
 #include "vmm/engines/engine.h"
@@ -12,7 +14,7 @@
 // Code that runs less often is not worth translating.
 enum { VISITS_BEFORE_TRANSLATING = 8 };
 
-// Translations, shared by the machines of a process.
+// The cache of translated code, which all the machines of a process share.
 struct translations;
 
 // NULL if this host cannot run translated code; the interpreter alone then gives the same results.

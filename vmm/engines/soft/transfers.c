@@ -1,6 +1,7 @@
-// The ways out of a translation. Within a page they are direct jumps, and to another page too,
-// after a look at the jump table, which holds what the TLB would say of that page. Calls and
-// returns are the host's, so that it predicts them.
+// Emits the jumps by which control leaves a translation. A jump within a page is direct. A jump to
+// another page is direct too, but first checks in the jump table, which mirrors the TLB, that the
+// same page is still mapped there. Calls and returns use the host's own CALL and RET, so that its
+// branch predictor handles them.
 #include "vmm/engines/soft/translator.h"
 
 enum { OP_POP_TO_PLACE = 0x8f, OP_PUSH_PLACE = 0xff, PUSH_DIGIT = 6 };

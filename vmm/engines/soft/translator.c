@@ -1,5 +1,5 @@
-// A translation pays for all its steps at its start, and each way out gives back what it did not
-// use.
+// Emits the host code for a plan. A translation subtracts all its steps from the budget of
+// instructions at its start, and each early exit adds back the steps that it did not execute.
 #include "vmm/engines/soft/translator.h"
 
 enum { ALIGNMENT = 16, OP_OR_TO_REGISTER = 0x0b };

@@ -1,11 +1,11 @@
-// What the parts of the translator share while they turn one plan into code.
+// The translator turns a plan (plan.h) into host code. This header is what its files share.
 #pragma once
 
 #include "vmm/engines/soft/plan.h"
 
-// Where the guest's status flags are. Host flags are spoilt by every check, and saving them costs,
-// so the last instruction to set them is repeated, when that can be done, on the paths that need
-// it.
+// Says where the guest's status flags are at this point of the translation. Every TLB check
+// overwrites the host's flags, and saving them is slow. So where possible, the paths that need them
+// repeat the last instruction that set them, which is kept here as the recipe.
 struct flag_state {
     bool in_host, in_context;
     uint16_t junk;      // of those in the host
@@ -14,7 +14,8 @@ struct flag_state {
     uint16_t ingredients; // the guest registers that it reads
 };
 
-// What lies around a page where it is mapped now. Elsewhere that may differ, so code checks it.
+// Describes the page's neighbours where it is mapped now. They may differ in another mapping, so
+// the translated code checks them.
 struct surroundings {
     const struct jump_tables *jumps;
     uint64_t page_address;

@@ -1,5 +1,7 @@
-// The ACPI tables, which are the only way to tell Debian's cloud kernel of devices that are not on
-// PCI. They describe a "hardware-reduced" machine: no 8259, no 8254, no power-management events.
+// Builds the ACPI tables, in which firmware describes the hardware to a kernel. They are the only
+// way to tell Debian's cloud kernel about devices that are not on PCI. They describe a
+// "hardware-reduced" machine, which has no 8259 interrupt controller, no 8254 timer and no
+// power-management events.
 #pragma once
 
 #include "vmm/base/bytes.h"

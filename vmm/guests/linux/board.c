@@ -12,7 +12,8 @@
 
 enum { INTERVAL_TIMER_PORT = 0x40, INTERVAL_TIMER_PORTS = 4 };
 
-// With no callback, a device reads as zeros or ignores writes.
+// Says where each device is on the buses. Without a callback, a device reads as zeros or ignores
+// writes.
 static const struct placement {
     enum space space;
     uint64_t address, size;
@@ -29,7 +30,8 @@ static const struct placement {
     {SPACE_PORT, RTC_PORT, RTC_PORTS, rtc_read, rtc_write},
     {SPACE_PORT, SLEEP_CONTROL_PORT, 2, NULL, power_write_sleep},
     {SPACE_PORT, RESET_PORT, 1, NULL, power_write_reset},
-    // There is no 8254. Linux sees that at once from zeros, but polls ones 100,000 times.
+    // There is no 8254 timer. If its ports read as zeros, Linux sees that at once. If they read as
+    // ones, like other empty ports, it polls them 100,000 times.
     {SPACE_PORT, INTERVAL_TIMER_PORT, INTERVAL_TIMER_PORTS, NULL, NULL},
 };
 
@@ -62,7 +64,8 @@ static void write_bus(struct machine *machine, enum space space, uint64_t addres
 enum { MSR_TSC = 0x10, MSR_APIC_BASE = 0x1b, MSR_TSC_DEADLINE = 0x6e0 };
 enum { APIC_BASE_BOOT_CPU = 1 << 8, APIC_BASE_ENABLED = 1 << 11 };
 
-// What Linux expects of any AMD processor of our family. They ignore writes.
+// Linux expects these model-specific registers in any AMD processor of our family. They ignore
+// writes.
 static const struct constant_msr {
     uint32_t number;
     uint64_t value;
@@ -115,7 +118,7 @@ static struct cpuid_answer cpuid(struct machine *machine, uint32_t leaf, uint32_
     } else if (leaf == LEAF_FEATURES) {
         answer.ebx = source_cpuid(machine, leaf, subleaf).ebx;
         answer.ecx |= FEATURE_TSC_DEADLINE | FEATURE_HYPERVISOR;
-    } else if (leaf == LEAF_POWER) { // without which Linux never stops its tick
+    } else if (leaf == LEAF_POWER) { // Without this bit, Linux never stops its periodic tick.
         answer.eax = POWER_TIMER_ALWAYS_RUNS;
     }
     return answer;
@@ -134,7 +137,7 @@ static int64_t hypercall(struct machine *machine, const uint64_t arguments[4]) {
     return result;
 }
 
-// The kernel will say no more than SIGILL.
+// The kernel will report no more than SIGILL, so this tells the user which instruction was missing.
 static void saw_invalid_opcode(struct machine *machine, uint64_t address) {
     uint8_t bytes[MAX_INSTRUCTION_BYTES];
     struct decoded decoded;

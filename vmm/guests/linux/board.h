@@ -1,4 +1,5 @@
-// How the devices of struct pc are wired to the CPU.
+// This is the board (engines/board.h) of a Linux guest. It connects the CPU to the devices of
+// struct pc, by a table of their addresses.
 #pragma once
 
 #include "vmm/engines/board.h"

@@ -1,5 +1,6 @@
-// A call that meets an absent page is made again after the guest's page fault. So each demands its
-// buffers before it has any effect.
+// A buffer that the guest passes may lie in a page that Linux has not yet mapped. The guest then
+// takes a page fault, and makes the whole call again. So each call must demand() its buffers before
+// it has any effect.
 #include "vmm/guests/linux/hypercalls.h"
 
 #include "guest/dejavm.h"

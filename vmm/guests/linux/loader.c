@@ -114,7 +114,7 @@ static bool check_sizes(const struct linux_recipe *given, const struct kernel *k
     return true;
 }
 
-// For places that have been checked.
+// The caller must have checked that the range is in RAM.
 static void place(struct machine *machine, uint64_t address, const void *bytes, size_t size) {
     bool is_placed = !size || physical_write(machine, address, bytes, size);
     assert(is_placed);

@@ -1,5 +1,5 @@
-// Starts a kernel by the 64-bit boot protocol (Documentation/x86/boot.rst in Linux), with no
-// firmware: the first instruction of the machine is the kernel's.
+// Loads a kernel by the 64-bit boot protocol (Documentation/x86/boot.rst in Linux). There is no
+// firmware, so the first instruction that the machine executes is the kernel's.
 #pragma once
 
 #include "vmm/machine/machine.h"

@@ -1,7 +1,8 @@
-// The read-only file system of a program guest: a few devices, and copies of chosen host paths.
+// A program guest has a small read-only file system, with a few devices and with copies of the
+// host's paths that the user has chosen. Each file, directory or device in it is a node.
 //
-// Only names, contents and the executable bit come from the host. A node's number, which is its
-// inode number too, follows from the sorted names.
+// Only names, contents and the executable bit come from the host. A node's number, which is also
+// its inode number, follows from the sorted names.
 #pragma once
 
 #include "vmm/base/bytes.h"
@@ -42,14 +43,14 @@ struct files {
 bool files_gather(struct files *files, const char *const *paths, bool has_facts,
                   struct error *error);
 
-// For nodes that come from outside, with all but their children: fills those in. Returns NULL, or
-// what is wrong with the nodes.
+// Fills in the children of nodes that were read from a stored file. Returns NULL, or what is wrong
+// with the nodes.
 const char *files_link(struct files *files);
 
 void files_free(struct files *files);
 struct hash files_digest(const struct files *files);
 
-// A node's number, or a negative errno.
+// Looks a path up. Returns the node's number, or a negative errno.
 int64_t files_resolve(const struct files *files, size_t directory, const char *path);
 
 // Appends the absolute path of a node, with no NUL.

@@ -1,9 +1,11 @@
-// The architecture leaves some flags undefined, and on KVM they are whatever the host makes them.
-// No working program reads those, but they would be in the state, and in R11 after a system call.
+// After some instructions the architecture leaves status flags undefined, and on KVM they are then
+// whatever the host's CPU makes them. No working program reads such flags. But they would be part
+// of the state, and in R11 after a system call, so hashes would differ between hosts.
 #pragma once
 
 #include "vmm/machine/machine.h"
 
-// Clears the status flags that the current thread is sure to overwrite, or to leave behind at a
-// call or return, before it reads them. So a state does not depend on the host or the engine.
+// Clears the status flags that are dead: those that the current thread is sure to overwrite before
+// it reads them, or to carry only as far as a call or a return. The state then depends on neither
+// the host nor the engine.
 void flags_clear_dead(struct machine *machine, const struct engine_exit *exit);

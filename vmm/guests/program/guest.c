@@ -98,7 +98,8 @@ static void save_registers(const struct machine *machine, struct buffer *saved) 
         fields_save(cpu_fields, machine->image->parts, &process->threads[i].cpu, saved);
 }
 
-// Runs one instruction at a time, so that the simulated CPU can change its result on any engine.
+// Runs one instruction at a time, so that the simulated CPU (leaks/simulated_cpu.h) can change each
+// result in the same way on every engine.
 static bool execute_by_steps(struct machine *machine, uint64_t limit, struct engine_exit *exit,
                              struct error *error) {
     struct cpu *cpu = machine_cpu(machine);

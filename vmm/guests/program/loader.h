@@ -1,4 +1,4 @@
-// Starts a program as execve() would, at addresses that never vary.
+// Loads a program as execve() would, but at addresses that never vary.
 #pragma once
 
 #include "vmm/machine/machine.h"

@@ -1,4 +1,5 @@
-// The state of a program guest: what a kernel would keep for one process.
+// A struct process is what a kernel would keep for one process: its threads, its file descriptors,
+// its signal actions and its address space. It is a program guest's own part of struct state.
 #pragma once
 
 #include "vmm/cpu/registers.h"
@@ -16,29 +17,30 @@ enum {
 
 enum thread_status { THREAD_READY, THREAD_SLEEPING, THREAD_WAITING, THREAD_ENDED };
 
+// What a blocked thread is waiting for.
 struct wait {
-    uint64_t clock_kind, deadline_ns; // as that clock reads; UINT64_MAX for none
+    uint64_t clock_kind, deadline_ns; // The deadline is a reading of that clock, or UINT64_MAX.
     uint64_t futex, bitset;
-    uint64_t ticket; // waiters on a futex wake in the order of these
+    uint64_t ticket; // The waiters on a futex are woken in the order of their tickets.
 };
 
 struct thread {
-    uint64_t number; // 1 for the first, then in order of creation
+    uint64_t number; // It is 1 for the first thread, and goes up in order of creation.
     uint64_t status;
     struct wait wait;
     uint64_t paused_until_ns;
-    uint64_t rank;          // under priorities the lowest runs; 0 until it is drawn
-    uint64_t clear_on_exit; // the address from set_tid_address
+    uint64_t rank;          // Under priority scheduling the lowest rank runs. It is 0 until drawn.
+    uint64_t clear_on_exit; // The address from set_tid_address.
     uint64_t blocked_signals, pending_signals;
-    uint64_t robust_list;     // the address from set_robust_list
-    uint64_t signal_stack[3]; // from sigaltstack: address, flags and size; all 0 for none
+    uint64_t robust_list;     // The address from set_robust_list.
+    uint64_t signal_stack[3]; // The address, flags and size from sigaltstack, or all 0.
     char name[16];
     struct cpu cpu;
 };
 
-// Descriptors made by dup() have the same `opening`, and move together.
+// An open file descriptor. Those made by dup() have the same `opening`, and share their offset.
 struct descriptor {
-    uint64_t opening; // 0 when closed
+    uint64_t opening; // Numbers the call that opened the file. It is 0 if the descriptor is closed.
     uint64_t node, offset, flags, close_on_exec;
 };
 
@@ -49,11 +51,11 @@ struct signal_action {
 struct process {
     uint64_t memory_limit, break_start, break_end;
     uint64_t directory, openings, tickets, threads_created, umask;
-    uint64_t current;        // the index of the thread that runs, or ran last
-    uint64_t is_chosen;      // whether the scheduler has picked `current` for the next stretch
-    uint64_t slice_end_ns;   // when it is preempted
-    uint64_t fixed_slice_ns; // 0 if the seed draws each
-    uint64_t demotion_ns;    // under priorities, how often the thread that runs is put last; or 0
+    uint64_t current;        // The index of the thread that runs, or ran last.
+    uint64_t is_chosen;      // Whether the scheduler has picked `current` to run next.
+    uint64_t slice_end_ns;   // When that thread will be preempted.
+    uint64_t fixed_slice_ns; // The length of a time slice, or 0 if each is drawn at random.
+    uint64_t demotion_ns; // How often the running thread is demoted; 0 if there are no priorities.
     struct signal_action signal_actions[SIGNALS];
     uint64_t descriptor_count, thread_count;
     struct descriptor descriptors[MAX_DESCRIPTORS];

@@ -1,4 +1,5 @@
-// What an executable says about where its code is.
+// Finds out which parts of an executable are code, and where its functions are, from its sections,
+// its symbols and its unwind tables.
 #pragma once
 
 #include "vmm/guests/program/executable.h"

@@ -1,9 +1,12 @@
-// Bytes that look like a leaking opcode may be one, may lie inside another instruction, or may be
-// data among the code. Only the first kind may be changed.
+// Bytes that look like the opcode of a leaking instruction may really be one. They may also lie
+// inside another instruction, or be data among the code. Only the first kind may be changed.
 //
-// Inside a function of known extent, following its branches decides. Elsewhere a local linear sweep
-// does, with one rule: a stretch that nothing points into cannot be read, so a trap is harmless.
-// What remains in doubt is left untouched as a suspect, and settled at run time (suspects.c).
+// Inside a function whose extent is known, following its branches decides which it is. Elsewhere,
+// the code around the site is disassembled in a linear sweep. One rule helps there: bytes that
+// nothing points at cannot be read as data, so a trap in them is harmless.
+//
+// A site that is still in doubt is left untouched. It is a possible trap site, which trap_sites.c
+// decides at run time.
 #include "vmm/guests/program/sites.h"
 
 #include "vmm/base/allocate.h"
@@ -171,7 +174,8 @@ static bool is_junk(const struct scan *scan, const struct decoded *decoded) {
            (bytes[0] == 0 && bytes[1] == 0);
 }
 
-// Chance bytes next to never hold a 32-bit offset that lands in the program.
+// Random bytes hardly ever hold a 32-bit offset that lands in the program, so this is good evidence
+// of code.
 static bool refers_to_program(const struct scan *scan, const struct decoded *decoded) {
     size_t size;
     uint64_t target = decoded->info.raw.imm[0].size == 32 ? decoded_branch_target(decoded) : 0;
@@ -179,7 +183,8 @@ static bool refers_to_program(const struct scan *scan, const struct decoded *dec
                             &size) != NULL;
 }
 
-// NOT_A_SITE if the run from the site cannot be code, and CERTAIN if it can be nothing else.
+// Returns NOT_A_SITE if the bytes from the site on cannot be code, CERTAIN if they can be nothing
+// else, and otherwise POSSIBLE.
 static enum verdict judge_what_follows(const struct scan *scan, uint64_t site) {
     struct decoded decoded = {0};
     uint64_t address = site;

@@ -1,4 +1,5 @@
-// Finds the leaking instructions of an executable.
+// Searches an executable for its leaking instructions (cpu/leaking.h), so that the loader can
+// replace them with traps (traps.h). The places that it finds are called sites.
 #pragma once
 
 #include "vmm/guests/program/executable.h"

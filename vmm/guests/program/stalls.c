@@ -15,8 +15,8 @@ static bool starves_another(struct machine *machine) {
     return false;
 }
 
-// Registers that stand still show a spin. A spin that counts looks like honest work, so it gets
-// longer, and a softer word.
+// If the registers are the same at several ticks in a row, the thread is spinning. A spin loop with
+// a counter looks like real work, so it is given longer, and the warning is less sure.
 void stalls_observe(struct machine *machine, const struct cpu *sample) {
     if (machine->state.clock.counts_instructions) // Then a thread that spins is preempted.
         return;

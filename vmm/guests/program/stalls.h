@@ -1,4 +1,5 @@
-// Programs that get nowhere: a thread that spins, and threads that all wait.
+// Tells the user about a program that makes no progress: either one thread spins and keeps the
+// others from running, or all threads wait for ever.
 #pragma once
 
 #include "vmm/machine/machine.h"

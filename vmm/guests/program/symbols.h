@@ -1,4 +1,5 @@
-// Names and source lines for the addresses of an ELF file. A stripped file simply has none.
+// Maps the addresses of an ELF file to symbol names and source lines. A stripped file simply has
+// none.
 #pragma once
 
 #include "vmm/base/bytes.h"

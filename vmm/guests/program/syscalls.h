@@ -1,16 +1,18 @@
-// The system calls that a program guest gets: a small fixed set, in syscalls/.
+// Serves the system calls of a program guest. Only a small, fixed set is supported. syscalls.c has
+// the table of them, and their handlers are in syscalls/.
 #pragma once
 
 #include "vmm/machine/access.h"
 
-// Ends the run of a program that cannot go on as it would in Linux. lua/dejavm/sim/stops.lua knows
-// this ending by its first words. Returns false, and does nothing, without PART_EXACT_CALLS.
+// Ends the run of a program that needs something that only a real kernel has.
+// lua/dejavm/sim/stops.lua recognises this ending by its first words. On a machine without
+// PART_EXACT_CALLS it does nothing and returns false.
 bool program_needs_kernel(struct machine *machine, const char *reason);
 
-// Serves the call at which the current thread stands.
+// Serves the system call that the current thread is making.
 void syscall_serve(struct machine *machine);
 
-// Linux's name for any call, served or not; or NULL.
+// Returns Linux's name for a call, whether or not it is supported, or NULL.
 const char *syscall_name(uint64_t number);
 
 enum { SYSCALL_NUMBERS = 512 };

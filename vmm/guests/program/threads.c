@@ -112,8 +112,8 @@ uint64_t threads_next_event_ns(struct machine *machine) {
     return next_ns;
 }
 
-// Each power of two is equally likely as the bound: short slices find races, long ones keep it
-// cheap.
+// The upper bound is a random power of two, because short slices find races and long ones keep the
+// run fast.
 static uint64_t draw_short_slice_ns(struct machine *machine) {
     enum { SHORTEST_BITS = 4, LONGEST_BITS = 16 };
     uint64_t bits =

@@ -1,6 +1,7 @@
-// A page that holds a suspect keeps its bytes but loses the right to execute. When the guest goes
-// there it is stepped: data is read unharmed, and a suspect that is reached is proved to be code.
-// A page that runs hot without reaching its suspects is released, and they are taken for data.
+// A page with a possible trap site keeps its bytes, but loses the right to be executed. When the
+// guest jumps there, it is single-stepped. So data is read unharmed, and a site that execution
+// reaches is proved to be code. Stepping is slow, so after STEPS_PER_PAGE steps that have not
+// reached them, the page's sites are taken for data and the page is released.
 #include "vmm/guests/program/trap_sites.h"
 
 #include "vmm/guests/program/guest.h"
@@ -41,7 +42,7 @@ static struct site *undecided_site_in(struct machine *machine, uint64_t start, u
 }
 
 bool trap_sites_guard_page(struct machine *machine, uint64_t page) {
-    // An engine that counts sees every instruction, and needs no guard.
+    // An engine that counts instructions decodes each one itself, and needs no guard.
     return !machine->engine->operations->counts_instructions &&
            !program_local(machine)->is_stepping_sites &&
            undecided_site_in(machine, page * PAGE_BYTES, PAGE_BYTES);
@@ -59,8 +60,9 @@ static void remap_possible_sites(struct machine *machine) {
             remap_page_of(machine, executable->sites.items[i].address);
 }
 
-// Branches share the count. Steps that were taken back must not add up to a release, or the
-// hundredth rerun would execute an instruction that the first one trapped.
+// The counts of steps are in the image, which all branches share, so a restore resets them.
+// Otherwise repeated runs would add up to a release, and the hundredth would execute an instruction
+// that the first had trapped.
 void trap_sites_remap(struct machine *machine) {
     struct executable *executable = program_image(machine->image)->executable;
     if (!machine->engine->operations->counts_instructions)
@@ -71,7 +73,8 @@ void trap_sites_remap(struct machine *machine) {
     remap_possible_sites(machine);
 }
 
-// A suspect that was given up on counts too: an engine that traps it must still get the same state.
+// This includes sites that have been taken for data, so that an engine that does trap one reaches
+// the same state.
 static bool is_possible_site(const struct machine *machine, const struct decoded *decoded) {
     struct executable *executable = program_image(machine->image)->executable;
     sites_find(executable);
@@ -96,7 +99,8 @@ static void set_stepping(struct machine *machine, bool stepping) {
     remap_possible_sites(machine);
 }
 
-// Charges a step to the suspects on the pages of the instruction at `rip`; false if there are none.
+// Counts a step against the undecided sites on the pages of the instruction at `rip`. Returns false
+// if there are none.
 static bool spend_step(struct machine *machine, uint64_t rip) {
     uint64_t start = page_floor(rip), end = page_ceiling(rip + MAX_INSTRUCTION_BYTES);
     bool spent = false;
@@ -122,7 +126,8 @@ static bool step_while_guarded(struct machine *machine, struct cpu *cpu, bool si
     return true;
 }
 
-// Open or not: a branch of this machine may have released the page since it was mapped here.
+// This includes sites that have been taken for data, because another branch may have released the
+// page since this machine mapped it.
 static bool holds_possible_site(const struct executable *executable, uint64_t page_address) {
     for (size_t i = 0; i < executable->sites.count; i++)
         if (!executable->sites.items[i].is_certain &&

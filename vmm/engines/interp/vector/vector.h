@@ -1,4 +1,4 @@
-// MMX and SSE: the value of a register, and how handlers reach their operands.
+// Defines the value of an MMX or SSE register, and how handlers reach their vector operands.
 //
 // An MMX register is treated as an XMM register whose upper half reads as zero and ignores writes,
 // so one handler serves both forms of an instruction.
@@ -8,7 +8,7 @@
 
 enum { MMX_BYTES = 8, XMM_BYTES = 16 };
 
-// Unlike the union, this travels in one host register.
+// Unlike the union, this type is passed in one host register.
 typedef uint64_t vector_bits __attribute__((vector_size(XMM_BYTES)));
 
 union vector {

@@ -1,3 +1,6 @@
+// Each supported system call has a handler, which is declared here and listed in the table in
+// syscalls.c.
+//
 // A handler returns what the guest gets in RAX: a result, or a negative errno. One that blocks its
 // thread returns what the thread gets when it is woken.
 //
@@ -20,7 +23,7 @@ struct call {
     struct process *process;
     struct thread *thread;
     uint64_t number, argument[6];
-    uint64_t transfer_limit; // lowered by a `short` fault
+    uint64_t transfer_limit; // The most bytes that the call may move. A `short` fault lowers it.
     char uncovered[200];     // the use that the handler does not cover, or ""
 };
 

@@ -1,4 +1,5 @@
-// The table of open files. The standard streams always look like pipes, whatever ours are.
+// The calls that work on the table of open files. The guest's standard streams always look like
+// pipes, whatever ours really are.
 #include "vmm/guests/program/syscalls/calls.h"
 #include "vmm/guests/program/threads.h"
 

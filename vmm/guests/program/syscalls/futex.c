@@ -1,4 +1,4 @@
-// futex(2), without priority inheritance.
+// Implements futex(2), on which the C library builds locks, except for priority inheritance.
 #include "vmm/guests/program/syscalls/calls.h"
 #include "vmm/guests/program/threads.h"
 

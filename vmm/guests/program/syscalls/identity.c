@@ -1,4 +1,4 @@
-// Questions about the process and the system, whose answers are the same on every host.
+// The calls that ask about the process and the system. Their answers are the same on every host.
 #include "vmm/guests/program/loader.h"
 #include "vmm/guests/program/mappings.h"
 #include "vmm/guests/program/syscalls/calls.h"

@@ -1,4 +1,5 @@
-// The address space. New mappings take the lowest free place, so they have room to grow.
+// The calls that change the address space. A new mapping takes the lowest free range, so that it
+// has room to grow.
 #include "vmm/guests/program/loader.h"
 #include "vmm/guests/program/mappings.h"
 #include "vmm/guests/program/syscalls/calls.h"
@@ -155,7 +156,7 @@ int64_t sys_mprotect(struct call *call) {
     return end < 0 ? end : 0;
 }
 
-// Of the advice that Linux 6.1 knows, that which a lone process cannot tell from no advice.
+// Of the advice that Linux 6.1 knows, these kinds have no effect that a single process could see.
 static bool can_be_ignored(uint32_t advice) {
     return advice <= MADV_WILLNEED || advice == MADV_FREE || advice == MADV_DONTFORK ||
            advice == MADV_DOFORK || (advice >= MADV_HUGEPAGE && advice <= MADV_DODUMP);

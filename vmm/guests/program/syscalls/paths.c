@@ -58,7 +58,8 @@ static bool is_asked_by_start_up(const struct call *call, const char *path) {
     return heap_bytes > 0 && heap_bytes < FIRST_HEAP_BYTES && strcmp(path, "/proc/self/exe") == 0;
 }
 
-// Linux would say that a path is missing only if it is none of its own, and not the program's.
+// Reporting a path as missing is right only if a Linux guest would lack it too. Otherwise the
+// program needs a kernel.
 static void expect_missing_in_linux(struct call *call, size_t directory, const char *path) {
     const struct image *image = call->machine->image;
     struct buffer whole = {0};
@@ -74,7 +75,8 @@ static void expect_missing_in_linux(struct call *call, size_t directory, const c
     buffer_free(&whole);
 }
 
-// The likeliest reason for a first run to fail.
+// Warns if the missing file is an argument that exists on the host, which is the likeliest reason
+// for a first run to fail.
 static void hint_at_missing_file(struct machine *machine, const char *path) {
     const struct buffer *arguments = &program_image(machine->image)->arguments;
     if (machine->image->is_foreign)

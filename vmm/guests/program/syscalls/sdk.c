@@ -1,4 +1,4 @@
-// The other end of guest/dejavm.h.
+// Serves the calls that a program makes to the VMM through the SDK, guest/dejavm.h.
 #include "guest/dejavm.h"
 #include "vmm/guests/program/syscalls/calls.h"
 #include "vmm/machine/reports.h"

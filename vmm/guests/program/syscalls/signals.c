@@ -1,4 +1,5 @@
-// Signals can be blocked, ignored, or fatal. Handlers are remembered, but running one takes Linux.
+// The calls for signals. A signal can be blocked, ignored or fatal. Handlers are remembered, but a
+// program whose handler would have to run needs a Linux guest.
 #include "vmm/guests/program/syscalls/calls.h"
 #include "vmm/guests/program/threads.h"
 

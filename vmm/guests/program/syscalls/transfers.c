@@ -1,4 +1,4 @@
-// Reading and writing.
+// The calls that move bytes between the guest's memory and its files, streams and devices.
 #include "vmm/guests/program/syscalls/calls.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/streams.h"
