@@ -52,15 +52,16 @@ end
 function tables.claims(results, numbers)
   local lines = {}
   for i, claim in ipairs(claims.all) do
-    local number, again = numbers[claim.number], results:last("reproduction", { claim = claim.number })
+    local number = numbers[claim.number]
+    local again = results:rows("reproduction", { claim = claim.number })[1] -- A new claim has not been repeated yet.
     local is_first = i == 1 or claims.all[i - 1].experiment ~= claim.experiment
     lines[i] = (is_first and i > 1 and "\\addlinespace[2pt]\n" or "") .. line {
       is_first and format.code("./run.sh " .. claim.experiment) or "",
-      is_first and format.count(math.ceil(again.seconds / 60)) or "",
+      is_first and (again and format.count(math.ceil(again.seconds / 60)) or NONE) or "",
       format.text(claim.text),
-      number.format(again.published),
+      number.format(again and again.published or number.value),
       claim.factor and ("factor %g"):format(claim.factor) or "exact",
-      number.format(again.repeated) .. (again.holds and "" or "$^\\dagger$"),
+      again and number.format(again.repeated) .. (again.holds and "" or "$^\\dagger$") or NONE,
     }
   end
   return table.concat(lines)

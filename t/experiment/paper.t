@@ -34,6 +34,10 @@ scratch('other results/reproduction.csv', slurp('results/reproduction.csv') =~ s
 generate($changed, $out);
 like slurp("$out/claim-rows.tex"), qr/diverge.* 0 & exact & 3.*dagger/, 'a claim that is not repeated is marked';
 
+scratch('other results/reproduction.csv', slurp('results/reproduction.csv') =~ s/^soak-divergent,.*\n//mr);
+generate($changed, $out);
+like slurp("$out/claim-rows.tex"), qr/diverge.* 3 & exact & -- /, 'a claim that is newer than the last repetition has a dash';
+
 unlink "$changed/boot.csv";
 fails_with generate($changed, $out), 125, qr/boot\.csv/, 'a missing file';
 
