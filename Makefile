@@ -4,6 +4,7 @@
 #   make sanitized  build/sanitized/dejavm, with ASan and UBSan
 #   make install    into PREFIX, under DESTDIR; make uninstall undoes it
 #   make paper      build/paper/dejavm.pdf
+#   make figures    the measured figures in the README and docs/, from results/
 #   make deb        build/dejavm_VERSION_amd64.deb
 
 BUILD ?= build

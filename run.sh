@@ -29,9 +29,9 @@ Usage:
   ./run.sh test-long                   the slow tests: every sample bug, the release's files, Slurm, the paper
   ./run.sh setup                       set up and build only; leaves build/dejavm
   ./run.sh deb                         set up, and build build/dejavm_VERSION_amd64.deb
-  ./run.sh NAME [--quick] [--out DIR]  run an experiment; its figures go to results/
+  ./run.sh NAME [--quick] [--out DIR]  run an experiment; its data and plots go to results/
   ./run.sh results [--quick] [--out DIR]
-                                       run them all, and compare with the paper's claims
+                                       run them all, compare with the paper's claims, and update the docs
   ./run.sh paper                       build build/paper/dejavm.pdf from results/
 
 Experiments: $(experiments)
@@ -149,6 +149,11 @@ test-long)
         set -- "$@" "$word"
         previous=$word
     done
-    exec build/dejavm run "$script" "$@"
+    [ $# -eq 0 ] || exec build/dejavm run "$script" "$@"
+    # Without options the experiment writes to results/, which it does even if it then reports a missed claim.
+    status=0
+    build/dejavm run "$script" || status=$?
+    make -s figures RESULTS=results
+    exit "$status"
     ;;
 esac

@@ -31,7 +31,7 @@ local function definitions()
   local lines = {}
   numbers["repeat-host"] = { value = results:last "reproduction".host, format = format.text }
   for name, number in pairs(numbers) do
-    lines[#lines + 1] = ("\\defineresult{%s}{%s}\n"):format(name, number.format(number.value))
+    lines[#lines + 1] = ("\\defineresult{%s}{%s}\n"):format(name, format.latex(number.format(number.value)))
   end
   return table.concat(lines)
 end

@@ -1,6 +1,8 @@
-# make paper: build/paper/dejavm.pdf, from the results in RESULTS.
+# make paper builds build/paper/dejavm.pdf from the results in RESULTS.
+# make figures rewrites the measured figures in FIGURE_PAGES from the same results.
 
 RESULTS ?= results
+FIGURE_PAGES := README.md docs/examples.md docs/experiments.md
 PAPER := $(BUILD)/paper
 TYPESET = TEXINPUTS=paper:$(PAPER): pdflatex -interaction=batchmode -halt-on-error -output-directory=$(PAPER) \
 	dejavm.tex >/dev/null || { grep -A 4 '^!' $(PAPER)/dejavm.log; false; }
@@ -17,3 +19,7 @@ paper: $(BUILD)/dejavm
 	$(TYPESET)
 	@! grep -i 'warning.*undefined' $(PAPER)/dejavm.log
 	@echo "$(PAPER)/dejavm.pdf is ready."
+
+.PHONY: figures
+figures: $(BUILD)/dejavm
+	$(BUILD)/dejavm run paper/pages/main.lua "$$RESULTS" $(FIGURE_PAGES)

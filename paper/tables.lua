@@ -19,7 +19,8 @@ end
 local function leak_cells(results, leak)
   local lesson = results:last("leak-matrix", { leak = leak, workload = "lesson", on = "soft" })
   local cells = {
-    format.code(leak) .. (lesson.simulated and "$^*$" or ""), #results:rows("leak-matrix", { leak = leak }),
+    format.latex(format.code(leak)) .. (lesson.simulated and "$^*$" or ""),
+    #results:rows("leak-matrix", { leak = leak }),
   }
   for _, column in ipairs { "shows", "output", "registers", "memory", "check", "exact", "planted", "exact_planted" } do
     cells[#cells + 1] = #results:rows("leak-matrix", { leak = leak, [column] = true })
@@ -56,12 +57,12 @@ function tables.claims(results, numbers)
     local again = results:rows("reproduction", { claim = claim.number })[1] -- A new claim has not been repeated yet.
     local is_first = i == 1 or claims.all[i - 1].experiment ~= claim.experiment
     lines[i] = (is_first and i > 1 and "\\addlinespace[2pt]\n" or "") .. line {
-      is_first and format.code("./run.sh " .. claim.experiment) or "",
+      is_first and format.latex(format.code("./run.sh " .. claim.experiment)) or "",
       is_first and (again and format.count(math.ceil(again.seconds / 60)) or NONE) or "",
-      format.text(claim.text),
-      number.format(again and again.published or number.value),
+      format.latex(claim.text),
+      format.latex(number.format(again and again.published or number.value)),
       claim.factor and ("factor %g"):format(claim.factor) or "exact",
-      again and number.format(again.repeated) .. (again.holds and "" or "$^\\dagger$") or NONE,
+      again and format.latex(number.format(again.repeated)) .. (again.holds and "" or "$^\\dagger$") or NONE,
     }
   end
   return table.concat(lines)
