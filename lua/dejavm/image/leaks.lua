@@ -1,5 +1,5 @@
--- The leaks that can be opened for study. Each has a lesson in lab/, and all but the script's a name in
--- vmm/leaks/leaks.h.
+-- The leaks that can be opened for study. Each has a lesson in lab/. The leaks of a machine, unlike those of a script,
+-- also have a name in vmm/leaks/leaks.h.
 local core = require "dejavm.core"
 local names = require "dejavm.util.names"
 local validate = require "dejavm.util.validate"
@@ -17,16 +17,16 @@ local leaks = {}
 ---@type dejavm.Leak[]
 leaks.all = {
   { name = "rdrand", area = "cpu", summary = "RDRAND and RDSEED give the host's randomness" },
-  { name = "cpuid", area = "cpu", summary = "CPUID names the host's core" },
+  { name = "cpuid", area = "cpu", summary = "CPUID tells which host core is running" },
   { name = "rdpid", area = "cpu", only = "program", summary = "RDPID, LSL, RDTSCP and getcpu give the core's number" },
   { name = "fxsave", area = "cpu", only = "program", is_simulated = true,
-    summary = "FXSAVE fills reserved bytes as the host likes" },
+    summary = "FXSAVE's reserved bytes depend on the host" },
   { name = "x87", area = "cpu", only = "program", is_simulated = true,
     summary = "the x87 instruction pointer is lost at random" },
   { name = "rcpps", area = "cpu", only = "program", is_simulated = true,
     summary = "RCPPS and RSQRTPS give the host's estimates" },
   { name = "flags", area = "cpu", only = "program", is_simulated = true,
-    summary = "the flags after a division are the host's" },
+    summary = "the flags after a division depend on the host" },
   { name = "trap-flag", area = "cpu", only = "program", is_simulated = true,
     summary = "PUSHF shows when the VMM single-steps" },
   { name = "tsc", area = "time", summary = "RDTSC and RDTSCP read the host's counter" },
@@ -37,13 +37,13 @@ leaks.all = {
   { name = "interrupt", area = "scheduling", only = "linux", summary = "timer interrupts come up to 50 us late" },
   { name = "getrandom", area = "devices", summary = "getrandom and /dev/urandom give the host's randomness" },
   { name = "disk", area = "devices", only = "linux", summary = "the disk answers up to 50 us late" },
-  { name = "mtime", area = "devices", only = "program", summary = "files bear the time at which they were packed" },
+  { name = "mtime", area = "devices", only = "program", summary = "files get the host's time as their timestamp" },
   { name = "mxcsr", area = "snapshots", summary = "a restore forgets the SSE control register" },
   { name = "shadow", area = "snapshots", only = "linux", summary = "a restore forgets the interrupt shadow" },
   { name = "deadline", area = "snapshots", summary = "a restore sets timers before it sets the clock" },
-  { name = "in-flight", area = "snapshots", only = "linux", summary = "a restore drops the disk's pending answer" },
-  { name = "dirty", area = "snapshots", only = "program", summary = "the VMM's own writes miss dirty tracking" },
-  { name = "pairs", area = "script", summary = "pairs and next follow Lua's salted hashes" },
+  { name = "in-flight", area = "snapshots", only = "linux", summary = "a restore loses a pending disk request" },
+  { name = "dirty", area = "snapshots", only = "program", summary = "dirty tracking misses the VMM's own writes" },
+  { name = "pairs", area = "script", summary = "pairs and next visit keys in a random order" },
   { name = "math-random", area = "script", summary = "math.random is seeded by the host" },
   { name = "address", area = "script", summary = "tostring shows the addresses of objects" },
 }
@@ -64,7 +64,7 @@ end
 ---@type dejavm.Checker
 function leaks.check_of_machine(value)
   if leaks.by_name[leaks.check(value)].area == "script" then
-    validate.fail("'%s' is a leak of the script and not of a machine; open it with --leak", value)
+    validate.fail("'%s' affects the Lua script and not a machine, so open it with --leak", value)
   end
   return value
 end
@@ -123,11 +123,11 @@ end
 function leaks.obstacle(name, is_linux, clock)
   local leak = leaks.by_name[name]
   if leak.area == "script" then
-    return "it is a leak of scripts"
+    return "it only affects Lua scripts"
   elseif leak.only and (leak.only == "linux") ~= is_linux then
-    return is_linux and "it does not reach a Linux guest" or "it needs --linux"
+    return is_linux and "it does not affect a Linux guest" or "it needs --linux"
   end
-  return leak.clock and clock == "exits" and "it does not show on clock exits" or nil
+  return leak.clock and clock == "exits" and "it has no effect with --clock exits" or nil
 end
 
 return leaks
