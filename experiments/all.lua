@@ -9,16 +9,16 @@ local results_in = require "paper.results"
 
 local lab = experiment.start(arg)
 
--- Results gather here, so that a run which is cut short changes none, and the next goes on from where it stopped.
+-- New results are collected here. An interrupted run then leaves the old ones intact, and the next run can continue it.
 local stage = lab.out .. (lab.quick and "/.unfinished-quick" or "/.unfinished")
 
--- Read now, so that a fault in them does not show only after hours.
+-- The published results are read now, so that an error in them shows at once and not after hours.
 local published = not lab.quick and numbers_of(results_in "results") or {}
 
 ---@param name string
 ---@return number seconds that the experiment took, now or in an earlier attempt
 local function run(name)
-  local receipt = ("%s/.%s-%s"):format(stage, name, lab.commit) -- so that a run does not mix versions
+  local receipt = ("%s/.%s-%s"):format(stage, name, lab.commit) -- The commit keeps two versions from mixing.
   local seconds = tonumber(host.read(receipt) or "")
   print(("\n== %s%s"):format(name, seconds and ": done earlier" or ""))
   io.stdout:flush()

@@ -12,7 +12,7 @@ local REPORT, MEMORY = "build/experiments/campaign.json", "build/experiments/cam
 ---@return table report with `seconds`, `peak_mib` of its largest process, and the `summary` that it printed
 return function(options, subject, out)
   out = out or "build/experiments/campaign"
-  host.remove_all(out) -- or keeping the earlier campaign would be timed too
+  host.remove_all(out) -- Otherwise the time to set the earlier campaign aside would be measured too.
   local began = dejavm.host_time()
   local line = ("%s %s %s; [ $? -le 1 ]"):format(experiment.quote {
     "/usr/bin/time", "--quiet", "--format=%M", "--output", MEMORY, "build/dejavm", "explore", "--report", REPORT,

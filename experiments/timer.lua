@@ -45,7 +45,7 @@ function timer.dejavm(...)
   return words
 end
 
----Runs `dejavm` with --report. That hashes the last state, so it is not for the runs whose time counts.
+---Runs `dejavm` with --report. The report includes a hash of the final state, which adds to the measured time.
 ---@param words (string|number)[] from timer.dejavm
 ---@param status? integer
 ---@return table report

@@ -1,11 +1,11 @@
--- The paper's claims, and how far a repetition may stray from each. A claim is one of the numbers of numbers.lua.
+-- The paper's claims. Each names a number from numbers.lua, and says how far a repeated measurement may differ from it.
 local claims = {}
 
 ---@class paper.Claim
 ---@field number string
 ---@field experiment string
 ---@field text string
----@field factor? number by which a repetition may be larger or smaller; without one it must be equal
+---@field factor? number A repetition may be this many times larger or smaller. Without a factor it must be equal.
 
 ---@type paper.Claim[]
 claims.all = {

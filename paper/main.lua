@@ -1,5 +1,5 @@
 -- Usage: dejavm run paper/main.lua RESULTS OUT
--- Writes all that the paper takes from the results: numbers, tables, a report and figures.
+-- Writes everything that the paper takes from the results: numbers, tables, a report of the checker, and plots.
 local experiment = require "dejavm.experiment"
 local files = require "dejavm.util.files"
 local format = require "paper.format"
@@ -12,7 +12,8 @@ local numbers = require "paper.numbers" (results)
 
 local REPORT_COLUMNS = 58
 
--- The experiments' own figures: each is a gnuplot file, its data, and a size in inches before it is scaled down.
+-- The paper reuses the experiments' plots. Each entry gives a gnuplot file, its CSV file, and the size in inches at
+-- which the plot is drawn before LaTeX scales it down.
 local FIGURES = {
   { "snapshot-cost/snapshot-cycle", "snapshot-cost", "4.4,2.9" },
   { "leak-matrix/leaky-boat", "leaky-boat", "4.4,2.9" },

@@ -1,4 +1,5 @@
--- Every measured number of the paper, by the name under which \result finds it.
+-- Computes every measured number of the paper, under the name that the text gives to \result. The documentation uses
+-- these numbers too, through pages/main.lua.
 local experiment = require "dejavm.experiment"
 local format = require "paper.format"
 local tables = require "dejavm.util.tables"
@@ -189,7 +190,7 @@ local function worlds(results, put)
   put("redis-lost", partition.lost, format.count)
   put("etcd-writes", results:last "etcd-faults".acknowledged, format.count)
   put("etcd-lost", results:sum("etcd-faults", "lost"), format.count)
-  local function losing(wanted) -- a damaged database has no count
+  local function losing(wanted) -- This includes damaged databases, whose rows have no count of lost commits.
     return #results:rows("sqlite-power", wanted) - #results:rows("sqlite-power", tables.merged(wanted, { lost = 0 }))
   end
   local default = { journal = "DELETE", synchronous = "FULL" }

@@ -1,4 +1,4 @@
--- Queries on a folder of results.
+-- Reads the CSV files in a folder of results, and selects rows and columns from them.
 local experiment = require "dejavm.experiment"
 
 ---@class paper.Results
@@ -16,7 +16,7 @@ end
 
 ---@param name string
 ---@param wanted? table<string, any>
----@return table row the last that matches, which in a sweep is the largest
+---@return table row The last row that matches. Where an experiment tries growing sizes, that is the largest.
 function Results:last(name, wanted)
   local rows, words = self:rows(name, wanted), {}
   for column, value in pairs(wanted or {}) do
@@ -41,7 +41,7 @@ end
 ---@param name string
 ---@param column string
 ---@param wanted? table<string, any>
----@return any[] values each once, in the file's order
+---@return any[] values The values without duplicates, in the order of the file.
 function Results:distinct(name, column, wanted)
   local values, seen = {}, {}
   for _, value in ipairs(self:column(name, column, wanted)) do

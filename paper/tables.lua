@@ -1,4 +1,4 @@
--- The bodies of the paper's tables.
+-- Writes the rows of the paper's tables as LaTeX.
 local claims = require "paper.claims"
 local experiment = require "dejavm.experiment"
 local format = require "paper.format"

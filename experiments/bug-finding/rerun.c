@@ -1,6 +1,6 @@
 // Usage: rerun RUNS FAILURES PROGRAM [args]
-// Runs a program natively until either count is reached, and prints both. A run that takes a second
-// has failed.
+// Runs a program natively until it has run RUNS times or failed FAILURES times, and prints both
+// counts. A run that takes a second counts as a failure.
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
--- What a search costs: for each branch, with more jobs, and over many runs.
+-- Measures the time to make a branch, the gain from a second job, and the memory of a search over many runs.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local explore = require "experiments.explorer"
@@ -43,7 +43,7 @@ return function(lab)
   local function campaign(case, runs, jobs, ...)
     runs = math.ceil(runs * scale)
     local report = explore({ "--runs", runs, "--jobs", jobs, ... }, CLEAN)
-    assert(not report.failures[1], "a fixed twin failed")
+    assert(not report.failures[1], "the corrected version of the bug failed")
     rows[#rows + 1] = {
       case = case, runs = runs, jobs = jobs, seconds = experiment.summarise { report.seconds },
       peak_mib = report.peak_mib,

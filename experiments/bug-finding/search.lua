@@ -1,4 +1,4 @@
--- Runs and time to the first failure of each bug in guest/bugs.c: by each strategy, and by running it natively.
+-- Measures the runs and the time until each bug in guest/bugs.c first fails, with each strategy and natively.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local explore = require "experiments.explorer"
@@ -16,7 +16,7 @@ local GUESTS = {
 
 ---@param bug string
 ---@param quick boolean
----@return table row with the mean runs and time for each failure, or the whole budget's if there was none
+---@return table row The mean runs and time for each failure. If no run failed, these are the totals.
 local function rerun(bug, quick)
   local began = dejavm.host_time()
   local output = experiment.command { RERUN, quick and 200 or NATIVE_RUNS, NATIVE_FAILURES, BUGS, bug }
@@ -27,7 +27,7 @@ local function rerun(bug, quick)
   return row
 end
 
----A search that finds nothing counts as its whole budget.
+---A search that finds nothing is counted as if it had found the bug in its last run.
 ---@param bug string
 ---@param guest table
 ---@param strategy string
@@ -50,12 +50,12 @@ local function search(bug, guest, strategy, quick)
 end
 
 ---@param row table
----@return boolean # its median is only a lower bound
+---@return boolean # Whether so few searches found the bug that the median is only a lower bound.
 local function is_cut_off(row)
   return row.found <= (row.guest == "native" and 0 or row.rounds / 2)
 end
 
----@param rows table[] of one bug, the native one first
+---@param rows table[] The rows of one bug, with the native one first.
 local function show(rows)
   local native, best, words = rows[1], nil, {}
   for i, row in ipairs(rows) do

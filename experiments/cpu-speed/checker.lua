@@ -6,7 +6,8 @@ local workloads = require "workloads"
 local RUNS, DIVERGENT = 2, 1
 local HASHED = { sqlite = true, python = true }
 
----In CPU time, as the checker may sleep between its runs. The time of `true` is subtracted on both sides.
+---Measures CPU time, because the checker may sleep between its runs. The time to start, which is measured by running
+---`true`, is subtracted from both the plain run and the check.
 ---@param workload cpu_speed.Workload
 ---@param rounds integer
 ---@return table<string, any>

@@ -4,7 +4,7 @@ set style textbox opaque noborder
 set yrange [*:*] reverse
 set offsets 0, 0, 0.6, 0.6
 unset ytics
-set x2range [0:1] # only to place the names
+set x2range [0:1] # This axis only serves to place the names.
 row(kind) = is("kind", kind) ? column("number") : NaN
 dots = 'data using "ratio":(row(kind)):"ratio_q1":"ratio_q3" with xerrorbars lt 1, \
     data using (0):(row(kind)):"workload" axes x2y1 with labels right offset -1, 0, \

@@ -57,7 +57,7 @@ static uint64_t chase(uint64_t work) {
     enum { LINKS = 16 << 20 };
     uint32_t *next = zeroed(LINKS * sizeof *next), at = 0;
     for (uint32_t i = 0; i < LINKS; i++)
-        next[i] = (i * 1664525 + 1013904223) % LINKS; // one cycle through all
+        next[i] = (i * 1664525 + 1013904223) % LINKS; // The links form one cycle.
     for (uint64_t step = 0; step < work * 10000; step++)
         at = next[at];
     free(next);
@@ -80,7 +80,7 @@ static uint64_t calls(uint64_t work) {
     return work;
 }
 
-// For the checker to find: with --leak rdrand, a difference after all the work.
+// With --leak rdrand, runs diverge only after all the work. The checker is timed on finding that.
 static uint64_t leak(uint64_t work) {
     for (uint64_t i = 0; i < work; i++) {
         volatile uint64_t unit = 1;

@@ -6,9 +6,9 @@ local ONE_IN = 20
 
 ---The soft engine runs the whole workload, and must agree with the interpreter after each slice.
 ---@param workload cpu_speed.Workload
----@param slice integer instructions
----@return number seconds that the whole would take at the slices' rate
----@return integer instructions of the whole
+---@param slice integer The number of instructions in each slice.
+---@return number seconds The time that the whole workload would take at the speed measured in the slices.
+---@return integer instructions The length of the whole workload.
 return function(workload, slice)
   local soft <close> = dejavm.machine {
     program = "busybox", args = { "sh", "-c", workload.script }, with = workload.with,

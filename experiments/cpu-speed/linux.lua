@@ -1,4 +1,4 @@
--- Real programs inside Linux: natively, on DejaVM's two software engines, and on QEMU.
+-- Times real programs natively, and inside Linux on DejaVM's two software engines and on QEMU.
 local estimate_interp = require "interp"
 local experiment = require "dejavm.experiment"
 local qemu = require "experiments.qemu"
@@ -57,7 +57,8 @@ local function time_qemu(trials, system)
   end
 end
 
----The fast systems are timed before, between and after the slow ones, so that the host's drift falls on all.
+---The native runs and `soft` are timed before, between and after the slow runs in QEMU, so that a change in the host's
+---speed affects all of them alike.
 ---@param lab dejavm.Lab
 ---@return cpu_speed.Trial[]
 local function measure(lab)
@@ -139,7 +140,7 @@ local function report_soft(rows)
   end
 end
 
----Either 100 M instructions a second or 60 times native will do.
+---The interpreter meets its target if it runs 100 million instructions a second, or takes at most 60 times native time.
 ---@param rows table[]
 local function report_interp(rows)
   for _, row in ipairs(experiment.select(rows, { system = "interp" })) do

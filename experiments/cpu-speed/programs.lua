@@ -4,7 +4,7 @@ local timer = require "experiments.timer"
 
 local GUEST, INPUT = "build/experiments/cpu-speed/guest", "build/experiments/cpu-speed/input"
 
----Four letters at random give gzip long chains of matches to search.
+---The input is random text of only four letters, which gives gzip long chains of matches to search.
 ---@param scale integer
 local function write_input(scale)
   local file <close> = assert(io.open(INPUT, "wb"))
@@ -45,7 +45,7 @@ local function workloads(scale)
   }
 end
 
----The two take turns, so that a drift in the host's speed falls on both.
+---The native run and DejaVM's take turns, so that a change in the host's speed affects both alike.
 ---@param command (string|integer)[]
 ---@param rounds integer
 ---@return table<string, any>

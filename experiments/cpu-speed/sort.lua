@@ -1,4 +1,4 @@
--- A workload for Lua: sorts so many scrambled numbers, and counts lattice paths by plain recursion.
+-- A workload for Lua: sorts a list of scrambled numbers, and counts lattice paths by plain recursion.
 local count = math.tointeger(arg[1])
 
 local numbers, state = {}, 1

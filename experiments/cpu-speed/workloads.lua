@@ -1,4 +1,4 @@
--- The programs that run inside Linux: Debian's own, each as one line for BusyBox's shell.
+-- The workloads that run inside Linux. They are Debian's own programs, each given as one line for BusyBox's shell.
 local workloads = {}
 
 local GDB, GDB_BYTES = "/usr/bin/gdb", 6000000
@@ -8,8 +8,8 @@ local GDB, GDB_BYTES = "/usr/bin/gdb", 6000000
 ---@field script string
 ---@field with string[] its programs and files
 ---@field memory? string
----@field standard? boolean one of the four that the interpreter's target is for
----@field forks? boolean mostly the kernel's work, so left out of the user-mode means
+---@field standard? boolean The interpreter's target applies to this workload.
+---@field forks? boolean Most of the work is the kernel's, so the means over user-mode workloads leave it out.
 
 ---@param name string
 ---@param bytes integer
@@ -76,7 +76,7 @@ function workloads.memory(workload)
 end
 
 ---@param workload cpu_speed.Workload
----@param script? string in place of the workload's, on the same files
+---@param script? string A command to run instead of the workload's own, with the same files.
 ---@return string[] words for `dejavm run` or `dejavm check`
 function workloads.arguments(workload, script)
   local words = { "--linux", "--memory", workloads.memory(workload) }

@@ -1,5 +1,5 @@
--- Does etcd keep every write that it has acknowledged? Three members take numbered writes, while their leader is
--- cut off, then the next loses its power, then all do, and then faults strike at random.
+-- Does etcd keep every write that it has acknowledged? Three members receive numbered writes. First their leader is
+-- cut off, then the next leader loses power, then all members lose power, and finally faults strike at random.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 
@@ -13,7 +13,8 @@ exec etcd --name "$(hostname)" --data-dir /data/etcd \
   --initial-cluster etcd1=http://etcd1:2380,etcd2=http://etcd2:2380,etcd3=http://etcd3:2380
 ]]
 
--- The JSON gateway takes keys in base64, which any eight digits are. A write that times out may or may not happen.
+-- The JSON gateway takes keys in base64, and any eight digits are valid base64. A write that times out may or may not
+-- have happened, so only acknowledged writes are checked.
 local WRITER = [[#!/bin/sh
 key=$2
 while sleep "$3"; do
@@ -35,14 +36,14 @@ local client = world.nodes.client
 ---@param member string
 ---@param path string
 ---@param request string
----@return string reply empty if there is none. It comes as a file, to keep it out of the log.
+---@return string reply Empty if there is no reply. It is passed through a file, to keep it out of the world's log.
 local function ask(member, path, request)
   local url = ("http://%s:2379/v3/%s"):format(member, path)
   local result = client:run({ "wget", "-qO", "/tmp/reply", "--post-data", request, url }, "5s")
   return result.status == 0 and client:get "/tmp/reply" or ""
 end
 
----Waits until all members name the same one.
+---Waits until all members name the same leader.
 ---@return string leader
 ---@return string[] followers
 ---@return string term
@@ -54,7 +55,8 @@ local function find_leader()
       local status = ask(member, "maintenance/status", "{}")
       local own, vote = status:match '"member_id":"(%d+)".*"leader":"(%d+)"'
       names[own or ""], votes[i] = member, vote
-      term = own == vote and status:match '"raftTerm":"(%d+)"' or term -- a follower that catches up gives an old one
+      -- Only the leader's term is used, because a follower that is catching up reports an old one.
+      term = own == vote and status:match '"raftTerm":"(%d+)"' or term
       followers[#followers + 1] = own ~= vote and member or nil
     end
     if names[votes[1]] and votes[1] == votes[2] and votes[2] == votes[3] then
@@ -102,7 +104,7 @@ local rows = {}
 
 ---Runs through the faults and on until there is a leader, and then reads every key back from every member.
 ---@param name string
----@param time string in which the faults heal
+---@param time string How long to run. The faults must have healed by then.
 ---@param faults dejavm.Fault|dejavm.Fault[]
 local function phase(name, time, faults)
   local row, before = { phase = name }, #acknowledged()

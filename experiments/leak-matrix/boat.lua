@@ -1,4 +1,4 @@
--- Plugs the leaks one by one, in several orders, and compares two runs of each workload after each.
+-- Opens all leaks and plugs them one by one, in several orders. After each step it compares two runs of each workload.
 local core = require "dejavm.core"
 local leaks = require "dejavm.image.leaks"
 local runs = require "runs"

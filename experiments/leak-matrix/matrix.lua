@@ -1,4 +1,5 @@
--- For each leak, workload and engine: what notices it, how soon, and whether the checker finds the place.
+-- For each leak, workload and engine, measures which detectors notice the leak, how soon they do, and whether the
+-- checker names the right place.
 local core = require "dejavm.core"
 local experiment = require "dejavm.experiment"
 local host = require "dejavm.util.host"
@@ -54,7 +55,7 @@ local function add_hashes(row, differences, leaked_at)
   end
 end
 
----`--exact` interprets on either software engine, so its verdict is shared.
+---`--exact` uses the interpreter whichever software engine is chosen, so it runs once and its verdict serves for both.
 ---@param leak dejavm.Leak
 ---@param workload leak_matrix.Workload
 ---@param rows table[]
@@ -83,7 +84,7 @@ local function measure(leak, workload, rows)
 end
 
 ---@param rows table[]
----@return table[] for each leak and detector, in how many of the cases in which anything noticed it that one did
+---@return table[] # For each leak and detector, in how many cases the leak shows and in how many it is noticed.
 local function tally(rows)
   local tallies = {}
   for number, leak in ipairs(leaks.all) do

@@ -44,7 +44,7 @@ end
 ---@param engine string
 ---@param open string[]
 ---@param run integer
----@param is_hopping boolean
+---@param is_hopping boolean Whether the run is restored into a new machine at each checkpoint.
 ---@return fun(): leak_matrix.Trail await
 local function start(workload, engine, open, run, is_hopping)
   local cores, path = core.cores(), ("%s/trail-%d"):format(runs.DIRECTORY, run)
@@ -63,17 +63,18 @@ local function start(workload, engine, open, run, is_hopping)
   end
 end
 
----A leak of snapshots lets nothing of the host in, so the first run has none, and stands for one that takes none.
+---A leak of snapshots lets nothing in from the host, so two runs with it open would agree. Such a leak is therefore
+---opened only in the second run. The first has correct snapshots, and so behaves like a run that takes none.
 ---@param workload leak_matrix.Workload
 ---@param engine string
 ---@param open string[]
----@return table<string, integer> differences for each part that differs, the first count at which it does; -1 on kvm
----@return integer? leaked_at the count at which the first value came in
+---@return table<string, integer> differences The instruction count at which each part first differs, or -1 on kvm.
+---@return integer? leaked_at The instruction count at which the first value leaked in.
 function runs.compare(workload, engine, open)
   local first_open, pause = {}, 0
   for _, name in ipairs(open) do
     first_open[#first_open + 1] = leaks.by_name[name].area ~= "snapshots" and name or nil
-    pause = #open == 1 and name == "clock" and workload.linux and 1 or pause -- the RTC has whole seconds
+    pause = #open == 1 and name == "clock" and workload.linux and 1 or pause -- The RTC counts whole seconds.
   end
   local is_hopping = #first_open < #open
   local await_first = start(workload, engine, first_open, 1, is_hopping)

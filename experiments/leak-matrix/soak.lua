@@ -9,7 +9,8 @@ local SEEDS, LANES = 5, 2
 local EVERY_ENGINE, COUNTING = { kvm = 280, soft = 280, interp = 280 }, { soft = 280, interp = 280 }
 local LINUX = { soft = 40, interp = 6 }
 
--- With the number of replays on each engine, under each load. They come to 10,000 even without KVM.
+-- Each guest has a name, arguments, and the number of replays on each engine under each load. The replays add up to at
+-- least 10,000 even without KVM.
 local GUESTS = {
   { "bank", "--clock exits -- build/guest/bank", EVERY_ENGINE },
   { "philosophers", "--clock exits -- build/guest/philosophers", EVERY_ENGINE },
@@ -23,7 +24,7 @@ local GUESTS = {
   { "Linux: all lessons, cold", "--linux --cold -- build/lab/mystery", { soft = 40, interp = 2 } },
 }
 
--- With the options of stress-ng.
+-- Each load has a name, and the options with which stress-ng makes it.
 local LOADS = {
   { "none" }, { "processors", "--cpu 2" }, { "memory and switches", "--vm 1 --vm-bytes 256m --switch 1" },
 }
@@ -44,7 +45,7 @@ end
 ---@param arguments string
 ---@param engine string
 ---@param seed integer
----@return string[] hashes of the states at the end of as many runs as there are lanes, made side by side
+---@return string[] hashes The final states of LANES runs, which are made in parallel.
 local function replay(arguments, engine, seed)
   local pipes, hashes = {}, {}
   local function path(lane) return ("%s/soak-%d.json"):format(runs.DIRECTORY, lane) end
@@ -64,7 +65,7 @@ end
 ---@param arguments string
 ---@param engine string
 ---@param count integer
----@param first table<integer, string> by seed: the hash of the first run on any engine, under any load
+---@param first table<integer, string> For each seed, the hash of its first run on any engine and under any load.
 ---@return table row
 local function soak(arguments, engine, count, first)
   local row = { on = engine, replays = 0, divergent = 0 }

@@ -1,4 +1,5 @@
--- Where a leak was planted, by means that the checker does not have: the journal, and knowing which leak is open.
+-- Finds the true place of a leak, against which the checker's answer is judged. It uses information that the checker
+-- does not have: the journal, and the name of the leak that is open.
 local dejavm = require "dejavm"
 local host = require "dejavm.util.host"
 
@@ -23,7 +24,7 @@ end
 ---Replays a run up to each value that the leak let in.
 ---@param workload leak_matrix.Workload
 ---@param name string
----@return table<string, boolean> addresses of the instructions that took them
+---@return table<string, boolean> addresses The instructions that received those values.
 local function entry_sites(workload, name)
   local vm <close> = make(workload, name)
   vm:run { time = "10s" }
@@ -36,7 +37,7 @@ local function entry_sites(workload, name)
 end
 
 ---@param workload leak_matrix.Workload
----@return table<integer, boolean> pages that a snapshot has otherwise with the leak than without, at any point
+---@return table<integer, boolean> pages The pages in which snapshots with and without the leak ever differ.
 local function untracked_pages(workload)
   local sound <close>, pages = make(workload), {}
   local leaky <close> = make(workload, "dirty")

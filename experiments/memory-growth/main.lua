@@ -47,7 +47,7 @@ local function measure_traffic(seconds)
   measure("traffic", "replay", seconds, { "replay", RECORDING })
 end
 
--- A cold boot needs more memory than a cached one, and would flatter the ratios.
+-- A cold boot needs more memory than a cached one, which would make the ratios look too good. These runs cache it.
 run { "run", "--", "true" }
 run { "run", lab.directory .. "/traffic.lua", 1, scratch.path }
 for _, mib in ipairs(lab.quick and { 10, 100 } or { 100, 1024 }) do

@@ -6,7 +6,8 @@ local root = require "dejavm.image.root"
 
 local KINDS = { file = 0x8000, directory = 0x4000, link = 0xa000 }
 
--- Runs each line that comes in on the serial port. Only the markers leave by it, so it costs no time.
+-- The guest's init runs each line that comes in on the serial port. It writes only short markers to that port, and the
+-- command's output to a file, so that the slow port does not add to the time.
 local INIT = [[#!/bin/sh
 export PATH=%s HOME=/root
 busybox mount -t proc proc /proc

@@ -1,4 +1,4 @@
--- The peer: QEMU on DejaVM's kernel, with a shell on its serial line. All times are the host's.
+-- Runs QEMU for comparison, with the kernel that DejaVM uses and a shell on its serial line. Times are host time.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local json = require "dkjson"

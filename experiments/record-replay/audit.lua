@@ -6,7 +6,7 @@ local workers = require "dejavm.util.workers"
 
 local DEJAVM, WORK = "build/dejavm", "build/experiments/record-replay/audit"
 
--- Each builds a table, and then answers a request from it.
+-- Each of these services builds a table, and then answers a request from it.
 local PRIMES = [[
 BEGIN { for (i = 2; i < %d; i++) if (!(i in struck)) { primes[++n] = i; for (j = i * i; j < %d; j += i) struck[j] } }
 { print primes[$1] }]]
@@ -58,7 +58,8 @@ local function record_all(command, requests)
   until not request
 end
 
----The cheapest honest way without recordings: the fastest engine, and a cached boot.
+---Without recordings, an auditor must run every request again. To be fair, this does so in the cheapest way: on the
+---fastest engine, and with a cached boot.
 ---@param row table
 ---@param requests integer
 ---@return number cpu_seconds

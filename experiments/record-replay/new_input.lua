@@ -4,7 +4,7 @@ local timer = require "experiments.timer"
 
 local FILE, INPUT = "build/experiments/record-replay/service.rec", "build/experiments/record-replay/request"
 
--- It builds a table, and then answers one request from it.
+-- The service builds a table, and then answers one request from it.
 local SERVICE = "t = {str(i): i * i for i in range(%d)}; print(t[input()])"
 
 ---@param request string

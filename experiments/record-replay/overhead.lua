@@ -1,4 +1,4 @@
--- The slowdown of recording and replay, and the size of the file, against the length of the run.
+-- Measures the slowdown of recording and replay, and the size of the file, for runs of several lengths.
 local experiment = require "dejavm.experiment"
 local timer = require "experiments.timer"
 

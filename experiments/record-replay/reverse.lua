@@ -1,4 +1,4 @@
--- What the real gdb waits for: a run to a breakpoint far in, and then steps backwards from there.
+-- Measures how long a real gdb waits, first for a long run to a breakpoint, and then for steps backwards from there.
 local experiment = require "dejavm.experiment"
 local timer = require "experiments.timer"
 
@@ -26,7 +26,7 @@ local function run_gdb(commands)
   return experiment.command { "sh", "-c", '"$@" 2>&1', "sh", table.unpack(words) }
 end
 
----The server is not told how far the breakpoint is, so the last snapshot lies anywhere before it.
+---The server is not told how far the breakpoint is, so its last snapshot can lie at any distance before it.
 ---@return table<string, number>
 local function measure()
   local run_s = timer.run(timer.dejavm { "replay", FILE }).seconds

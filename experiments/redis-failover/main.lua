@@ -5,7 +5,7 @@ local experiment = require "dejavm.experiment"
 
 local lab = experiment.start(arg)
 
--- Every write is synced before it is acknowledged, so a loss is not the disk's doing.
+-- Every write is synced before it is acknowledged, so the disk cannot be the cause of a loss.
 local SERVER = [[
 dir /data
 appendonly yes
@@ -22,7 +22,7 @@ sentinel down-after-milliseconds store 1000
 sentinel failover-timeout store 3000
 ]]
 
--- As a Sentinel client should, it asks who is master before each write.
+-- Before each write, the writer asks a Sentinel which server is the master, as a client should.
 local WRITER = [[#!/bin/sh
 for number in $(seq "$1"); do
   master=$(redis-cli -h redis1 -p 26379 sentinel get-master-addr-by-name store | head -1)
@@ -63,7 +63,7 @@ local function try(scenario, faults)
   writer:wait()
 
   local master = client:run("redis-cli -h redis2 -p 26379 sentinel get-master-addr-by-name store").stdout:match "%S+"
-  if master ~= "redis1" then -- the last copy of a write goes only when the old master becomes a replica
+  if master ~= "redis1" then -- A write is not lost until the old master has become a replica and dropped it.
     assert(client:run("until redis-cli -h redis1 role | grep -qx connected; do sleep 1; done", "60s").status == 0)
   end
   local numbers = client:run { "redis-cli", "-e", "-h", master, "smembers", "numbers" }
@@ -83,7 +83,7 @@ local function try(scenario, faults)
   }
 end
 
--- Long enough for a second election, should the two Sentinels each vote for themselves in the first.
+-- The partition lasts long enough for a second election, in case each Sentinel votes for itself in the first.
 local partition = {
   at = "7s", duration = "10s", kind = "partition", groups = { { "redis1", "client" }, { "redis2", "redis3" } },
 }

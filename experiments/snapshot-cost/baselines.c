@@ -2,8 +2,8 @@
 //
 // Each triple is a case. It is repeated for about SECONDS after a warm-up, and each round prints
 //     case snapshot_s restore_s cycle_s bytes_held
-// with -1 for what the method does not have. All but fork are told for free which pages changed,
-// and keep their copies in huge pages that the warm-up has already touched.
+// with -1 for what the method does not have. All methods except fork are told at no cost which
+// pages changed, and keep their copies in huge pages that the warm-up has already touched.
 #include "experiments/snapshot-cost/workload.h"
 #include "vmm/base/allocate.h"
 #include "vmm/base/bytes.h"
@@ -57,7 +57,7 @@ static void take_base(struct bench *bench) {
         bench->unused[bench->unused_count++] = --copies;
 }
 
-// The least that a snapshot with a hash can do.
+// This is the least that any hashed snapshot must do: it copies and hashes each changed page.
 static struct sample copy_and_hash(struct bench *bench, struct order order) {
     struct page *spare = bench->copies + 1 + written_pages(bench);
     workload_dirty(&bench->workload, order);
@@ -69,7 +69,8 @@ static struct sample copy_and_hash(struct bench *bench, struct order order) {
     return (struct sample){now_s() - began, -1, (double)(order.count * sizeof *spare)};
 }
 
-// To save memory it saves over the base and restores from that, which moves as many bytes.
+// To need less memory, this overwrites the base with the snapshot and restores from that copy. It
+// moves as many bytes as it would with a separate copy.
 static struct sample copy_everything(struct bench *bench, struct order order) {
     if (bench->workload.stride != 1) {
         fputs("baselines: a full copy needs a stride of 1\n", stderr);
@@ -123,7 +124,7 @@ static struct sample count_references(struct bench *bench, struct order order) {
     return (struct sample){saved - began, restored - saved, (double)bytes};
 }
 
-// The parent is the snapshot. To restore it is to end the child.
+// The parent process serves as the snapshot, and ending the child restores it.
 static struct sample fork_and_exit(struct bench *bench, struct order order) {
     static double *finished; // when the child finished starting, and writing
     if (!finished)

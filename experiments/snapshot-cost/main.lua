@@ -89,7 +89,7 @@ end
 local function measure_baselines(guest)
   local command = { "build/experiments/snapshot-cost/baselines", guest.pages, guest.stride, seconds }
   local all, samples = {}, {}
-  for _, method in ipairs { "floor", "counts", "copy", "fork" } do -- last, as it leaves pages write-protected
+  for _, method in ipairs { "floor", "counts", "copy", "fork" } do -- Fork is last, as it write-protects pages.
     for _, case in ipairs(cases(guest, method)) do
       all[#all + 1], samples[#all + 1] = case, {}
       table.move({ method, case.pattern == "scattered" and 1 or 0, case.pages }, 1, 3, #command + 1, command)
@@ -158,7 +158,7 @@ for _, engine in ipairs(engines) do
   report_cycles(engine)
 end
 require "siblings" (lab)
-if not lab.quick then -- which the tour uses, and which must not need a kernel
+if not lab.quick then -- The tour uses --quick, and must work without a kernel.
   require "linux" (lab)
 end
 for _, engine in ipairs(engines) do

@@ -1,4 +1,4 @@
--- How much do snapshots hold that all come from one parent, and write the same pages?
+-- How much memory do siblings hold? Siblings are snapshots of the same parent, and here they all write the same pages.
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local workload = require "workload"

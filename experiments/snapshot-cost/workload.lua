@@ -1,4 +1,4 @@
--- Drives guest.c.
+-- Starts the guest in guest.c, and tells it which pages to write.
 local dejavm = require "dejavm"
 
 local workload = {}
@@ -15,7 +15,7 @@ function workload.guest(size, stride)
   return { name = stride and size .. " sparse" or size, pages = dejavm.size(size) // 4096, stride = stride or 1 }
 end
 
----A machine that has filled its memory.
+---Returns a machine whose guest has filled its memory.
 ---@param guest snapshot_cost.Guest
 ---@param engine? string
 ---@return dejavm.Machine
@@ -28,7 +28,7 @@ function workload.start(guest, engine)
   return vm
 end
 
----Has the guest write to `count` pages. The order itself changes one more.
+---Makes the guest write to `count` pages. Passing it the request, in its variable `order`, changes one more page.
 ---@param vm dejavm.Machine
 ---@param count integer
 ---@param pattern string

@@ -6,11 +6,12 @@ local experiment = require "dejavm.experiment"
 local lab = experiment.start(arg)
 local CUTS, WINDOW_NS = lab.quick and 4 or 200, dejavm.duration "20ms"
 
--- In DELETE mode a commit is the unlinking of the journal, which only EXTRA syncs. FULL does sync the truncation.
+-- In DELETE mode SQLite commits by unlinking its journal, and only EXTRA syncs that. In TRUNCATE mode it commits by
+-- truncating the journal, which FULL does sync.
 local MODES = {
-  { "TRUNCATE", "FULL" }, { "WAL", "FULL" }, { "DELETE", "EXTRA" }, -- these promise to keep every commit
-  { "DELETE", "FULL" }, { "WAL", "NORMAL" }, -- these, only a sound database
-  { "DELETE", "OFF" }, -- and this, nothing
+  { "TRUNCATE", "FULL" }, { "WAL", "FULL" }, { "DELETE", "EXTRA" }, -- These promise to keep every commit.
+  { "DELETE", "FULL" }, { "WAL", "NORMAL" }, -- These only promise that the database is not corrupted.
+  { "DELETE", "OFF" }, -- This promises nothing.
 }
 
 -- Linux is told to write dirty pages back after 10 ms, not 30 s, so that unsynced ones are on their way to the disk.
@@ -31,7 +32,7 @@ local CHECK = "PRAGMA integrity_check; SELECT count(*) FROM rows WHERE id <= %d 
 ---@return string
 local function workload(journal, synchronous)
   local lines = { ("PRAGMA journal_mode = %s; PRAGMA synchronous = %s;"):format(journal, synchronous) }
-  lines[2] = "PRAGMA wal_autocheckpoint = 20;" -- so that cuts meet checkpoints too
+  lines[2] = "PRAGMA wal_autocheckpoint = 20;" -- This makes some power cuts fall during a checkpoint.
   for id = 1, 500 do
     lines[#lines + 1] = COMMIT:gsub("$id", id)
   end
@@ -43,10 +44,11 @@ end
 ---@param seed integer
 ---@return table row
 local function cut_power(base, writer_id, seed)
-  local world <close> = base:branch { seed = seed } -- which also decides the fate of the unflushed writes
+  local world <close> = base:branch { seed = seed } -- The seed also decides what happens to unflushed writes.
   local db, writer = world.nodes.db, world:process(writer_id)
   world:run { time = math.random(WINDOW_NS) }
-  if seed % 2 == 0 then -- a flush soon follows most writes, so every other cut waits to fall between the two
+  -- Most writes are soon flushed, so every second power cut waits for a moment between a write and its flush.
+  if seed % 2 == 0 then
     world:run { unflushed = true }
   end
   assert(not writer:status(), "the writer ended before the cut: " .. writer:output "stderr")

@@ -4,7 +4,7 @@ local dejavm = require "dejavm"
 
 local URL = "http://db:2379"
 
--- The JSON gateway takes keys in base64, which any eight digits are.
+-- The JSON gateway takes keys in base64, and any eight digits are valid base64.
 local WRITER = [[key=10000000
 while sleep 0.02; do
   key=$((key + 1))

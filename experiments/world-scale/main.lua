@@ -4,7 +4,7 @@ local json = require "dkjson"
 
 local lab = experiment.start(arg)
 
----Each world has a process of its own, so that its memory can be read off.
+---Each world has a process of its own, so that the memory of the process is the memory of the world.
 ---@param workload string
 ---@param count integer
 ---@return table<string, any>
