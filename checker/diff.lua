@@ -1,6 +1,7 @@
 -- Where two recordings part. Both are replayed side by side, up to each checkpoint and to each entry that
 -- only one of them has; the checker's search then finds the instruction. Of the nodes of a world, the one
 -- that differs first is named, since the others may only have heard of it.
+local Cursor = require "dejavm.recording.cursor"
 local explain = require "dejavm.checker.explain"
 local hex = require "dejavm.util.hex"
 local histories = require "dejavm.checker.histories"
@@ -15,7 +16,8 @@ local tables = require "dejavm.util.tables"
 ---@class dejavm.Side
 ---@field rec dejavm.Recording
 ---@field name string
----@field line dejavm.Line
+---@field cursor dejavm.Cursor
+---@field origin dejavm.Interval
 ---@field last dejavm.Interval
 ---@field entries dejavm.Entry[]
 ---@field rounds table<dejavm.Interval|dejavm.Entry, integer>
@@ -42,18 +44,17 @@ end
 ---@param b dejavm.Side
 ---@return dejavm.Divergence?
 local function compare_origins(a, b)
-  local ours, theirs = a.line.intervals[1].state, b.line.intervals[1].state
+  local ours, theirs = a.origin.state, b.origin.state
   ---@cast ours -nil
   ---@cast theirs -nil
   local our_identity, their_identity = a.handle:identity(), b.handle:identity()
-  if a.last.offset_ns ~= b.last.offset_ns and a.line.intervals[1].time_ns == b.line.intervals[1].time_ns then
+  if a.last.offset_ns ~= b.last.offset_ns and a.origin.time_ns == b.origin.time_ns then
     local early, late = table.unpack(a.last.offset_ns < b.last.offset_ns and { a, b } or { b, a })
-    return finding("input", early.line.intervals[1], "The node is turned on here in %s, and later in %s.", early.name,
-      late.name)
+    return finding("input", early.origin, "The node is turned on here in %s, and later in %s.", early.name, late.name)
   elseif ours:hash() == theirs:hash() and our_identity.image == their_identity.image then
     return nil
   elseif a.last.node then
-    return finding("input", a.line.intervals[1], "The node is turned on with another %s.",
+    return finding("input", a.origin, "The node is turned on with another %s.",
       our_identity.image == their_identity.image and "disk or size of memory" or "set of files")
   end
   local our_fields, their_fields = ours:fields(), theirs:fields()
@@ -110,7 +111,7 @@ end
 local function have_equal_checkpoints(a, b)
   local hashes = {}
   for _, side in ipairs { a, b } do
-    for _, interval in ipairs(side.line.intervals) do
+    for _, interval in ipairs(side.cursor.history.intervals) do
       local key = ("%d %d %s"):format(interval.time_ns, interval.entry_count, interval.instructions)
       if (hashes[key] or interval.hash) ~= interval.hash then
         return false
@@ -126,8 +127,8 @@ end
 ---@param found dejavm.Divergence
 ---@return dejavm.Divergence
 local function blame_input(a, b, found)
-  local _, are_ours_lines = a.line.intervals[1].state:input()
-  local _, are_theirs_lines = b.line.intervals[1].state:input()
+  local _, are_ours_lines = a.origin.state:input()
+  local _, are_theirs_lines = b.origin.state:input()
   for _, field in ipairs(found.fields or {}) do
     if field.name == "stdin.bytes" and are_ours_lines ~= are_theirs_lines then
       found.kind, found.cause = "input", recording.printable(
@@ -236,14 +237,13 @@ local function visit(a, b, waypoint)
       waypoint.rival and "has " .. show_action(waypoint.rival, entry) or "does not")
   end
   ---@cast interval -nil
-  side.handle:catch_up(interval.entry_count)
-  local mismatch = recording.mismatch(side.handle, interval)
+  local mismatch = side.cursor:verify(interval)
   if mismatch then
-    return finding("not located", interval, "%s does not replay here, so no instruction is named: %s. It was changed, or "
-      .. "its run took something from its host that was not recorded.", side.name, mismatch)
+    return finding("not located", interval, "%s does not replay here, so no instruction is named: %s. It was changed, "
+      .. "or its run took something from its host that was not recorded.", side.name, mismatch)
   end
   local is_cut_short = not interval.node and interval == side.last and compare_positions(interval, other.last) < 0
-    and not stops.status(side.handle:run { deadline_ns = 0 })
+    and not stops.status(recording.ending(side.handle))
   return is_cut_short and finding(side.rec.is_script and "script" or "input", interval,
     "The runs are the same up to here, where %s stops and %s goes on.", side.name, other.name) or nil
 end
@@ -253,17 +253,17 @@ end
 ---@param bound? dejavm.Rank from which nothing is of interest
 ---@return dejavm.Divergence?
 ---@return dejavm.Rank?
-local function compare_lines(a, b, bound)
+local function compare_histories(a, b, bound)
   local waypoints = lone_entries(a, b)
   local found = compare_origins(a, b)
   if found or #waypoints == 0 and have_equal_checkpoints(a, b) then
-    local ours, theirs = a.line.intervals[1], b.line.intervals[1]
+    local ours, theirs = a.origin, b.origin
     local our_rank, their_rank = histories.rank(a.rounds[ours], ours, ours),
       histories.rank(b.rounds[theirs], theirs, theirs)
     return found, histories.precedes(their_rank, our_rank) and their_rank or our_rank
   end
   for _, side in ipairs { a, b } do
-    for _, interval in ipairs(side.line.intervals) do
+    for _, interval in ipairs(side.cursor.history.intervals) do
       waypoints[#waypoints + 1] = { position = interval, side = side, interval = interval }
     end
   end
@@ -287,18 +287,18 @@ end
 ---@param engine? string
 ---@return dejavm.Side
 local function side_of(rec, leaf, rounds, engine)
-  local line, entries = recording.line(rec, leaf), {}
+  local history, entries = recording.history(rec, leaf), {}
   local own_rounds = setmetatable({}, { __index = rounds })
-  for _, interval in ipairs(line.intervals) do
+  for _, interval in ipairs(history.intervals) do
     for _, entry in ipairs(journal.unpack(interval.entries)) do
       entries[#entries + 1], own_rounds[entry] = entry, rounds[interval]
     end
   end
-  local handle = line:machine(nil, { engine = engine })
-  handle:forget_output()
+  local cursor = Cursor.new(history, { engine = engine, forgets_output = true })
+  cursor:follow()
   return {
-    rec = rec, name = rec.path, line = line, last = rec.intervals[leaf], handle = handle, entries = entries,
-    rounds = own_rounds, engine = engine,
+    rec = rec, name = rec.path, cursor = cursor, handle = cursor.handle, origin = history.intervals[1],
+    last = rec.intervals[leaf], entries = entries, rounds = own_rounds, engine = engine,
   }
 end
 
@@ -334,19 +334,19 @@ return function(first, second, engines)
   end
   local matches, strays = histories.match(first, second)
   for _, stray in ipairs(strays) do
-    local origin, other = recording.line(stray.rec, stray.leaf).intervals[1], stray.rec == first and second or first
+    local origin, other = recording.history(stray.rec, stray.leaf).intervals[1], stray.rec == first and second or first
     consider(finding("input", origin, "The node is turned on here in %s, and not in %s.", stray.rec.path, other.path),
       histories.rank(rounds[origin], origin, origin), origin)
   end
   for _, match in ipairs(matches) do
-    local origin = recording.line(first, match[1]).intervals[1]
+    local origin = recording.history(first, match[1]).intervals[1]
     if histories.precedes({ round = rounds[origin], time_ns = 0 }, bound) then
       local a = side_of(first, match[1], rounds, engines and engines[1])
       local b = side_of(second, match[2], rounds, engines and engines[2])
-      local found, rank = compare_lines(a, b, bound)
+      local found, rank = compare_histories(a, b, bound)
       consider(found, rank, origin.node and b.last.offset_ns < origin.offset_ns and b.last or origin)
-      a.handle:close()
-      b.handle:close()
+      a.cursor:close()
+      b.cursor:close()
     end
   end
   return best or compare_endings(first, second)

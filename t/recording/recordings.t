@@ -123,7 +123,7 @@ subtest 'replay stops at the first mismatch' => sub {
         'does not end as recorded' => 'rec.status = 1',
     );
     $changes{'keyframe is not the state'} = <<'END';
-local handle = recording.line(rec):machine(intervals[2])
+local handle = intervals[2].state:branch {}
 handle:run { instruction_limit = intervals[2].instructions + 1 }
 intervals[2].state = handle:snapshot()
 END

@@ -17,11 +17,14 @@ my $honest = traced({ stdin => "request\n" }, qw(--keyframes 100000), @AWK);
 
 # Gives every interval the hash that a replay from the latest keyframe finds.
 my $MEND_HASHES = <<'END';
-local line, handle = recording.line(rec), nil
+local cursor = require("dejavm.recording.cursor").new(recording.history(rec))
+cursor:follow()
 for _, interval in ipairs(intervals) do
-  handle = interval.state and line:machine(interval) or handle
-  recording.reach(handle, interval)
-  interval.hash = handle:hashes()
+  if interval.state then
+    cursor:restore(interval.state, interval)
+  end
+  cursor:verify(interval)
+  interval.hash = cursor.handle:hashes()
 end
 END
 

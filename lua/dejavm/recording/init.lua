@@ -3,6 +3,7 @@ local core = require "dejavm.core"
 local properties = require "dejavm.sim.properties"
 local places = require "dejavm.image.places"
 local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
 
 local recording = {}
 
@@ -157,11 +158,23 @@ function recording.move(handle, position)
   run { instruction_limit = count and count + 1, deadline_ns = position.time_ns }
 end
 
+---Says whether and how a machine has ended, without moving it. A deadlock shows only when the machine tries to go on,
+---so a copy makes that attempt.
 ---@param handle dejavm.core.Machine
----@param interval dejavm.Interval
-function recording.reach(handle, interval)
-  recording.move(handle, interval)
-  handle:catch_up(interval.entry_count)
+---@param looks_for_deadlock? boolean
+---@return dejavm.Stop stop Its reason is "time" if the machine has not ended.
+function recording.ending(handle, looks_for_deadlock)
+  local stop = handle:run { deadline_ns = 0 }
+  if stop.status or not looks_for_deadlock then
+    return stop
+  end
+  local state = handle:snapshot()
+  local copy = state:branch { engine = "interp" }
+  local _, exits, instructions = copy:clock()
+  local beyond = copy:run { exit_limit = exits + 1, instruction_limit = instructions and instructions + 1 }
+  copy:close()
+  state:close()
+  return beyond.reason == "deadlock" and beyond.instructions == instructions and beyond or stop
 end
 
 ---@param handle dejavm.core.Machine
@@ -180,8 +193,6 @@ function recording.mismatch(handle, interval)
       interval.entry_count)
   elseif here.hash ~= interval.hash or here.exits ~= interval.exits or here.rip ~= interval.rip then
     return ("at %s the state is not the recorded one (hash %s, recorded %s)"):format(where, here.hash, interval.hash)
-  elseif interval.state and interval.state:hash() ~= interval.hash then
-    return ("at %s the keyframe is not the state of the run"):format(where)
   end
 end
 
@@ -229,18 +240,19 @@ function recording.nodes(rec)
   return nodes
 end
 
----One history: the intervals from an origin to some interval.
----@class dejavm.Line
+---A history is the past of one machine: the chain of intervals from an origin to some later interval.
+---@class dejavm.History
+---@field rec dejavm.Recording
 ---@field intervals dejavm.Interval[]
----@field entries string
-local Line = {}
-Line.__index = Line
+---@field index_of table<dejavm.Interval, integer> The place of each interval in that list.
+local History = {}
+History.__index = History
 
 ---@param rec dejavm.Recording
----@param index? integer of its last interval
----@return dejavm.Line
-function recording.line(rec, index)
-  local backwards, intervals, entries = { rec.intervals[index or #rec.intervals] }, {}, {}
+---@param index? integer The index in the recording of the history's last interval, by default the very last.
+---@return dejavm.History
+function recording.history(rec, index)
+  local backwards, intervals, index_of = { rec.intervals[index or #rec.intervals] }, {}, {}
   if not backwards[1] then
     core.raise(("%s holds no machine: its script made none"):format(rec.path))
   end
@@ -249,21 +261,50 @@ function recording.line(rec, index)
   end
   for i = 1, #backwards do
     intervals[i] = backwards[#backwards + 1 - i]
-    entries[i] = intervals[i].entries
+    index_of[intervals[i]] = i
   end
-  return setmetatable({ intervals = intervals, entries = table.concat(entries) }, Line)
+  return setmetatable({ rec = rec, intervals = intervals, index_of = index_of }, History)
 end
 
----@param interval? dejavm.Interval one with a state; the origin by default
----@param attachment? dejavm.core.Attachment
----@return dejavm.core.Machine
-function Line:machine(interval, attachment)
-  local given = attachment or {}
-  local handle = (interval or self.intervals[1]).state:branch {
-    engine = given.engine, echo = given.echo, console = given.console,
-  }
-  handle:follow(self.entries, self.intervals[1].entry_count)
-  return handle
+---@param first? integer
+---@param last? integer
+---@return string packed The journal entries of the intervals from `first` to `last`, by default of all.
+function History:entries(first, last)
+  local pieces = {}
+  for index = first or 1, last or #self.intervals do
+    pieces[#pieces + 1] = self.intervals[index].entries
+  end
+  return table.concat(pieces)
+end
+
+---Chooses the history that a user means. If several fit, it is the one that was recorded last.
+---@param rec dejavm.Recording
+---@param wanted? string A node of a world, as NAME or NAME:LIFE.
+---@param option? string What the messages call that argument, by default "--node".
+---@return dejavm.History
+function recording.choose_line(rec, wanted, option)
+  local names, lives = {}, {}
+  option = option or "--node"
+  for i, node in ipairs(recording.nodes(rec)) do
+    names[i], lives[node.name] = node.name, node.lives
+  end
+  if not wanted and not (rec.intervals[#rec.intervals] or {}).node then
+    return recording.history(rec)
+  elseif not names[1] then
+    validate.fail("%s is for recordings of worlds, and %s has none", option, rec.path)
+  elseif not wanted and names[2] then
+    validate.fail("%s is of a world; choose with %s among %s", rec.path, option, table.concat(names, ", "))
+  end
+  local name, suffix = (wanted or names[1]):match "^([^:]*)(.*)$"
+  validate.one_of("node", names)(name, option)
+  local life = suffix == "" and 1 or tonumber(suffix:match "^:(%d+)$" or "0")
+  for index = #rec.intervals, 1, -1 do
+    if rec.intervals[index].node == name and rec.intervals[index].life == life then
+      return recording.history(rec, index)
+    end
+  end
+  return validate.fail("the node '%s' has no life '%s'; it has %s", name, suffix:sub(2),
+    lives[name] == 1 and "only 1" or "1 to " .. lives[name])
 end
 
 return recording

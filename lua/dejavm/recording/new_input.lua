@@ -1,5 +1,6 @@
 -- Replay on new input. The new run fits the recording while, after the same number of instructions, it
 -- is at the same time, exit and address. Until then it is given the recorded entries.
+local Cursor = require "dejavm.recording.cursor"
 local recording = require "dejavm.recording"
 local stops = require "dejavm.sim.stops"
 local validate = require "dejavm.util.validate"
@@ -44,10 +45,10 @@ local function bisect(old, new, apart)
   end
 end
 
----@param line dejavm.Line
+---@param history dejavm.History
 ---@param new dejavm.core.Machine
-local function pass_checkpoints(line, new)
-  for _, interval in ipairs(line.intervals) do
+local function pass_checkpoints(history, new)
+  for _, interval in ipairs(history.intervals) do
     if select(3, new:clock()) and (interval.instructions or 0) > steps_of(new) then
       local state, place = new:snapshot(), string.pack("<i8i8i8i8", interval.instructions, interval.time_ns,
         interval.exits, interval.rip)
@@ -63,12 +64,12 @@ local function pass_checkpoints(line, new)
   end
 end
 
----@param line dejavm.Line
+---@param history dejavm.History
 ---@param old dejavm.core.Machine
 ---@param new dejavm.core.Machine
 ---@return boolean fits to the end of the recording
-local function follow_while_fitting(line, old, new)
-  local last, stride = line.intervals[#line.intervals], FIRST_STRIDE
+local function follow_while_fitting(history, old, new)
+  local last, stride = history.intervals[#history.intervals], FIRST_STRIDE
   local finish = not select(3, new:clock()) and last.exits or last.instructions or math.maxinteger
   while steps_of(new) < finish do
     go_to(old, steps_of(new))
@@ -85,7 +86,7 @@ local function follow_while_fitting(line, old, new)
     if has_ended then
       break
     elseif stride == LONG_STRIDE then
-      pass_checkpoints(line, new)
+      pass_checkpoints(history, new)
     end
     stride = stride * 2
   end
@@ -107,27 +108,28 @@ return function(rec, input, attachment)
   if rec.is_script then
     validate.fail("%s is of a script, and --input needs the recording of a program", rec.path)
   end
-  local line = recording.line(rec)
-  local start = line.intervals[1]
-  for _, interval in ipairs(line.intervals) do
+  local history = recording.history(rec)
+  local start = history.intervals[1]
+  for _, interval in ipairs(history.intervals) do
     start = interval.is_before_input and interval or start
   end
-  local old, new = line:machine(start, { engine = attachment.engine }), line:machine(start, attachment)
-  local mismatch = recording.mismatch(old, start)
+  local quiet = { engine = attachment.engine, forgets_output = true }
+  local recorded <close> = Cursor.new(history, quiet, start.state, start)
+  local changed <close> = Cursor.new(history, attachment, start.state, start)
+  local old, new, mismatch = recorded.handle, changed.handle, recorded:verify(start)
   if mismatch or old:streams() > 0 then
     validate.fail("%s is damaged: %s", rec.path, mismatch or "its state before the input has read some")
   end
-  old:forget_output()
+  recorded:follow()
+  changed:follow()
   new:vary { input = input }
   local fit = { start = start }
-  if not follow_while_fitting(line, old, new) then
+  if not follow_while_fitting(history, old, new) then
     fit.parting, fit.rip = recording.position(new), string.unpack("<i8", new:registers().rip)
   end
   local _, time_ns, instructions = new:entries()
   if time_ns then
     fit.parting, fit.rip = { time_ns = time_ns, instructions = instructions }, nil
   end
-  old:close()
-  new:follow ""
-  return new, fit
+  return changed:fork(attachment), fit
 end

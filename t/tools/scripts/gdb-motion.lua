@@ -1,4 +1,5 @@
 -- The debugger's moves against what single steps of an unwatched machine show, and against each other.
+local Cursor = require "dejavm.recording.cursor"
 local experiment = require "dejavm.experiment"
 local motions = require "dejavm.tools.gdb.motion"
 local players = require "dejavm.tools.gdb.player"
@@ -9,13 +10,13 @@ local timeline = require "dejavm.recording.snapshot_trail"
 local function record(...)
   local path = os.tmpname()
   experiment.command { "sh", "-c", '"$@" </dev/null 2>&1 || true', "sh", "build/dejavm", "record", "-o", path, ... }
-  local line = recording.line(recording.open(path))
+  local history = recording.history(recording.open(path))
   os.remove(path)
-  return line
+  return history
 end
 
-local function start(line, kind, engine)
-  local player = players.new(line, engine or "soft", kind == "command")
+local function start(history, kind, engine)
+  local player = players.new(history, engine or "soft", kind == "command")
   player.shown = math.maxinteger -- the guest's output is not TAP
   return motions.new(player, require("dejavm.tools.gdb." .. kind)(player)), player
 end
@@ -34,7 +35,7 @@ local threaded = record("--clock", "instructions", "--seed", "3", "--", "build/t
 
 -- The part with the threads, which is short.
 local function trace_threads()
-  local handle, steps = threaded:machine(nil, { engine = "interp" }), {}
+  local handle, steps = Cursor.new(threaded):fork { engine = "interp" }, {}
   local motion, player = start(threaded, "program")
   motion.points = { { address = handle:symbol "run_helpers" } }
   motion:resume {}
@@ -152,10 +153,9 @@ tap.test("translated code sees the same accesses as the interpreter, and changes
   local points = {
     { address = stack - 700, size = 3, writes = true }, { address = stack - 1100, size = 8, reads = true },
   }
-  local handles = { player.handle, shell:machine(nil, { engine = "interp" }) }
-  for i, handle in ipairs(handles) do
-    handle:follow(shell.entries, 0)
-    player.handle, motion.points = handle, points
+  for i, cursor in ipairs { player.cursor, Cursor.new(shell, { engine = "interp" }) } do
+    cursor:follow()
+    player.cursor, player.handle, motion.points = cursor, cursor.handle, points
     player:restore(assert(player.timeline:latest(player.beginning)))
     player.timeline:drop_after(player.beginning)
     lists[i] = table.concat(watchpoint_stops(motion), " ")
@@ -179,14 +179,14 @@ tap.test("a branch with open leaks repeats itself", function()
 end)
 
 tap.test("a timeline is bounded, and densest near the present", function()
-  local vm, line = threaded:machine(), timeline.new(40)
+  local vm, trail = Cursor.new(threaded):fork(), timeline.new(40)
   for position = 0, 100000, 10 do
-    line:add { position = position, snapshot = vm:snapshot(), is_pinned = position == 70 }
+    trail:add { position = position, snapshot = vm:snapshot(), is_pinned = position == 70 }
   end
-  tap.is(#line.moments, 40)
-  tap.is(line:latest(75).position, 70, "the pinned one")
+  tap.is(#trail.moments, 40)
+  tap.is(trail:latest(75).position, 70, "the pinned one")
   for _, distance in ipairs { 10, 100, 1000, 10000 } do
-    tap.ok(100000 - line:latest(100000 - distance).position <= 2 * distance, "going back " .. distance)
+    tap.ok(100000 - trail:latest(100000 - distance).position <= 2 * distance, "going back " .. distance)
   end
 end)
 

@@ -48,6 +48,7 @@ end
 
 ---One machine's history, from an origin to an interval that nothing continues.
 ---@class dejavm.audit.Run
+---@field history dejavm.History
 ---@field intervals dejavm.Interval[]
 ---@field entries dejavm.Entry[]
 ---@field packed string the same entries
@@ -65,10 +66,12 @@ function claims.runs(rec)
     end
   end
   for i, leaf in ipairs(recording.leaves(rec)) do
-    local line = recording.line(rec, leaf)
-    runs[i] = { intervals = line.intervals, packed = line.entries, entries = journal.unpack(line.entries),
-      forks = forks }
-    runs[i].stdin, runs[i].is_by_lines = line.intervals[1].state:input()
+    local history = recording.history(rec, leaf)
+    local packed, stdin, is_by_lines = history:entries(), history.intervals[1].state:input()
+    runs[i] = {
+      history = history, intervals = history.intervals, packed = packed, entries = journal.unpack(packed),
+      stdin = stdin, is_by_lines = is_by_lines, forks = forks,
+    }
   end
   return runs
 end

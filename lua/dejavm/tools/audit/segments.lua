@@ -82,17 +82,15 @@ end
 ---@param first integer
 ---@return string packed
 function segments.entries(segment, first)
-  local intervals, pieces = segment.run.intervals, {}
-  for index = first + 1, segment.last do
-    pieces[#pieces + 1] = intervals[index].entries
-  end
-  for index = segment.last + 1, may_pass_entry(segment.run, intervals[segment.last]) and #intervals or 0 do
-    if intervals[index].entries ~= "" then
-      pieces[#pieces + 1] = string.pack("<s8", (string.unpack("<s8", intervals[index].entries)))
-      break
+  local intervals, packed = segment.run.intervals, segment.run.history:entries(first + 1, segment.last)
+  if may_pass_entry(segment.run, intervals[segment.last]) then
+    for index = segment.last + 1, #intervals do
+      if intervals[index].entries ~= "" then
+        return packed .. string.pack("<s8", (string.unpack("<s8", intervals[index].entries)))
+      end
     end
   end
-  return table.concat(pieces)
+  return packed
 end
 
 ---@param state dejavm.core.Snapshot

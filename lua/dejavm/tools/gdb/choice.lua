@@ -1,4 +1,4 @@
--- What is to be debugged: which history of a recording, and which process in it.
+-- What is to be debugged: which process of a history.
 local host = require "dejavm.util.host"
 local journal = require "dejavm.sim.journal"
 local recording = require "dejavm.recording"
@@ -7,33 +7,6 @@ local validate = require "dejavm.util.validate"
 local choice = {}
 
 local MOST_NAMES, COMPARED_BYTES = 20, 4096
-
----@param rec dejavm.Recording
----@param wanted? string as NAME or NAME:LIFE
----@return dejavm.Line line the last that was recorded, if there are several
-function choice.line(rec, wanted)
-  local names, lives = {}, {}
-  for i, node in ipairs(recording.nodes(rec)) do
-    names[i], lives[node.name] = node.name, node.lives
-  end
-  if not wanted and not (rec.intervals[#rec.intervals] or {}).node then
-    return recording.line(rec)
-  elseif not names[1] then
-    validate.fail("--node is for recordings of worlds, and %s has none", rec.path)
-  elseif not wanted and names[2] then
-    validate.fail("%s is of a world; choose with --node among %s", rec.path, table.concat(names, ", "))
-  end
-  local name, suffix = (wanted or names[1]):match "^([^:]*)(.*)$"
-  validate.one_of("node", names)(name, "--node")
-  local life = suffix == "" and 1 or tonumber(suffix:match "^:(%d+)$" or "0")
-  for index = #rec.intervals, 1, -1 do
-    if rec.intervals[index].node == name and rec.intervals[index].life == life then
-      return recording.line(rec, index)
-    end
-  end
-  return validate.fail("the node '%s' has no life '%s'; it has %s", name, suffix:sub(2),
-    lives[name] == 1 and "only 1" or "1 to " .. lives[name])
-end
 
 ---@alias dejavm.gdb.Launch { words: string[], path: string, vector: string } of a program, as the kernel gave them
 
@@ -45,12 +18,12 @@ end
 local Search = {}
 Search.__index = Search
 
----@param line dejavm.Line
+---@param history dejavm.History
 ---@param name? string of a program; without it, a node's first command or a machine's only one is sought
 ---@return dejavm.gdb.Search
-function choice.search(line, name)
+function choice.search(history, name)
   local commands = {}
-  for _, entry in ipairs(line.intervals[1].node and journal.unpack(line.entries) or {}) do
+  for _, entry in ipairs(history.intervals[1].node and journal.unpack(history:entries()) or {}) do
     local command = journal.command_of(entry)
     commands[#commands + 1] = command and command.mode == "run" and command.words[1] and command or nil
   end

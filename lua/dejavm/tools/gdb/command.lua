@@ -193,7 +193,7 @@ function Command:ending(finish)
       }
     end
   end
-  if self.player.line.intervals[1].node and not finish.signal then
+  if self.player.history.intervals[1].node and not finish.signal then
     return { reason = "time", time_ns = finish.time_ns, sentence = "This is the last step of the process.\n" }
   end
   return finish
@@ -204,7 +204,7 @@ end
 ---@return dejavm.gdb.View
 return function(player, process)
   local self = setmetatable({ player = player, programs = {}, fetched = {} }, { __index = Command })
-  local search, nobody = choice.search(player.line, process), player.watcher:save()
+  local search, nobody = choice.search(player.history, process), player.watcher:save()
   repeat
     player.watcher:restore(nobody)
     if not player:advance(math.maxinteger, { stops = true }).sighting then

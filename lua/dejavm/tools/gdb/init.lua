@@ -1,22 +1,22 @@
 -- `dejavm replay FILE --gdb PORT`.
-local choice = require "dejavm.tools.gdb.choice"
 local core = require "dejavm.core"
 local player = require "dejavm.tools.gdb.player"
+local recording = require "dejavm.recording"
 local server = require "dejavm.tools.gdb.server"
 local validate = require "dejavm.util.validate"
 
----@param line dejavm.Line
+---@param history dejavm.History
 ---@param request dejavm.Request
 ---@return dejavm.gdb.View
-local function make_view(line, request)
-  local is_linux, shows_kernel = line.intervals[1].state:fields().cr3 ~= nil, request["gdb-kernel"]
+local function make_view(history, request)
+  local is_linux, shows_kernel = history.intervals[1].state:fields().cr3 ~= nil, request["gdb-kernel"]
   if (shows_kernel or request.process) and not is_linux then
     validate.fail("--%s is for recordings of Linux, and this is of a program guest",
       shows_kernel and "gdb-kernel" or "process")
   end
   local kind = shows_kernel and "kernel" or is_linux and "command" or "program"
   local engine = request.engine == "interp" and "interp" or "soft"
-  return require("dejavm.tools.gdb." .. kind)(player.new(line, engine, kind == "command"), request.process)
+  return require("dejavm.tools.gdb." .. kind)(player.new(history, engine, kind == "command"), request.process)
 end
 
 ---@param request dejavm.Request
@@ -27,7 +27,7 @@ return function(request, rec)
     validate.fail "--gdb needs an engine that counts instructions: soft or interp"
   end
   local listener, port = core.listen(request.gdb)
-  local view = make_view(choice.line(rec, request.node), request)
+  local view = make_view(recording.choose_line(rec, request.node), request)
   io.stderr:write(("dejavm: listening on 127.0.0.1:%d; connect with\n  gdb -ex 'target remote 127.0.0.1:%d'\n")
     :format(port, port))
   local socket = listener:accept()

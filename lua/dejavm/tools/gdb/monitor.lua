@@ -52,7 +52,7 @@ end
 
 function commands.where(motion)
   local player = motion.player
-  local intervals = player.line.intervals
+  local intervals = player.history.intervals
   local time = units.show_duration(player.handle:clock() + (intervals[1].offset_ns or 0))
   local here = ("instruction %d, time %s%s"):format(player.position, time,
     intervals[1].node and (" in the world, on node %s:%d"):format(intervals[1].node, intervals[1].life) or "")

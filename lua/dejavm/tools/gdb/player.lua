@@ -1,6 +1,7 @@
--- A machine that goes to any position of a recording's line, or of a branch from it. A position is a count of
+-- A machine that goes to any position of a recording's history, or of a branch from it. A position is a count of
 -- instructions. Going back is a restore and a run; every run checks the hashes that it passes.
 local core = require "dejavm.core"
+local Cursor = require "dejavm.recording.cursor"
 local recording = require "dejavm.recording"
 local timeline = require "dejavm.recording.snapshot_trail"
 local validate = require "dejavm.util.validate"
@@ -12,7 +13,7 @@ local SLICE_SECONDS, RUN_PER_SNAPSHOT = 0.01, 10
 local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
 
 ---@class dejavm.gdb.Moment: dejavm.Moment
----@field interval? integer
+---@field passed? dejavm.Interval
 ---@field tracee string
 
 ---@class dejavm.gdb.Query: dejavm.core.WatchQuery
@@ -32,14 +33,14 @@ local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
 ---@field shown integer as they were for the recording
 
 ---@class dejavm.gdb.Player
----@field line dejavm.Line
+---@field history dejavm.History
+---@field cursor dejavm.Cursor
 ---@field handle dejavm.core.Machine
 ---@field watcher dejavm.core.Watcher
 ---@field timeline dejavm.Timeline
 ---@field position integer
 ---@field beginning integer of the history that is shown
 ---@field finish? dejavm.Stop set while the machine is at the end
----@field interval? integer the next to be checked; nil after a change
 ---@field branch? dejavm.gdb.Branch
 ---@field shown integer how far the guest's output has been
 ---@field verified integer intervals so far
@@ -49,19 +50,14 @@ local Player = {}
 
 ---@return dejavm.gdb.Moment
 function Player:capture()
-  return { position = self.position, snapshot = self.handle:snapshot(), interval = self.interval,
+  return { position = self.position, snapshot = self.handle:snapshot(), passed = self.cursor.passed,
     tracee = self.watcher:save() }
-end
-
----@param packed string all entries since the origin
-function Player:follow(packed)
-  self.handle:follow(packed, self.line.intervals[1].entry_count)
 end
 
 ---A branch follows its own journal, so that what its leaks let in is the same each time.
 function Player:follow_own_journal()
   self.branch.entry_count = self.handle:entries()
-  self:follow(self.handle:entries_since(self.line.intervals[1].entry_count))
+  self.cursor:follow(self.handle:entries_since(self.history.intervals[1].entry_count))
 end
 
 ---@param moment dejavm.Moment
@@ -70,28 +66,16 @@ function Player:restore(moment)
   if self.branch and self.handle:entries() > self.branch.entry_count then
     self:follow_own_journal()
   end
-  self.handle:restore(moment.snapshot)
+  self.cursor:restore(moment.snapshot, moment.passed)
   self.watcher:restore(moment.tracee)
-  self.position, self.interval, self.version = moment.position, moment.interval, self.version + 1
+  self.position, self.version = moment.position, self.version + 1
   self:note_end()
-end
-
----A deadlock shows only in trying to go on, which is left to a copy.
----@return dejavm.Stop
-function Player:describe_last_interval()
-  local snapshot = self.handle:snapshot()
-  local copy = snapshot:branch { engine = "interp" }
-  local here = copy:run { instruction_limit = self.position }
-  local beyond = copy:run { instruction_limit = self.position + 1 }
-  copy:close()
-  snapshot:close()
-  return beyond.reason == "deadlock" and beyond.instructions == self.position and beyond or here
 end
 
 ---@param stop? dejavm.Stop of the run that led here
 function Player:note_end(stop)
-  if self.interval then
-    self.finish = self.interval > #self.line.intervals and self:describe_last_interval() or nil
+  if self.cursor.passed then
+    self.finish = not self.cursor:next_interval() and recording.ending(self.handle, true) or nil
   else
     self.finish = stop and (stop.status or stop.reason == "deadlock") and stop or nil
   end
@@ -99,41 +83,26 @@ end
 
 ---@param seen dejavm.gdb.Seen
 ---@param query dejavm.gdb.Query
----@param action function
+---@param action function A method of the cursor.
 ---@param ... any
 ---@return any result
 function Player:watch(seen, query, action, ...)
-  local result, sighting, last_step = self.watcher:call(self.handle, query, action, self.handle, ...)
+  local result, sighting, last_step = self.watcher:call(self.handle, query, action, self.cursor, ...)
   seen.sighting = query.stops and seen.sighting or sighting or seen.sighting
   seen.last_step = last_step or seen.last_step
   self.position, self.version = select(3, self.handle:clock()), self.version + 1
   return result
 end
 
----@param stop dejavm.Stop of the last run
----@return dejavm.Interval? interval the next, if no instruction is left of it
-function Player:due_interval(stop)
-  local interval = self.interval and self.line.intervals[self.interval]
-  local time_ns, exits = self.handle:clock()
-  local is_due = interval and (stop.status or stop.reason == "deadlock" or time_ns > interval.time_ns
-    or (interval.instructions and self.position >= interval.instructions)
-      or (not interval.instructions and exits >= interval.exits))
-  return is_due and interval or nil
-end
-
 ---@param stop dejavm.Stop
 ---@param seen dejavm.gdb.Seen
 ---@param query dejavm.gdb.Query
 function Player:check_intervals(stop, seen, query)
-  for interval in self.due_interval, self, stop do
+  if self.cursor:is_due(stop) then
     local late = {}
-    self:watch(late, { points = query.points }, recording.reach, interval)
+    self:watch(late, { points = query.points }, Cursor.verify_due, stop)
     seen.sighting = query.stops and seen.sighting or late.sighting or seen.sighting
-    local mismatch = recording.mismatch(self.handle, interval)
-    if mismatch then
-      validate.fail("the replay does not match the recording: %s", mismatch)
-    end
-    self.interval, self.verified = self.interval + 1, math.max(self.verified, self.interval)
+    self.verified = math.max(self.verified, self.history.index_of[self.cursor.passed])
   end
 end
 
@@ -151,15 +120,10 @@ end
 ---@param query dejavm.gdb.Query
 ---@param seen dejavm.gdb.Seen
 function Player:run_piece(limit, query, seen)
-  local interval, edit, is_new = self.interval and self.line.intervals[self.interval], self:next_edit(),
-    self.position >= self.shown
+  local edit, is_new = self:next_edit(), self.position >= self.shown
   self.handle:set_echo(is_new)
-  local stop = self:watch(seen, query, self.handle.run, {
-    instruction_limit = math.min(limit, is_new and limit or self.shown, edit and edit.position or limit,
-      interval and interval.instructions or limit),
-    exit_limit = interval and not interval.instructions and interval.exits or nil,
-    deadline_ns = interval and interval.time_ns + 1,
-  })
+  local stop = self:watch(seen, query, Cursor.run,
+    math.min(limit, is_new and limit or self.shown, edit and edit.position or limit))
   self.shown = math.max(self.shown, self.position)
   if edit and edit.position == self.position then
     return self:restore(edit)
@@ -265,7 +229,8 @@ function Player:edit(change)
     table.remove(branch.edits)
   end
   self.handle:set_count(self.position) -- a change may have needed the kernel's help
-  self.branch, self.interval, self.finish, self.shown, self.version = branch, nil, nil, self.position, self.version + 1
+  self.branch, self.finish, self.shown, self.version = branch, nil, self.position, self.version + 1
+  self.cursor.passed = nil
   self:follow_own_journal()
   local after = self:capture()
   after.is_pinned, branch.edits[#branch.edits + 1] = true, after
@@ -279,30 +244,31 @@ function Player:leave_branch()
   self.branch, self.shown, self.beginning = nil, branch.shown, branch.beginning
   branch.fork.is_pinned = branch.fork.position == self.beginning
   self.timeline:drop_after(branch.fork.position)
-  self:follow(self.line.entries)
+  self.cursor:follow()
   self:restore(branch.fork)
   self.timeline:add(branch.fork)
 end
 
----@param line dejavm.Line
+---@param history dejavm.History
 ---@param engine? string
 ---@param follows_command? boolean
 ---@return dejavm.gdb.Player
-function player.new(line, engine, follows_command)
-  local handle = line:machine(nil, { engine = engine })
-  local position = select(3, handle:clock())
+function player.new(history, engine, follows_command)
+  local origin = history.intervals[1]
+  -- A node keeps its output, because the events in it tell how its commands end.
+  local cursor = Cursor.new(history, { engine = engine, forgets_output = not origin.node })
+  local position = recording.position(cursor.handle).instructions
   if not position then
     validate.fail "this recording starts from a state that was reached on kvm, so its instructions cannot be counted"
   end
-  if not line.intervals[1].node then -- whose events tell how its commands end
-    handle:forget_output()
-  end
   local self = setmetatable({
-    line = line, handle = handle, watcher = core.watcher(follows_command), timeline = timeline.new(),
-    position = position, beginning = position, shown = position, interval = 1, verified = 0, slice = SHORTEST_SLICE,
-    version = 0,
+    history = history, cursor = cursor, handle = cursor.handle, watcher = core.watcher(follows_command),
+    timeline = timeline.new(), position = position, beginning = position, shown = position, verified = 1,
+    slice = SHORTEST_SLICE, version = 0,
   }, { __index = Player })
-  self:check_intervals(handle:run { instruction_limit = position }, {}, {})
+  cursor:follow()
+  Cursor.insist(cursor:verify(origin))
+  self:check_intervals(cursor:run(position), {}, {})
   self:note_end()
   self.timeline:add(self:capture())
   return self
