@@ -2,6 +2,7 @@
 -- with other shards. Nothing in it depends on the order in which runs ended.
 local Guide = require "dejavm.tools.explore.guide"
 local plans = require "dejavm.tools.explore.plans"
+local tables = require "dejavm.util.tables"
 
 local campaign = {}
 
@@ -21,6 +22,7 @@ local MOST_HISTORIES = 120
 ---@field shrunk? dejavm.explore.Plan
 ---@field length? integer of the shrunk run
 ---@field output? string
+---@field start? integer As for the campaign. It differs from that if an earlier release recorded the run.
 
 ---A run, as the tree shows it.
 ---@class dejavm.explore.History
@@ -50,6 +52,8 @@ local MOST_HISTORIES = 120
 ---@field command string[]
 ---@field is_script boolean
 ---@field is_linux? boolean the program runs inside Linux, which a static one may not show at once
+---@field start? integer Where the set-up ends: the machine's count of instructions, or for a script its time. The
+---positions in a campaign count from there. The files of earlier releases lack it.
 ---@field block integer shards take turns, with so many runs each
 
 ---@class dejavm.explore.Campaign: dejavm.explore.Subject
@@ -71,7 +75,7 @@ local MOST_HISTORIES = 120
 function campaign.new(subject, shard, shards)
   return {
     identity = subject.identity, command = subject.command, is_script = subject.is_script, block = subject.block,
-    is_linux = subject.is_linux,
+    is_linux = subject.is_linux, start = subject.start,
     shard = shard, shards = shards, runs = 0, next = (shard - 1) * subject.block + 1, ahead = {}, findings = {},
     properties = {}, histories = {}, scoutings = {},
   }
@@ -119,6 +123,26 @@ end
 ---@return dejavm.explore.Finding[] # those that are shrunk and recorded
 function campaign.shown(self)
   return { table.unpack(self.findings, 1, campaign.MOST_SHOWN) }
+end
+
+---Describes a recorded failure for the user. Positions in a campaign count from the end of the set-up, but those in
+---the result are on the machine's or the world's own clock, as in gdb and in every other report.
+---@param finding dejavm.explore.Finding
+---@return table entry
+function campaign.entry_to_show(finding)
+  local stored, start = assert(finding.entry), finding.start or 0
+  local entry = tables.merged(stored, { count = finding.count, first = finding.first, start = finding.start })
+  entry.faults = {}
+  for i, fault in ipairs(stored.faults) do
+    entry.faults[i] = plans.placed(fault, start + fault.at)
+  end
+  if stored.chances then
+    entry.chances, entry.inevitable_from = {}, stored.inevitable_from and start + stored.inevitable_from
+    for i, chance in ipairs(stored.chances) do
+      entry.chances[i] = tables.merged(chance, { position = start + chance.position })
+    end
+  end
+  return entry
 end
 
 ---@param list { run: integer }[]

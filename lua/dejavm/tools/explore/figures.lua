@@ -20,21 +20,23 @@ end
 
 ---@param label string
 ---@param height number of the plot
+---@param start? integer Where the set-up ends, if that is known. The labels add it to the positions.
 ---@param length integer the position at its right edge
 ---@param is_time boolean
 ---@return dejavm.explore.Canvas
-local function new_canvas(label, height, length, is_time)
+local function new_canvas(label, height, start, length, is_time)
   local parts, bottom = {}, TOP + height
   local function add(format, ...) parts[#parts + 1] = format:format(...) end
   local function x(position) return LEFT + WIDTH * math.min(position / math.max(length, 1), 1) end
   add('<svg role="img" aria-label="%s" viewBox="0 0 %d %.0f">', label, 2 * LEFT + WIDTH, bottom + AXIS_HEIGHT)
   for i = 0, TICKS do
     local position = length * i // TICKS
+    local shown = (start or 0) + position
     add('<path class="grid" d="M%.1f %dV%.1f"/><text class="tick" x="%.1f" y="%.1f">%s</text>', x(position), TOP,
-      bottom + 4, x(position), bottom + 17, is_time and units.show_duration(position) or position)
+      bottom + 4, x(position), bottom + 17, is_time and units.show_duration(shown) or shown)
   end
-  add('<text class="tick" x="%.1f" y="%.1f">%s since the set-up</text>', LEFT + WIDTH / 2, bottom + 34,
-    is_time and "virtual time" or "instructions")
+  add('<text class="tick" x="%.1f" y="%.1f">%s%s</text>', LEFT + WIDTH / 2, bottom + 34,
+    is_time and "virtual time" or "instructions", start and "" or " since the set-up")
   return { x = x, add = add, finish = function() return table.concat(parts, "\n") .. "</svg>" end }
 end
 
@@ -42,7 +44,7 @@ end
 ---@param is_time boolean
 ---@return string
 function figures.chance(finding, is_time)
-  local canvas, points = new_canvas("Chance of failure", CHANCE_HEIGHT, finding.length, is_time), {}
+  local canvas, points = new_canvas("Chance of failure", CHANCE_HEIGHT, finding.start, finding.length, is_time), {}
   local function y(share) return TOP + CHANCE_HEIGHT * (1 - share) end
   for percent = 0, 100, 50 do
     canvas.add('<path class="grid" d="M%d %.1fh%d"/><text class="level" x="%d" y="%.1f">%d%%</text>', LEFT,
@@ -55,7 +57,7 @@ function figures.chance(finding, is_time)
     local x, height = canvas.x(chance.position), y(chance.failed / chance.branches)
     points[i] = ("%.1f,%.1f"):format(x, height)
     canvas.add('<circle class="chance" cx="%.1f" cy="%.1f" r="3.5"><title>%s: %d of %d branches</title></circle>', x,
-      height, figures.show_position(chance.position, is_time), chance.failed, chance.branches)
+      height, figures.show_position((finding.start or 0) + chance.position, is_time), chance.failed, chance.branches)
   end
   canvas.add('<polyline class="failed" points="%s"/>', table.concat(points, " "))
   return canvas.finish()
@@ -114,7 +116,7 @@ function figures.tree(campaign)
   end
   table.sort(lengths)
   local length = math.min(lengths[#lengths] or 1, 2 * (lengths[(#lengths + 1) // 2] or 1)) -- a hang would fill it
-  local canvas = new_canvas("Tree of histories", ROW * (#rows + 1), length, campaign.is_script)
+  local canvas = new_canvas("Tree of histories", ROW * (#rows + 1), campaign.start, length, campaign.is_script)
   for i, row in ipairs(rows) do
     local history, y = row.history, TOP + ROW * i
     canvas.add('<path class="%s" d="M%.1f %dV%dH%.1f"><title>run %d</title></path>',

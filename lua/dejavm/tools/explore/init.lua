@@ -93,8 +93,11 @@ local function confirm_findings(search)
   folder.save(search.campaign, search.directory)
   for i, finding in ipairs(campaign.shown(search.campaign)) do
     show_progress(("shrinking and recording failure %d"):format(i))
-    if not finding.is_final and not findings.confirm(search.target, finding, search.directory) then
-      search.doubt = finding
+    if not finding.is_final then
+      finding.start = search.campaign.start
+      if not findings.confirm(search.target, finding, search.directory) then
+        search.doubt = finding
+      end
     end
   end
 end
@@ -126,7 +129,9 @@ local function open_campaign(request, about, directory, old)
     folder.keep_earlier(directory)
   end
   request.has_new_campaign, request.resume = not old, nil -- a second attempt, inside Linux, begins anew
-  return old or campaign.new(about, shard, shards)
+  local opened = old or campaign.new(about, shard, shards)
+  opened.start = about.start
+  return opened
 end
 
 ---@param request dejavm.Request
@@ -144,6 +149,7 @@ local function prepare(request)
   search.campaign = open_campaign(request, {
     identity = core.hash(("%s %d %s"):format(target.identity, settings.seed, name)), command = target.command,
     is_script = request.script ~= nil, is_linux = target.kind == "linux", block = strategy.choose and Guide.ISLAND or 1,
+    start = target.start or target.start_ns,
   }, directory, old)
   search.pool = workers.pool(request.jobs, function(task)
     core.on_interrupt(nil)

@@ -1,4 +1,5 @@
 -- The report as one HTML page. It has no scripts and loads nothing, and all text in it is escaped.
+local entry_to_show = require("dejavm.tools.explore.campaign").entry_to_show
 local figures = require "dejavm.tools.explore.figures"
 local host = require "dejavm.util.host"
 local lines = require "dejavm.sim.lines"
@@ -66,7 +67,7 @@ end
 ---@param directory string
 ---@param is_time boolean
 function Page:add_failure(number, finding, directory, is_time)
-  local entry = assert(finding.entry)
+  local entry = entry_to_show(finding)
   self:add('<h2>Failure %s: %s</h2><pre class="bad">%s</pre><p>In %s, first in run %s. To see it again:</p>', number,
     entry.kind, entry.message, wording.counted(finding.count, "run"), finding.first)
   self:add("<pre>%s</pre><h3>What it takes</h3><ul>", wording.replay_command(directory .. "/" .. entry.recording))

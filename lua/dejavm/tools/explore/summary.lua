@@ -1,14 +1,24 @@
 -- A campaign's result: on the terminal, as a page, and as a report.
 local core = require "dejavm.core"
+local entry_to_show = require("dejavm.tools.explore.campaign").entry_to_show
 local make_page = require "dejavm.tools.explore.page"
 local recording = require "dejavm.recording"
-local tables = require "dejavm.util.tables"
 local wording = require "dejavm.tools.explore.wording"
 
 ---@param format string
 ---@param ... any
 local function say(format, ...)
   print(recording.printable(format:format(...)))
+end
+
+---Earlier releases did not store where the set-up ends. A program's recording ends where its run does, so it tells.
+---@param finding dejavm.explore.Finding
+---@param directory string
+---@return integer? start
+local function start_from_recording(finding, directory)
+  local is_open, rec = pcall(recording.open, directory .. "/" .. finding.entry.recording)
+  local count = is_open and not rec.is_script and rec.intervals[#rec.intervals].instructions
+  return count and count - finding.length or nil
 end
 
 ---@param campaign dejavm.explore.Campaign
@@ -20,7 +30,8 @@ return function(campaign, directory, write_report)
   say("%s", wording.outcome(campaign))
   for _, finding in ipairs(found) do
     if finding.entry then
-      local entry = tables.merged(finding.entry, { count = finding.count, first = finding.first })
+      finding.start = finding.start or start_from_recording(finding, directory)
+      local entry = entry_to_show(finding)
       entries[#entries + 1], entry.recording = entry, directory .. "/" .. entry.recording
       local lines = wording.needs(entry)
       lines[#lines + 1] = entry.chances and wording.causality(entry, campaign.is_script)

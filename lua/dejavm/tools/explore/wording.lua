@@ -38,7 +38,11 @@ function wording.needs(entry)
       hold.duration_ns > 0 and "held for " .. units.show_duration(hold.duration_ns) or "put last", hold.rip,
       hold.text or "", report.place(hold), hold.object and " [" .. hold.object .. "]" or "")
   end
-  return lines[1] and lines or { "it takes no fault and no preemption" }
+  lines[1] = lines[1] or "it takes no fault and no preemption"
+  if not entry.start then
+    lines[#lines + 1] = "(an earlier release found this failure, so its positions count from the end of the set-up)"
+  end
+  return lines
 end
 
 ---@param count integer
@@ -62,7 +66,7 @@ end
 ---@return string
 function wording.causality(entry, is_time)
   local first, from = entry.chances[1], entry.inevitable_from
-  return from == 0 and "every branch failed, even from the start"
+  return from == first.position and "every branch failed, even from the start"
     or ("%d of %d branches from the start failed; %s"):format(first.failed, first.branches,
       from and ("from %s on, all did"):format(figures.show_position(from, is_time))
       or "even from the last point, not all did")

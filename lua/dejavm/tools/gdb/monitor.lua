@@ -64,6 +64,17 @@ function commands.where(motion)
   return ("%s, in the recording%s; %d of %d checkpoints verified\n"):format(here, length, player.verified, #intervals)
 end
 
+---gdb keeps showing the thread that it had selected, so the user must be told which thread a position belongs to.
+---@param view dejavm.gdb.View
+---@return string
+local function name_running_thread(view)
+  local threads, running = view:threads()
+  if #threads < 2 or not view:is_visible() then
+    return ""
+  end
+  return ("Thread 1.%d has the CPU here; `info threads` gives gdb's number for it.\n"):format(running)
+end
+
 commands["goto"] = function(motion, argument)
   local player, count = motion.player, to_integer(argument)
   local position = ({ start = player.beginning, ["end"] = math.maxinteger })[argument or ""]
@@ -76,7 +87,7 @@ commands["goto"] = function(motion, argument)
     begin = "The history begins here.\n", interrupt = "Interrupted.\n",
     program = "The command executes another program here; `continue` follows it.\n",
   })[event.kind] or player.position ~= position and "The command is not running there; this is its last step before.\n"
-  return (note or "") .. commands.where(motion) .. REFRESH
+  return (note or "") .. commands.where(motion) .. name_running_thread(motion.view) .. REFRESH
 end
 
 function commands.branch(motion, argument)
