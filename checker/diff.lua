@@ -1,6 +1,8 @@
--- Where two recordings part. Both are replayed side by side, up to each checkpoint and to each entry that
--- only one of them has; the checker's search then finds the instruction. Of the nodes of a world, the one
--- that differs first is named, since the others may only have heard of it.
+-- Finds where two recordings first differ. Each pair of corresponding histories is replayed side by side, from one
+-- waypoint to the next. A waypoint is a checkpoint of either history, or a journal entry that only one of them has.
+-- Once the two states differ, locate.lua finds the instruction.
+--
+-- In a world, the node that differs first is the one to report, since the others may only have received its messages.
 local Cursor = require "dejavm.recording.cursor"
 local explain = require "dejavm.checker.explain"
 local hex = require "dejavm.util.hex"
@@ -12,7 +14,7 @@ local recording = require "dejavm.recording"
 local stops = require "dejavm.sim.stops"
 local tables = require "dejavm.util.tables"
 
----One recording's history, in a comparison.
+---One of the two histories that are compared.
 ---@class dejavm.Side
 ---@field rec dejavm.Recording
 ---@field name string
@@ -20,8 +22,8 @@ local tables = require "dejavm.util.tables"
 ---@field origin dejavm.Interval
 ---@field last dejavm.Interval
 ---@field entries dejavm.Entry[]
----@field rounds table<dejavm.Interval|dejavm.Entry, integer>
----@field engine? string if one was asked for
+---@field rounds table<dejavm.Interval|dejavm.Entry, integer> The round of each, as histories.lua defines it.
+---@field engine? string The engine that the caller asked for, if any.
 ---@field handle dejavm.core.Machine
 
 local compare_positions = recording.compare_positions
@@ -74,27 +76,36 @@ local function compare_origins(a, b)
         a.name, input[3], b.name)
     end
   end
-  return finding("input", nil, "The first input that differs is %s.",
-    our_fields["random.sdk"] ~= their_fields["random.sdk"] and "the seed of a machine"
-    or #ours:changed_pages(theirs) > 0 and "the program's arguments or environment" or "the size of memory")
+  local input = "the size of memory"
+  if our_fields["random.sdk"] ~= their_fields["random.sdk"] then
+    input = "the seed of a machine"
+  elseif #ours:changed_pages(theirs) > 0 then
+    input = "the program's arguments or environment"
+  end
+  return finding("input", nil, "The first input that differs is %s.", input)
 end
 
 ---@class dejavm.Waypoint
 ---@field position dejavm.Position
 ---@field side dejavm.Side
 ---@field entry? dejavm.Entry
----@field rival? dejavm.Entry what the other side has in its place
+---@field rival? dejavm.Entry The different entry that the other side has at the same position.
 ---@field interval? dejavm.Interval
 
----The entries that the other side lacks, in order.
+---Lists the entries that only one side has, in order of position.
 ---@param a dejavm.Side
 ---@param b dejavm.Side
 ---@return dejavm.Waypoint[]
-local function lone_entries(a, b)
+local function unshared_entries(a, b)
   local found, i, j = {}, 1, 1
   while a.entries[i] or b.entries[j] do
     local ours, theirs = a.entries[i], b.entries[j]
-    local order = not theirs and -1 or not ours and 1 or compare_positions(ours, theirs)
+    local order
+    if ours and theirs then
+      order = compare_positions(ours, theirs)
+    else
+      order = ours and -1 or 1
+    end
     if order ~= 0 or not journal.are_alike(ours, theirs) then
       local entry = order <= 0 and ours or theirs
       local rival = order == 0 and theirs or nil
@@ -126,7 +137,7 @@ end
 ---@param b dejavm.Side
 ---@param found dejavm.Divergence
 ---@return dejavm.Divergence
-local function blame_input(a, b, found)
+local function attribute_to_input(a, b, found)
   local _, are_ours_lines = a.origin.state:input()
   local _, are_theirs_lines = b.origin.state:input()
   for _, field in ipairs(found.fields or {}) do
@@ -151,7 +162,7 @@ local function blame_input(a, b, found)
   return found
 end
 
----Moves both machines alike, and looks into it if they then differ.
+---Makes the same move with both machines. If their states then differ, it finds the instruction that caused that.
 ---@param a dejavm.Side
 ---@param b dejavm.Side
 ---@param move fun(handle: dejavm.core.Machine)
@@ -166,10 +177,15 @@ local function move_both(a, b, move)
     b.handle:restore(theirs)
     local pair = { a = orders.in_process(a.handle), b = orders.in_process(b.handle), patience_ns = 0, lag = 0 }
     pair.tests_translator = a.engine ~= b.engine
-    found = start.instructions
-      and locate.by_count(pair, math.max(our_end.instructions, their_end.instructions) - start.instructions + 1)
-    found = found and blame_input(a, b, found) or finding("not located", start,
-      "The runs part after this point and before %s.", recording.show_position(recording.label(our_end, a.last)))
+    if start.instructions then
+      found = locate.by_count(pair, math.max(our_end.instructions, their_end.instructions) - start.instructions + 1)
+    end
+    if found then
+      found = attribute_to_input(a, b, found)
+    else
+      found = finding("not located", start, "The runs part after this point and before %s.",
+        recording.show_position(recording.label(our_end, a.last)))
+    end
   end
   ours:close()
   theirs:close()
@@ -183,7 +199,7 @@ local function pass_leak(handle, entry)
   handle:run { exit_limit = exits + 1, instruction_limit = entry.instructions and instructions and instructions + 1 }
 end
 
----Bytes that are not text are shown in hexadecimal, from near the first that differs from the rival's.
+---Describes an action. Bytes that are not text are shown in hexadecimal, from near the first that the rival lacks.
 ---@param entry dejavm.Entry
 ---@param rival? dejavm.Entry
 ---@return string
@@ -201,8 +217,9 @@ local function show_action(entry, rival)
   return explain.entry(shown)
 end
 
----An idle node has no intervals, so its last says nothing of when its world stopped. But if it would have run on by
----itself and did not, its world had.
+---Detects that the other side's world stopped before this waypoint. An idle node records no intervals, so the time of
+---its last one does not tell. But if this side has executed more instructions with the same inputs, the other node
+---would have done so too, had its world not stopped.
 ---@param waypoint dejavm.Waypoint
 ---@param other dejavm.Side
 ---@return dejavm.Divergence?
@@ -222,7 +239,9 @@ local function visit(a, b, waypoint)
   local side, entry, interval = waypoint.side, waypoint.entry, waypoint.interval
   local found = move_both(a, b, function(handle) recording.move(handle, waypoint.position) end)
   local other = side == a and b or a
-  found = found or other.last.node and outlasts(waypoint, other) or nil
+  if not found and other.last.node then
+    found = outlasts(waypoint, other)
+  end
   if found or compare_positions(recording.position(side.handle), waypoint.position) > 0 then
     return found
   elseif entry and entry.kind == "leak" then
@@ -244,17 +263,19 @@ local function visit(a, b, waypoint)
   end
   local is_cut_short = not interval.node and interval == side.last and compare_positions(interval, other.last) < 0
     and not stops.status(recording.ending(side.handle))
-  return is_cut_short and finding(side.rec.is_script and "script" or "input", interval,
-    "The runs are the same up to here, where %s stops and %s goes on.", side.name, other.name) or nil
+  if is_cut_short then
+    return finding(side.rec.is_script and "script" or "input", interval,
+      "The runs are the same up to here, where %s stops and %s goes on.", side.name, other.name)
+  end
 end
 
 ---@param a dejavm.Side
 ---@param b dejavm.Side
----@param bound? dejavm.Rank from which nothing is of interest
+---@param bound? dejavm.Rank The rank of the earliest difference so far. The comparison stops there.
 ---@return dejavm.Divergence?
 ---@return dejavm.Rank?
 local function compare_histories(a, b, bound)
-  local waypoints = lone_entries(a, b)
+  local waypoints = unshared_entries(a, b)
   local found = compare_origins(a, b)
   if found or #waypoints == 0 and have_equal_checkpoints(a, b) then
     local ours, theirs = a.origin, b.origin
@@ -321,7 +342,7 @@ end
 
 ---@param first dejavm.Recording
 ---@param second dejavm.Recording
----@param engines? string[] one for each
+---@param engines? string[] The engine for each recording.
 ---@return dejavm.Divergence?
 return function(first, second, engines)
   local rounds, best, bound = histories.rounds(first, second), nil, nil
@@ -332,10 +353,10 @@ return function(first, second, engines)
       found.time_ns = found.time_ns and found.time_ns + (last.offset_ns or 0)
     end
   end
-  local matches, strays = histories.match(first, second)
-  for _, stray in ipairs(strays) do
-    local origin, other = recording.history(stray.rec, stray.leaf).intervals[1], stray.rec == first and second or first
-    consider(finding("input", origin, "The node is turned on here in %s, and not in %s.", stray.rec.path, other.path),
+  local matches, unmatched = histories.match(first, second)
+  for _, life in ipairs(unmatched) do
+    local origin, other = recording.history(life.rec, life.leaf).intervals[1], life.rec == first and second or first
+    consider(finding("input", origin, "The node is turned on here in %s, and not in %s.", life.rec.path, other.path),
       histories.rank(rounds[origin], origin, origin), origin)
   end
   for _, match in ipairs(matches) do

@@ -1,4 +1,4 @@
--- Where two sets of fields, or two pages, differ, in the form that verdicts show.
+-- Lists how two fields or two pages differ, in the form that a verdict shows.
 local differences = {}
 
 local MOST_RANGES, RANGE_BYTES = 16, 32
@@ -12,17 +12,17 @@ local function as_number(digits)
 end
 
 ---@param name string
----@param ours? string in hexadecimal, with the highest digit first
+---@param ours? string The value in hexadecimal, with the highest digit first.
 ---@param theirs? string
 ---@return dejavm.Difference
 function differences.of_field(name, ours, theirs)
   return { name = name, a = as_number(ours), b = as_number(theirs) }
 end
 
----Adds the stretches of a page that differ. Bytes that agree by chance do not split one.
+---Adds the ranges of a page that differ. A few bytes that agree by chance do not split a range.
 ---@param ranges dejavm.Difference[]
 ---@param address integer
----@param ours string in hexadecimal
+---@param ours string The page in hexadecimal.
 ---@param theirs string
 function differences.add_ranges(ranges, address, ours, theirs)
   local function bytes(page, first, last) return page:sub(2 * first + 1, 2 * last + 2) end
@@ -32,7 +32,9 @@ function differences.add_ranges(ranges, address, ours, theirs)
     if differs(first) then
       local last = first
       for at = first + 1, first + RANGE_BYTES - 1 do
-        last = at - last <= 4 and differs(at) and at or last
+        if at - last <= 4 and differs(at) then
+          last = at
+        end
       end
       ranges[#ranges + 1] = {
         address = ("0x%x"):format(address + first), a = bytes(ours, first, last), b = bytes(theirs, first, last),

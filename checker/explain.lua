@@ -1,4 +1,4 @@
--- Says what differs and why, from the instruction and the two states alone.
+-- Says what differs between two runs and why. It uses only the instruction and the two states, not the open leaks.
 local differences = require "dejavm.checker.differences"
 local hex = require "dejavm.util.hex"
 local journal = require "dejavm.sim.journal"
@@ -9,21 +9,21 @@ local validate = require "dejavm.util.validate"
 
 local explain = {}
 
-local MOST_PAGES, MOST_SUSPECTS, LONGEST_COMMAND = 8, 4, 200
+local MOST_PAGES, MOST_SOURCES, LONGEST_COMMAND = 8, 4, 200
 
 ---@class dejavm.Divergence
 ---@field kind "instruction"|"syscall"|"script"|"restore"|"input"|"not located"|"not reproduced"
 ---@field cause string
----@field instruction? integer how many ran before it
+---@field instruction? integer How many instructions the machine had executed before this one, since it was made.
 ---@field rip? string
----@field object? string the kernel, or the guest's file that holds the code
+---@field object? string The kernel, or the guest's file that holds the code.
 ---@field text? string
 ---@field symbol? string
 ---@field file? string
 ---@field line? integer
----@field source? dejavm.Source what gave the script different things
+---@field source? dejavm.Source The call that gave the script different values.
 ---@field thread? integer
----@field time_ns? integer the world's, if there is a node
+---@field time_ns? integer For a node, this is the world's time.
 ---@field node? string
 ---@field life? integer
 ---@field registers? dejavm.Difference[]
@@ -48,7 +48,7 @@ local ESTIMATE = "gave an estimate whose last bits each processor chooses for it
 local UNDEFINED = "left flags that the architecture does not define, and each processor chooses for itself"
 local STEPPED = "stored flags that show whether the guest was being single-stepped"
 
--- Of instructions that no loader could trap.
+-- These are the causes for instructions that no loader could turn into traps.
 local plain_causes = {
   rcpps = ESTIMATE, rcpss = ESTIMATE, rsqrtps = ESTIMATE, rsqrtss = ESTIMATE, div = UNDEFINED, idiv = UNDEFINED,
   pushf = STEPPED, pushfq = STEPPED,
@@ -68,7 +68,7 @@ local syscall_causes = {
 local SCHEDULER = "The scheduler chose another thread or time slice at this instruction: preemption follows the host, "
   .. "not the seed."
 
--- By the start of a field's name.
+-- Each cause has a pattern for the name of the field that differs.
 local field_causes = {
   { "^current$", SCHEDULER }, { "^slice_end_ns$", SCHEDULER },
   { "^apic%.", "The timer's interrupt is due at a different instruction in each run: it follows the host, "
@@ -105,12 +105,15 @@ local function cause_of(place, is_exit)
     return ("%s %s."):format(place.mnemonic:upper(), plain_causes[place.mnemonic])
   end
   local cause = instruction_causes[place.mnemonic] or "gave different results from equal registers and memory"
-  local why = is_exit and "" or place.generated and "; it is in code made at run time, where the loader cannot trap it"
-    or "; the loader did not turn it into a trap"
+  local why = ""
+  if not is_exit then
+    why = place.generated and "; it is in code made at run time, where the loader cannot trap it"
+      or "; the loader did not turn it into a trap"
+  end
   return ("%s %s%s."):format((place.mnemonic or "this instruction"):upper(), cause, why)
 end
 
----The move at `index` was one instruction, or the serving of one exit.
+---Explains the move at `index`, which executed one instruction or served one exit.
 ---@param pair dejavm.Pair
 ---@param index integer
 ---@param is_exit boolean
@@ -138,8 +141,8 @@ function explain.instruction(pair, index, is_exit)
   return found
 end
 
----@param saved table<string, string> the fields of a snapshot
----@param restored table<string, string> those of a machine that has been restored from it
+---@param saved table<string, string> The fields of a snapshot.
+---@param restored table<string, string> The fields of a machine that has been restored from it.
 ---@return dejavm.Divergence
 function explain.lost_fields(saved, restored)
   local fields, names = {}, tables.differing_keys(saved, restored)
@@ -155,9 +158,9 @@ function explain.lost_fields(saved, restored)
 end
 
 ---@param address integer
----@param saved string a page as a snapshot has it
----@param own string and as the machine has it
----@param is_restored boolean the machine from the snapshot, or else the snapshot has just been taken of it
+---@param saved string A page as the snapshot has it.
+---@param own string The same page as the machine has it.
+---@param is_restored boolean The machine was restored from the snapshot. Otherwise the snapshot was just taken of it.
 ---@return dejavm.Divergence
 function explain.lost_page(address, saved, own, is_restored)
   local memory = {}
@@ -169,7 +172,8 @@ function explain.lost_page(address, saved, own, is_restored)
   }
 end
 
----@param place table where the stretch begins
+---Explains a difference that is only known to lie between two exits.
+---@param place table The first instruction after the earlier exit.
 ---@return dejavm.Divergence
 function explain.stretch(place)
   return {
@@ -180,7 +184,7 @@ function explain.stretch(place)
   }
 end
 
----@param checkpoint string the last that agreed
+---@param checkpoint string The last checkpoint at which the runs agreed.
 ---@param attempts integer
 ---@return dejavm.Divergence
 function explain.not_reproduced(checkpoint, attempts)
@@ -192,7 +196,7 @@ function explain.not_reproduced(checkpoint, attempts)
   }
 end
 
----A journal entry in a few words.
+---Describes a journal entry in a few words.
 ---@param entry dejavm.Entry
 ---@return string
 function explain.entry(entry)
@@ -202,7 +206,9 @@ function explain.entry(entry)
   end
   for _, key in ipairs(validate.sorted_keys(details)) do
     local value = key == "address" and ("0x%x"):format(details[key]) or validate.show(details[key])
-    values[#values + 1] = key ~= "kind" and key ~= "time_ns" and key ~= "instructions" and key .. " " .. value or nil
+    if key ~= "kind" and key ~= "time_ns" and key ~= "instructions" then
+      values[#values + 1] = key .. " " .. value
+    end
   end
   return ("%s (%s)"):format(entry.fault and ("a %s fault"):format(details.kind) or "a " .. entry.kind,
     table.concat(values, ", "))
@@ -230,17 +236,17 @@ local function describe_event(event)
   return status and "it ended with status " .. status or "it used another machine"
 end
 
----Any of them may be the cause, since nothing follows a value through the script.
----@param suspects dejavm.Source[]
----@param file? string which goes without saying
+---Lists the calls that gave the script different values. Any may be the cause, since values are not traced further.
+---@param varying dejavm.Source[]
+---@param file? string The file that the verdict names already, so that it need not be repeated.
 ---@return string
-local function describe_suspects(suspects, file)
+local function describe_sources(varying, file)
   local texts, seen = {}, {}
-  for i = #suspects, 1, -1 do
-    local source = suspects[i]
+  for i = #varying, 1, -1 do
+    local source = varying[i]
     local text = ("%s() at line %d%s"):format(source.name, source.line,
       source.file ~= file and " of " .. source.file or "")
-    if not seen[text] and #texts < MOST_SUSPECTS then
+    if not seen[text] and #texts < MOST_SOURCES then
       seen[text] = true
       table.insert(texts, 1, text)
     end
@@ -249,7 +255,7 @@ local function describe_suspects(suspects, file)
     table.concat(texts, " and ")) or ""
 end
 
----The runs differ in what was done to a machine, not in what a machine did.
+---Explains runs that differ in what the script did to a machine, and not in what a machine did.
 ---@param mismatch dejavm.Mismatch
 ---@return dejavm.Divergence
 function explain.script(mismatch)
@@ -262,11 +268,11 @@ function explain.script(mismatch)
     what = ("the %s of this %s call was %s in run 1 and %s in run %d"):format(key, ours.name,
       ours.values[key] or "absent", theirs.values[key] or "absent", mismatch.run)
   end
-  local suspects = mismatch.suspects or {}
+  local varying = mismatch.varying or {}
   return {
-    kind = "script", file = call.file, line = call.line, source = suspects[#suspects],
+    kind = "script", file = call.file, line = call.line, source = varying[#varying],
     cause = ("The difference comes from the %s, not the guest: %s%s."):format(
-      key == "content of the files" and "host's files" or "script", what, describe_suspects(suspects, call.file)),
+      key == "content of the files" and "host's files" or "script", what, describe_sources(varying, call.file)),
   }
 end
 

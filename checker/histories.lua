@@ -1,7 +1,8 @@
--- Which history of one recording answers to which of another, and which of two differences came first.
+-- Pairs the histories of two recordings, and decides which of two differences came first.
 --
--- A world's time alone does not tell that, as a script may go back in it or make another world. So a recording is cut
--- into rounds, wherever a world stopped for its script, and time decides only within one.
+-- The world's time alone does not decide that, because a script may restore an earlier time or make another world. So a
+-- recording is cut into rounds, and a new round begins whenever a world returns to its script. The rank of a difference
+-- is its round and then its time.
 local recording = require "dejavm.recording"
 
 local histories = {}
@@ -16,7 +17,9 @@ function histories.rounds(...)
     local round, was_of_node = 0, false
     for _, interval in ipairs(rec.intervals) do
       local is_of_node = interval.node ~= nil
-      round = round + ((interval.begins_round or is_of_node ~= was_of_node) and 1 or 0)
+      if interval.begins_round or is_of_node ~= was_of_node then
+        round = round + 1
+      end
       rounds[interval], was_of_node = round, is_of_node
     end
   end
@@ -26,7 +29,7 @@ end
 ---@param rec dejavm.Recording
 ---@param rounds table<dejavm.Interval, integer>
 ---@param round integer
----@return integer? time_ns of the world, after which none of its nodes ran in this round
+---@return integer? time_ns The world's time after which none of its nodes ran in this round.
 function histories.last_activity(rec, rounds, round)
   local time_ns
   for _, interval in ipairs(rec.intervals) do
@@ -37,10 +40,10 @@ function histories.last_activity(rec, rounds, round)
   return time_ns
 end
 
----Machines outside a world share no time, so those of one round are all of one rank.
+---Machines that are not in a world share no clock, so all their differences in one round have the same rank.
 ---@param round integer
 ---@param position { time_ns?: integer }
----@param interval dejavm.Interval any of the same machine
+---@param interval dejavm.Interval Any interval of the same machine.
 ---@return dejavm.Rank
 function histories.rank(round, position, interval)
   return { round = round, time_ns = interval.node and (position.time_ns or 0) + interval.offset_ns or 0 }
@@ -54,8 +57,8 @@ function histories.precedes(rank, other)
 end
 
 ---@param rec dejavm.Recording
----@return string[] keys in the order of the leaves
----@return table<string, integer> leaves by key
+---@return string[] keys For each history: its node, its life, and its number among the histories of that life.
+---@return table<string, integer> leaves The index of each history's last interval, by key.
 local function name_leaves(rec)
   local keys, leaves, counts = {}, {}, {}
   for i, leaf in ipairs(recording.leaves(rec)) do
@@ -69,23 +72,24 @@ end
 
 ---@param first dejavm.Recording
 ---@param second dejavm.Recording
----@return integer[][] matches pairs of leaves
----@return { rec: dejavm.Recording, leaf: integer }[] strays lives of nodes of which the other has no history at all
+---@return integer[][] matches The indices of the last intervals of each pair of histories.
+---@return { rec: dejavm.Recording, leaf: integer }[] unmatched The lives of nodes that only one recording has.
 function histories.match(first, second)
   local our_keys, ours = name_leaves(first)
   local their_keys, theirs = name_leaves(second)
-  local matches, strays = {}, {}
+  local matches, unmatched = {}, {}
   for _, key in ipairs(our_keys) do
     matches[#matches + 1] = theirs[key] and { ours[key], theirs[key] }
   end
   for _, side in ipairs { { first, our_keys, ours, theirs }, { second, their_keys, theirs, ours } } do
     local rec, keys, own, other = table.unpack(side)
     for _, key in ipairs(keys) do
-      local is_stray = rec.intervals[own[key]].node and key:match " 1$" and not other[key]
-      strays[#strays + 1] = is_stray and { rec = rec, leaf = own[key] } or nil
+      if rec.intervals[own[key]].node and key:match " 1$" and not other[key] then
+        unmatched[#unmatched + 1] = { rec = rec, leaf = own[key] }
+      end
     end
   end
-  return matches, strays
+  return matches, unmatched
 end
 
 return histories

@@ -1,5 +1,6 @@
--- Locates a difference that showed while a world ran. The node whose checkpoint differed may only have heard from the
--- guilty one, and cannot run without the others. So two fresh replicas record, and the recordings are compared.
+-- Locates a difference that showed while a world ran. The node whose checkpoint differed may only have received a
+-- message from the node with the leak, and no node can run without the others. So two new replicas each record their
+-- run, and diff.lua compares the recordings.
 local compare = require "dejavm.checker.diff"
 local core = require "dejavm.core"
 local explain = require "dejavm.checker.explain"
@@ -9,8 +10,9 @@ local Remote = require "dejavm.checker.remote"
 
 local in_world = {}
 
+---Whether either of the two events that differ comes from a world.
 ---@param a string
----@param b string the events that differ
+---@param b string
 ---@return boolean
 function in_world.is_concerned(a, b)
   local function is_of_world(event) return event:match "^state .* node$" or event:match "^state .* world$" end
@@ -19,7 +21,7 @@ end
 
 ---@param session dejavm.check.Session
 ---@param run integer
----@param index integer of the last event
+---@param index integer The last event to record.
 ---@param directory string
 ---@return dejavm.Recording
 local function record(session, run, index, directory)
@@ -33,9 +35,9 @@ local function record(session, run, index, directory)
 end
 
 ---@param session dejavm.check.Session
----@param log string[] the events of the first run
----@param run integer the one that differs from it
----@param index integer of the event at which it did
+---@param log string[] The events of the first run.
+---@param run integer The number of the run that differs from it.
+---@param index integer The first event that differs.
 ---@param attempts integer
 ---@return dejavm.Divergence
 function in_world.locate(session, log, run, index, attempts)

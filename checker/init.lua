@@ -1,5 +1,6 @@
--- `dejavm check`: replays in separate processes and on different cores, compared event by event.
--- It knows nothing of --leak, which it only passes on with the rest of the command line.
+-- `dejavm check` runs a program or a script several times, and compares the runs event by event. Each run is made by a
+-- replica, which is a separate process on its own host core (replica.lua lists the events). The checker takes no hint
+-- from --leak, and only passes it on with the rest of the command line.
 local core = require "dejavm.core"
 local narrow = require "dejavm.checker.narrow"
 local Remote = require "dejavm.checker.remote"
@@ -9,7 +10,7 @@ local verdict = require "dejavm.checker.verdict"
 
 local DEFAULT_RUNS = 3
 
----Makes the first run, and with `twin` the second beside it, which stops both where they part.
+---Makes the first run. With `twin`, the second runs at the same time, so that both can stop at the first difference.
 ---@param session dejavm.check.Session
 ---@param twin boolean
 ---@return dejavm.Log
@@ -39,9 +40,9 @@ end
 ---@return dejavm.Mismatch?
 local function compare(session, run, log)
   local remote <close> = Remote.start(session, run)
-  local index, line, suspects = remote:follow(log, #log)
+  local index, line, varying = remote:follow(log, #log)
   if index then
-    return { run = run, index = index, a = log[index], b = line, suspects = suspects }
+    return { run = run, index = index, a = log[index], b = line, varying = varying }
   end
   remote:wait()
 end
@@ -63,7 +64,7 @@ return function(request)
     request = request, runs = runs, spool = request.spool or core.create_spool(), cores = core.cores(),
     deadline = request.timeout and began + request.timeout / 1e9,
   }
-  -- A script may not expect to run twice at once, and the last run may have to start later.
+  -- A script may not expect to run twice at once. And if there are only two runs, the second may have to start later.
   local twin = request.program ~= nil and runs > 2
   local log, reads_clock, mismatch = make_first_run(session, twin)
   local seconds, second = core.host_time() - began, os.time()

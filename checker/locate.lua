@@ -1,14 +1,15 @@
--- From a state in which two machines agree to the instruction that makes them differ. They move in
--- step, by ever shorter strides. On clock instructions those are counts; on clock exits they are
--- exits, then new code, then single instructions.
+-- Given two machines in the same state, finds the instruction that makes them differ. Both make the same moves, and
+-- their hashes are compared after each. The stride is the length of a move, and it gets shorter as the search narrows.
+-- If instructions are counted, a stride is a number of them. On clock `exits` it is first an exit, then the distance to
+-- code that has not run before, and last a single instruction.
 local core = require "dejavm.core"
 local explain = require "dejavm.checker.explain"
 
 local locate = {}
 
 local FIRST_BATCH, LARGEST_BATCH = 16, 256
--- Folding catches a difference that heals, but is slow. So it is for the last stretch of a search,
--- which near the start of a run is all of it.
+-- Folding adds the effect of every instruction to a running hash, so it also catches a difference that is overwritten
+-- later. It is slow, so it is used only for the last stretch of a search, or for all of one near the start of a run.
 local FOLDED_INSTRUCTIONS = 1 << 22
 local FEW_STEPS, STEPPING_SECONDS = 2000, 5
 local TRIES, TRYING_SECONDS = 24, 2
@@ -16,10 +17,10 @@ local TRIES, TRYING_SECONDS = 24, 2
 ---@class dejavm.Pair
 ---@field a dejavm.Follower
 ---@field b dejavm.Follower
----@field patience_ns integer how long one move may take
----@field tests_translator? boolean
----@field is_early? boolean
----@field lag number seconds that b waits for, so that it sees another wall clock
+---@field patience_ns integer How much host time one move may take.
+---@field tests_translator? boolean One machine uses the translator, and the other the interpreter.
+---@field is_early? boolean The difference is near the start of the run.
+---@field lag number How many seconds b waits before it moves, so that it sees another time on the host's clock.
 
 ---@param pair dejavm.Pair
 ---@param ... any
@@ -29,11 +30,11 @@ local function order_both(pair, ...)
   pair.a:answer()
 end
 
----Moves both until they differ, and returns the index of that move in the last batch.
+---Moves both machines, in batches, until they differ. It returns the index of that move within the last batch.
 ---@param pair dejavm.Pair
 ---@param stride string|integer
----@param moves number at most
----@param seconds? number at most
+---@param moves number The most moves to make.
+---@param seconds? number The most host time to take.
 ---@return integer?
 local function first_difference(pair, stride, moves, seconds)
   local batch = stride == "prefix" and LARGEST_BATCH or FIRST_BATCH
@@ -41,7 +42,9 @@ local function first_difference(pair, stride, moves, seconds)
   while moves > 0 and core.host_time() < deadline do
     local order = { "advance", stride, math.min(batch, moves), pair.patience_ns }
     pair.a:send(order)
-    core.sleep((stride == "exit" or math.type(stride)) and pair.lag or 0)
+    if stride == "exit" or type(stride) == "number" then
+      core.sleep(pair.lag)
+    end
     pair.b:send(order)
     local ours, our_outcome = pair.a:answer()
     local theirs, their_outcome = pair.b:answer()
@@ -57,12 +60,12 @@ local function first_difference(pair, stride, moves, seconds)
   end
 end
 
----As first_difference, but two runs can agree by chance, as often as every other time if one bit leaks.
+---Tries first_difference several times. Two runs can agree by chance, and do so half the time if only one bit leaks.
 ---@param pair dejavm.Pair
 ---@param stride string|integer
 ---@param moves number
 ---@return integer?
-local function insist(pair, stride, moves)
+local function retry_difference(pair, stride, moves)
   local deadline, index = core.host_time() + TRYING_SECONDS, nil
   order_both(pair, "keep")
   for _ = 1, TRIES do
@@ -86,21 +89,21 @@ local function trace_then_step(pair, stride)
   end
 end
 
--- Ways to find the instruction between two exits. Each ends by stepping, so each is sure of what it finds. The first
--- keeps the state that they all start from.
+-- These are the ways to find the instruction between two exits, in the order in which they are tried. Each ends by
+-- single-stepping, so what it finds is certain. The first one saves the state that the others start from.
 ---@type (fun(pair: dejavm.Pair): integer?)[]
 local searches = {
-  function(pair) return insist(pair, "instruction", FEW_STEPS) end,
+  function(pair) return retry_difference(pair, "instruction", FEW_STEPS) end,
   function(pair) return trace_then_step(pair, "generated code") end,
   function(pair) return trace_then_step(pair, "new code") end,
   function(pair) return first_difference(pair, "instruction", math.huge, STEPPING_SECONDS) end,
 }
 
 ---@param pair dejavm.Pair
----@param exits integer how far the difference can be
+---@param exits integer The difference is at most so many exits ahead.
 ---@return dejavm.Divergence?
 function locate.by_exits(pair, exits)
-  local index = insist(pair, "exit", 2 * exits)
+  local index = retry_difference(pair, "exit", 2 * exits)
   if not index then
     return nil
   elseif index % 2 == 0 then
@@ -118,7 +121,7 @@ function locate.by_exits(pair, exits)
 end
 
 ---@param pair dejavm.Pair
----@param instructions integer how far the difference can be
+---@param instructions integer The difference is at most so many instructions ahead.
 ---@return dejavm.Divergence?
 function locate.by_count(pair, instructions)
   while true do
@@ -130,7 +133,7 @@ function locate.by_count(pair, instructions)
       return index and explain.instruction(pair, index, true)
     end
     local stride = (instructions + FIRST_BATCH - 1) // FIRST_BATCH
-    local index = insist(pair, stride, FIRST_BATCH)
+    local index = retry_difference(pair, stride, FIRST_BATCH)
     if not index or stride == 1 then
       return index and explain.instruction(pair, index, true)
     end

@@ -1,4 +1,5 @@
--- Brings two fresh replicas to the last checkpoint that agreed, and has the difference located.
+-- After two runs have differed, this starts two new replicas, brings them to the last checkpoint at which the runs
+-- agreed, and has locate.lua find the instruction from there.
 local explain = require "dejavm.checker.explain"
 local in_world = require "dejavm.checker.in_world"
 local json = require "dkjson"
@@ -6,16 +7,16 @@ local locate = require "dejavm.checker.locate"
 local Remote = require "dejavm.checker.remote"
 
 local ATTEMPTS = 3
--- Up to here the search starts from the beginning, and sees differences that heal.
+-- Up to this count, the search starts from the beginning, so that it also sees differences that were overwritten.
 local EARLY_INSTRUCTIONS = 1 << 25
 
 ---@param line? string
----@return integer? position of a checkpoint
+---@return integer? position The count of instructions or exits, if the event is a checkpoint.
 local function position_of(line)
   return math.tointeger(tonumber((line or ""):match "^state (%d+)"))
 end
 
----The checkpoint to start from, for a difference that showed at `index`.
+---Chooses the checkpoint to start from, for a difference that showed at the event `index`.
 ---@param log string[]
 ---@param index integer
 ---@param counts boolean
@@ -29,16 +30,16 @@ local function starting_point(log, index, counts)
 end
 
 ---@class dejavm.Mismatch
----@field run integer the one that differs from the first
----@field index integer of the event
----@field a string
----@field b string
----@field suspects? dejavm.Source[]
+---@field run integer The number of the run that differs from the first.
+---@field index integer The index of the first event that differs.
+---@field a string That event in the first run.
+---@field b string That event in the other run.
+---@field varying? dejavm.Source[] The calls that gave the script different values in the two runs.
 
 ---@param session dejavm.check.Session
 ---@param log dejavm.Log
 ---@param mismatch dejavm.Mismatch
----@param seconds number that the first run took
+---@param seconds number How long the first run took.
 ---@return dejavm.Divergence
 return function(session, log, mismatch, seconds)
   local index, line, best = mismatch.index, mismatch.b, nil
@@ -55,20 +56,22 @@ return function(session, log, mismatch, seconds)
     local counts = line:match " instructions$" ~= nil
     local start = starting_point(log, index, counts)
     local a <close> = Remote.start(session, 1, start)
-    local earlier, other, suspects
-    if session.request.script then -- which may not expect to run twice at once
-      earlier, other, suspects = a:follow(log, start)
+    local earlier, other, varying
+    if session.request.script then -- A script may not expect to run twice at once, so `a` goes first.
+      earlier, other, varying = a:follow(log, start)
     end
     local b <close> = not earlier and Remote.start(session, mismatch.run, start) or nil
     if b then
-      earlier, other, suspects = b:follow(log, start, session.request.program and a)
+      earlier, other, varying = b:follow(log, start, session.request.program and a)
     end
-    if earlier then -- the first two runs agreed there by chance; that can only happen so often, and costs no attempt
+    if earlier then
+      -- The new runs differ sooner, so the first two agreed there by chance. This does not count as an attempt, because
+      -- the index can move back only a limited number of times.
       index, line = earlier, other
       if in_world.is_concerned(log[index], line) then
         return in_world.locate(session, log, mismatch.run, index, ATTEMPTS)
       elseif not is_in_run() then
-        return explain.script { run = mismatch.run, index = index, a = log[index], b = line, suspects = suspects }
+        return explain.script { run = mismatch.run, index = index, a = log[index], b = line, varying = varying }
       end
     else
       local pair = {

@@ -1,5 +1,6 @@
--- What the checker can have a machine do, from the last checkpoint that agreed. A replica gets
--- [order, arguments...] as JSON and sends a JSON list back. Nothing but the machine runs from here on.
+-- An order is something that the checker has a machine do while it searches for a difference. The methods of `Orders`
+-- are the orders. A replica receives [name, arguments...] as JSON, and answers with a JSON list. Once it takes orders,
+-- its script does not run any more.
 local core = require "dejavm.core"
 local hex = require "dejavm.util.hex"
 local json = require "dkjson"
@@ -7,12 +8,12 @@ local names = require "dejavm.util.names"
 local places = require "dejavm.image.places"
 
 local PAGE_BYTES = 4096
-local DEJAVM_SYSCALL = 0xde7a -- as in guest/dejavm.h
+local DEJAVM_SYSCALL = 0xde7a -- This is defined in guest/dejavm.h.
 
 ---@class dejavm.Orders
 ---@field handle dejavm.core.Machine
----@field states dejavm.core.Snapshot[] after each move of the last advance, from 0 for where it began
----@field kept? dejavm.core.Snapshot
+---@field states dejavm.core.Snapshot[] The state after each move of the last `advance`. Index 0 is where it began.
+---@field kept? dejavm.core.Snapshot The state that `go_back` restores.
 local Orders = {}
 Orders.__index = Orders
 
@@ -23,34 +24,37 @@ function Orders:drop_states()
   self.states = {}
 end
 
----@param stride string|integer a kind of probe, or so many instructions
+---@param stride string|integer A kind of probe, or a number of instructions.
 ---@param index integer
 ---@param patience_ns integer
 ---@return string outcome
 function Orders:move(stride, index, patience_ns)
-  if stride == "prefix" then -- one instruction further each time, but in one go from the start
+  if stride == "prefix" then -- Each move runs from the start again, without a stop, and one instruction further.
     self.handle:restore(self.states[0])
     stride = index
   end
   if type(stride) == "number" then
-    local stop = self.handle:run { instruction_limit = select(3, self.handle:clock()) + stride }
+    local _, _, instructions = self.handle:clock()
+    local stop = self.handle:run { instruction_limit = instructions + stride }
     return stop.reason == "instructions" and "moved" or "ended"
   elseif stride ~= "exit" then
     return self.handle:probe(stride --[[@as string]], patience_ns)
-  elseif index % 2 == 1 then -- an exit is two moves: reaching it, and serving it
+  elseif index % 2 == 1 then -- An exit takes two moves: the first reaches it, and the second serves it.
     local outcome = self.handle:probe("exit", patience_ns)
     return outcome == "at exit" and "moved" or outcome
   end
-  self.handle:run { exit_limit = select(2, self.handle:clock()) + 1 }
+  local _, exits = self.handle:clock()
+  self.handle:run { exit_limit = exits + 1 }
   return "moved"
 end
 
----Keeping the states means that the very run that diverged is examined, and no second one has to diverge again.
+---Makes some moves, and keeps the state after each. So the very run that diverged can be examined, and no second run
+---has to diverge in the same way.
 ---@param stride string|integer
 ---@param count integer
 ---@param patience_ns integer
----@return string[] hashes one for each move made
----@return string outcome of the last
+---@return string[] hashes One for each move that was made.
+---@return string outcome How the last move ended.
 function Orders:advance(stride, count, patience_ns)
   self:drop_states()
   self.states[0] = self.handle:snapshot()
@@ -70,7 +74,7 @@ function Orders:rewind(index)
   self.handle:restore(self.states[index])
 end
 
----For go_back.
+---Saves the present state for `go_back`.
 function Orders:keep()
   if self.kept then
     self.kept:close()
@@ -78,12 +82,12 @@ function Orders:keep()
   self.kept = self.handle:snapshot()
 end
 
----From here on no difference can heal, so the first can be found by halving.
+---From here on, a difference stays in the hash even if it is overwritten, so bisection finds the first one.
 function Orders:start_folding()
   self.handle:start_folding()
 end
 
----Otherwise short moves would be interpreted, and a fault of the translator would not show.
+---Without this, short moves would be interpreted, and a bug in the translator would not show.
 function Orders:translate_all()
   self.handle:translate_all()
 end
@@ -92,7 +96,7 @@ function Orders:go_back()
   self.handle:restore(assert(self.kept))
 end
 
----The instruction that comes next.
+---Describes the instruction that will be executed next.
 ---@return table
 function Orders:describe_next()
   self.handle:probe "none"
@@ -109,7 +113,7 @@ end
 
 ---@param index integer
 ---@return table<string, string> fields
----@return table<string, string> hashes of the pages that the move changed, by address
+---@return table<string, string> hashes Those of the pages that the move changed, by address.
 function Orders:describe_move(index)
   local fields, pages = {}, {}
   for name, bytes in pairs(self.states[index]:fields()) do
@@ -130,7 +134,7 @@ end
 
 local orders = {}
 
----Takes orders, wherever its machine is.
+---A follower takes orders for one machine, which may be in this process or in a replica.
 ---@class dejavm.Follower
 ---@field send fun(self: any, order: any[])
 ---@field answer fun(self: any): ...
@@ -147,7 +151,7 @@ function orders.in_process(handle)
   }
 end
 
----Never returns: the script must not go on with a machine that has been moved.
+---Takes the checker's orders, and then exits. The script must not go on, because its machine has been moved.
 ---@param handle dejavm.core.Machine
 ---@param from_checker file*
 ---@param send fun(line: string)

@@ -1,4 +1,4 @@
--- The checker's end of the line to a replica.
+-- Starts a replica, and exchanges lines of text with it through a pair of pipes.
 local core = require "dejavm.core"
 local json = require "dkjson"
 local sources = require "dejavm.checker.sources"
@@ -12,14 +12,14 @@ local TIMEOUT = 124
 ---@field runs integer
 ---@field spool integer
 ---@field cores integer[]
----@field deadline? number in host time
+---@field deadline? number The host time at which --timeout ends the check.
 
----The events of the first run, and what its script got from Lua and the host before each.
+---The events of the first run. For each, `sources` has the values that the script got from Lua and the host before it.
 ---@class dejavm.Log
 ---@field [integer] string
 ---@field sources table<integer, dejavm.Source[]>
----@field status? integer with which it ended
----@field ending? string what the verdict says of that
+---@field status? integer The run's exit status.
+---@field ending? string What the verdict says about how the run ended.
 
 ---@class dejavm.Remote: dejavm.Follower
 ---@field process? integer
@@ -28,10 +28,11 @@ local TIMEOUT = 124
 local Remote = {}
 Remote.__index = Remote
 
--- A replica that is so many seconds late sees another wall clock.
+-- A replica that waits so many seconds sees another second on the host's clock.
 Remote.LAG_SECONDS = 1.05
 
----Both of these engines count, so their runs can be compared anywhere, whatever the clock.
+---Whether the engines are the translator and the interpreter. Both count instructions, so their runs can be compared at
+---any count, whatever the clock.
 ---@param request dejavm.Request
 ---@return boolean
 function Remote.compares_translator(request)
@@ -40,9 +41,9 @@ function Remote.compares_translator(request)
 end
 
 ---@param session dejavm.check.Session
----@param run integer decides the core and the engine
----@param stop_at? integer the event from which it takes orders
----@param recording? string the file in which it is instead to leave its run up to there
+---@param run integer The number of the run, which decides its host core and its engine.
+---@param stop_at? integer The event at which the replica stops and takes orders.
+---@param recording? string With this path, it takes no orders, but saves a recording of its run up to that event.
 ---@return dejavm.Remote
 function Remote.start(session, run, stop_at, recording)
   local request = session.request
@@ -65,7 +66,7 @@ function Remote:send(message)
   self.output:flush()
 end
 
----The next line, and the values of its remark.
+---Reads the next line. What follows a tab in it is a remark, which is not compared between runs.
 ---@return string line
 ---@return any[] remark
 function Remote:receive()
@@ -82,21 +83,21 @@ function Remote:receive()
   return text, remark ~= "" and json.decode(remark) or {}
 end
 
----Reads `count` events, up to the first that is not the log's.
+---Reads up to `count` events, and stops at the first that differs from the log.
 ---@param log dejavm.Log
 ---@param count integer
----@param twin? dejavm.Remote is read in step, so that neither waits for its turn
+---@param twin? dejavm.Remote A second replica to read at the same pace, so that the two run in parallel.
 ---@return integer? index
 ---@return string line
----@return dejavm.Source[]? suspects those that gave the script something else than in the log
+---@return dejavm.Source[]? varying The calls that gave the script other values than in the log.
 function Remote:follow(log, count, twin)
-  local suspects = {}
+  local varying = {}
   for index = 1, count do
     for _, remote in ipairs { self, twin } do
       local line, remark = remote:receive()
-      sources.add_unlike(suspects, log.sources[index], remark[1] or nil)
+      sources.add_differing(varying, log.sources[index], remark[1] or nil)
       if line ~= log[index] then
-        return index, line, suspects
+        return index, line, varying
       end
     end
   end
@@ -108,7 +109,7 @@ function Remote:answer()
   return table.unpack((json.decode((self:receive()))))
 end
 
----@param ... any an order and its arguments
+---@param ... any The name of an order, and its arguments.
 ---@return any ...
 function Remote:ask(...)
   self:send { ... }

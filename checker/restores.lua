@@ -1,15 +1,16 @@
--- Tests snapshots, in the last replica. Runs that restore at the same places make the same mistakes, and so agree;
--- this compares a restored machine with its snapshot, and a snapshot with the memory that it was taken of.
+-- Tests snapshots, in the last replica. Comparing runs cannot find a snapshot bug, because runs that restore at the
+-- same places make the same mistakes. So this compares a restored machine with its snapshot, and a new snapshot with
+-- the memory that it was taken of.
 local core = require "dejavm.core"
 local explain = require "dejavm.checker.explain"
 local settings = require "dejavm.util.settings"
 
 local restores = {}
 
--- Without --exact, the tests take at most this much of the processor's time, and this share of the run's.
+-- Without --exact, the tests may take this many seconds of processor time, plus this share of the run's own.
 local FREE_SECONDS, SHARE = 0.15, 0.05
 
-local cpu_time, spent = os.clock, 0 -- before the script's use of it is watched
+local cpu_time, spent = os.clock, 0 -- This is the original function, which sources.lua later replaces.
 
 ---@return integer nanoseconds
 local function time_left()
@@ -18,14 +19,14 @@ end
 
 ---@param handle dejavm.core.Machine
 ---@param snapshot dejavm.core.Snapshot
----@param is_restored boolean or else the snapshot has just been taken
+---@param is_restored boolean The machine was restored from the snapshot. Otherwise the snapshot was just taken of it.
 ---@return dejavm.Divergence?
 local function compare_memory(handle, snapshot, is_restored)
   local address, bytes = handle:first_unlike_page(snapshot, math.max(time_left(), 0))
   return address and explain.lost_page(address, snapshot:page(address), bytes, is_restored)
 end
 
----@param handle dejavm.core.Machine just restored
+---@param handle dejavm.core.Machine It has just been restored from the snapshot.
 ---@param snapshot dejavm.core.Snapshot
 ---@return dejavm.Divergence?
 local function compare_fields(handle, snapshot)
@@ -62,7 +63,8 @@ end
 ---@return dejavm.Divergence?
 local function placed(found, handle)
   if found then
-    found.time_ns, found.instruction = handle:clock(), select(3, handle:clock())
+    local time_ns, _, instructions = handle:clock()
+    found.time_ns, found.instruction = time_ns, instructions
     found.file, found.line = core.script_line()
   end
   return found
@@ -74,7 +76,7 @@ function restores.at_checkpoint(handle)
   return placed(if_time_allows(try_snapshot, handle), handle)
 end
 
----After a restore or a branch of the script's own.
+---Tests a restore or a branch that the script itself has made.
 ---@param handle dejavm.core.Machine
 ---@param snapshot dejavm.core.Snapshot
 ---@return dejavm.Divergence?

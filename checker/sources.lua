@@ -1,5 +1,6 @@
--- Watches the functions through which a value that varies can enter a script. A replica tells what each line of the
--- script got from them, so that the checker can name the line that got different things.
+-- A source is a function through which a script can get a value that varies between runs, such as os.time. A replica
+-- reports a hash of what each line of the script got from each source, so that the checker can name the line that got
+-- different values.
 local core = require "dejavm.core"
 local is_script = require("dejavm.util.reproducible").is_called_by_script
 
@@ -14,16 +15,19 @@ local order = {} ---@type dejavm.Source[]
 
 sources.has_read_clock = false
 
----Objects go by their type, since showing one would number it.
+---An object is represented by its type only, since converting it to text would give it a number and so change the run.
 ---@param value any
 ---@return string
 local function as_text(value)
   local kind = type(value)
-  return kind == "string" and value or kind == "number" and ("%q"):format(value) or kind
+  if kind == "number" then
+    return ("%q"):format(value)
+  end
+  return kind == "string" and value or kind
 end
 
 ---@param name string
----@param text string what it gave
+---@param text string The value that the source gave.
 local function note(name, text)
   local file, line = core.script_line()
   local key = ("%s %s %s"):format(name, line, file)
@@ -47,7 +51,7 @@ end
 
 ---@param library table
 ---@param name string
----@param can_vary? fun(...): boolean tells by the arguments
+---@param can_vary? fun(...): boolean Tells from the arguments whether the result can vary.
 local function watch(library, name, can_vary)
   local key = name:match "[^.]*$"
   local original = library[key]
@@ -83,7 +87,7 @@ function sources.watch()
   watch_pairs()
 end
 
----What the script has got since the last call, in order; nil if nothing.
+---Gives the sources that the script has used since the last call, in order, or nil if it has used none.
 ---@return dejavm.Source[]?
 function sources.take()
   local taken = order
@@ -91,17 +95,19 @@ function sources.take()
   return taken[1] and taken or nil
 end
 
----Adds those of one run's that the other did not get alike at the same line.
+---Adds to `found` the sources that gave two runs different values at the same line.
 ---@param found dejavm.Source[]
 ---@param ours? dejavm.Source[]
 ---@param theirs? dejavm.Source[]
-function sources.add_unlike(found, ours, theirs)
+function sources.add_differing(found, ours, theirs)
   for i, source in ipairs(ours or {}) do
     local other = theirs and theirs[i]
     if not other or other.name ~= source.name or other.line ~= source.line then
-      break -- the script has taken another way
+      break -- The two runs have taken different paths through the script.
     end
-    found[#found + 1] = other.hash ~= source.hash and source or nil
+    if other.hash ~= source.hash then
+      found[#found + 1] = source
+    end
   end
 end
 

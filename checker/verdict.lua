@@ -1,4 +1,4 @@
--- The checker's result, for people and as JSON.
+-- Presents the checker's result, as text for people and as a JSON report.
 local report = require "dejavm.util.report"
 local reports = require "dejavm.sim.reports"
 local units = require "dejavm.util.units"
@@ -10,7 +10,7 @@ local verdict = {}
 ---@field cores integer
 ---@field exact? boolean
 ---@field log dejavm.Log
----@field status? integer of the first run
+---@field status? integer The exit status of the first run.
 ---@field differing_run? integer
 ---@field divergence? dejavm.Divergence
 
@@ -23,14 +23,14 @@ local MOST_ERROR_LINES = 5
 
 ---@class dejavm.Ending
 ---@field status? integer
----@field message? string of a crash or a deadlock
----@field errors? string the end of standard error
----@field failures? string[] of assertions
+---@field message? string What was said of a crash or a deadlock.
+---@field errors? string The end of standard error.
+---@field failures? string[] A sentence for each assertion that failed.
 
----Runs that fail alike agree too, so a verdict must say that they failed.
+---Runs that fail in the same way are identical too, so the verdict must say that they failed.
 ---@param who string
 ---@param ending dejavm.Ending
----@return string text empty if all went well
+---@return string text It is empty if the run succeeded.
 function verdict.ending(who, ending)
   local lines, errors = {}, {}
   if (ending.status or 0) ~= 0 then
@@ -50,12 +50,14 @@ end
 
 ---@param log string[]
 ---@return integer count
----@return string? hash of the last
+---@return string? hash The hash at the last checkpoint.
 local function checkpoints(log)
   local count, last = 0, nil
   for _, line in ipairs(log) do
     local hash = line:match ("^state %d+ %d+ (" .. ("%x"):rep(32) .. ")")
-    count, last = count + (hash and 1 or 0), hash or last
+    if hash then
+      count, last = count + 1, hash
+    end
   end
   return count, last
 end
@@ -73,7 +75,7 @@ local function agreement(result)
 end
 
 ---@param found dejavm.Divergence
----@param both string what the two runs are called
+---@param both string What the two runs are called together. The next two name each by itself.
 ---@param first string
 ---@param second string
 ---@return string
@@ -98,10 +100,13 @@ function verdict.divergence(found, both, first, second)
   for _, row in ipairs(rows) do
     name_width, width = math.max(name_width, #(row.name or row.address)), math.max(width, #(row.a or "-"))
   end
-  for i, row in ipairs(#rows > 1 and rows or {}) do
-    local name, a = row.name or row.address, row.a or "-"
-    lines[#lines + 1] = "  " .. name .. (" "):rep(name_width - #name + 2) .. a .. (" "):rep(width - #a + 2)
-      .. (row.b or "-") .. (i == #rows and "\n" or "")
+  if #rows > 1 then -- There is more than the heading.
+    for _, row in ipairs(rows) do
+      local name, a = row.name or row.address, row.a or "-"
+      lines[#lines + 1] = "  " .. name .. (" "):rep(name_width - #name + 2) .. a .. (" "):rep(width - #a + 2)
+        .. (row.b or "-")
+    end
+    lines[#lines + 1] = ""
   end
   return table.concat(lines, "\n") .. "\n" .. found.cause .. "\n"
 end

@@ -102,8 +102,8 @@ subtest 'replay on new input' => sub {
         is_deeply [ @$replayed{qw(status out)}, $replayed->{report}{hash} ], [ @$fresh{qw(status out)}, $fresh->{report}{hash} ],
             'is a fresh run on that input';
         cmp_ok $replayed->{report}{start}{instruction}, '>', 1e6, 'without the start-up';
-        like $replayed->{err}, $input eq "21\n" ? qr/fitted to its end/ : qr/stopped fitting after instruction \d+.*freely/,
-            'and says how far the schedule fitted';
+        like $replayed->{err}, $input eq "21\n" ? qr/fitted the recording to its end/ : qr/stopped fitting the recording after instruction \d+.*freely/,
+            'and says how far the run fitted';
     }
     is tool({ stdin => "4\n" }, 'replay', $recorded->{path}, qw(--input -))->{out}, "49995000\n8\n", 'from our own input';
     is slurp($recorded->{path}), $before, 'the recording stays as it was';

@@ -84,7 +84,7 @@ subtest 'check, diff and replay' => sub {
     }
     my $filter = record({ stdin => "a\n" }, qw(-- busybox sort));
     my $replayed = tool({ stdin => "b\nc\n" }, 'replay', $filter->{path}, qw(--input -));
-    my ($count, $rip) = $replayed->{err} =~ /stopped fitting after instruction (\d+).*, at (0x\w+)/;
+    my ($count, $rip) = $replayed->{err} =~ /stopped fitting the recording after instruction (\d+).*, at (0x\w+)/;
     like debug($filter->{path}, "monitor goto $count", @REFRESH, 'print/x $pc')->{all},
         qr/ of $filter->{report}{instructions} instructions.*= $rip$/ms, 'and the place where new input stops fitting';
 };

@@ -1,4 +1,4 @@
--- `dejavm diff`.
+-- `dejavm diff`: says where two recordings first differ. checker/diff.lua does the comparison.
 local compare = require "dejavm.checker.diff"
 local core = require "dejavm.core"
 local recording = require "dejavm.recording"
@@ -17,9 +17,12 @@ return function(request)
   end)
   local first = recording.open(a)
   local found = compare(first, recording.open(b))
-  io.write(found and verdict.divergence(found, ("%s and %s"):format(a, b), a, b)
-    or ("identical: %s and %s have the same inputs, and the same states at their checkpoints.\n"):format(a, b)
-      .. verdict.ending("Both runs", first))
+  if found then
+    io.write(verdict.divergence(found, ("%s and %s"):format(a, b), a, b))
+  else
+    io.write(("identical: %s and %s have the same inputs, and the same states at their checkpoints.\n"):format(a, b),
+      verdict.ending("Both runs", first))
+  end
   write_report(verdict.report { runs = 2, divergence = found })
   return found and 1 or 0
 end

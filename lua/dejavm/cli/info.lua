@@ -1,4 +1,4 @@
--- `dejavm info`: what a recording holds. It runs nothing.
+-- `dejavm info`: describes what a recording holds, without running it.
 local journal = require "dejavm.sim.journal"
 local leaks = require "dejavm.image.leaks"
 local recording = require "dejavm.recording"
@@ -27,11 +27,11 @@ local function gather(rec)
     format_version = format_version, machine_version = machine_version, bytes = file:seek "end", command = rec.command,
     script = rec.is_script or false, engine = rec.engine, seed = rec.seed, status = rec.status, reason = rec.reason,
     instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0,
-      checkpoints = #rec.intervals,
+    checkpoints = #rec.intervals,
     keyframes = 0, input_bytes = 0, journal_bytes = 0, entries = setmetatable({}, { __jsontype = "object" }),
   }
   facts.nodes = recording.nodes(rec)
-  if rec.world or last.node then
+  if rec.world or last.node then -- Each node has its own count of instructions, so a world has none.
     facts.instructions, facts.state = nil, rec.world and rec.world.state
     facts.time_ns = rec.world and rec.world.time_ns or last.time_ns + last.offset_ns
   end
@@ -77,7 +77,9 @@ local function describe(facts)
   end
   local lines = {}
   for _, row in ipairs(rows) do
-    lines[#lines + 1] = row[2] and ("%-14s%s\n"):format(row[1], recording.printable(tostring(row[2]))) or nil
+    if row[2] then
+      lines[#lines + 1] = ("%-14s%s\n"):format(row[1], recording.printable(tostring(row[2])))
+    end
   end
   return table.concat(lines)
 end

@@ -1,4 +1,4 @@
--- `dejavm replay`.
+-- `dejavm replay`: repeats a recorded run, runs it on new input, or serves it to gdb.
 local core = require "dejavm.core"
 local files = require "dejavm.util.files"
 local Outcome = require "dejavm.cli.outcome"
@@ -13,14 +13,15 @@ local MISMATCH = 125
 
 ---@param rec dejavm.Recording
 ---@param attachment dejavm.core.Attachment
----@return string # what may lie behind a mismatch
+---@return string advice The likely cause of a mismatch, or "" if none is known.
 local function advise(rec, attachment)
   if rec.engine == "kvm" then
     return " The kvm engine can show a guest its host, which no recording holds; "
       .. "`dejavm check --engines kvm,soft` finds where."
+  elseif attachment.engine == "kvm" then
+    return " The kvm engine cannot stop between two exits, and can show a guest its host; replay without --engine kvm."
   end
-  return attachment.engine ~= "kvm" and ""
-    or " The kvm engine cannot stop between two exits, and can show a guest its host; replay without --engine kvm."
+  return ""
 end
 
 ---@param rec dejavm.Recording
@@ -56,15 +57,20 @@ end
 ---@param handle dejavm.core.Machine
 ---@param fit dejavm.Fit
 local function tell_fit(handle, fit)
-  local start = fit.start.time_ns + (fit.start.instructions or 0) == 0 and "the beginning"
-    or recording.show_position(fit.start) .. ", just before the first read of input"
-  if not fit.parting then
-    return Outcome.say("started from %s; the recorded schedule fitted to its end", start)
+  local start = "the beginning"
+  if fit.start.time_ns > 0 or (fit.start.instructions or 0) > 0 then
+    start = recording.show_position(fit.start) .. ", just before the first read of input"
   end
-  -- A name in the kernel would take a boot, which is what this command saves.
-  local place = not fit.rip and "" or fit.rip < 0 and (", at 0x%x in the kernel"):format(fit.rip)
-    or (", at 0x%x%s"):format(fit.rip, report.place(places.locate(handle, fit.rip)))
-  Outcome.say("started from %s; the recorded schedule stopped fitting after %s%s, and the run went on freely", start,
+  if not fit.parting then
+    return Outcome.say("started from %s; the new run fitted the recording to its end", start)
+  end
+  local place = ""
+  if fit.rip and fit.rip < 0 then -- Finding a kernel symbol would take a boot, which this command exists to avoid.
+    place = (", at 0x%x in the kernel"):format(fit.rip)
+  elseif fit.rip then
+    place = (", at 0x%x%s"):format(fit.rip, report.place(places.locate(handle, fit.rip)))
+  end
+  Outcome.say("started from %s; the new run stopped fitting the recording after %s%s, and went on freely", start,
     recording.show_position(fit.parting), recording.printable(place))
 end
 
@@ -127,6 +133,8 @@ return function(request)
   end
   outcome.last.seed = rec.seed
   local attachment = { engine = request.engine, console = request.console }
-  return request.input and replay_on_new_input(rec, request.input, attachment, outcome)
-    or replay(rec, attachment, outcome)
+  if request.input then
+    return replay_on_new_input(rec, request.input, attachment, outcome)
+  end
+  return replay(rec, attachment, outcome)
 end

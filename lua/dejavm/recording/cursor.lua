@@ -117,7 +117,7 @@ end
 
 ---Raises an error if `verify` or `verify_ending` has found a mismatch.
 ---@param mismatch? string
-function Cursor.insist(mismatch)
+function Cursor.fail_on(mismatch)
   if mismatch then
     validate.fail("the replay does not match the recording: %s", mismatch)
   end
@@ -160,7 +160,7 @@ end
 ---@param stop dejavm.Stop
 function Cursor:verify_due(stop)
   while self:is_due(stop) do
-    Cursor.insist(self:verify(self:next_interval()))
+    Cursor.fail_on(self:verify(self:next_interval()))
   end
 end
 
@@ -214,7 +214,7 @@ local function start_before(self, key, goal)
   end
   if (here[key] or goal) >= goal or recording.compare_positions(here, start) <= 0 then
     self:restore(start.state, start)
-    Cursor.insist(self:verify(start))
+    Cursor.fail_on(self:verify(start))
   end
   if not recording.position(self.handle)[key] then
     validate.fail "the instructions of this history cannot be counted, because of the kvm engine; give a time instead"
@@ -228,13 +228,13 @@ local function finish_position(self)
   for interval in self.next_interval, self do
     load_entries(self, interval)
     self.handle:catch_up(interval.entry_count)
-    local _, misfit_ns = self.handle:entries()
-    if not misfit_ns and recording.compare_positions(here, interval) < 0 then
+    local _, diverged_at_ns = self.handle:entries()
+    if not diverged_at_ns and recording.compare_positions(here, interval) < 0 then
       return
     end
-    Cursor.insist(self:verify(interval))
+    Cursor.fail_on(self:verify(interval))
   end
-  Cursor.insist(self:verify_ending())
+  Cursor.fail_on(self:verify_ending())
 end
 
 ---Goes forwards or backwards to the first moment at which the machine has reached the target, and carries out the
@@ -257,7 +257,7 @@ function Cursor:seek(target)
     if recording.position(self.handle)[key] >= goal then
       break
     end
-    Cursor.insist(self:verify(interval))
+    Cursor.fail_on(self:verify(interval))
   end
   local here = recording.position(self.handle)
   if target ~= "end" and here[key] < goal then -- a recording from kvm does not state its length in instructions

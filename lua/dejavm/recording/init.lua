@@ -1,4 +1,9 @@
--- Recordings as tables, and machines that follow them. vmm/storage/recording_file.h has the idea.
+-- A recording as Lua tables, and the comparison of a machine with it. vmm/storage/recording_file.h has the file.
+--
+-- A recording is a tree of intervals. An interval is a stretch of one machine's run. It holds the journal entries of
+-- that stretch and ends in a checkpoint, which is a position and the hash of the state there. An interval without a
+-- parent is an origin: it has no length, and holds the state that a machine starts from. A whole state that is stored
+-- with a later interval is a keyframe.
 local core = require "dejavm.core"
 local properties = require "dejavm.sim.properties"
 local places = require "dejavm.image.places"
@@ -12,43 +17,44 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 
 ---@class dejavm.Position
 ---@field time_ns integer
----@field instructions? integer unless the run was on kvm
----@field node? string with the next two, if the machine is one life of a world's node
----@field life? integer
----@field offset_ns? integer the world's time minus the machine's
+---@field instructions? integer The count since the machine was made. The kvm engine does not count.
+---@field node? string The name of the world's node, if the machine is one. Then the next two fields are set too.
+---@field life? integer It is 1 from when the node is first turned on, 2 from the second time, and so on.
+---@field offset_ns? integer The world's time minus the machine's.
 
 ---@class dejavm.Interval: dejavm.Position
----@field parent? integer nil for an origin
----@field entries string packed
----@field entries_index? integer where they are kept, if they are not held in memory
----@field entry_count integer in the machine's whole history
+---@field parent? integer The index of the interval that this one continues, or nil for an origin.
+---@field entries string The journal entries, packed as in vmm/journal/replay.h.
+---@field entries_index? integer Where the entries are in the spool, if they are not held in memory.
+---@field entry_count integer How many entries the machine has had since it was made.
 ---@field exits integer
 ---@field rip integer
 ---@field hash string
----@field state? dejavm.core.Snapshot
----@field is_before_input? boolean its state is the last before standard input is first read
----@field begins_round? boolean a world has stopped for its script since the interval before
----@field echo? boolean
----@field printed? string by the script, before the interval
+---@field state? dejavm.core.Snapshot The state at its end, if it is an origin or has a keyframe.
+---@field is_before_input? boolean Its state is the last one before the guest first reads standard input.
+---@field begins_round? boolean A world has returned to its script since the previous interval was recorded.
+---@field echo? boolean The guest's output was shown during it.
+---@field printed? string What the script printed before this interval.
 
 ---@class dejavm.Recording
 ---@field path? string
----@field entries? dejavm.core.History of a file's intervals
+---@field entries? dejavm.core.History The spool that holds the entries of a file's intervals.
 ---@field intervals dejavm.Interval[]
 ---@field status integer
----@field reason string as in a run's report, or "interrupt" or "error"
----@field message? string of the error
+---@field reason string Why the run ended: as in a run's report, or "interrupt" or "error".
+---@field message? string The text of that error.
 ---@field engine string
 ---@field seed integer
 ---@field is_script? boolean
 ---@field command string[]
----@field printed? string after the last interval
+---@field printed? string What the script printed after the last interval.
 ---@field world? dejavm.WorldEnd
 
 ---@alias dejavm.WorldEnd { time_ns: integer, state: string, memory: string, registers: string }
 
+---Marks a position with the node that it belongs to.
 ---@param position table
----@param of? { node?: string, life?: integer, offset_ns?: integer } a position of the same machine
+---@param of? { node?: string, life?: integer, offset_ns?: integer } Another position of the same machine.
 ---@return any position
 function recording.label(position, of)
   if of then
@@ -57,15 +63,13 @@ function recording.label(position, of)
   return position
 end
 
----A world's frames are journal entries, so the intervals' entries can be larger than memory. They stay in a history,
----and a
----interval reads its own from there whenever it is asked for them.
----@param history dejavm.core.History
----@return fun(interval: dejavm.Interval, index: integer) defer gives an interval the record with that index as its
----entries
-function recording.entries_in(history)
+---A world's network frames are journal entries, so the entries can be larger than memory. They therefore stay in a
+---spool, and an interval reads them from there each time that its field `entries` is used.
+---@param spool dejavm.core.History
+---@return fun(interval: dejavm.Interval, index: integer) defer Makes that record of the spool the interval's entries.
+function recording.entries_in(spool)
   local metatable = {
-    __index = function(interval, key) return key == "entries" and history:get(interval.entries_index) or nil end,
+    __index = function(interval, key) return key == "entries" and spool:get(interval.entries_index) or nil end,
   }
   return function(interval, index)
     interval.entries, interval.entries_index = nil, index
@@ -102,7 +106,7 @@ function recording.save(rec, path)
   }, { __index = rec }), path)
 end
 
----Text from a file, made harmless for a terminal.
+---Replaces the control characters in text from a file, so that it is safe to show on a terminal.
 ---@param text string
 ---@return string
 function recording.printable(text)
@@ -112,17 +116,21 @@ end
 ---@param position dejavm.Position
 ---@return string
 function recording.show_position(position)
-  local time = units.show_duration(position.time_ns + (position.offset_ns or 0))
-  return (position.instructions and ("instruction %d (%s)"):format(position.instructions, time) or time)
-    .. (position.node and (" of node %s:%d"):format(position.node, position.life) or "")
+  local text = units.show_duration(position.time_ns + (position.offset_ns or 0))
+  if position.instructions then
+    text = ("instruction %d (%s)"):format(position.instructions, text)
+  end
+  return position.node and ("%s of node %s:%d"):format(text, position.node, position.life) or text
 end
 
 ---@param a dejavm.Position
 ---@param b dejavm.Position
----@return integer order negative if `a` comes first
+---@return integer order It is negative if `a` comes first, and 0 if the two are the same.
 function recording.compare_positions(a, b)
-  local order = a.time_ns - b.time_ns
-  return order == 0 and a.instructions and b.instructions and a.instructions - b.instructions or order
+  if a.time_ns == b.time_ns and a.instructions and b.instructions then
+    return a.instructions - b.instructions
+  end
+  return a.time_ns - b.time_ns
 end
 
 ---@param handle dejavm.core.Machine
@@ -132,7 +140,7 @@ function recording.position(handle)
   return { time_ns = time_ns, instructions = instructions }
 end
 
----What an interval that ended here would say, but for its parent and entries.
+---Makes the checkpoint for an interval that ends in the machine's present state. The caller adds parent and entries.
 ---@param handle dejavm.core.Machine
 ---@return dejavm.Interval
 function recording.describe(handle)
@@ -143,11 +151,12 @@ function recording.describe(handle)
   }
 end
 
----Runs to a position, or to where it is clear that the machine will miss it.
+---Runs to a position, or until it is clear that the machine will miss it. The first run executes the instructions, and
+---the second lets the time pass for which the machine was then idle.
 ---@param handle dejavm.core.Machine
 ---@param position dejavm.Position
 function recording.move(handle, position)
-  local count = select(3, handle:clock()) and position.instructions
+  local count = recording.position(handle).instructions and position.instructions
   local function run(limits)
     properties.watch(limits, position.node, position.offset_ns)
     handle:run(limits)
@@ -179,10 +188,10 @@ end
 
 ---@param handle dejavm.core.Machine
 ---@param interval dejavm.Interval
----@return string? sentence how the machine differs from the interval's end
+---@return string? sentence How the machine differs from the checkpoint at the interval's end, if it does.
 function recording.mismatch(handle, interval)
-  local here, _, time_ns, instructions = recording.label(recording.describe(handle), interval), handle:entries()
-  local where = recording.show_position(interval)
+  local here, where = recording.label(recording.describe(handle), interval), recording.show_position(interval)
+  local _, time_ns, instructions = handle:entries() -- These say where the machine could not follow an entry.
   if time_ns then
     return ("the journal's next entry does not fit at %s"):format(
       recording.show_position(recording.label({ time_ns = time_ns, instructions = instructions }, interval)))
@@ -196,22 +205,24 @@ function recording.mismatch(handle, interval)
   end
 end
 
----The intervals that nothing goes on from. Unlike the others, they do not depend on where checkpoints fell.
+---Finds the intervals that no other continues. Each ends one history, so they do not depend on where checkpoints fell.
 ---@param rec dejavm.Recording
----@return integer[]
+---@return integer[] indices
 function recording.leaves(rec)
   local is_parent, found = {}, {}
   for _, interval in ipairs(rec.intervals) do
     is_parent[interval.parent or 0] = true
   end
   for index in ipairs(rec.intervals) do
-    found[#found + 1] = not is_parent[index] and index or nil
+    if not is_parent[index] then
+      found[#found + 1] = index
+    end
   end
   return found
 end
 
 ---@param rec dejavm.Recording
----@return string text all that its script printed
+---@return string text Everything that the script printed.
 function recording.printed(rec)
   local pieces = {}
   for i, interval in ipairs(rec.intervals) do
@@ -220,7 +231,7 @@ function recording.printed(rec)
   return table.concat(pieces) .. (rec.printed or "")
 end
 
----The nodes of all worlds, in the order in which they were first turned on.
+---Lists the nodes of all worlds, in the order in which they were first turned on.
 ---@param rec dejavm.Recording
 ---@return { name: string, lives: integer, histories: integer }[]
 function recording.nodes(rec)

@@ -1,15 +1,16 @@
--- Replay on new input. The new run fits the recording while, after the same number of instructions, it
--- is at the same time, exit and address. Until then it is given the recorded entries.
+-- Replays a recording with other standard input. Two machines run side by side: `old` has the recorded input, and `new`
+-- has the other. The new run "fits" the recording as long as the same number of instructions brings both to the same
+-- time, exit and address. Until it stops fitting, it is given the recorded journal entries.
 local Cursor = require "dejavm.recording.cursor"
 local recording = require "dejavm.recording"
 local stops = require "dejavm.sim.stops"
 local validate = require "dejavm.util.validate"
 
--- Most new input parts from the recording at once. Past the long stride, the recording's own checkpoints
--- say where it was, and the recorded run need not be repeated.
+-- The runs are compared at distances that double, because most new input makes them diverge at once. From the long
+-- stride on, the new run is compared with the recording's checkpoints, so that the old one need not be repeated.
 local FIRST_STRIDE, LONG_STRIDE = 16, 1 << 22
 
----Instructions; or exits, after a start that was recorded on kvm.
+---A step is an instruction. If the starting state was recorded on kvm, which counts none, a step is an exit.
 ---@param handle dejavm.core.Machine
 ---@return integer
 local function steps_of(handle)
@@ -19,15 +20,16 @@ end
 
 ---@param handle dejavm.core.Machine
 ---@param steps integer
----@return string place
+---@return string place It is equal for two machines that are at the same step, time, exit and address.
 ---@return boolean has_ended
 local function go_to(handle, steps)
-  local stop = handle:run(select(3, handle:clock()) and { instruction_limit = steps } or { exit_limit = steps })
+  local counts_instructions = recording.position(handle).instructions ~= nil
+  local stop = handle:run(counts_instructions and { instruction_limit = steps } or { exit_limit = steps })
   local time_ns, exits = handle:clock()
   return string.pack("<i8i8i8", steps_of(handle), time_ns, exits) .. handle:registers().rip, stops.status(stop) ~= nil
 end
 
----Leaves both machines at the last step at which they are seen together, which is before `apart`.
+---Finds by bisection the last step before `apart` at which the machines are in the same place, and leaves them there.
 ---@param old dejavm.core.Machine
 ---@param new dejavm.core.Machine
 ---@param apart integer
@@ -45,11 +47,12 @@ local function bisect(old, new, apart)
   end
 end
 
+---Runs the new machine through the recording's checkpoints, and leaves it at the last one whose place it matches.
 ---@param history dejavm.History
 ---@param new dejavm.core.Machine
 local function pass_checkpoints(history, new)
   for _, interval in ipairs(history.intervals) do
-    if select(3, new:clock()) and (interval.instructions or 0) > steps_of(new) then
+    if recording.position(new).instructions and (interval.instructions or 0) > steps_of(new) then
       local state, place = new:snapshot(), string.pack("<i8i8i8i8", interval.instructions, interval.time_ns,
         interval.exits, interval.rip)
       local fits = go_to(new, interval.instructions) == place
@@ -67,10 +70,13 @@ end
 ---@param history dejavm.History
 ---@param old dejavm.core.Machine
 ---@param new dejavm.core.Machine
----@return boolean fits to the end of the recording
+---@return boolean fits Whether the new run fits up to the end of the recording.
 local function follow_while_fitting(history, old, new)
   local last, stride = history.intervals[#history.intervals], FIRST_STRIDE
-  local finish = not select(3, new:clock()) and last.exits or last.instructions or math.maxinteger
+  local finish = last.exits
+  if recording.position(new).instructions then
+    finish = last.instructions or math.maxinteger
+  end
   while steps_of(new) < finish do
     go_to(old, steps_of(new))
     local goal, old_state, new_state = math.min(steps_of(new) + stride, finish), old:snapshot(), new:snapshot()
@@ -95,10 +101,11 @@ end
 
 ---@class dejavm.Fit
 ---@field start dejavm.Position
----@field parting? dejavm.Position nil if the new run fits all of the recording
----@field rip? integer of the instruction after which the two runs are in different places
+---@field parting? dejavm.Position Where the new run stops fitting, or nil if it fits all of the recording.
+---@field rip? integer The address of the instruction after which the two runs are in different places.
 
----Gives a machine on the new input that has left the recording behind. It has shown no output yet.
+---Gives a machine that has run on the new input for as long as that fits, and follows the recording no more. None of
+---its output has been shown yet.
 ---@param rec dejavm.Recording
 ---@param input string
 ---@param attachment dejavm.core.Attachment
@@ -111,7 +118,9 @@ return function(rec, input, attachment)
   local history = recording.history(rec)
   local start = history.intervals[1]
   for _, interval in ipairs(history.intervals) do
-    start = interval.is_before_input and interval or start
+    if interval.is_before_input then
+      start = interval
+    end
   end
   local quiet = { engine = attachment.engine, forgets_output = true }
   local recorded <close> = Cursor.new(history, quiet, start.state, start)

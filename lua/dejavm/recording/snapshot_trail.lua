@@ -1,36 +1,38 @@
--- Snapshots along one history, by their count of instructions. They are bounded in number and in memory, and
--- are thinned so that the gap between two grows with their distance from the present. So going back by N
--- instructions costs a run of the order of N.
+-- A trail is a list of snapshots along one history, from which a debugger goes backwards. A moment is one of these
+-- snapshots with its position, which is a count of instructions.
+--
+-- The trail is bounded in number and in memory. It is thinned out so that the gap between two moments grows with their
+-- distance from the present. Going back by N instructions then costs a run of about N instructions.
 local core = require "dejavm.core"
 
-local timeline = {}
+local trail = {}
 
 local MOST_MOMENTS, FEWEST_MOMENTS, MOST_BYTES = 96, 8, 1 << 30
 
 ---@class dejavm.Moment
 ---@field position integer
----@field snapshot dejavm.core.Snapshot which the timeline closes
----@field is_pinned? boolean never thinned out, like the first
+---@field snapshot dejavm.core.Snapshot The trail closes it when it drops the moment.
+---@field is_pinned? boolean The moment is never thinned out. Nor are the first and the last.
 
----@class dejavm.Timeline
----@field moments dejavm.Moment[] in order
+---@class dejavm.Trail
+---@field moments dejavm.Moment[] In order of position.
 ---@field most_moments integer
----@field byte_limit integer for the whole store
-local Timeline = {}
+---@field byte_limit integer The size of the whole page store above which moments are dropped.
+local Trail = {}
 
 ---@param most_moments? integer
----@param most_bytes? integer that the store may grow by; a few moments are kept whatever they take
----@return dejavm.Timeline
-function timeline.new(most_moments, most_bytes)
+---@param most_bytes? integer How much the page store may grow. A few moments are kept whatever they take.
+---@return dejavm.Trail
+function trail.new(most_moments, most_bytes)
   return setmetatable({
     moments = {}, most_moments = most_moments or MOST_MOMENTS,
     byte_limit = core.store_stats().bytes + (most_bytes or MOST_BYTES),
-  }, { __index = Timeline })
+  }, { __index = Trail })
 end
 
 ---@param position integer
----@return integer count of the moments up to there
-function Timeline:count_up_to(position)
+---@return integer count How many moments lie at or before the position.
+function Trail:count_up_to(position)
   local low, high = 0, #self.moments
   while low < high do
     local middle = (low + high + 1) // 2
@@ -44,14 +46,14 @@ function Timeline:count_up_to(position)
 end
 
 ---@param position integer
----@return dejavm.Moment? moment the last at or before it
-function Timeline:latest(position)
+---@return dejavm.Moment? moment The last one at or before the position.
+function Trail:latest(position)
   return self.moments[self:count_up_to(position)]
 end
 
 ---@param present integer
----@return integer? index of the moment whose loss leaves the smallest gap for its distance
-function Timeline:least_useful(present)
+---@return integer? index The moment whose loss leaves the smallest gap, relative to its distance from the present.
+function Trail:least_useful(present)
   local moments, found, least = self.moments, nil, math.huge
   for i = 2, #moments - 1 do
     local gap = (moments[i + 1].position - moments[i - 1].position) / (math.abs(present - moments[i].position) + 1)
@@ -62,10 +64,10 @@ function Timeline:least_useful(present)
   return found
 end
 
----Replaces any moment at the same position.
+---Adds a moment in place of any other at the same position, and thins out the trail if it is too large.
 ---@param moment dejavm.Moment
----@param present? integer where they are to be densest; by default there
-function Timeline:add(moment, present)
+---@param present? integer The position near which moments are most useful, by default that of the new one.
+function Trail:add(moment, present)
   local moments, index = self.moments, self:count_up_to(moment.position)
   if index > 0 and moments[index].position == moment.position then
     table.remove(moments, index).snapshot:close()
@@ -81,12 +83,12 @@ function Timeline:add(moment, present)
   end
 end
 
----For when the history is about to take another course.
+---Drops the later moments, for when the history is about to take another course.
 ---@param position integer
-function Timeline:drop_after(position)
+function Trail:drop_after(position)
   for i = #self.moments, self:count_up_to(position) + 1, -1 do
     table.remove(self.moments, i).snapshot:close()
   end
 end
 
-return timeline
+return trail

@@ -5,7 +5,7 @@ local motions = require "dejavm.tools.gdb.motion"
 local players = require "dejavm.tools.gdb.player"
 local recording = require "dejavm.recording"
 local tap = require "lib.tap"
-local timeline = require "dejavm.recording.snapshot_trail"
+local snapshot_trail = require "dejavm.recording.snapshot_trail"
 
 local function record(...)
   local path = os.tmpname()
@@ -156,8 +156,8 @@ tap.test("translated code sees the same accesses as the interpreter, and changes
   for i, cursor in ipairs { player.cursor, Cursor.new(shell, { engine = "interp" }) } do
     cursor:follow()
     player.cursor, player.handle, motion.points = cursor, cursor.handle, points
-    player:restore(assert(player.timeline:latest(player.beginning)))
-    player.timeline:drop_after(player.beginning)
+    player:restore(assert(player.trail:latest(player.beginning)))
+    player.trail:drop_after(player.beginning)
     lists[i] = table.concat(watchpoint_stops(motion), " ")
   end
   tap.ok(#lists[1] > 100, "there are accesses")
@@ -173,13 +173,13 @@ tap.test("a branch with open leaks repeats itself", function()
   motion:go_to(4000000)
   local first = player.handle:hashes()
   motion:go_to(50000)
-  player.timeline:drop_after(100000)
+  player.trail:drop_after(100000)
   motion:go_to(4000000)
   tap.is(player.handle:hashes(), first)
 end)
 
-tap.test("a timeline is bounded, and densest near the present", function()
-  local vm, trail = Cursor.new(threaded):fork(), timeline.new(40)
+tap.test("a trail is bounded, and densest near the present", function()
+  local vm, trail = Cursor.new(threaded):fork(), snapshot_trail.new(40)
   for position = 0, 100000, 10 do
     trail:add { position = position, snapshot = vm:snapshot(), is_pinned = position == 70 }
   end

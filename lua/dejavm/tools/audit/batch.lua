@@ -1,7 +1,7 @@
--- Executes the segments of many cases side by side, each distinct one once.
+-- Executes the segments of many cases in parallel. Segments with the same key share one task, which is executed once.
 --
--- The steps of the open cases start in order, and a task that none of them needs is killed. A run from a false
--- keyframe may never come to an end, but the one before it does, and closes its case.
+-- Tasks start in the order of their steps, and a task is killed once all of its cases have a verdict. A run from a
+-- false keyframe may never end. But the run before it does end, fails to reach that keyframe, and so rejects the case.
 local Executor = require "dejavm.tools.audit.executor"
 local segments = require "dejavm.tools.audit.segments"
 local workers = require "dejavm.util.workers"
@@ -9,14 +9,14 @@ local workers = require "dejavm.util.workers"
 ---@class dejavm.audit.Task
 ---@field number integer
 ---@field segment dejavm.audit.Segment
----@field cases dejavm.audit.Case[] that need it
+---@field cases dejavm.audit.Case[] The cases that need its outcome.
 ---@field is_started? boolean
 ---@field outcome? dejavm.audit.Outcome
 ---@field problem? string
 
 ---@param cases dejavm.audit.Case[]
 ---@return dejavm.audit.Task[]
----@return { case: dejavm.audit.Case, task: dejavm.audit.Task }[] queue of every step
+---@return { case: dejavm.audit.Case, task: dejavm.audit.Task }[] queue It has an item for every step.
 local function assign_tasks(cases)
   local tasks, queue, by_key = {}, {}, {}
   for _, case in ipairs(cases) do
@@ -46,7 +46,7 @@ end
 ---@param cases dejavm.audit.Case[]
 ---@param engine string
 ---@param jobs? integer
----@return integer executed segments
+---@return integer executed How many segments were executed.
 return function(cases, engine, jobs)
   local tasks, queue = assign_tasks(cases)
   local executor, taken, executed = Executor.new(engine), 0, 0

@@ -1,22 +1,22 @@
--- One recording with its trace, on the way to a verdict.
+-- A case is one recording with its trace, on its way to a verdict. It has one step for each segment.
 --
--- Segments are judged in order, whenever they were executed. So the first that fails began in a true state: the
--- origin, or a keyframe that the one before it reached.
+-- The steps are judged in order, no matter in which order they were executed. So the first one that fails began in a
+-- state that is known to be true: the origin, or a keyframe that the step before it reached.
 local claims = require "dejavm.tools.audit.claims"
 local recording = require "dejavm.recording"
 local segments = require "dejavm.tools.audit.segments"
 
 ---@class dejavm.audit.Step
 ---@field segment dejavm.audit.Segment
----@field run integer its number in the trace
+---@field run integer The number of the segment's run in the trace.
 ---@field task? dejavm.audit.Task
 
 ---@class dejavm.audit.Case
 ---@field path string
 ---@field trace dejavm.audit.Trace
 ---@field steps dejavm.audit.Step[]
----@field judged integer steps
----@field seen { stdout: integer, stderr: integer } bytes of the present run
+---@field judged integer How many steps have been accepted.
+---@field seen { stdout: integer, stderr: integer } How many bytes of the present run's output have been compared.
 ---@field verdict? "accepted"|"rejected"|"trouble"
 ---@field reason? string
 ---@field is_script? boolean
@@ -31,7 +31,7 @@ function Case:close(verdict, reason, run)
   self.verdict, self.reason = verdict, reason and prefix .. recording.printable(reason)
 end
 
----The keyframe before the input keeps the output so far, for `replay --input` to show.
+---The keyframe before the input holds the output so far, which `replay --input` shows. So that must be true too.
 ---@param run dejavm.audit.Run
 ---@param trusted dejavm.audit.Outputs
 ---@return string? reason
@@ -59,11 +59,13 @@ local function refuse_claims(run, trusted)
   end
   local path = claims.difference(claimed.inputs, trusted.inputs, "inputs")
     or claims.difference(claimed.length, trusted.length, "length")
-  return path and ("the recording's %s is not the trace's"):format(path) or segments.refuse_keyframes(run)
-    or refuse_kept_output(run, trusted.outputs)
+  if path then
+    return ("the recording's %s is not the trace's"):format(path)
+  end
+  return segments.refuse_keyframes(run) or refuse_kept_output(run, trusted.outputs)
 end
 
----Does all that needs no execution.
+---Makes every check that needs no execution, and cuts the runs into steps.
 ---@param rec dejavm.Recording
 function Case:plan(rec)
   local runs, trusted, labels = claims.runs(rec), self.trace.runs, claims.labels(rec)
@@ -150,7 +152,7 @@ function Case:refuse_outputs(step, outputs)
   end
 end
 
----Judges the steps whose tasks are done, up to the first that is not.
+---Judges the steps in order, up to the first whose task is not done yet.
 function Case:advance()
   while not self.verdict do
     local step = self.steps[self.judged + 1]

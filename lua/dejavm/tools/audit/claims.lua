@@ -1,5 +1,5 @@
--- What a recording says was run, in the form that a trace has. A trace is made of these claims, and
--- an audit begins by making them again and comparing.
+-- A recording's claims are what it says was run: the image, the inputs and the length. `record --trace` writes them
+-- into the trace. An audit begins by reading them from the recording again, and comparing them with the trace.
 local core = require "dejavm.core"
 local hex = require "dejavm.util.hex"
 local journal = require "dejavm.sim.journal"
@@ -10,7 +10,7 @@ local claims = {}
 
 ---@alias dejavm.audit.Text string|{ hex: string }
 
----JSON holds only UTF-8.
+---JSON can hold only UTF-8, so other bytes are written in hexadecimal.
 ---@param bytes string
 ---@return dejavm.audit.Text
 function claims.text(bytes)
@@ -33,12 +33,15 @@ local function readable(value, key)
       copy[inner_key] = readable(inner, inner_key)
     end
     return copy
+  elseif type(value) == "string" then
+    return claims.text(value)
+  elseif key == "address" or key == "value" then
+    return report.hex(value)
   end
-  return type(value) == "string" and claims.text(value) or (key == "address" or key == "value") and report.hex(value)
-    or value
+  return value
 end
 
----The counts are part of it because the journal's positions start from them.
+---The digest of the image. It covers the origin's counts, because the positions in the journal start from them.
 ---@param origin dejavm.core.Snapshot
 ---@return string
 function claims.image(origin)
@@ -46,15 +49,15 @@ function claims.image(origin)
   return core.digest(("image %s %d %d"):format(origin:digest(), entry_count, instructions or -1))
 end
 
----One machine's history, from an origin to an interval that nothing continues.
+---A run is one whole history of the recording, with its inputs.
 ---@class dejavm.audit.Run
 ---@field history dejavm.History
 ---@field intervals dejavm.Interval[]
 ---@field entries dejavm.Entry[]
----@field packed string the same entries
+---@field packed string The same entries, as they are stored.
 ---@field stdin string
 ---@field is_by_lines boolean
----@field forks table<dejavm.Interval, true> the intervals of the recording that more than one goes on from
+---@field forks table<dejavm.Interval, true> The intervals of the recording that more than one other continues.
 
 ---@param rec dejavm.Recording
 ---@return dejavm.audit.Run[]
@@ -62,7 +65,8 @@ function claims.runs(rec)
   local runs, is_parent, forks = {}, {}, {}
   for _, interval in ipairs(rec.intervals) do
     if interval.parent then
-      forks[rec.intervals[interval.parent]], is_parent[interval.parent] = is_parent[interval.parent], true
+      forks[rec.intervals[interval.parent]] = is_parent[interval.parent]
+      is_parent[interval.parent] = true
     end
   end
   for i, leaf in ipairs(recording.leaves(rec)) do
@@ -76,13 +80,15 @@ function claims.runs(rec)
   return runs
 end
 
----Leaked values are too many to read, so only the journal's digest holds them.
+---The values from open leaks are too many for a person to read, so they appear only in the journal's digest.
 ---@param run dejavm.audit.Run
----@return table claim all of a trace's run but its outputs
+---@return table claim Everything that a trace says of a run, except its outputs.
 function claims.of_run(run)
   local actions, last = {}, run.intervals[#run.intervals]
   for _, entry in ipairs(run.entries) do
-    actions[#actions + 1] = entry.kind ~= "leak" and readable(entry) or nil
+    if entry.kind ~= "leak" then
+      actions[#actions + 1] = readable(entry)
+    end
   end
   return {
     image = claims.image(run.intervals[1].state),
@@ -94,13 +100,15 @@ function claims.of_run(run)
   }
 end
 
----What `info` and `replay` show, and no re-execution can confirm.
+---The labels are the facts that `info` and `replay` show, but that no re-execution can confirm.
 ---@param rec dejavm.Recording
 ---@return table
 function claims.labels(rec)
   local lives = {}
   for _, interval in ipairs(rec.intervals) do
-    lives[#lives + 1] = interval.node and not interval.parent and recording.label({}, interval) or nil
+    if interval.node and not interval.parent then
+      lives[#lives + 1] = recording.label({}, interval)
+    end
   end
   return readable {
     command = rec.command, seed = rec.seed, status = rec.status, reason = rec.reason,
@@ -117,7 +125,7 @@ end
 ---@param a any
 ---@param b any
 ---@param path string
----@return string? path of the first value that differs
+---@return string? path The path to the first value that differs, such as "inputs.stdin".
 function claims.difference(a, b, path)
   if not (has_parts(a) and has_parts(b)) then
     local are_equal = a == b or type(a) == "table" and type(b) == "table" and a.hex == b.hex

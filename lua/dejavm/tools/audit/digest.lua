@@ -1,4 +1,4 @@
--- `dejavm digest`: the image's digest that a trace of this command must have, from the verifier's own files.
+-- `dejavm digest` computes, from the verifier's own files, the image digest that a trace of this command must have.
 local claims = require "dejavm.tools.audit.claims"
 local core = require "dejavm.core"
 local recipe = require "dejavm.sim.recipe"
@@ -14,7 +14,10 @@ return function(request)
     validate.fail "digest runs nothing, so it takes neither --report nor --timeout"
   end
   subject.configure(request)
-  local clock = not recipe.is_linux { program = request.program } and recipe.clock {} or nil -- that of --engine
+  local clock
+  if not recipe.is_linux { program = request.program } then
+    clock = recipe.clock {} -- This is the clock that --engine implies, although the machine is made on the interpreter.
+  end
   local made = recipe.make { program = request.program, args = request.args, engine = "interp", clock = clock }
   print(claims.image(core.machine(made):snapshot()))
   return 0

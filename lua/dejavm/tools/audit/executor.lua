@@ -1,4 +1,4 @@
--- Executes segments. It looks at nothing that is not in a segment's key, so one outcome serves all with that key.
+-- Executes segments. It looks at nothing that is not in a segment's key, so all segments with one key share an outcome.
 local Cursor = require "dejavm.recording.cursor"
 local recording = require "dejavm.recording"
 local segments = require "dejavm.tools.audit.segments"
@@ -11,15 +11,15 @@ local stops = require "dejavm.sim.stops"
 ---@field status? integer
 
 ---@class dejavm.audit.Outcome
----@field mismatch? string with the end of some interval
----@field digest? string of the last state, unless a mismatch came before it
+---@field mismatch? string How the machine differed from one of the segment's checkpoints.
+---@field digest? string The digest of the last state. It and the next two are missing after an earlier mismatch.
 ---@field instructions? integer
----@field outputs dejavm.audit.Outputs
+---@field outputs? dejavm.audit.Outputs
 
 ---@class dejavm.audit.Executor
 ---@field options dejavm.CursorOptions
----@field passed table<dejavm.Interval, { state: dejavm.core.Snapshot, earlier: table }> forks, for a script's other
----runs
+---@field passed table<dejavm.Interval, { state: dejavm.core.Snapshot, earlier: table }> The states at the forks that
+---have been passed. A script's other runs start from these, and do not repeat what they share.
 local Executor = {}
 Executor.__index = Executor
 
@@ -31,7 +31,7 @@ function Executor.new(engine)
 end
 
 ---@param handle dejavm.core.Machine
----@param earlier { stdout: integer, stderr: integer } how many records of each stream to leave out
+---@param earlier { stdout: integer, stderr: integer } How many records of each stream came before the segment.
 ---@param expects_deadlock? boolean
 ---@return dejavm.audit.Outputs
 function Executor.outputs(handle, earlier, expects_deadlock)

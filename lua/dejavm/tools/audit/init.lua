@@ -1,4 +1,5 @@
--- `dejavm audit`: did the recorded runs give the outputs that their traces say? docs/audit.md has the reasoning.
+-- `dejavm audit` decides whether recorded runs really gave the outputs that their traces state. The trace is trusted,
+-- and the recording is not. docs/audit.md has the reasoning.
 local Case = require "dejavm.tools.audit.case"
 local core = require "dejavm.core"
 local execute_batch = require "dejavm.tools.audit.batch"
@@ -27,7 +28,7 @@ end
 
 ---@param cases dejavm.audit.Case[]
 ---@param executed integer
----@return table content of the report
+---@return table summary The content of the report.
 local function summarise(cases, executed)
   local summary = { accepted = true, recordings = {}, segments = 0, executed = executed }
   for i, case in ipairs(cases) do
@@ -69,5 +70,8 @@ return function(request)
     print(("%d of %d accepted; executed %d of %d segments"):format(counts.accepted, #cases, executed, summary.segments))
   end
   write_report(summary)
-  return counts.rejected > 0 and REJECTED or counts.trouble > 0 and TROUBLE or 0
+  if counts.rejected > 0 then
+    return REJECTED
+  end
+  return counts.trouble > 0 and TROUBLE or 0
 end

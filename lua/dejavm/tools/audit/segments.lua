@@ -1,5 +1,5 @@
--- A segment is the part of a run from one keyframe, or the origin, to the next, or the end. It can be
--- executed by itself, and what comes of it is a function of its key.
+-- A segment is the part of a run between two stored states: from the origin or a keyframe to the next keyframe or the
+-- end. It can be executed by itself. Its key is a text that holds everything on which the outcome depends.
 local core = require "dejavm.core"
 local recording = require "dejavm.recording"
 
@@ -7,8 +7,8 @@ local segments = {}
 
 ---@class dejavm.audit.Segment
 ---@field run dejavm.audit.Run
----@field first integer the interval of the run whose state it starts from
----@field last integer the interval that it ends with
+---@field first integer The index in the run of the interval whose state the segment starts from.
+---@field last integer The index of the interval that it ends with.
 ---@field expects_deadlock? boolean
 
 ---@param run dejavm.audit.Run
@@ -25,8 +25,8 @@ function segments.cut(run, expects_deadlock)
   return list
 end
 
----Whether running to the interval surely stops by the end of `last`. With no count to bound it, a guest may spin for
----ever.
+---Whether a run to this interval's checkpoint is sure to stop by the end of `last`. Without a count of instructions to
+---bound it, a guest could spin for ever.
 ---@param interval dejavm.Interval
 ---@param last dejavm.Interval
 ---@return boolean
@@ -38,8 +38,8 @@ local function is_within(interval, last)
   return interval.time_ns < last.time_ns or interval.time_ns == last.time_ns and not interval.instructions
 end
 
----An entry without a count is due at the first instruction of its time, so an interval with a count may end too late
----for it.
+---Whether the entry that follows an interval could be due before that interval ends. An entry without a count of
+---instructions is due at the first instruction of its time, and an interval with a count may end at a later one.
 ---@param run dejavm.audit.Run
 ---@param interval dejavm.Interval
 ---@return boolean
@@ -48,7 +48,8 @@ local function may_pass_entry(run, interval)
   return entry ~= nil and entry.time_ns == interval.time_ns and not entry.instructions and interval.instructions ~= nil
 end
 
----Where a script has moved to the kvm engine, the last intervals with a count may be no place to stop.
+---Whether the machine can be stopped at a checkpoint. If a script has moved a machine to the kvm engine, that may be
+---impossible for the last checkpoints that have a count.
 ---@param segment dejavm.audit.Segment
 ---@param interval dejavm.Interval
 ---@return boolean
@@ -56,28 +57,38 @@ function segments.can_stop_at(segment, interval)
   return is_within(interval, segment.run.intervals[segment.last]) and not may_pass_entry(segment.run, interval)
 end
 
----What is wrong with the keyframes that can be seen without running. The run's length must be the trace's.
+---Finds what is wrong with the keyframes, as far as that shows without running. The caller has already checked that the
+---run's length is the trace's.
 ---@param run dejavm.audit.Run
 ---@return string? reason
 function segments.refuse_keyframes(run)
-  local origin, counted_entries = run.intervals[1], run.intervals[#run.intervals].instructions and math.maxinteger or 0
+  local origin, last = run.intervals[1], run.intervals[#run.intervals]
+  local counted_entries = last.instructions and math.maxinteger or 0 -- A keyframe with fewer entries needs a count.
   for i, entry in ipairs(run.entries) do
-    counted_entries = math.max(counted_entries, entry.instructions and origin.entry_count + i or 0)
+    if entry.instructions then
+      counted_entries = math.max(counted_entries, origin.entry_count + i)
+    end
   end
   for index = 2, #run.intervals do
-    local interval = run.intervals[index]
-    local flaw = interval.state and (
-      not interval.state:has_image_of(origin.state) and "has other files or input than the origin"
-      or not is_within(interval, run.intervals[#run.intervals]) and "does not lie within the trace's length"
-      or not select(2, interval.state:progress()) and interval.entry_count < counted_entries
-        and "has no instruction count")
+    local interval, flaw = run.intervals[index], nil
+    if interval.state then
+      local _, instructions = interval.state:progress()
+      if not interval.state:has_image_of(origin.state) then
+        flaw = "has other files or input than the origin"
+      elseif not is_within(interval, last) then
+        flaw = "does not lie within the trace's length"
+      elseif not instructions and interval.entry_count < counted_entries then
+        flaw = "has no instruction count"
+      end
+    end
     if flaw then
       return ("the keyframe at %s %s"):format(recording.show_position(interval), flaw)
     end
   end
 end
 
----The entries of the intervals after `first`, and one more if the machine must be seen not to pass it.
+---Gives the segment's entries after the interval `first`. If the next entry could be due before the segment ends, that
+---one is included, so that the machine cannot pass it unnoticed.
 ---@param segment dejavm.audit.Segment
 ---@param first integer
 ---@return string packed
@@ -99,8 +110,9 @@ local function input_taken(state)
   return (string.unpack("<i8", state:fields()["stdin.bytes"]))
 end
 
----Equal keys give equal outcomes, as long as no more input is taken than the ending keyframe says; and if more is,
----the outcome is not that keyframe. A read also sees whether the input ends, so that is in the key too.
+---Segments with equal keys have equal outcomes, provided that the guest takes no more input than the keyframe at the
+---end says. If it takes more, it cannot reach that keyframe, and the segment is rejected either way. A read also learns
+---whether the input has ended, so that is in the key too.
 ---@param segment dejavm.audit.Segment
 ---@return string
 function segments.key(segment)
@@ -124,7 +136,7 @@ end
 
 ---@param segment dejavm.audit.Segment
 ---@param outcome dejavm.audit.Outcome
----@return string? reason why it is not where the recording says that the segment ends
+---@return string? reason Why the outcome is not the end that the recording states for the segment.
 function segments.refuse_end(segment, outcome)
   local interval = segment.run.intervals[segment.last]
   if interval.state and outcome.digest then
@@ -133,9 +145,11 @@ function segments.refuse_end(segment, outcome)
       return ("the keyframe at %s is not the state that re-execution reaches"):format(recording.show_position(interval))
     end
   end
-  return outcome.mismatch and "re-execution departs from the recording: " .. outcome.mismatch
-    or interval.instructions and not outcome.instructions and "the run has a count at its end, and none at its start"
-      or nil
+  if outcome.mismatch then
+    return "re-execution departs from the recording: " .. outcome.mismatch
+  elseif interval.instructions and not outcome.instructions then
+    return "the run has a count at its end, and none at its start"
+  end
 end
 
 return segments

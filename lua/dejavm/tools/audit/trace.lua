@@ -1,4 +1,5 @@
--- Traces: all that a verifier trusts. docs/audit.md describes the format.
+-- Writes and reads traces. A trace is a JSON file that states the inputs and outputs of a run, and it is all that a
+-- verifier trusts. docs/audit.md describes the format.
 local claims = require "dejavm.tools.audit.claims"
 local core = require "dejavm.core"
 local Executor = require "dejavm.tools.audit.executor"
@@ -18,7 +19,7 @@ local ORDER = {
   "kind", "time_ns", "exits", "instructions",
 }
 
----A script's machines are gone by now, so its runs are executed again.
+---Gets a run's outputs by executing it again. That is needed for a script, whose machines are gone by now.
 ---@param run dejavm.audit.Run
 ---@param executor dejavm.audit.Executor
 ---@param expects_deadlock boolean
@@ -39,7 +40,7 @@ end
 
 ---@param rec dejavm.Recording
 ---@param path string
----@param machine? dejavm.core.Machine the one that ran last, with its output
+---@param machine? dejavm.core.Machine The machine that ran last, which has kept its output.
 function trace.write(rec, path, machine)
   local runs, executor = {}, Executor.new "soft"
   for i, run in ipairs(claims.runs(rec)) do
@@ -47,8 +48,12 @@ function trace.write(rec, path, machine)
     local ends_program = not rec.is_script and last == rec.intervals[#rec.intervals]
     local expects_deadlock = ends_program and rec.reason == "deadlock"
     local is_at_end = machine and ends_program and not machine:abandoned_at() and not recording.mismatch(machine, last)
-    local outputs = machine and is_at_end and Executor.outputs(machine, { stdout = 0, stderr = 0 }, expects_deadlock)
-      or find_outputs(run, executor, expects_deadlock)
+    local outputs
+    if machine and is_at_end then
+      outputs = Executor.outputs(machine, { stdout = 0, stderr = 0 }, expects_deadlock)
+    else
+      outputs = find_outputs(run, executor, expects_deadlock)
+    end
     runs[i] = claims.of_run(run)
     runs[i].outputs = {
       stdout = claims.text(outputs.stdout), stderr = claims.text(outputs.stderr), ending = outputs.ending,
@@ -83,7 +88,7 @@ local function check_digest(value, name)
 end
 
 ---@param checkers table<string, dejavm.Checker>
----@param nullable? string the one key that may be null
+---@param nullable? string The one key that may be null.
 ---@return dejavm.Checker
 local function object(checkers, nullable)
   return function(value, name)

@@ -1,5 +1,5 @@
--- What a search has done and found, as plain data. folder.lua keeps it, so that it can be resumed, or merged
--- with other shards. Nothing in it depends on the order in which runs ended.
+-- A campaign is what a search has done and found, as plain data. folder.lua stores it, so that it can be resumed, or
+-- merged with other shards. Nothing in it depends on the order in which runs ended.
 local Guide = require "dejavm.tools.explore.guide"
 local plans = require "dejavm.tools.explore.plans"
 local tables = require "dejavm.util.tables"
@@ -10,36 +10,37 @@ campaign.MOST_SHOWN = 10
 
 local MOST_HISTORIES = 120
 
+---A finding stands for all the failed runs that have the same cause.
 ---@class dejavm.explore.Finding
----@field first integer the earliest run with this cause
----@field count integer how many there were
----@field run integer the one with the smallest plan
+---@field first integer The number of the earliest of these runs.
+---@field count integer How many there were.
+---@field run integer The number of the one with the smallest plan. The next three fields describe that run.
 ---@field plan dejavm.explore.Plan
 ---@field run_length integer
 ---@field failure dejavm.explore.Failure
----@field is_final? boolean it was recorded on an earlier machine, and is not run again
----@field entry? table for the report, once that run has been shrunk and recorded; then it also has:
+---@field is_final? boolean An earlier release recorded it on its own machine model, so it is not run again.
+---@field entry? table Its part of the report. This and the rest are set when the run has been shrunk and recorded.
 ---@field shrunk? dejavm.explore.Plan
----@field length? integer of the shrunk run
----@field output? string
+---@field length? integer The length of the shrunk run.
+---@field output? string The end of its output.
 ---@field start? integer As for the campaign. It differs from that if an earlier release recorded the run.
 
----A run, as the tree shows it.
+---A run, as the figure of the tree of histories shows it.
 ---@class dejavm.explore.History
 ---@field run integer
----@field parent integer 0 for the set-up
+---@field parent integer The run that it branched from, or 0 if it began at the end of the set-up.
 ---@field from integer
 ---@field to integer
----@field marks integer[]
+---@field marks integer[] The positions of its holds and faults.
 ---@field failed boolean
 
----A guided run that saw something new.
+---A run of the guided strategy that reached new code or a new assertion.
 ---@class dejavm.explore.Scouting
 ---@field run integer
 ---@field plan dejavm.explore.Plan
 ---@field sightings dejavm.explore.Sighting[]
 
----A property, and in how many runs each was so.
+---A property, with the numbers of runs in which it was reached, held and failed.
 ---@class dejavm.explore.Tally
 ---@field name string
 ---@field kind string
@@ -48,25 +49,25 @@ local MOST_HISTORIES = 120
 ---@field failed integer
 
 ---@class dejavm.explore.Subject
----@field identity string of the target, the seed and the strategy
+---@field identity string A hash of the target, the seed and the strategy.
 ---@field command string[]
 ---@field is_script boolean
----@field is_linux? boolean the program runs inside Linux, which a static one may not show at once
+---@field is_linux? boolean The program runs inside Linux. A static program may turn out to need that only as it runs.
 ---@field start? integer Where the set-up ends: the machine's count of instructions, or for a script its time. The
 ---positions in a campaign count from there. The files of earlier releases lack it.
----@field block integer shards take turns, with so many runs each
+---@field block integer The shards take turns, and each makes so many consecutive runs in its turn.
 
 ---@class dejavm.explore.Campaign: dejavm.explore.Subject
----@field shard integer from 1
+---@field shard integer The first shard is 1.
 ---@field shards integer
----@field is_of_earlier_machine? boolean an earlier release made it, so no target of today has its identity
----@field runs integer that have ended
----@field next integer the first run of this shard that has not
----@field ahead integer[] later ones that have
----@field findings dejavm.explore.Finding[]
----@field properties dejavm.explore.Tally[] in order
----@field histories dejavm.explore.History[] in order
----@field scoutings dejavm.explore.Scouting[] in order, of the islands that have not ended
+---@field is_of_earlier_machine? boolean An earlier release made it, so its identity matches no target of today.
+---@field runs integer How many runs have ended.
+---@field next integer The first run of this shard that has not ended.
+---@field ahead integer[] The later runs that have ended already.
+---@field findings dejavm.explore.Finding[] In order of their first runs.
+---@field properties dejavm.explore.Tally[] In order of name.
+---@field histories dejavm.explore.History[] In order of run.
+---@field scoutings dejavm.explore.Scouting[] In order of run. Those of finished islands (guide.lua) are dropped.
 
 ---@param subject dejavm.explore.Subject
 ---@param shard integer
@@ -96,14 +97,14 @@ end
 
 ---@param self dejavm.explore.Campaign
 ---@param run integer
----@return integer run the next of this shard
+---@return integer run The next run that belongs to this shard.
 function campaign.after(self, run)
   return run + 1 + (run % self.block == 0 and (self.shards - 1) * self.block or 0)
 end
 
 ---@param self dejavm.explore.Campaign
 ---@param run integer
----@return integer? index in `ahead`
+---@return integer? index Its place in `ahead`.
 local function find_ahead(self, run)
   for i, other in ipairs(self.ahead) do
     if other == run then
@@ -113,14 +114,14 @@ local function find_ahead(self, run)
 end
 
 ---@param self dejavm.explore.Campaign
----@param run integer of this shard
+---@param run integer It must belong to this shard.
 ---@return boolean
 function campaign.has_ended(self, run)
   return run < self.next or find_ahead(self, run) ~= nil
 end
 
 ---@param self dejavm.explore.Campaign
----@return dejavm.explore.Finding[] # those that are shrunk and recorded
+---@return dejavm.explore.Finding[] findings The first few, which are the ones to shrink, record and show.
 function campaign.shown(self)
   return { table.unpack(self.findings, 1, campaign.MOST_SHOWN) }
 end
@@ -181,7 +182,9 @@ function campaign.add(self, new)
   if old then
     local order = plans.size(new.plan) - plans.size(old.plan)
     local first, count = math.min(old.first, new.first), old.count + new.count
-    new = (order < 0 or order == 0 and new.run < old.run) and new or old
+    if order > 0 or order == 0 and new.run >= old.run then -- The smaller plan is kept, or else the earlier run's.
+      new = old
+    end
     new.first, new.count = first, count
   end
   self.findings[at] = new
@@ -211,10 +214,10 @@ function campaign.take(self, run, result)
     table.remove(self.ahead, find_ahead(self, self.next))
     self.next = campaign.after(self, self.next)
   end
-  for _, own in ipairs(result.properties) do
+  for _, property in ipairs(result.properties) do
     campaign.tally(self, {
-      name = own.name, kind = own.kind, reached = own.reached and 1 or 0, held = own.holds and 1 or 0,
-      failed = own.failed and 1 or 0,
+      name = property.name, kind = property.kind, reached = property.reached and 1 or 0,
+      held = property.holds and 1 or 0, failed = property.failed and 1 or 0,
     })
   end
   if run <= MOST_HISTORIES then
@@ -234,10 +237,12 @@ end
 
 ---@param run integer
 ---@param result dejavm.explore.Result
----@return table result without what `take` would not use
-function campaign.essence(run, result)
-  local is_told = run <= MOST_HISTORIES or result.failure or result.sightings and result.sightings[1]
-  return is_told and result or { properties = result.properties }
+---@return table result The parts of it that `take` uses, which are all that the log needs.
+function campaign.for_log(run, result)
+  if run <= MOST_HISTORIES or result.failure or result.sightings and result.sightings[1] then
+    return result
+  end
+  return { properties = result.properties }
 end
 
 return campaign

@@ -1,5 +1,6 @@
--- When did a failure become inevitable? Branches are made from points along its run, each with a new seed and
--- the strategy's own faults and holds from there on, and those are counted that fail alike.
+-- Measures when a failure became inevitable. It makes branches from points along the failing run. Each branch has a new
+-- seed, and new faults and holds from the strategy. The share of branches that fail with the same cause estimates the
+-- chance of the failure at that point.
 local plans = require "dejavm.tools.explore.plans"
 
 local causality = {}
@@ -13,7 +14,7 @@ local BRANCHES = { program = 24, linux = 8, script = 6 }
 ---@field failed integer
 
 ---@param finding dejavm.explore.Finding
----@return integer[] positions evenly spread, and on both sides of the last holds and faults
+---@return integer[] positions Some are spread evenly, and the others lie on both sides of the last holds and faults.
 local function choose_points(finding)
   local is_chosen, marks, points = {}, plans.marks(assert(finding.shrunk)), {}
   for i = 0, EVEN_POINTS - 1 do
@@ -29,9 +30,9 @@ local function choose_points(finding)
   return points
 end
 
----@param finding dejavm.explore.Finding that has been confirmed
+---@param finding dejavm.explore.Finding It must have been shrunk and recorded.
 ---@param search dejavm.explore.Search
----@return dejavm.explore.Chance[]? chances nil if no branches are wanted
+---@return dejavm.explore.Chance[]? chances It is nil if the user wants no branches.
 function causality.measure(finding, search)
   local branches, chances, made = search.request.branches or BRANCHES[search.target.kind], {}, 0
   for i, position in ipairs(choose_points(finding)) do
@@ -49,17 +50,23 @@ function causality.measure(finding, search)
     }
   end, function(task, result)
     local chance = chances[task.point]
-    chance.failed = chance.failed + (result.failure and result.failure.cause == finding.failure.cause and 1 or 0)
+    if result.failure and result.failure.cause == finding.failure.cause then
+      chance.failed = chance.failed + 1
+    end
   end, ("branching from run %d"):format(finding.run))
   return branches > 0 and chances or nil
 end
 
 ---@param chances dejavm.explore.Chance[]
----@return integer? position from which every branch failed
+---@return integer? position The first point from which on every branch failed.
 function causality.inevitable_from(chances)
   local position
   for _, chance in ipairs(chances) do
-    position = chance.failed == chance.branches and (position or chance.position) or nil
+    if chance.failed < chance.branches then
+      position = nil
+    elseif not position then
+      position = chance.position
+    end
   end
   return position
 end

@@ -1,4 +1,4 @@
--- The report's two figures, as SVG: the chance of a failure along its run, and the tree of histories.
+-- Draws the report's two figures as SVG: the chance of a failure along its run, and the tree of histories.
 local plans = require "dejavm.tools.explore.plans"
 local units = require "dejavm.util.units"
 
@@ -19,9 +19,9 @@ end
 ---@field finish fun(): string
 
 ---@param label string
----@param height number of the plot
+---@param height number The height of the plot, without its axis.
 ---@param start? integer Where the set-up ends, if that is known. The labels add it to the positions.
----@param length integer the position at its right edge
+---@param length integer The position at the right edge.
 ---@param is_time boolean
 ---@return dejavm.explore.Canvas
 local function new_canvas(label, height, start, length, is_time)
@@ -64,7 +64,7 @@ function figures.chance(finding, is_time)
 end
 
 ---@param campaign dejavm.explore.Campaign
----@return dejavm.explore.History[] those that were kept, and those that led to a failure
+---@return dejavm.explore.History[] histories The campaign's first runs, and the runs that led to a failure.
 local function gather(campaign)
   local by_run, list = {}, {}
   for _, finding in ipairs(campaign.findings) do
@@ -87,7 +87,7 @@ local function gather(campaign)
   return list
 end
 
----Later branches come first, so that no lines cross.
+---Puts the histories into rows. Those that branch off later come first, so that no lines cross.
 ---@param histories dejavm.explore.History[]
 ---@return { history: dejavm.explore.History, parent_row?: integer }[]
 local function arrange(histories)
@@ -115,7 +115,8 @@ function figures.tree(campaign)
     lengths[i] = row.history.to
   end
   table.sort(lengths)
-  local length = math.min(lengths[#lengths] or 1, 2 * (lengths[(#lengths + 1) // 2] or 1)) -- a hang would fill it
+  -- The axis ends at twice the median length at most, or one run that hangs would squeeze all others into a corner.
+  local length = math.min(lengths[#lengths] or 1, 2 * (lengths[(#lengths + 1) // 2] or 1))
   local canvas = new_canvas("Tree of histories", ROW * (#rows + 1), campaign.start, length, campaign.is_script)
   for i, row in ipairs(rows) do
     local history, y = row.history, TOP + ROW * i

@@ -1,5 +1,6 @@
--- A campaign's directory. campaign.json is replaced whole now and then. Each run that has ended since is a line of
--- campaign.log, after one that names the campaign. So a kill loses only the runs under way.
+-- Stores a campaign in its directory. About once a second, campaign.json is replaced as a whole. Each run that has
+-- ended since then is a line of campaign.log, whose first line names the campaign. So if the process is killed, only
+-- the runs that were under way are lost.
 local campaign = require "dejavm.tools.explore.campaign"
 local core = require "dejavm.core"
 local files = require "dejavm.util.files"
@@ -13,19 +14,22 @@ local folder = {}
 local FORMAT, VERSION, FILE, LOG = "dejavm campaign", 2, "/campaign.json", "/campaign.log"
 local SAVE_SECONDS = 1
 
----Makes it if need be.
+---Chooses the directory, and makes it if it does not exist.
 ---@param given? string
 ---@return string directory
 function folder.make(given)
   local directory = (given or "dejavm-failures"):gsub("(.)/+$", "%1")
   host.make_parents(directory .. FILE)
   local problem = core.replacement_problem(directory .. FILE)
-  return problem and validate.fail("cannot keep the campaign in %s: %s", directory, problem) or directory
+  if problem then
+    validate.fail("cannot keep the campaign in %s: %s", directory, problem)
+  end
+  return directory
 end
 
----The names are taken from the text, so that the files of a damaged campaign are found too.
+---Recordings are found by searching the files' text, and not by parsing it, so this works for a damaged campaign too.
 ---@param directory string
----@return table<string, boolean> names of the files that belong to the campaign or the merged report there
+---@return table<string, boolean> names The files that belong to the campaign or the merged report there.
 local function list_files(directory)
   local names = {}
   local function add(name)
@@ -71,55 +75,58 @@ function folder.keep_earlier(directory)
   io.stderr:write(("dejavm: the earlier campaign is kept in %s\n"):format(copy))
 end
 
----@param own dejavm.explore.Campaign
+---@param current dejavm.explore.Campaign
 ---@param directory string
-function folder.save(own, directory)
-  local text = json.encode(own) --[[@as string]]
+function folder.save(current, directory)
+  local text = json.encode(current) --[[@as string]]
   core.replace_file(directory .. FILE,
     ('{"format":"%s","version":%d,"checksum":"%s","campaign":%s}\n'):format(FORMAT, VERSION, core.hash(text), text))
   os.remove(directory .. LOG)
 end
 
----@param own dejavm.explore.Campaign
+---@param current dejavm.explore.Campaign
 ---@param version integer
 ---@return string
-local function heading(own, version)
-  return ("%s %d %s %d/%d"):format(FORMAT, version, own.identity, own.shard, own.shards)
+local function heading(current, version)
+  return ("%s %d %s %d/%d"):format(FORMAT, version, current.identity, current.shard, current.shards)
 end
 
----@param own dejavm.explore.Campaign
+---@param current dejavm.explore.Campaign
 ---@param directory string
----@return fun(run: integer, result: dejavm.explore.Result) take which adds a run to the campaign, and keeps it
-function folder.keep(own, directory)
+---@return fun(run: integer, result: dejavm.explore.Result) take Adds a run to the campaign, and stores it.
+function folder.keep(current, directory)
   local log, due ---@type file*, number
   local function save()
-    folder.save(own, directory)
+    folder.save(current, directory)
     if log then
       log:close()
     end
     local file, problem = io.open(directory .. LOG, "w")
     log, due = file or validate.fail("cannot keep the campaign: %s", problem), core.host_time() + SAVE_SECONDS
-    log:write(heading(own, VERSION), "\n"):flush()
+    log:write(heading(current, VERSION), "\n"):flush()
   end
   save()
   return function(run, result)
-    campaign.take(own, run, result)
-    local text = json.encode { run, campaign.essence(run, result) } --[[@as string]]
+    campaign.take(current, run, result)
+    local text = json.encode { run, campaign.for_log(run, result) } --[[@as string]]
     if core.host_time() >= due or not (log:write(core.hash(text), " ", text, "\n") and log:flush()) then
       save()
     end
   end
 end
 
----A line that is not whole is passed over, and its run is made again.
----@param own dejavm.explore.Campaign
+---Adds the runs of the log to the campaign. An incomplete line is skipped, so its run will be made again.
+---@param current dejavm.explore.Campaign
 ---@param version integer
 ---@param log string
-local function catch_up(own, version, log)
-  for checksum, text in (log:match "^[^\n]*" == heading(own, version) and log or ""):gmatch "\n(%x+) ([^\n]*)" do
+local function read_log(current, version, log)
+  if log:match "^[^\n]*" ~= heading(current, version) then -- The log is left over from another campaign.
+    return
+  end
+  for checksum, text in log:gmatch "\n(%x+) ([^\n]*)" do
     local line = checksum == core.hash(text) and json.decode(text)
-    if line and not campaign.has_ended(own, line[1]) then
-      campaign.take(own, line[1], line[2])
+    if line and not campaign.has_ended(current, line[1]) then
+      campaign.take(current, line[1], line[2])
     end
   end
 end
@@ -140,7 +147,7 @@ function folder.load(directory)
   elseif content.checksum ~= core.hash(text:match '"campaign":(.*)}%s*$' or "") then
     validate.fail("%s is damaged", path)
   end
-  catch_up(content.campaign, content.version, host.read(directory .. LOG) or "")
+  read_log(content.campaign, content.version, host.read(directory .. LOG) or "")
   content.campaign.is_of_earlier_machine = content.version < VERSION or nil
   return content.campaign
 end

@@ -1,5 +1,5 @@
--- `dejavm explore`: many runs in forked workers, and then what was found. Run N is made from the Nth random
--- stream and what guide.lua tells it, so it is the same in any worker and any shard.
+-- `dejavm explore` makes many runs in forked workers, and then shrinks, records and presents the failures. Run N
+-- depends only on the Nth random stream and on what guide.lua tells it, so it is the same in any worker and any shard.
 local campaign = require "dejavm.tools.explore.campaign"
 local causality = require "dejavm.tools.explore.causality"
 local core = require "dejavm.core"
@@ -26,7 +26,7 @@ local PROGRESS_SECONDS = 0.2
 ---@field directory string
 ---@field strategy dejavm.explore.Strategy
 ---@field pool dejavm.Pool
----@field doubt? dejavm.explore.Finding one that did not repeat
+---@field unrepeated? dejavm.explore.Finding A finding whose failure did not happen again when its run was repeated.
 ---@field dispatch fun(next_task: (fun(): table?), take: fun(task: table, result: dejavm.explore.Result), title: string)
 
 ---@param text string
@@ -34,13 +34,13 @@ local function show_progress(text)
   io.stderr:write(core.is_interactive() and "\r\27[K" .. text .. "\r" or "")
 end
 
----Keeps the workers busy until there is no next task and none is under way.
+---Keeps the workers busy until no task is left and none is under way. A task whose worker dies is tried once more.
 ---@param search dejavm.explore.Search
 ---@param next_task fun(): dejavm.explore.Task?
 ---@param take fun(task: dejavm.explore.Task, result: dejavm.explore.Result)
 ---@param title string
 local function dispatch(search, next_task, take, title)
-  local pool, own, retried, done = search.pool, search.campaign, {}, 0
+  local pool, current, retried, done = search.pool, search.campaign, {}, 0
   local due = core.host_time() + PROGRESS_SECONDS
   repeat
     for task in function() return pool:has_room() and next_task() or nil end do
@@ -57,7 +57,7 @@ local function dispatch(search, next_task, take, title)
       done = done + 1
     end
     if core.host_time() >= due then
-      show_progress(("%s: %d runs; kinds of failure: %d"):format(title, done, #own.findings))
+      show_progress(("%s: %d runs; kinds of failure: %d"):format(title, done, #current.findings))
       due = core.host_time() + PROGRESS_SECONDS
     end
   until not task
@@ -65,24 +65,26 @@ end
 
 ---@param search dejavm.explore.Search
 local function make_runs(search)
-  local request, own, guide = search.request, search.campaign, search.strategy.choose and Guide.new(search.strategy)
-  local last = request.runs or request.time and math.maxinteger or DEFAULT_RUNS
-  local seconds = request.time and request.time / 1e9 or request.runs and math.huge or DEFAULT_SECONDS
-  local deadline, run = core.host_time() + seconds, own.next
-  local take = folder.keep(own, search.directory)
+  local request, current, guide = search.request, search.campaign, search.strategy.choose and Guide.new(search.strategy)
+  local last, seconds = DEFAULT_RUNS, DEFAULT_SECONDS
+  if request.runs or request.time then
+    last, seconds = request.runs or math.maxinteger, request.time and request.time / 1e9 or math.huge
+  end
+  local deadline, run = core.host_time() + seconds, current.next
+  local take = folder.keep(current, search.directory)
   search.dispatch(function()
-    while campaign.has_ended(own, run) do
-      run = campaign.after(own, run)
+    while campaign.has_ended(current, run) do
+      run = campaign.after(current, run)
     end
-    if run > last or request.first and own.findings[1] or core.host_time() >= deadline
-      or guide and not Guide.may_start(run, own) then
+    if run > last or request.first and current.findings[1] or core.host_time() >= deadline
+      or guide and not Guide.may_start(run, current) then
       return nil
     end
     local task = { run = run, stream = "run " .. run }
     if guide then
-      guide:direct(task, own, core.random_stream(settings.seed, "choice " .. run))
+      guide:direct(task, current, core.random_stream(settings.seed, "choice " .. run))
     end
-    run = campaign.after(own, run)
+    run = campaign.after(current, run)
     return task
   end, function(task, result) take(task.run, result) end, "searching")
 end
@@ -96,7 +98,7 @@ local function confirm_findings(search)
     if not finding.is_final then
       finding.start = search.campaign.start
       if not findings.confirm(search.target, finding, search.directory) then
-        search.doubt = finding
+        search.unrepeated = finding
       end
     end
   end
@@ -115,7 +117,7 @@ end
 ---@param request dejavm.Request
 ---@param about dejavm.explore.Subject
 ---@param directory string
----@param old? dejavm.explore.Campaign to resume
+---@param old? dejavm.explore.Campaign The campaign to resume.
 ---@return dejavm.explore.Campaign
 local function open_campaign(request, about, directory, old)
   local shard, shards = table.unpack(request.shard or { 1, 1 })
@@ -128,7 +130,8 @@ local function open_campaign(request, about, directory, old)
   elseif not old and not request.has_new_campaign then
     folder.keep_earlier(directory)
   end
-  request.has_new_campaign, request.resume = not old, nil -- a second attempt, inside Linux, begins anew
+  -- If the program turns out to need a kernel, the command starts again inside Linux, with a new campaign.
+  request.has_new_campaign, request.resume = not old, nil
   local opened = old or campaign.new(about, shard, shards)
   opened.start = about.start
   return opened
@@ -190,7 +193,7 @@ return function(request)
     show_progress ""
     folder.save(search.campaign, search.directory)
     local status = summary(search.campaign, search.directory, write_report)
-    return search.doubt and findings.complain(search.doubt) or status
+    return search.unrepeated and findings.complain(search.unrepeated) or status
   end
   local function end_early()
     local done, status = pcall(conclude)

@@ -1,4 +1,4 @@
--- `dejavm merge`: one campaign from the directories of its shards. It runs nothing.
+-- `dejavm merge` makes one campaign from the directories of its shards. It runs no guest.
 local campaign = require "dejavm.tools.explore.campaign"
 local core = require "dejavm.core"
 local folder = require "dejavm.tools.explore.folder"
@@ -48,8 +48,9 @@ return function(request)
     end
   end
   for i, finding in ipairs(merged.findings) do
-    finding.entry = i <= campaign.MOST_SHOWN and finding.entry or nil
-    if finding.entry then
+    if i > campaign.MOST_SHOWN then
+      finding.entry = nil
+    elseif finding.entry then
       local name = host.name(finding.entry.recording)
       finding.entry.recording = name
       core.replace_file(out .. "/" .. name,
@@ -58,7 +59,7 @@ return function(request)
       if timeline then
         core.replace_file(out .. "/" .. wording.timeline_of(name), timeline)
       end
-    elseif i <= campaign.MOST_SHOWN then
+    else
       io.stderr:write(("dejavm: warning: %s ended before it had recorded a failure; --resume finishes it\n")
         :format(sources[finding]))
     end

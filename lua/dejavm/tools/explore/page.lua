@@ -34,8 +34,8 @@ end
 local Page = {}
 Page.__index = Page
 
----@param format string markup, whose every field is %s
----@param ... any text
+---@param format string HTML, in which every placeholder is %s.
+---@param ... any The values, which are escaped.
 function Page:add(format, ...)
   local values = { ... }
   for i, value in ipairs(values) do
@@ -44,7 +44,7 @@ function Page:add(format, ...)
   self.parts[#self.parts + 1] = format:format(table.unpack(values))
 end
 
----@param figure string markup of ours
+---@param figure string SVG from figures.lua, which is not escaped.
 ---@param caption string
 function Page:add_figure(figure, caption)
   self.parts[#self.parts + 1] = figure
@@ -82,7 +82,7 @@ function Page:add_failure(number, finding, directory, is_time)
       .. "Dashed lines are the run's holds and faults.")
   end
   local timeline = host.read(directory .. "/" .. wording.timeline_of(entry.recording))
-  if timeline then -- as an image, in which nothing can act
+  if timeline then -- The file may have been changed, so it is embedded as an image, in which no script can run.
     self:add('<h3>Timeline</h3><img alt="The timeline of each node" src="data:image/svg+xml,%s">',
       (timeline:gsub("[^%w .,=/:-]", function(byte) return ("%%%02X"):format(byte:byte()) end)))
   end
@@ -92,7 +92,7 @@ function Page:add_failure(number, finding, directory, is_time)
 end
 
 ---@param campaign dejavm.explore.Campaign
----@param directory string that holds the recordings
+---@param directory string The one that holds the recordings.
 ---@return string
 return function(campaign, directory)
   local page, command, shown = setmetatable({ parts = { HEAD } }, Page), lines.command(campaign.command), 0

@@ -1,4 +1,4 @@
--- A campaign's result: on the terminal, as a page, and as a report.
+-- Presents a campaign's result: on the terminal, as an HTML page, and as a JSON report.
 local core = require "dejavm.core"
 local entry_to_show = require("dejavm.tools.explore.campaign").entry_to_show
 local make_page = require "dejavm.tools.explore.page"
@@ -22,7 +22,7 @@ local function start_from_recording(finding, directory)
 end
 
 ---@param campaign dejavm.explore.Campaign
----@param directory string that holds the recordings
+---@param directory string The one that holds the recordings.
 ---@param write_report fun(content: table)
 ---@return integer status
 return function(campaign, directory, write_report)

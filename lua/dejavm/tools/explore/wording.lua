@@ -1,4 +1,4 @@
--- The sentences that the terminal's summary and the page share.
+-- The sentences that the summary on the terminal and the HTML page share.
 local figures = require "dejavm.tools.explore.figures"
 local host = require "dejavm.util.host"
 local json = require "dkjson"
@@ -20,16 +20,23 @@ local function describe_fault(fault)
       value = units.show_duration(value)
     end
     value = type(value) == "table" and json.encode(value) or value
-    words[#words + 1] = key ~= "kind" and ("%s %s"):format(key, value) or nil
+    if key ~= "kind" then
+      words[#words + 1] = ("%s %s"):format(key, value)
+    end
   end
   return ("a %s fault: %s"):format(fault.kind, table.concat(words, ", "))
 end
 
 ---@param entry table
----@return string[] lines what it takes to fail
+---@return string[] lines The faults, preemptions and scheduling that the failure needs.
 function wording.needs(entry)
-  local lines = { entry.time_slices and "many short time slices, drawn from the seed" or nil }
-  lines[#lines + 1] = entry.priorities and "threads that run by priorities, drawn from the seed" or nil
+  local lines = {}
+  if entry.time_slices then
+    lines[#lines + 1] = "many short time slices, drawn from the seed"
+  end
+  if entry.priorities then
+    lines[#lines + 1] = "threads that run by priorities, drawn from the seed"
+  end
   for _, fault in ipairs(entry.faults) do
     lines[#lines + 1] = describe_fault(fault)
   end
@@ -56,27 +63,38 @@ end
 ---@return string
 function wording.outcome(campaign)
   local found = campaign.findings
-  return ("%s: %s."):format(wording.counted(campaign.runs, "run"),
-    not found[1] and "none failed, which does not prove that none can"
-    or ("%s of failure, the first in run %d"):format(wording.counted(#found, "kind"), found[1].first))
+  local runs = wording.counted(campaign.runs, "run")
+  if not found[1] then
+    return runs .. ": none failed, which does not prove that none can."
+  end
+  return ("%s: %s of failure, the first in run %d."):format(runs, wording.counted(#found, "kind"), found[1].first)
 end
 
----@param entry table that has chances
+---Says when a failure became inevitable.
+---@param entry table It must have `chances`.
 ---@param is_time boolean
 ---@return string
 function wording.causality(entry, is_time)
   local first, from = entry.chances[1], entry.inevitable_from
-  return from == first.position and "every branch failed, even from the start"
-    or ("%d of %d branches from the start failed; %s"):format(first.failed, first.branches,
-      from and ("from %s on, all did"):format(figures.show_position(from, is_time))
-      or "even from the last point, not all did")
+  if from == first.position then
+    return "every branch failed, even from the start"
+  end
+  local later = "even from the last point, not all did"
+  if from then
+    later = ("from %s on, all did"):format(figures.show_position(from, is_time))
+  end
+  return ("%d of %d branches from the start failed; %s"):format(first.failed, first.branches, later)
 end
 
 ---@param tally dejavm.explore.Tally
 ---@return string
 function wording.verdict(tally)
-  return tally.failed > 0 and "broken" or tally.held > 0 and "holds" or tally.reached > 0 and "never true"
-    or "never reached"
+  if tally.failed > 0 then
+    return "broken"
+  elseif tally.held > 0 then
+    return "holds"
+  end
+  return tally.reached > 0 and "never true" or "never reached"
 end
 
 ---@param path string
@@ -85,8 +103,8 @@ function wording.replay_command(path)
   return "dejavm replay " .. host.quote_if_needed(path)
 end
 
----@param recording string its name
----@return string name of the figure that a world's has beside it
+---@param recording string The name of a world's recording.
+---@return string name The name of the SVG file with that world's timeline.
 function wording.timeline_of(recording)
   return (host.name(recording):gsub("%.rec$", "")) .. ".svg"
 end

@@ -1,4 +1,4 @@
--- What is to be debugged: which process of a history.
+-- Chooses the process to debug, among the programs that start in a history of Linux.
 local host = require "dejavm.util.host"
 local journal = require "dejavm.sim.journal"
 local recording = require "dejavm.recording"
@@ -8,29 +8,34 @@ local choice = {}
 
 local MOST_NAMES, COMPARED_BYTES = 20, 4096
 
----@alias dejavm.gdb.Launch { words: string[], path: string, vector: string } of a program, as the kernel gave them
+---How a program was started: its arguments, its path and its auxiliary vector, as the kernel gave them.
+---@alias dejavm.gdb.Launch { words: string[], path: string, vector: string }
 
 ---@class dejavm.gdb.Search
----@field name? string
----@field commands dejavm.NodeCommand[] in order
----@field command? dejavm.NodeCommand whose process was accepted
----@field seen table<string, true> names of programs
+---@field name? string The program that the user has asked for.
+---@field commands dejavm.NodeCommand[] The commands that a node was told to run, in order.
+---@field command? dejavm.NodeCommand The one that started the accepted process.
+---@field seen table<string, true> The names of the programs that have started so far.
 local Search = {}
 Search.__index = Search
 
 ---@param history dejavm.History
----@param name? string of a program; without it, a node's first command or a machine's only one is sought
+---@param name? string The name of a program. By default the search is for the machine's first command.
 ---@return dejavm.gdb.Search
 function choice.search(history, name)
   local commands = {}
-  for _, entry in ipairs(history.intervals[1].node and journal.unpack(history:entries()) or {}) do
-    local command = journal.command_of(entry)
-    commands[#commands + 1] = command and command.mode == "run" and command.words[1] and command or nil
+  if history.intervals[1].node then
+    for _, entry in ipairs(journal.unpack(history:entries())) do
+      local command = journal.command_of(entry)
+      if command and command.mode == "run" and command.words[1] then
+        commands[#commands + 1] = command
+      end
+    end
   end
   return setmetatable({ name = name, commands = commands, seen = {} }, Search)
 end
 
----A script's interpreter has words of its own in front.
+---Whether a program was started by this command line. For a script, the kernel puts the interpreter's words in front.
 ---@param launch dejavm.gdb.Launch
 ---@param words string[]
 ---@return boolean
@@ -49,7 +54,9 @@ end
 function Search:accepts(launch)
   local name, first_word, command = self.name, launch.words[1] or "", nil
   for _, other in ipairs(self.commands) do
-    command = command or is_launch_of(launch, other.words) and other or nil
+    if not command and is_launch_of(launch, other.words) then
+      command = other
+    end
   end
   self.seen[host.name(first_word)], self.command = true, command
   if name then

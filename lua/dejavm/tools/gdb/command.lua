@@ -1,7 +1,7 @@
--- The command inside Linux as gdb sees it: one process, in ring 3. vmm/probes/tracee.c follows its threads.
+-- The view of a command inside Linux: one process, in user mode. vmm/probes/tracee.c follows its threads.
 --
--- A page that is not present is fetched by the guest's own kernel, in a copy of the machine that takes the page
--- fault. That is right for every kind of mapping, and the real machine does not notice.
+-- To read a page that is not present, a copy of the machine takes a page fault there, and the guest's own kernel
+-- fetches it. That works for every kind of mapping, and leaves the real machine unchanged.
 local choice = require "dejavm.tools.gdb.choice"
 local core = require "dejavm.core"
 local disk = require "dejavm.tools.gdb.disk"
@@ -16,15 +16,16 @@ local MOST_WORDS, END_EVENT, SIGNALLED = 1 << 16, 3, 128 -- EVENT_END of guest/i
 local VDSO_LINE = "%x-%x r-xp 00000000 00:00 0 [vdso]\n"
 
 ---@class dejavm.gdb.CommandView: dejavm.gdb.View
----@field programs table<integer, { vector: string, path: string }> by the position at which each begins
----@field fetched { version?: integer, [integer]: string|false } pages
----@field command? dejavm.NodeCommand that started the process, if a node was told to
----@field copy? dejavm.core.Machine
+---@field programs table<integer, { vector: string, path: string }> The key is the position at which each begins.
+---@field fetched { version?: integer, [integer]: string|false } A cache of pages, for one state of the player.
+---@field command? dejavm.NodeCommand The node's command that started the process, if any did.
+---@field copy? dejavm.core.Machine The machine that takes page faults.
 local Command = view.class()
 
----@return integer? thread
+---@return integer? thread The thread that is running in user mode, if any is.
 function Command:running()
-  return select(2, self.player.watcher:threads())
+  local _, running = self.player.watcher:threads()
+  return running
 end
 
 function Command:is_visible()
@@ -50,7 +51,8 @@ end
 ---@return boolean is_present
 local function page_in(handle, watcher, query)
   query.stops, query.awaits = true, true
-  local limits = { instruction_limit = select(3, handle:clock()) + FAULT_INSTRUCTIONS }
+  local _, _, instructions = handle:clock()
+  local limits = { instruction_limit = instructions + FAULT_INSTRUCTIONS }
   local _, sighting = watcher:call(handle, query, handle.run, handle, limits)
   return sighting ~= nil and sighting.kind == "arrival"
 end
@@ -82,7 +84,7 @@ function Command:page(address)
   return self.fetched[address] or nil
 end
 
----The kernel first makes each page the process's own, or a write could reach the page of zeros.
+---The kernel must first give the process its own copy of each page, or the write could reach a shared page of zeros.
 function Command:write(address, bytes)
   local player, thread = self.player, self:running()
   player:edit(function(handle)
@@ -111,7 +113,7 @@ function Command:absolute(path)
 end
 
 ---@param path string
----@return string path of the ELF file that runs it
+---@return string path The ELF file that runs it: the file itself, or the interpreter that its "#!" line names.
 function Command:interpreter_of(path)
   for _ = 1, MOST_INTERPRETERS do
     local file = disk.open(self.player.handle, self:absolute(path))
@@ -138,7 +140,7 @@ function Command:read_launch()
   return { words = words, vector = vector, path = elf.read_path(self, elf.value_of(vector, elf.AT_EXECFN) or 0) }
 end
 
----Must first be called at the program's first instruction.
+---Describes the program that is running. The first call for each program must be made at its first instruction.
 ---@return { vector: string, path: string }
 function Command:program()
   local beginning = self.player.beginning
@@ -176,7 +178,8 @@ function Command:open(path)
   return size and view.file(VDSO_LINE:format(start, start + size - size % -view.PAGE_BYTES))
 end
 
----A node outlives its commands, and has told how each ended. Must be called at the end of the history.
+---A node outlives its commands, so the ending comes from the event in which its init reported the command's status.
+---This must be called at the end of the history.
 function Command:ending(finish)
   local snapshot = self.player.handle:snapshot()
   local copy = snapshot:branch { engine = "interp" }
@@ -200,7 +203,7 @@ function Command:ending(finish)
 end
 
 ---@param player dejavm.gdb.Player
----@param process? string the name of its program
+---@param process? string The name of the program whose process is wanted.
 ---@return dejavm.gdb.View
 return function(player, process)
   local self = setmetatable({ player = player, programs = {}, fetched = {} }, { __index = Command })

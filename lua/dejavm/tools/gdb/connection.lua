@@ -1,4 +1,4 @@
--- The packets of gdb's remote protocol: "Overview" in the appendix "Remote Protocol" of gdb's manual.
+-- Sends and receives the packets of gdb's remote protocol. See "Overview" in its manual's appendix "Remote Protocol".
 local core = require "dejavm.core"
 local hex = require "dejavm.util.hex"
 
@@ -27,11 +27,12 @@ end
 
 ---@class dejavm.gdb.Connection
 ---@field socket dejavm.core.Socket
----@field pending string received and not yet used
+---@field pending string Bytes that have been received and not yet used.
 ---@field acknowledges boolean
 ---@field last_sent string
 ---@field is_closed? boolean
----@field reassures_at? number host time; set while gdb would take a long silence for a fault
+---@field reassures_at? number The host time at which to send an empty message. It is set during a monitor command, when
+---gdb would take a long silence for a broken connection.
 local Connection = {}
 
 ---@param socket dejavm.core.Socket
@@ -53,13 +54,13 @@ function Connection:send(payload)
   self.socket:send(self.last_sent)
 end
 
----Shows text on gdb's console. Allowed only while gdb waits for a stop or for a monitor command.
+---Shows text on gdb's console. This is allowed only while gdb waits for a stop or for a monitor command.
 ---@param text string
 function Connection:print(text)
   self:send("O" .. hex.encode(text))
 end
 
----@return string? payload nil once the peer has gone
+---@return string? payload It is nil once gdb has gone.
 function Connection:receive()
   while not self.is_closed do
     local between, rest = self.pending:match "^([^$]*)(.*)$"

@@ -1,5 +1,5 @@
--- Reads files from the root file system of a Linux guest, as linux/erofs.lua packed it. The disk comes from a
--- recording, so it may hold anything.
+-- Reads files from the root file system of a Linux guest, as image/erofs.lua packed it. The disk comes from a
+-- recording, so nothing on it can be trusted to be well formed.
 local disk = {}
 
 local PAGE_BYTES, SUPERBLOCK_OFFSET, SLOT_BYTES, INODE_BYTES, ENTRY_BYTES = 4096, 1024, 32, 64, 12
@@ -48,7 +48,7 @@ local function find_child(handle, directory, name)
 end
 
 ---@param handle dejavm.core.Machine
----@param path string from the root
+---@param path string An absolute path in the guest.
 ---@return dejavm.gdb.File?
 function disk.open(handle, path)
   local superblock = handle:read_disk(SUPERBLOCK_OFFSET, 16)

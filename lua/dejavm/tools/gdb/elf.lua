@@ -1,5 +1,5 @@
--- The little that is read of ELF structures in a process's memory: System V ABI, chapter 5, <link.h>, and "ELF
--- Handling For Thread-Local Storage".
+-- Reads the few ELF structures that the server needs from a process's memory. They are defined in chapter 5 of the
+-- System V ABI, in <link.h>, and in "ELF Handling For Thread-Local Storage".
 local elf = { AT_PHDR = 3, AT_PHENT = 4, AT_PHNUM = 5, AT_ENTRY = 9, AT_EXECFN = 31, AT_SYSINFO_EHDR = 33 }
 
 elf.SEGMENT_HEADER_BYTES = 56
@@ -12,7 +12,7 @@ local MOST_SEGMENTS, MOST_DYNAMIC_BYTES, MOST_OBJECTS = 256, 1 << 16, 4096
 ---@alias dejavm.gdb.Segment { address: integer, size: integer, alignment: integer }
 ---@alias dejavm.gdb.Object { link: integer, bias: integer, path: string, dynamic: integer }
 
----@param vector string pairs of words, as the auxiliary vector and the dynamic section are
+---@param vector string Pairs of a key and a value, as in the auxiliary vector and the dynamic section.
 ---@param wanted integer
 ---@return integer?
 function elf.value_of(vector, wanted)
@@ -28,14 +28,14 @@ end
 ---@param address integer
 ---@return string
 function elf.read_path(view, address)
-  local first = view:read(address, -address % LONGEST_PATH) -- the next page may cost a fault
+  local first = view:read(address, -address % LONGEST_PATH) -- Reading the next page may cost a page fault.
   return (first:find("\0", 1, true) and first or view:read(address, LONGEST_PATH)):match "^[^\0]*"
 end
 
 ---@param view dejavm.gdb.View
 ---@param headers integer
 ---@param count integer
----@return table<integer, dejavm.gdb.Segment> one of each type
+---@return table<integer, dejavm.gdb.Segment> segments The last segment of each type.
 local function read_segments(view, headers, count)
   local segments, bytes = {}, view:read(headers, math.min(count, MOST_SEGMENTS) * elf.SEGMENT_HEADER_BYTES)
   for at = 1, #bytes - elf.SEGMENT_HEADER_BYTES + 1, elf.SEGMENT_HEADER_BYTES do
@@ -47,7 +47,7 @@ end
 
 ---@param view dejavm.gdb.View
 ---@return table<integer, dejavm.gdb.Segment>
----@return integer headers where they are
+---@return integer headers The address of the executable's program headers.
 local function own_segments(view)
   local vector = view:auxiliary_vector()
   local headers = elf.value_of(vector, elf.AT_PHDR) or 0
@@ -55,7 +55,7 @@ local function own_segments(view)
 end
 
 ---@param view dejavm.gdb.View
----@param base integer where a shared object starts
+---@param base integer The address at which a shared object starts.
 ---@return string?
 local function read_header(view, base)
   local header = view:read(base, HEADER_BYTES)
@@ -63,7 +63,7 @@ local function read_header(view, base)
 end
 
 ---@param view dejavm.gdb.View
----@param base integer of a file that is mapped whole, and ends with its section headers
+---@param base integer The address of a file that is mapped whole, and that ends with its section headers.
 ---@return integer? size
 function elf.file_size(view, base)
   local header = read_header(view, base)
@@ -71,8 +71,8 @@ function elf.file_size(view, base)
 end
 
 ---@param view dejavm.gdb.View
----@return dejavm.gdb.Object[] objects in the dynamic linker's list, the executable first
----@return integer list where that starts, or 0 until there is one
+---@return dejavm.gdb.Object[] objects The dynamic linker's list, which begins with the executable.
+---@return integer list The address of the linker's r_debug structure, or 0 until it has made one.
 function elf.loaded_objects(view)
   local objects, segments, headers = {}, own_segments(view)
   local dynamic, own = segments[PT_DYNAMIC], segments[PT_PHDR]
@@ -81,8 +81,8 @@ function elf.loaded_objects(view)
   local link = view:read_word(list + FIRST_LINK) or 0
   while #objects < MOST_OBJECTS and #view:read(link, LINK_BYTES) == LINK_BYTES do
     local bias, path, section, next_link = string.unpack("<i8i8i8i8", view:read(link, LINK_BYTES))
-    objects[#objects + 1], link = { link = link, bias = bias, path = elf.read_path(view, path), dynamic = section },
-      next_link
+    objects[#objects + 1] = { link = link, bias = bias, path = elf.read_path(view, path), dynamic = section }
+    link = next_link
   end
   return objects, list
 end
@@ -96,12 +96,12 @@ local function has_thread_storage(view, base)
     and read_segments(view, base + string.unpack("<i8", header, 33), (string.unpack("<I2", header, 57)))[PT_TLS] ~= nil
 end
 
----The executable's block lies just below the thread pointer. A library's is in glibc's vector, by its rank among
----the objects that have one.
+---Finds a thread's block of thread-local variables. The executable's block lies just below the thread pointer. A
+---library's is listed in glibc's dynamic thread vector, at the library's rank among the objects that have such a block.
 ---@param view dejavm.gdb.View
 ---@param thread integer
----@param link integer the object's entry in the dynamic linker's list, or 0
----@return integer? address of the thread's block for that object
+---@param link integer The object's entry in the dynamic linker's list, or 0.
+---@return integer? address
 function elf.thread_storage(view, thread, link)
   local pointer, own = string.unpack("<i8", view:registers(thread).fs_base), own_segments(view)[PT_TLS]
   local objects, rank = elf.loaded_objects(view), own and 1 or 0

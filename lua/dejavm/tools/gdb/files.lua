@@ -1,4 +1,4 @@
--- Serves a view's files to gdb, read-only: "Host I/O Packets" in its manual. No file of the host is ever opened.
+-- Lets gdb read a view's files, through the "Host I/O Packets" of its manual. No file of the host is ever opened.
 local connection = require "dejavm.tools.gdb.connection"
 local hex = require "dejavm.util.hex"
 

@@ -1,4 +1,5 @@
--- `dejavm replay FILE --gdb PORT`.
+-- `dejavm replay FILE --gdb PORT`. server.lua answers gdb's packets, motion.lua turns its requests to step or continue
+-- into moves, player.lua moves the machine, and a view (view.lua) decides what gdb sees of it.
 local core = require "dejavm.core"
 local player = require "dejavm.tools.gdb.player"
 local recording = require "dejavm.recording"
@@ -14,7 +15,10 @@ local function make_view(history, request)
     validate.fail("--%s is for recordings of Linux, and this is of a program guest",
       shows_kernel and "gdb-kernel" or "process")
   end
-  local kind = shows_kernel and "kernel" or is_linux and "command" or "program"
+  local kind = "program"
+  if is_linux then
+    kind = shows_kernel and "kernel" or "command"
+  end
   local engine = request.engine == "interp" and "interp" or "soft"
   return require("dejavm.tools.gdb." .. kind)(player.new(history, engine, kind == "command"), request.process)
 end

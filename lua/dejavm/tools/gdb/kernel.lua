@@ -1,4 +1,4 @@
--- A whole Linux machine as gdb sees it: one CPU, and the memory that its page tables map now.
+-- The view of a whole Linux machine: one CPU, and the memory that its page tables map at present.
 local places = require "dejavm.image.places"
 local symbol_file = require "dejavm.tools.gdb.symbol_file"
 local view = require "dejavm.tools.gdb.view"
@@ -10,7 +10,7 @@ local IMAGE_START, LONGEST_PRELUDE, MOST_DATA_BYTES = 0xffffffff80000000, 1 << 2
 local BUILD_NOTE, BUILD_ID_BYTES = string.pack("<I4I4I4z", 4, 20, 3, "GNU"), 20
 
 ---@class dejavm.gdb.KernelView: dejavm.gdb.View
----@field symbols string an ELF file
+---@field symbols string An ELF file with the kernel's symbols.
 local Kernel = view.class()
 
 Kernel.is_kernel = true
@@ -27,7 +27,8 @@ function Kernel:open(path)
   return path == PATH and view.file(self.symbols) or nil
 end
 
----The kernel's notes follow its read-only data. That holds the vDSOs too, whose notes lie near their ELF headers.
+---Finds the ELF note with the kernel's build id, which follows its read-only data. That data also holds the vDSOs,
+---which have notes of their own, so pages that begin with an ELF header are skipped.
 ---@param handle dejavm.core.Machine
 ---@param symbols string
 ---@return string?
@@ -36,13 +37,13 @@ local function find_build_note(handle, symbols)
   for address = start, start + MOST_DATA_BYTES, view.PAGE_BYTES do
     local page = handle:read_physical(address - IMAGE_START) or ""
     local at = page:sub(1, 4) ~= "\127ELF" and page:find(BUILD_NOTE, 1, true)
-    if at and page:find("Xen\0", 1, true) then -- the note of the entry that we boot by
+    if at and page:find("Xen\0", 1, true) then -- The kernel's notes include Xen's, for the entry point that we use.
       return page:sub(at, at + #BUILD_NOTE + BUILD_ID_BYTES - 1)
     end
   end
 end
 
----The first instructions run at physical addresses, which no symbol has.
+---The kernel's first instructions run at physical addresses, which have no symbols, so the view starts after them.
 ---@param player dejavm.gdb.Player
 ---@return dejavm.gdb.View
 return function(player)

@@ -1,4 +1,4 @@
--- gdb's `monitor` commands.
+-- The commands that a user gives with gdb's `monitor`. Each returns its answer, or else nil and a complaint.
 local journal = require "dejavm.sim.journal"
 local names = require "dejavm.util.names"
 local recording = require "dejavm.recording"
@@ -20,8 +20,14 @@ gdb has not seen the move. To refresh it, type:
   maintenance flush dcache
 ]]
 
+-- Why `goto` stopped somewhere else than it was asked to, by the kind of event.
+local NOTES = {
+  begin = "The history begins here.\n", interrupt = "Interrupted.\n",
+  program = "The command executes another program here; `continue` follows it.\n",
+}
+
 ---@class dejavm.Stop
----@field sentence? string for gdb's user, where a process ends before its machine
+---@field sentence? string What to tell gdb's user, if the debugged process ends before its machine does.
 
 ---@param finish dejavm.Stop
 ---@return string
@@ -43,7 +49,7 @@ local function to_integer(text)
   return text and math.tointeger(tonumber(text)) or nil
 end
 
----@type table<string, fun(motion: dejavm.gdb.Motion, argument?: string): string?, string?>
+---@type table<string, fun(motion: dejavm.gdb.Motion, argument: string): string?, string?>
 local commands = {}
 
 function commands.help()
@@ -53,14 +59,14 @@ end
 function commands.where(motion)
   local player = motion.player
   local intervals = player.history.intervals
-  local time = units.show_duration(player.handle:clock() + (intervals[1].offset_ns or 0))
+  local origin, last = intervals[1], intervals[#intervals]
+  local time = units.show_duration(player.handle:clock() + (origin.offset_ns or 0))
   local here = ("instruction %d, time %s%s"):format(player.position, time,
-    intervals[1].node and (" in the world, on node %s:%d"):format(intervals[1].node, intervals[1].life) or "")
+    origin.node and (" in the world, on node %s:%d"):format(origin.node, origin.life) or "")
   if player.branch then
     return ("%s, on a branch that leaves the recording at instruction %d\n"):format(here, player.branch.fork.position)
   end
-  local length = intervals[#intervals].instructions
-    and (" of %d instructions"):format(intervals[#intervals].instructions) or ""
+  local length = last.instructions and (" of %d instructions"):format(last.instructions) or ""
   return ("%s, in the recording%s; %d of %d checkpoints verified\n"):format(here, length, player.verified, #intervals)
 end
 
@@ -76,18 +82,24 @@ local function name_running_thread(view)
 end
 
 commands["goto"] = function(motion, argument)
-  local player, count = motion.player, to_integer(argument)
-  local position = ({ start = player.beginning, ["end"] = math.maxinteger })[argument or ""]
-    or count and count + ((argument or ""):find "^[-+]" and player.position or 0)
-  if not position then
+  local player, position = motion.player, to_integer(argument)
+  if argument == "start" then
+    position = player.beginning
+  elseif argument == "end" then
+    position = math.maxinteger
+  elseif not position then
     return nil, "goto takes a count of instructions, +N, -N, start or end"
+  elseif argument:find "^[-+]" then
+    position = player.position + position
   end
   local event = motion:go_to(position) or {}
-  local note = event.finish and monitor.describe_end(event.finish) or ({
-    begin = "The history begins here.\n", interrupt = "Interrupted.\n",
-    program = "The command executes another program here; `continue` follows it.\n",
-  })[event.kind] or player.position ~= position and "The command is not running there; this is its last step before.\n"
-  return (note or "") .. commands.where(motion) .. name_running_thread(motion.view) .. REFRESH
+  local note = NOTES[event.kind] or ""
+  if event.finish then
+    note = monitor.describe_end(event.finish)
+  elseif note == "" and player.position ~= position then
+    note = "The command is not running there; this is its last step before.\n"
+  end
+  return note .. commands.where(motion) .. name_running_thread(motion.view) .. REFRESH
 end
 
 function commands.branch(motion, argument)
@@ -95,7 +107,7 @@ function commands.branch(motion, argument)
   if not seed then
     return nil, "branch takes a seed, which is an integer"
   end
-  motion.kept = nil
+  motion.postponed = nil
   motion.player:edit(function(handle) journal.enter(handle, { kind = "seed", seed = seed }) end)
   return commands.where(motion)
 end
@@ -104,7 +116,7 @@ commands["return"] = function(motion)
   if not motion.player.branch then
     return "This is the recording already.\n"
   end
-  motion.kept = nil
+  motion.postponed = nil
   motion.player:leave_branch()
   return commands.where(motion) .. REFRESH
 end

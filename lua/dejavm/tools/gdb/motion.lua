@@ -1,7 +1,9 @@
--- Continuing and stepping, in both directions, over what a view shows of a history.
+-- Continues and steps, in both directions, through the states that a view shows. A step is one instruction of one
+-- thread, and a point is a breakpoint or a watchpoint. Each move ends in an event, which the server reports to gdb.
 --
--- The schedule is the recording's, so no thread can be held still. When gdb asks for that, as it does to step over
--- a breakpoint, it cannot take an event of another thread; that event is kept for its next request.
+-- The recording decides the order of threads, so no thread can be held still. But gdb asks for just that when it steps
+-- over a breakpoint, and it then cannot accept an event of another thread. Such an event is postponed until its next
+-- request.
 local motion = {}
 
 local ANY_THREAD, FOREVER = -1, math.maxinteger
@@ -9,26 +11,26 @@ local ANY_THREAD, FOREVER = -1, math.maxinteger
 ---@class dejavm.gdb.Event
 ---@field kind "step"|"breakpoint"|"watchpoint"|"program"|"signal"|"interrupt"|"begin"|"end"|"last step"
 ---@field thread? integer
----@field position? integer of the step that met a point
----@field address? integer of a watchpoint
+---@field position? integer The position of the step that hit a point.
+---@field address? integer The address of a watchpoint.
 ---@field access? "read"|"write"|"any"
----@field finish? dejavm.Stop how the history ends
+---@field finish? dejavm.Stop How the history ends.
 
 ---@alias dejavm.gdb.Range { start: integer, size: integer }
 
 ---@class dejavm.gdb.Request
 ---@field is_backward? boolean
----@field thread? integer to step; nil to continue
----@field is_alone? boolean gdb believes that no other thread runs
----@field range? dejavm.gdb.Range go on stepping while inside
----@field passes_signal? boolean
+---@field thread? integer The thread to step, or nil to continue.
+---@field is_alone? boolean gdb believes that no other thread runs.
+---@field range? dejavm.gdb.Range Keep stepping while the thread is inside these addresses.
+---@field passes_signal? boolean gdb wants the signal that it was last shown to be delivered.
 
 ---@class dejavm.gdb.Motion
 ---@field player dejavm.gdb.Player
 ---@field view dejavm.gdb.View
 ---@field points table<string, dejavm.core.Point>
 ---@field is_cancelled fun(): boolean
----@field kept? { is_backward?: boolean, report: fun(): dejavm.gdb.Event }
+---@field postponed? { is_backward?: boolean, report: fun(): dejavm.gdb.Event }
 local Motion = {}
 
 ---@param player dejavm.gdb.Player
@@ -53,7 +55,7 @@ function Motion:back_to_step(before, thread)
   self.player:seek(self.player.beginning)
 end
 
----The last state that is shown is the one before the fatal step, in which the guest can still be changed.
+---The last state that gdb sees is the one before the final step, because there the guest can still be changed.
 ---@return dejavm.gdb.Event
 function Motion:report_end()
   local finish, thread = self.view:ending(self.player.finish --[[@as dejavm.Stop]]), nil
@@ -75,14 +77,15 @@ function Motion:report_beginning()
   return { kind = "begin" }
 end
 
----@return dejavm.gdb.Event? event that came first
+---Runs until some thread of the process is back in user mode.
+---@return dejavm.gdb.Event? event An event that came before that.
 function Motion:await_any_thread()
   local seen = self.player:advance(FOREVER,
     { stops = true, thread = ANY_THREAD, awaits = true, is_cancelled = self.is_cancelled })
   return (seen.sighting or {}).kind ~= "arrival" and self:report_forward(seen) or nil
 end
 
----The machine stands where the sighting stopped it.
+---Turns the result of a forward run into an event. The machine must still be where that run stopped.
 ---@param seen dejavm.gdb.Seen
 ---@return dejavm.gdb.Event
 function Motion:report_forward(seen)
@@ -91,7 +94,7 @@ function Motion:report_forward(seen)
     return player.finish and self:report_end() or self:report_interrupt()
   elseif sighting.kind == "program" then
     player:begin_here()
-  elseif not self.view:is_visible() then -- the kernel made the access
+  elseif not self.view:is_visible() then -- The kernel made the access, so it is reported when a thread runs again.
     return self:await_any_thread() or sighting --[[@as dejavm.gdb.Event]]
   end
   return sighting --[[@as dejavm.gdb.Event]]
@@ -113,7 +116,8 @@ function Motion:continue()
     self.player:advance(FOREVER, { stops = true, points = self.points, is_cancelled = self.is_cancelled }))
 end
 
----@param limit integer as far back as has been searched
+---Ends a backward search that the user has interrupted.
+---@param limit integer How far back the search has got.
 ---@return dejavm.gdb.Event
 function Motion:give_up_at(limit)
   self.player:seek(limit)
@@ -133,16 +137,17 @@ function Motion:continue_backward()
   return self:report_beginning()
 end
 
+---The state of a step that is under way.
 ---@class dejavm.gdb.Stride
 ---@field request dejavm.gdb.Request
 ---@field points? table<string, dejavm.core.Point>
 ---@field range? dejavm.gdb.Range
----@field sighting? dejavm.core.Sighting the thread's own
+---@field sighting? dejavm.core.Sighting A point that the stepped thread itself has hit.
 
----Runs to `limit`, or with none until the thread is about to make a step outside the range.
+---Runs to `limit`. Without one, it runs until the thread is about to execute an instruction outside the range.
 ---@param stride dejavm.gdb.Stride
 ---@param limit? integer
----@return dejavm.gdb.Event? event that came in between
+---@return dejavm.gdb.Event? event An event that interrupted the run.
 function Motion:pass(stride, limit)
   local player, thread = self.player, stride.request.thread
   while player.position ~= limit or player.finish do
@@ -163,7 +168,7 @@ function Motion:pass(stride, limit)
     elseif not stride.request.is_alone then
       return self:report_forward(seen)
     else
-      stride.points, self.kept = nil, {
+      stride.points, self.postponed = nil, {
         report = function()
           player:seek(position)
           return self:report_forward(seen)
@@ -173,7 +178,7 @@ function Motion:pass(stride, limit)
   end
 end
 
----A fault or an interrupt brings the thread back to the same instruction, which is then tried again.
+---Steps one instruction. If a fault or an interrupt brings the thread back to the same instruction, it tries again.
 ---@param request dejavm.gdb.Request
 ---@return dejavm.gdb.Event
 function Motion:step(request)
@@ -185,7 +190,9 @@ function Motion:step(request)
     if not event and not view:has_thread(thread) then
       return request.is_alone and { kind = "last step", thread = thread } or self:continue()
     end
-    event = event or has_left and self:pass(stride) or nil
+    if not event and has_left then
+      event = self:pass(stride)
+    end
     if event then
       return event
     end
@@ -207,10 +214,10 @@ end
 
 ---@param request dejavm.gdb.Request
 ---@param before integer
----@param address integer where the thread stands
----@return dejavm.core.Sighting? step
----@return dejavm.core.Sighting? sighting the last since that step
----@return integer? cancelled_at
+---@param address integer The thread's instruction pointer.
+---@return dejavm.core.Sighting? step The last step that the thread made before the position.
+---@return dejavm.core.Sighting? sighting The last point that was hit since that step.
+---@return integer? cancelled_at How far back the search had got, if the user interrupted it.
 function Motion:find_last_step(request, before, address)
   local query, sighting = { points = self.points, thread = request.thread, excuses = true }, nil
   query.is_cancelled = self.is_cancelled
@@ -219,14 +226,16 @@ function Motion:find_last_step(request, before, address)
     if seen.was_cancelled then
       return nil, nil, limit
     end
-    sighting = sighting or (seen.sighting and (not step or seen.sighting.position >= step.position) and seen.sighting)
+    if not sighting and seen.sighting and (not step or seen.sighting.position >= step.position) then
+      sighting = seen.sighting
+    end
     if step and step.kind == "diversion" and step.address == address and not sighting then
       return self:find_last_step(request, step.position, address)
     elseif step or (sighting and not request.is_alone) or not self.view:has_thread(request.thread) then
-      return step, sighting or nil
+      return step, sighting
     end
   end
-  return nil, sighting or nil
+  return nil, sighting
 end
 
 ---@param request dejavm.gdb.Request
@@ -239,9 +248,9 @@ function Motion:step_backward(request)
   elseif sighting and (sighting.thread == thread or not request.is_alone) then
     return self:report_backward(sighting)
   elseif sighting then
-    self.kept = { is_backward = true, report = function() return self:report_backward(sighting) end }
+    self.postponed = { is_backward = true, report = function() return self:report_backward(sighting) end }
   end
-  if not step then -- the thread's own history begins here
+  if not step then -- The thread has made no step yet.
     self.player:seek(position)
     return { kind = "begin", thread = thread }
   end
@@ -249,14 +258,15 @@ function Motion:step_backward(request)
   return { kind = "step", thread = thread }
 end
 
----A thread that is stepped alone must be the one to stop, even if it has ended. It is then left before its last step.
+---When gdb steps a thread alone, that thread must be the one to stop, so the real event is postponed. If the thread has
+---ended, the machine is left before its last step.
 ---@param event dejavm.gdb.Event
 ---@param thread integer
----@param start integer where the step began
+---@param start integer The position at which the step began.
 ---@return dejavm.gdb.Event
 function Motion:postpone(event, thread, start)
   local position = self.player.position
-  self.kept = self.kept or {
+  self.postponed = self.postponed or {
     report = function()
       self.player:seek(position)
       return event.kind == "last step" and self:continue() or event
@@ -272,10 +282,10 @@ end
 ---@param request dejavm.gdb.Request
 ---@return dejavm.gdb.Event
 function Motion:resume(request)
-  local kept, position = self.kept, self.player.position
-  self.kept = nil
-  if kept and kept.is_backward == request.is_backward and not request.is_alone then
-    return kept.report()
+  local postponed, position = self.postponed, self.player.position
+  self.postponed = nil
+  if postponed and postponed.is_backward == request.is_backward and not request.is_alone then
+    return postponed.report()
   elseif request.is_backward then
     return request.thread and self:step_backward(request) or self:continue_backward()
   end
@@ -289,12 +299,12 @@ function Motion:resume(request)
   return event
 end
 
----Goes to a position, or to the last that is shown before it.
+---Goes to a position. If the view does not show that state, it goes to the last step before it that is shown.
 ---@param position integer
----@return dejavm.gdb.Event? event that was in the way
+---@return dejavm.gdb.Event? event An event that kept it from getting there.
 function Motion:go_to(position)
   local player = self.player
-  self.kept = nil
+  self.postponed = nil
   if position < player.beginning then
     return self:report_beginning()
   end

@@ -1,4 +1,4 @@
--- What gdb reads with qXfer, by the objects' names. Each gives nil for a view that has none.
+-- The objects that gdb reads with the qXfer packet, by name. A function gives nil if the view has no such object.
 local registers = require "dejavm.tools.gdb.registers"
 
 ---@type table<string, fun(view: dejavm.gdb.View): string?>
@@ -12,7 +12,8 @@ local function escape(text)
 end
 
 function objects.features(view)
-  return (select(2, registers.describe(view.is_kernel or false)))
+  local _, description = registers.describe(view.is_kernel or false)
+  return description
 end
 
 function objects.auxv(view)
@@ -39,8 +40,10 @@ objects["libraries-svr4"] = function(view)
   local parts, loaded, list = {}, view:libraries()
   for i = 2, #loaded do
     local object = loaded[i]
-    parts[#parts + 1] = object.path ~= "" and ('<library name="%s" lm="%#x" l_addr="%#x" l_ld="%#x" lmid="%#x"/>')
-      :format(escape(object.path), object.link, object.bias, object.dynamic, list) or nil
+    if object.path ~= "" then
+      parts[#parts + 1] = ('<library name="%s" lm="%#x" l_addr="%#x" l_ld="%#x" lmid="%#x"/>')
+        :format(escape(object.path), object.link, object.bias, object.dynamic, list)
+    end
   end
   return ('<library-list-svr4 version="1.0"%s>%s</library-list-svr4>')
     :format(loaded[1] and (' main-lm="%#x"'):format(loaded[1].link) or "", table.concat(parts))

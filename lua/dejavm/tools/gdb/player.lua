@@ -1,51 +1,56 @@
--- A machine that goes to any position of a recording's history, or of a branch from it. A position is a count of
--- instructions. Going back is a restore and a run; every run checks the hashes that it passes.
+-- The player moves a machine to any position of a recorded history, or of a branch that the user has made from it. In
+-- the gdb server a position is a count of instructions. To go back, the player restores an earlier snapshot and runs
+-- forwards again. Its cursor verifies each checkpoint that such a run passes.
+--
+-- A watcher (vmm/probes/watcher.h) observes every run. A query tells it what to look for, such as breakpoints, and a
+-- sighting is one thing that it has found.
 local core = require "dejavm.core"
 local Cursor = require "dejavm.recording.cursor"
 local recording = require "dejavm.recording"
-local timeline = require "dejavm.recording.snapshot_trail"
+local snapshot_trail = require "dejavm.recording.snapshot_trail"
+local stops = require "dejavm.sim.stops"
 local validate = require "dejavm.util.validate"
 
 local player = {}
 
--- Snapshots are this far apart in host time, unless they would then take more than a tenth of it.
+-- Snapshots are this far apart in host time, or further if taking them would cost more than a tenth of that time.
 local SLICE_SECONDS, RUN_PER_SNAPSHOT = 0.01, 10
 local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
 
 ---@class dejavm.gdb.Moment: dejavm.Moment
 ---@field passed? dejavm.Interval
----@field tracee string
+---@field tracee string What the watcher knew of the debugged process.
 
 ---@class dejavm.gdb.Query: dejavm.core.WatchQuery
----@field approaches? boolean leave snapshots ever closer to the limit, as the next move is likely to be backwards
+---@field approaches? boolean Take snapshots ever closer to the limit, since the next move is likely to be backwards.
 ---@field is_cancelled? fun(): boolean
 
 ---@class dejavm.gdb.Seen
----@field sighting? dejavm.core.Sighting the first if the query stops, or else the last
+---@field sighting? dejavm.core.Sighting The first one if the query stops at sightings, and otherwise the last.
 ---@field last_step? dejavm.core.Sighting
 ---@field was_cancelled? boolean
 
 ---@class dejavm.gdb.Branch
----@field fork dejavm.gdb.Moment the recording's state where the first change was made
----@field edits dejavm.gdb.Moment[] the state after each change, in order
----@field entry_count integer of the journal, as far as the branch has been run
----@field beginning integer
----@field shown integer as they were for the recording
+---@field fork dejavm.gdb.Moment The recorded state in which the first change was made.
+---@field edits dejavm.gdb.Moment[] The state after each change, in order.
+---@field entry_count integer The length of the journal, as far as the branch has been run.
+---@field beginning integer This and `shown` keep the player's values, for the return to the recording.
+---@field shown integer
 
 ---@class dejavm.gdb.Player
 ---@field history dejavm.History
 ---@field cursor dejavm.Cursor
 ---@field handle dejavm.core.Machine
 ---@field watcher dejavm.core.Watcher
----@field timeline dejavm.Timeline
+---@field trail dejavm.Trail
 ---@field position integer
----@field beginning integer of the history that is shown
----@field finish? dejavm.Stop set while the machine is at the end
+---@field beginning integer The earliest position that gdb may see.
+---@field finish? dejavm.Stop How the history ends. It is set only while the machine is at the end.
 ---@field branch? dejavm.gdb.Branch
----@field shown integer how far the guest's output has been
----@field verified integer intervals so far
----@field slice integer instructions between two snapshots
----@field version integer grows whenever the state changes
+---@field shown integer The position up to which the guest's output has been shown.
+---@field verified integer How many checkpoints have been verified.
+---@field slice integer The number of instructions between two snapshots.
+---@field version integer It grows whenever the machine's state changes, so that caches can tell.
 local Player = {}
 
 ---@return dejavm.gdb.Moment
@@ -54,7 +59,7 @@ function Player:capture()
     tracee = self.watcher:save() }
 end
 
----A branch follows its own journal, so that what its leaks let in is the same each time.
+---A branch follows its own journal, so that an open leak gives the same values each time that the branch is run.
 function Player:follow_own_journal()
   self.branch.entry_count = self.handle:entries()
   self.cursor:follow(self.handle:entries_since(self.history.intervals[1].entry_count))
@@ -72,15 +77,27 @@ function Player:restore(moment)
   self:note_end()
 end
 
----@param stop? dejavm.Stop of the run that led here
+---Sets `finish` for the present position.
+---@param stop? dejavm.Stop The result of the run that led here.
 function Player:note_end(stop)
-  if self.cursor.passed then
-    self.finish = not self.cursor:next_interval() and recording.ending(self.handle, true) or nil
-  else
-    self.finish = stop and (stop.status or stop.reason == "deadlock") and stop or nil
+  self.finish = nil
+  if self.cursor.passed and not self.cursor:next_interval() then
+    self.finish = recording.ending(self.handle, true)
+  elseif not self.cursor.passed and stop and stops.status(stop) then
+    self.finish = stop
   end
 end
 
+---@param seen dejavm.gdb.Seen
+---@param query dejavm.gdb.Query
+---@param sighting? dejavm.core.Sighting
+local function note_sighting(seen, query, sighting)
+  if sighting and not (query.stops and seen.sighting) then
+    seen.sighting = sighting
+  end
+end
+
+---Runs the machine under the watcher, and adds what that finds to `seen`.
 ---@param seen dejavm.gdb.Seen
 ---@param query dejavm.gdb.Query
 ---@param action function A method of the cursor.
@@ -88,20 +105,20 @@ end
 ---@return any result
 function Player:watch(seen, query, action, ...)
   local result, sighting, last_step = self.watcher:call(self.handle, query, action, self.cursor, ...)
-  seen.sighting = query.stops and seen.sighting or sighting or seen.sighting
+  note_sighting(seen, query, sighting)
   seen.last_step = last_step or seen.last_step
-  self.position, self.version = select(3, self.handle:clock()), self.version + 1
+  self.position, self.version = recording.position(self.handle).instructions, self.version + 1
   return result
 end
 
 ---@param stop dejavm.Stop
 ---@param seen dejavm.gdb.Seen
 ---@param query dejavm.gdb.Query
-function Player:check_intervals(stop, seen, query)
+function Player:verify_checkpoints(stop, seen, query)
   if self.cursor:is_due(stop) then
     local late = {}
     self:watch(late, { points = query.points }, Cursor.verify_due, stop)
-    seen.sighting = query.stops and seen.sighting or late.sighting or seen.sighting
+    note_sighting(seen, query, late.sighting)
     self.verified = math.max(self.verified, self.history.index_of[self.cursor.passed])
   end
 end
@@ -115,7 +132,7 @@ function Player:next_edit()
   end
 end
 
----Runs towards `limit`, as far as nothing needs doing on the way.
+---Runs towards `limit`, but stops at the next checkpoint or edit, and where the output that is still unseen begins.
 ---@param limit integer
 ---@param query dejavm.gdb.Query
 ---@param seen dejavm.gdb.Seen
@@ -128,16 +145,17 @@ function Player:run_piece(limit, query, seen)
   if edit and edit.position == self.position then
     return self:restore(edit)
   end
-  self:check_intervals(stop, seen, query)
+  self:verify_checkpoints(stop, seen, query)
   self:note_end(stop)
 end
 
+---Takes a snapshot, and adapts the distance to the next one to the speed of the run.
 ---@param present integer
----@param steps integer just made
----@param seconds number that they took
+---@param steps integer How many instructions have just been run.
+---@param seconds number How long they took.
 function Player:keep_moment(present, steps, seconds)
   local began = core.host_time()
-  self.timeline:add(self:capture(), present)
+  self.trail:add(self:capture(), present)
   local wanted = math.max(SLICE_SECONDS, (core.host_time() - began) * RUN_PER_SNAPSHOT)
   if steps > self.slice // 2 or seconds > wanted then
     self.slice = math.max(SHORTEST_SLICE, math.floor(math.min(steps * wanted / seconds, self.slice * 2)))
@@ -157,14 +175,14 @@ function Player:advance(limit, query)
       break
     end
     local from, began = self.position, core.host_time()
-    local due = math.max(self.timeline:latest(from).position + self.slice, from + 1)
+    local due = math.max(self.trail:latest(from).position + self.slice, from + 1)
     if query.approaches and limit - from > NEAR then
       due = math.min(due, limit - (limit - from) // 8)
     end
     repeat
       self:run_piece(math.min(due, limit), query, seen)
     until self.position >= math.min(due, limit) or has_stopped()
-    if self.position >= due and not has_stopped() and self.timeline:latest(due).position < due then
+    if self.position >= due and not has_stopped() and self.trail:latest(due).position < due then
       self:keep_moment(query.approaches and limit or self.position, self.position - from, core.host_time() - began)
     end
   end
@@ -174,7 +192,7 @@ end
 ---Goes to the nearest state from which `position` can be reached by running.
 ---@param position integer
 function Player:prepare_for(position)
-  local moment = self.timeline:latest(position) --[[@as dejavm.Moment]]
+  local moment = self.trail:latest(position) --[[@as dejavm.Moment]]
   if position < self.position or moment.position > self.position then
     self:restore(moment)
   end
@@ -186,31 +204,31 @@ function Player:seek(position)
   self:advance(position, { approaches = true })
 end
 
----Runs the history before a position again, in ever earlier pieces.
+---Iterates over the history before a position. Each step runs the piece between two snapshots, starting with the last.
 ---@param before integer
 ---@param query dejavm.gdb.Query
----@return fun(): dejavm.gdb.Seen?, integer? what each piece showed, and where it ends
+---@return fun(): dejavm.gdb.Seen?, integer? iterator It gives what was seen in a piece, and where the piece ends.
 function Player:pieces_before(before, query)
   query.approaches = true
   return function()
     if before > self.beginning then
       local limit = before
-      self:restore(self.timeline:latest(limit - 1) --[[@as dejavm.Moment]])
+      self:restore(self.trail:latest(limit - 1) --[[@as dejavm.Moment]])
       before = self.position
       return self:advance(limit, query), limit
     end
   end
 end
 
----Hides what came before the present.
+---Makes the present position the earliest that gdb may see.
 function Player:begin_here()
-  if self.timeline:latest(self.position).position < self.position then
-    self.timeline:add(self:capture())
+  if self.trail:latest(self.position).position < self.position then
+    self.trail:add(self:capture())
   end
-  self.timeline:latest(self.position).is_pinned, self.beginning = true, self.position
+  self.trail:latest(self.position).is_pinned, self.beginning = true, self.position
 end
 
----Changes the machine, and so starts a branch or gives it another future.
+---Changes the machine. That starts a branch, or on a branch it drops what lay ahead.
 ---@param change fun(handle: dejavm.core.Machine)
 function Player:edit(change)
   local before = self:capture()
@@ -228,14 +246,14 @@ function Player:edit(change)
   while #branch.edits > 0 and branch.edits[#branch.edits].position >= self.position do
     table.remove(branch.edits)
   end
-  self.handle:set_count(self.position) -- a change may have needed the kernel's help
+  self.handle:set_count(self.position) -- The change may have run the kernel to page memory in, which must not count.
   self.branch, self.finish, self.shown, self.version = branch, nil, self.position, self.version + 1
   self.cursor.passed = nil
   self:follow_own_journal()
   local after = self:capture()
   after.is_pinned, branch.edits[#branch.edits + 1] = true, after
-  self.timeline:drop_after(self.position)
-  self.timeline:add(after)
+  self.trail:drop_after(self.position)
+  self.trail:add(after)
 end
 
 ---Drops the branch, and goes to where it left the recording.
@@ -243,10 +261,10 @@ function Player:leave_branch()
   local branch = self.branch --[[@as dejavm.gdb.Branch]]
   self.branch, self.shown, self.beginning = nil, branch.shown, branch.beginning
   branch.fork.is_pinned = branch.fork.position == self.beginning
-  self.timeline:drop_after(branch.fork.position)
+  self.trail:drop_after(branch.fork.position)
   self.cursor:follow()
   self:restore(branch.fork)
-  self.timeline:add(branch.fork)
+  self.trail:add(branch.fork)
 end
 
 ---@param history dejavm.History
@@ -263,14 +281,14 @@ function player.new(history, engine, follows_command)
   end
   local self = setmetatable({
     history = history, cursor = cursor, handle = cursor.handle, watcher = core.watcher(follows_command),
-    timeline = timeline.new(), position = position, beginning = position, shown = position, verified = 1,
+    trail = snapshot_trail.new(), position = position, beginning = position, shown = position, verified = 1,
     slice = SHORTEST_SLICE, version = 0,
   }, { __index = Player })
   cursor:follow()
-  Cursor.insist(cursor:verify(origin))
-  self:check_intervals(cursor:run(position), {}, {})
+  Cursor.fail_on(cursor:verify(origin))
+  self:verify_checkpoints(cursor:run(position), {}, {})
   self:note_end()
-  self.timeline:add(self:capture())
+  self.trail:add(self:capture())
   return self
 end
 

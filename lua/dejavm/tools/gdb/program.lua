@@ -1,4 +1,4 @@
--- A program guest as gdb sees it.
+-- The view of a program guest.
 local elf = require "dejavm.tools.gdb.elf"
 local view = require "dejavm.tools.gdb.view"
 
@@ -10,7 +10,9 @@ function Program:threads()
   local all, current = self.player.handle:threads()
   local living = {}
   for _, thread in ipairs(all) do
-    living[#living + 1] = thread.status ~= "ended" and thread or nil
+    if thread.status ~= "ended" then
+      living[#living + 1] = thread
+    end
   end
   return living, (all[current].status == "ended" and living[1] or all[current]).number
 end

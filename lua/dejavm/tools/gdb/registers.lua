@@ -1,13 +1,13 @@
--- The registers as gdb numbers and describes them: "Target Descriptions" and "i386 Features" in its manual.
+-- The registers as gdb numbers and describes them. See "Target Descriptions" and "i386 Features" in its manual.
 local registers = {}
 
 ---@class dejavm.gdb.Register
----@field name string gdb's
----@field field string ours
+---@field name string gdb's name for it.
+---@field field string DejaVM's name for it.
 ---@field bytes integer
 
 ---@param id string
----@param bits string the names from bit 0 upwards, with - for an unnamed one
+---@param bits string The names of the bits from bit 0 upwards, with "-" for an unnamed one.
 ---@return string
 local function flags_type(id, bits)
   local fields, bit = {}, 0
@@ -35,7 +35,7 @@ end
 
 local SYSTEM_REGISTERS = "cr0 cr2 cr3 cr4 cr8 efer kernel_gs_base"
 
--- Each row is names, bytes, type and group.
+-- Each row gives some registers' names, and then their size in bytes, their type and their group.
 local FEATURES = {
   {
     name = "org.gnu.gdb.i386.core",
@@ -58,13 +58,13 @@ local FEATURES = {
 
 local FIELDS = { eflags = "rflags", fctrl = "fcw", fstat = "fsw", ftag = "ftw" }
 
--- What a process sees of those that it does not have. The rest are zero.
+-- The values of registers that a program guest does not have. Those that are not listed here read as zero.
 local CONSTANTS = { cs = "\x33", ss = "\x2b", orig_rax = ("\xff"):rep(8) }
 
 local USER_FLAGS, TAG_VALID, TAG_ZERO, TAG_SPECIAL, TAG_EMPTY = 0xcd5, 0, 1, 2, 3
 
 ---@param is_kernel boolean
----@return dejavm.gdb.Register[] list by gdb's number, plus one
+---@return dejavm.gdb.Register[] list The index is gdb's number plus one.
 ---@return string description
 function registers.describe(is_kernel)
   local list, parts = {}, { '<?xml version="1.0"?><target><architecture>i386:x86-64</architecture>' }
@@ -85,7 +85,7 @@ function registers.describe(is_kernel)
   return list, table.concat(parts) .. "</target>"
 end
 
----We keep a bit for each x87 register, and gdb wants the two that FNSAVE gives.
+---DejaVM keeps one tag bit for each x87 register, as FXSAVE does. gdb wants the two bits that FNSAVE gives.
 ---@param fields table<string, string>
 ---@return string
 local function full_tags(fields)
@@ -93,15 +93,21 @@ local function full_tags(fields)
   for i = 0, 7 do
     local physical, significand, exponent = (i + top) % 8, string.unpack("<i8I2", fields["st" .. i])
     exponent = exponent & 0x7fff
-    local tag = fields.ftw:byte() >> physical & 1 == 0 and TAG_EMPTY or exponent == 0 and significand == 0 and TAG_ZERO
-      or (exponent == 0 or exponent == 0x7fff or significand >= 0) and TAG_SPECIAL or TAG_VALID
+    local tag = TAG_VALID
+    if fields.ftw:byte() >> physical & 1 == 0 then
+      tag = TAG_EMPTY
+    elseif exponent == 0 and significand == 0 then
+      tag = TAG_ZERO
+    elseif exponent == 0 or exponent == 0x7fff or significand >= 0 then
+      tag = TAG_SPECIAL
+    end
     tags = tags | tag << 2 * physical
   end
   return string.pack("<I4", tags)
 end
 
 ---@param register dejavm.gdb.Register
----@param fields table<string, string> a thread's
+---@param fields table<string, string> A thread's registers, by DejaVM's names.
 ---@return string bytes
 function registers.get(register, fields)
   local bytes = register.name == "ftag" and full_tags(fields) or fields[register.field] or CONSTANTS[register.name]
@@ -110,8 +116,8 @@ end
 
 ---@param register dejavm.gdb.Register
 ---@param fields table<string, string>
----@param bytes string as gdb gives them
----@return string? bytes for our field, or nil if the register cannot be changed
+---@param bytes string The new value, in gdb's format.
+---@return string? bytes The value in DejaVM's format, or nil if the register cannot be changed.
 function registers.convert(register, fields, bytes)
   local name, value = register.name, string.unpack("<I4", bytes)
   if name == "eflags" then

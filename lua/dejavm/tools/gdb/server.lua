@@ -1,5 +1,5 @@
--- Answers gdb's packets: "Packets", "Stop Reply Packets" and "General Query Packets" in its manual. The guest is
--- process 1, and its threads keep their own numbers.
+-- Answers gdb's packets, which its manual describes under "Packets", "Stop Reply Packets" and "General Query Packets".
+-- The guest is process 1, and its threads keep their own numbers.
 local connection = require "dejavm.tools.gdb.connection"
 local elf = require "dejavm.tools.gdb.elf"
 local files = require "dejavm.tools.gdb.files"
@@ -16,7 +16,7 @@ local FEATURES = ("PacketSize=%x;"):format(connection.PACKET_BYTES)
   .. "QStartNoAckMode+;multiprocess+;swbreak+;hwbreak+;vContSupported+;ReverseStep+;ReverseContinue+;exec-events+;"
   .. "qXfer:features:read+;qXfer:threads:read+;qXfer:exec-file:read+"
 
--- gdb has its own numbers for signals; these are the ones of Linux's that differ.
+-- gdb has its own numbers for signals. This maps Linux's number to gdb's, where the two differ.
 local SIGNALS = {
   [7] = 10, [10] = 30, [12] = 31, [16] = 143, [17] = 20, [18] = 19, [19] = 17, [20] = 18, [23] = 16, [29] = 23,
   [30] = 32, [31] = 12, [32] = 77, [64] = 78,
@@ -35,9 +35,10 @@ local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
 ---@field motion dejavm.gdb.Motion
 ---@field registers dejavm.gdb.Register[]
 ---@field serve_file fun(operation: string, arguments: string): string
----@field thread? integer whose registers are meant
----@field resumed? integer the only one to run, for packets that name none
----@field overstep? { thread: integer, bytes: integer } shown as past its last step, or gdb would retry it for ever
+---@field thread? integer The thread whose registers gdb reads and writes.
+---@field resumed? integer The only thread to run, for packets that do not name one.
+---@field overstep? { thread: integer, bytes: integer } A thread that cannot step, since its next instruction ends it.
+---Its address is shown as so many bytes further on, or gdb would retry the step for ever.
 ---@field is_over? boolean
 local Session = {}
 
@@ -48,16 +49,17 @@ local function number(digits)
 end
 
 ---@param id string
----@return integer? thread nil for all or any
+---@return integer? thread It is nil for the ids that mean all threads or any thread.
 local function parse_thread(id)
   local thread = tonumber(id:match "^p%x+%.(%x+)$" or id:match "^%x+$" or "0", 16)
   return thread ~= 0 and thread or nil
 end
 
 ---@param wanted? integer
----@return integer thread that one if it lives, or else the one that runs
+---@return integer thread The wanted thread if it still exists, and otherwise the running one.
 function Session:living(wanted)
-  return self.view:has_thread(wanted) and wanted or select(2, self.view:threads())
+  local _, running = self.view:threads()
+  return self.view:has_thread(wanted) and wanted or running
 end
 
 ---@param event dejavm.gdb.Event
@@ -76,13 +78,18 @@ end
 ---@param event dejavm.gdb.Event
 ---@return string
 function Session:stop_reply(event)
-  self.overstep = event.kind == "last step"
-    and { thread = event.thread, bytes = (self.overstep and self.overstep.bytes or 0) + SYSCALL_BYTES } or nil
+  if event.kind == "last step" then
+    self.overstep = { thread = event.thread, bytes = (self.overstep and self.overstep.bytes or 0) + SYSCALL_BYTES }
+  else
+    self.overstep = nil
+  end
   if event.finish then
     self.connection:print(monitor.describe_end(event.finish))
   end
-  local signal = event.kind == "signal" and (SIGNALS[event.finish.signal] or event.finish.signal)
-    or event.kind == "interrupt" and INTERRUPT or TRAP
+  local signal = event.kind == "interrupt" and INTERRUPT or TRAP
+  if event.kind == "signal" then
+    signal = SIGNALS[event.finish.signal] or event.finish.signal
+  end
   self.thread = self:living(event.thread)
   return ("T%02x%sthread:p1.%x;"):format(signal, self:stop_reason(event), self.thread)
 end
@@ -132,13 +139,13 @@ function Session:read_registers()
   return hex.encode(table.concat(parts))
 end
 
----@param change function a method of the view
+---@param change function A method of the view.
 ---@param ... any
 ---@return string
 function Session:edit(change, ...)
   local was_branch = self.motion.player.branch
   local is_done, problem = pcall(change, self.view, ...)
-  self.motion.kept = nil
+  self.motion.postponed = nil
   if not is_done or not was_branch then
     io.stderr:write("dejavm: ", is_done and BRANCHED or tostring(problem), "\n")
   end
@@ -173,7 +180,10 @@ end
 ---@return string
 function Session:write_memory(address, digits)
   local bytes = hex.decode(digits)
-  return self.view:read(number(address), #bytes) == bytes and OK or self:edit(self.view.write, number(address), bytes)
+  if self.view:read(number(address), #bytes) == bytes then -- Nothing changes, so no branch is started.
+    return OK
+  end
+  return self:edit(self.view.write, number(address), bytes)
 end
 
 ---@param verb "Z"|"z"
@@ -229,7 +239,7 @@ local function ending(reply)
   end
 end
 
----Each has a pattern, and a reply or a method that is given the captures.
+---Each packet has a pattern, and either a fixed reply or a method that is given the pattern's captures.
 ---@type { [1]: string, [2]: string|function }[]
 local PACKETS = {
   { "^m(%x+),(%x+)$", Session.read_memory },

@@ -1,4 +1,4 @@
--- Makes an ELF file that holds nothing but symbols, from the text of /proc/kallsyms: System V ABI, chapter 4.
+-- Makes an ELF file (System V ABI, chapter 4) that holds only symbols, from the text of /proc/kallsyms.
 local HEADER_BYTES, SECTION_BYTES, SYMBOL_BYTES, LAST_SYMBOL_BYTES, MOST_SECTIONS = 64, 64, 24, 4096, 0xfe00
 local IDENTITY, EXECUTABLE, X86_64 = "\127ELF\2\1\1", 2, 62
 local SYMTAB, STRTAB, NOTE, NOBITS = 2, 3, 7, 8
@@ -9,19 +9,20 @@ local SECTION_NAMES = "\0.text\0.data\0.symtab\0.strtab\0.shstrtab\0.note.gnu.bu
 ---  bytes?: string, link?: integer }
 
 ---@param text string
----@return { address: integer, is_code: boolean, name: string }[] symbols by address
+---@return { address: integer, is_code: boolean, name: string }[] symbols In order of address.
 local function parse(text)
   local symbols = {}
   for digits, kind, name in text:gmatch "(%x+) (%a) (%S+)" do
     local address = tonumber(digits, 16)
-    symbols[#symbols + 1] = address < 0 -- the rest are offsets in the per-CPU area
-      and { address = address, is_code = kind:find "[tTW]" ~= nil, name = name } or nil
+    if address < 0 then -- The others are not addresses, but offsets in the per-CPU area.
+      symbols[#symbols + 1] = { address = address, is_code = kind:find "[tTW]" ~= nil, name = name }
+    end
   end
   table.sort(symbols, function(a, b) return a.address < b.address end)
   return symbols
 end
 
----gdb tells code from data by the section, so each run of one kind gets its own.
+---gdb tells code from data by the section, so each series of symbols of one kind gets a section of its own.
 ---@param text string
 ---@return dejavm.gdb.Section[]
 local function make_sections(text)
@@ -46,11 +47,13 @@ local function make_sections(text)
 end
 
 ---@param text string
----@param build_note? string by which gdb recognises the real vmlinux
+---@param build_note? string The build id, by which gdb recognises the real vmlinux.
 ---@return string
 return function(text, build_note)
   local sections = make_sections(text)
-  sections[#sections + 1] = build_note and { name = ".note.gnu.build-id", type = NOTE, bytes = build_note } or nil
+  if build_note then
+    sections[#sections + 1] = { name = ".note.gnu.build-id", type = NOTE, bytes = build_note }
+  end
   sections[#sections + 1] = { name = ".shstrtab", type = STRTAB, bytes = SECTION_NAMES }
   local headers, contents, offset = { ("\0"):rep(SECTION_BYTES) }, {}, HEADER_BYTES + (#sections + 1) * SECTION_BYTES
   for i, section in ipairs(sections) do

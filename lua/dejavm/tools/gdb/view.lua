@@ -1,5 +1,5 @@
--- What gdb is shown of a machine: threads, registers, memory and files. This is the part that is common to a
--- program guest (program.lua), the command inside Linux (command.lua) and the kernel (kernel.lua).
+-- A view is what gdb is shown of a machine: threads, registers, memory and files. This base class has what is common to
+-- the views of a program guest (program.lua), of a command inside Linux (command.lua) and of the kernel (kernel.lua).
 local journal = require "dejavm.sim.journal"
 
 local view = {}
@@ -12,14 +12,14 @@ view.PAGE_BYTES = 4096
 ---@class dejavm.gdb.View
 ---@field player dejavm.gdb.Player
 ---@field is_kernel? boolean
----@field executable fun(self): string its path, for open()
+---@field executable fun(self): string Gives the path of the executable, which `open` accepts.
 ---@field auxiliary_vector? fun(self): string
----@field libraries? fun(self): dejavm.gdb.Object[], integer as from elf.loaded_objects
----@field threads fun(self): dejavm.gdb.Thread[], integer with the number of the one that runs
+---@field libraries? fun(self): dejavm.gdb.Object[], integer Gives the same as elf.loaded_objects.
+---@field threads fun(self): dejavm.gdb.Thread[], integer Gives the threads, and the number of the running one.
 ---@field open fun(self, path: string): dejavm.gdb.File?
 local View = {}
 
----@return table class whose methods replace those here
+---@return table class A subclass of View.
 function view.class()
   return setmetatable({}, { __index = View })
 end
@@ -30,13 +30,13 @@ function view.file(bytes)
   return { size = #bytes, read = function(offset, size) return bytes:sub(offset + 1, offset + size) end }
 end
 
----Whether the present state is one to show.
+---Whether gdb may be shown the present state. The view of a command hides the kernel and other processes.
 ---@return boolean
 function View.is_visible()
   return true
 end
 
----How what is shown ends, given how the machine does.
+---Given how the machine ends, says how the thing that gdb debugs ends.
 ---@param finish dejavm.Stop
 ---@return dejavm.Stop
 function View.ending(_, finish)
@@ -66,7 +66,7 @@ function View:instruction_pointer(thread)
   return (string.unpack("<i8", self:registers(thread).rip))
 end
 
----@param address integer of its start
+---@param address integer The start of the page.
 ---@return string?
 function View:page(address)
   local is_mapped, bytes = pcall(self.player.handle.read, self.player.handle, address, view.PAGE_BYTES)
@@ -75,7 +75,7 @@ end
 
 ---@param address integer
 ---@param size integer
----@return string bytes as many as can be read
+---@return string bytes They end at the first page that cannot be read.
 function View:read(address, size)
   local parts, done = {}, 0
   while done < size do
@@ -103,7 +103,7 @@ function View:write(address, bytes)
   self.player:edit(function(handle) journal.enter(handle, { kind = "write", address = address, bytes = bytes }) end)
 end
 
----The journal has entries for the general registers only.
+---Only a change to a general register can be a journal entry, so the others are set directly.
 ---@param thread integer
 ---@param name string
 ---@param bytes string
