@@ -231,6 +231,9 @@ void emit_enter_target(struct emitter *out, unsigned half) {
 }
 
 void gates_emit(struct gates *gates, struct emitter *out, bool has_bmi) {
+    // Clang's -fsanitize=function reads the 8 bytes before a function that is called through a
+    // pointer, so this one must not be the first thing in its mapping.
+    emit_number(out, 0, sizeof(uint64_t));
     memcpy(&gates->enter, &out->at, sizeof gates->enter);
     emit_enter(out);
     const uint8_t *miss = out->at;
