@@ -99,6 +99,9 @@ static bool is_out_of_reach(const char *name) {
         "tilerelease tilestored tilezero",
         // Knights Corner
         "clevict0 clevict1 delay jknzd jkzd spflt tzcnti",
+        // New in Zydis 4.1, and so hidden by vmm/cpu/decode.c
+        "aadd aand aor axor pbndkb pcommit prefetchit0 prefetchit1 rdmsrlist tdpfp16ps wrmsrlist "
+        "wrmsrns",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (is_word_in(name, names[i]))

@@ -213,8 +213,10 @@ static void forgive_fault(const struct judgement *judgement) {
 // An unmasked x87 exception calls a store off. AMD has checked its address by then; Intel has not.
 static bool faults_on_abandoned_store(const struct judgement *judgement) {
     const ZydisDecodedOperand *operand = &judgement->decoded->operands[0];
-    return judgement->native->vector == VECTOR_PAGE_FAULT &&
-           judgement->interpreted->vector == NO_EXCEPTION &&
+    int vector = judgement->native->vector;
+    bool is_bad_address =
+        vector == VECTOR_PAGE_FAULT || vector == VECTOR_PROTECTION || vector == VECTOR_STACK;
+    return is_bad_address && judgement->interpreted->vector == NO_EXCEPTION &&
            operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
            operand->actions & ZYDIS_OPERAND_ACTION_WRITE &&
            judgement->interpreted->fpu.status & ~judgement->trial->before.fpu.status & UNMASKED;
