@@ -16,6 +16,7 @@
 ---@field subject any the machine or the world
 ---@field length integer of a plain run
 ---@field start_up integer how much of that is before anything can be explored
+---@field threads_start? integer a position just after a plain run of a program guest has started its second thread
 ---@field is_long? boolean a survey cannot see all of one
 ---@field draw_seed fun(self: any, draw: dejavm.explore.Draw, run: integer): integer for a first turn
 ---@field draw_faults fun(self: any, draw: dejavm.explore.Draw): dejavm.Fault[]

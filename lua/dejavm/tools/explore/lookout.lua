@@ -44,15 +44,26 @@ function Lookout:look(is_running)
   end
 end
 
+---A static program may run far more instructions before its first thread than after it, if only to start the C
+---library. So the part with threads gets its own share of looks, or one stride could pass over several races.
+---@param target dejavm.explore.Target
+---@param now integer
+---@return integer position
+local function next_look(target, now)
+  local from, limit = target.start_up, target.threads_start or math.maxinteger
+  if now >= limit then
+    from, limit = limit, math.maxinteger
+  end
+  return math.min(now + 1 + math.max(math.max(target.length, now) - from, 0) // LOOKS, limit)
+end
+
 ---@param position integer
 ---@return boolean is_running
 function Lookout:advance(position)
   local target = self.target
   local is_running = target:advance(0)
   while is_running and target:position() < position do
-    local now = target:position()
-    local stride = 1 + math.max(math.max(target.length, now) - target.start_up, 0) // LOOKS
-    is_running = target:advance(math.min(position, now + stride))
+    is_running = target:advance(math.min(position, next_look(target, target:position())))
     self:look(is_running)
   end
   return is_running

@@ -33,6 +33,8 @@ local FAIR_SLICE_NS = 4000000
 local RUNS_PER_LINUX_SEED = 16
 -- A survey looks at each instruction, so of a long run it sees only a stretch.
 local SURVEYED_STEPS, SURVEY_PIECE = 2000000, 500000
+-- Enough for a survey to find some place just after the second thread has started.
+local FIRST_THREADED_STEPS = 64
 -- Linux keeps its own priorities, so there a thread is put last by a long hold.
 local LINUX_DEMOTION_NS = 256000000
 -- After a hold Linux gives as much time to each other thread. So many may spend it spinning, and not seem to hang.
@@ -109,6 +111,8 @@ function Program.new(request)
   self.base, self.identity = vm:snapshot(), vm:hash().state .. vm:image() .. core.hash(input)
   self:begin(plain)
   self.start_up = self:position()
+  local company = self.kind == "program" and peek(self, 0, FIRST_THREADED_STEPS, {})
+  self.threads_start = company and company.position or nil
   return self
 end
 
