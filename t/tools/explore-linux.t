@@ -13,9 +13,9 @@ sub failures (@arguments) {
 
 my $program = compile('bugs', qw(-O2 -g -pthread guest/bugs.c));
 for my $bug (qw(lost_update between_processes)) {
-    my ($failure) = @{ failures(qw(--runs 1000 --first), '--', $program, $bug) };
-    is_deeply [ map { $_->{line} } @{ $failure->{preemptions} } ], [ line_of('guest/bugs.c', "window: $bug") ],
-        "$bug: one hold, at its line";
+    my @search = (qw(--runs 1000 --first), '--', $program, $bug);
+    my ($failure) = @{ failures(@search) };
+    shrinks_to_window($bug, $failure, qw(--branches 0), @search);
     like tool('replay', $failure->{recording})->{err}, qr/^an update was/, 'and it replays';
 }
 is_deeply failures('--runs', 40, '--', $program, 'lost_update', 'fixed'), [], 'a fixed twin is clean';

@@ -14,15 +14,14 @@ my %kinds = (
 for my $bug (sort keys %kinds) {
     subtest $bug => sub {
         my @runs = ('--runs', $bug eq 'lost_update' ? 60 : 500);
-        my $result = explore(qw(--runs 100000 --first --branches 0), bug($bug));
+        my @search = (qw(--runs 100000 --first --branches 0), bug($bug));
+        my $result = explore(@search);
         my ($failure, @others) = @{ $result->{report}{failures} };
         is_deeply [ $result->{status}, $failure->{kind}, @others ], [ 1, $kinds{$bug} ], 'is found, as one cause';
         like $result->{out}, qr/dejavm replay \Q$failure->{recording}\E$/m, 'with the command';
         is tool('replay', $failure->{recording})->{status}, $failure->{status}, 'that replays it';
         isnt $failure->{status}, 0, 'as a failure';
-        is_deeply [ map { "$_->{file}:$_->{line}" } @{ $failure->{preemptions} } ],
-            [ 'guest/bugs.c:' . line_of('guest/bugs.c', "window: $bug") ], 'shrunk to the one line'
-            if slurp('guest/bugs.c') =~ /window: $bug/;
+        shrinks_to_window($bug, $failure, @search) if slurp('guest/bugs.c') =~ /window: $bug/;
         my $twin = explore(@runs, bug($bug, 'fixed'));
         is_deeply [ $twin->{status}, findings($twin) ], [ 0, [ $runs[1] ] ], 'its twin is clean';
     };
