@@ -5,8 +5,9 @@ use DejaVM;
 use Exporter 'import';
 use Test::More;
 
-our @EXPORT = qw(recorded serve finish debug at_line @REFRESH);
+our @EXPORT = qw(recorded serve finish debug at_line called_from @REFRESH $NO_HISTORY);
 our @REFRESH = ('maintenance flush register-cache', 'maintenance flush dcache');
+our $NO_HISTORY = qr/No more reverse-execution history|Reached end of recorded history/;    # by gdb's version
 
 my $SOURCE = 't/guests/corrupt.c';
 
@@ -56,6 +57,12 @@ sub debug (@commands) {
 sub at_line ($comment) {
     my $line = line_of($SOURCE, "// $comment\n");
     return qr/\b$line\t.*\Q$comment\E$/m;
+}
+
+# Matches a caller at that line in a backtrace, however many functions of the C library lie in between.
+sub called_from ($comment) {
+    my $line = line_of($SOURCE, "// $comment\n");
+    return qr/^#[1-9]\d* .* at \Q$SOURCE\E:$line$/m;
 }
 
 1;

@@ -28,15 +28,15 @@ subtest 'a dynamically linked process whose files are gone' => sub {
     like $run->{after}[3], qr/received signal SIGSEGV.*${\at_line('crashes')}/s, 'the crash is a signal';
     like $run->{after}[4], qr/New value = .*<balance>.*${\at_line('guilty')}.*= 2$/s, 'the guilty line and thread';
     like $run->{after}[5], qr/= 0 '.*SIGSEGV/s, 'a change reaches no other page of zeros';
-    like $run->{after}[6], qr/No more reverse-execution history.*ld-linux/s, 'the history begins with the command';
+    like $run->{after}[6], qr/$NO_HISTORY.*ld-linux/s, 'the history begins with the command';
     is $run->{out}, "started 49\n", 'output is shown once';
 };
 
 subtest 'a shell that runs the program as a child, and then becomes it' => sub {
     my $run = debug($wrapped, 'set breakpoint pending on', 'break square', 'continue', 'up', 'print count', '--',
-        'continue', 'watch -l bank.account', 'reverse-continue', 'x/i $pc', 'up');
+        'continue', 'watch -l bank.account', 'reverse-continue', 'x/i $pc', 'backtrace');
     like $run->{after}[0], qr/executing new program.*${\at_line('in square')}.*= 2$/s, 'the child is not seen';
-    like $run->{after}[1], qr/syscall.*${\at_line('reads too much')}/s, "the kernel's write is the system call's";
+    like $run->{after}[1], qr/=> [^\n]*\tsyscall.*${\called_from('reads too much')}/s, "the kernel's write is the system call's";
 };
 
 subtest 'the kernel' => sub {

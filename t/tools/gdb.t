@@ -9,7 +9,6 @@ use IO::Socket::INET;
 use Test::More;
 
 my $GUEST = 'build/t/corrupt.unoptimised';
-my $NO_HISTORY = qr/No more reverse-execution history/;
 
 cp($GUEST, my $copy = scratch('gone'));
 my $crash = recorded('crash', '--', $copy, 'overflow');
@@ -57,17 +56,20 @@ subtest 'threads' => sub {
 };
 
 subtest 'breakpoints on the system calls by which threads sleep and end' => sub {
-    my @calls = map { capture(qw(gdb -nx -batch -ex), "disassemble $_", $GUEST)->{out} =~ /(0x\w+) .*\tsyscall/g }
-        qw(clock_nanosleep start_thread);
-    my $run = debug(scratch('threads'), (map {"break *$_"} @calls), 'break fill if count == 5', ('continue') x 20);
-    is scalar(() = $run->{all} =~ /Breakpoint \d+, \w+ in clock_nanosleep/g), 2, 'each sleep once';
+    # Which function makes a call depends on the C library, so the calls are told apart by their numbers.
+    my ($sleep, $exit) = (230, 60);
+    my @calls = capture(qw(objdump -d), $GUEST)->{out} =~ /^ *(\w+):.*\tsyscall/mg;
+    my $run = debug(scratch('threads'), (map {"break *0x$_ if \$rax == $sleep || \$rax == $exit"} @calls),
+        'break fill if count == 5', ('continue', 'print $rax') x 6);
+    is scalar(() = $run->{all} =~ /= $sleep$/mg), 2, 'each sleep once';
+    is scalar(() = $run->{all} =~ /= $exit$/mg), 2, 'each end once';
     like $run->{all}, qr/ fill \(count=5\).*SIGSEGV/s, 'no hit is lost, and the run goes on to its end';
 };
 
 subtest 'a static PIE, and a write by a system call' => sub {
     my $run = debug({ file => 'build/t/corrupt.pie' }, recorded('pie', { stdin => '0' x 40 }, qw(-- build/t/corrupt.pie read)),
-        'continue', 'watch -l bank.account', 'reverse-continue', 'x/i $pc', 'up');
-    like $run->{all}, qr/syscall.*${\at_line('reads too much')}/s, 'the guilty call';
+        'continue', 'watch -l bank.account', 'reverse-continue', 'x/i $pc', 'backtrace');
+    like $run->{all}, qr/=> [^\n]*\tsyscall.*${\called_from('reads too much')}/s, 'the guilty call';
 };
 
 subtest 'monitor commands and branches' => sub {
