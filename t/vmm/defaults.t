@@ -29,9 +29,23 @@ subtest 'threads are preempted' => sub {
 
 subtest 'faults that are timed in milliseconds hit their targets' => sub {
     my $out = tool(qw(run examples/faults.lua))->{out};
-    like $out, qr/^flip .* balance 1051176, expected 2600$/m, 'a flip';
     like $out, qr/^pause .* at 100\d\.\d+ ms/m, 'a pause';
-    like $out, qr/^kill .* balance 2330, expected 2600$/m, 'a kill';
+    my ($balance) = $out =~ /^kill .* balance (\d+), expected 2600$/m;
+    ok $balance > 2200 && $balance < 2600, 'a kill, when the teller has made some of its deposits' or diag $out;
+
+    # A teller in the middle of a deposit overwrites a flip, and the C library decides at which instants one is. So
+    # this tries the example's instant and those around it.
+    my @balances = tool('run', script(<<'END'))->{out} =~ /^balance (\d+)/mg;
+local vm = dejavm.machine { program = "build/guest/bank" }
+vm:run { mark = "open" }
+local base = vm:snapshot()
+for at = 2000000, 2200000, 10000 do
+  local child <close> = base:branch { faults = { { at = at, kind = "flip", address = "balance", bit = 20 } } }
+  child:run()
+  print(child:output():match "balance[^\n]*")
+end
+END
+    is_deeply [ sort { $a <=> $b } uniq @balances ], [ 2600, 2600 + 2**20 ], 'flips, which fall among the deposits';
 };
 
 subtest 'the seed reaches the time-stamp counter' => sub {
