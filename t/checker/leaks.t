@@ -76,7 +76,18 @@ subtest 'a snapshot that is spoilt changes what the guest prints' => sub {
 is tool('check', '--leak', $_, '--', "build/lab/$_")->{report}{divergence}{kind}, 'restore',
     "$_ is found with no script to take a snapshot" for qw(mxcsr deadline dirty);
 
-is tool(qw(check --exact --leak dirty -- build/guest/bank))->{report}{divergence}{kind}, 'restore',
+# Only the last call writes to a page that the guest leaves alone. Without --exact the tests' time is used up by then.
+my $late = compile('late', '-static', scratch('late.c', <<'END'));
+#include <sys/utsname.h>
+#include <unistd.h>
+static _Alignas(4096) union { struct utsname system; char page[4096]; } answer;
+int main(void) {
+    for (int i = 0; i < 2000; i++)
+        getppid();
+    return uname(&answer.system);
+}
+END
+is tool(qw(check --exact --leak dirty --), $late)->{report}{divergence}{kind}, 'restore',
     '--exact tests snapshots to the end of the run';
 
 subtest "the script's own restore is tested too" => sub {

@@ -26,7 +26,9 @@ sub blocks_of ($page) {
 }
 
 # Addresses, counts and times vary with the host and its compiler, and only some engines count instructions.
+# The name of the function that makes a system call varies with the C library.
 sub shape ($line) {
+    $line =~ s/\bsyscall in [\w.]+/syscall in F/;
     $line =~ s/, after \d+ instructions//;
     $line =~ s/\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{6,}|\d+(?:[.,]\d+)*)\b/N/g;
     $line =~ s/N (?:µs|ms|s)\b/N/g;

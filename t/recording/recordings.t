@@ -119,9 +119,13 @@ subtest 'replay stops at the first mismatch' => sub {
     my $recorded = record(qw(--keyframes 1e5 --leak preempt), @RACY);
     my %changes = (
         'state is not the recorded one' => 'intervals[3].hash = intervals[2].hash',
-        'does not fit' => 'intervals[2].entries = intervals[2].entries:sub(1, 8) .. "\255" .. intervals[2].entries:sub(10)',
         'does not end as recorded' => 'rec.status = 1',
     );
+    $changes{'does not fit'} = <<'END';
+local index = 2
+while intervals[index].entries == "" do index = index + 1 end -- nothing is preempted during the C library's start-up
+intervals[index].entries = intervals[index].entries:sub(1, 8) .. "\255" .. intervals[index].entries:sub(10)
+END
     $changes{'keyframe is not the state'} = <<'END';
 local handle = intervals[2].state:branch {}
 handle:run { instruction_limit = intervals[2].instructions + 1 }

@@ -7,7 +7,7 @@ use Test::More;
 
 # The method "all" takes the methods in turn, one for each operation.
 sub methods_of ($stressor) {
-    my ($list) = capture('stress-ng', "--$stressor-method", 'which')->{err} =~ /one of: all (.*)/;
+    my ($list) = capture('stress-ng', "--$stressor-method", 'which')->{err} =~ /(?:one of|choices are): all (.*)/;
     return split ' ', $list // die "stress-ng lists no methods for $stressor";
 }
 
