@@ -83,14 +83,26 @@ local function acknowledged()
   return keys
 end
 
+---A member that has just come back may lose touch with the leader again, and etcd then fails the reads that wait.
+---@param member string
+---@return string reply
+local function read_keys(member)
+  for _ = 1, 10 do
+    local reply = ask(member, "kv/range", '{"key": "AA==", "range_end": "AA==", "keys_only": true}')
+    if reply:find '"header"' then
+      return reply
+    end
+    world:run { time = "1s" }
+  end
+  error(member .. " does not answer")
+end
+
 ---@param keys string[]
 ---@return integer lost how many of them some member lacks
 local function count_lost(keys)
   local copies, lost = {}, 0
   for _, member in ipairs(MEMBERS) do
-    local reply = ask(member, "kv/range", '{"key": "AA==", "range_end": "AA==", "keys_only": true}')
-    assert(reply:find '"header"', member .. " does not answer")
-    for key in reply:gmatch '"key":"(%d+)"' do
+    for key in read_keys(member):gmatch '"key":"(%d+)"' do
       copies[key] = (copies[key] or 0) + 1
     end
   end
