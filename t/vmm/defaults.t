@@ -32,6 +32,8 @@ subtest 'faults that are timed in milliseconds hit their targets' => sub {
     like $out, qr/^pause .* at 100\d\.\d+ ms/m, 'a pause';
     my ($balance) = $out =~ /^kill .* balance (\d+), expected 2600$/m;
     ok $balance > 2200 && $balance < 2600, 'a kill, when the teller has made some of its deposits' or diag $out;
+    is_deeply [ $out =~ /balance \d+/g ], [ tool(qw(run --clock exits examples/faults.lua))->{out} =~ /balance \d+/g ],
+        'each does what it does on clock exits';
 
     # A teller in the middle of a deposit overwrites a flip, and the C library decides at which instants one is. So
     # this tries the example's instant and those around it.

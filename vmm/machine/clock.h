@@ -14,7 +14,7 @@
 
 #include <time.h>
 
-// What a system call or a trapped instruction costs on clocks `exits` and `both`.
+// What a system call or a trapped instruction costs on clock `exits`, and at most on `both`.
 #define EXIT_COST_NS UINT64_C(10000)
 
 // The wall clock starts at 2020-01-01 00:00:00 UTC.

@@ -83,6 +83,18 @@ static uint64_t stretch_limit(struct machine *machine, struct goal goal) {
     return min64(limit, (left_ns + clock->slowness_ns) / (1 + clock->slowness_ns));
 }
 
+// On clock `both` an exit only brings the time up to what clock `exits` would show. So a program
+// that makes exits often has the same times on both, and a timed fault meets the same state.
+static uint64_t exit_cost_ns(const struct machine *machine) {
+    const struct clock *clock = &machine->state.clock;
+    if (!clock->counts_instructions)
+        return EXIT_COST_NS;
+    uint64_t due_ns = clock->exits * EXIT_COST_NS;
+    if (!machine_has(machine, PART_TIMED_EXITS) || due_ns <= clock->busy_ns)
+        return 0;
+    return min64(due_ns - clock->busy_ns, EXIT_COST_NS);
+}
+
 static void serve(struct machine *machine, const struct engine_exit *exit) {
     struct clock *clock = &machine->state.clock;
     machine->image->guest->serve(machine, exit);
@@ -93,10 +105,9 @@ static void serve(struct machine *machine, const struct engine_exit *exit) {
     }
     machine_count(machine, 1);
     clock->exits++;
-    if (!clock->counts_instructions || machine_has(machine, PART_TIMED_EXITS)) {
-        clock->now_ns += EXIT_COST_NS;
-        clock->busy_ns += EXIT_COST_NS;
-    }
+    uint64_t cost_ns = exit_cost_ns(machine);
+    clock->now_ns += cost_ns;
+    clock->busy_ns += cost_ns;
 }
 
 static void run_stretch(struct machine *machine, struct run *run, struct goal goal) {
