@@ -26,6 +26,10 @@ for my $engine (qw(soft interp kvm)) {
     };
 }
 
+subtest 'a time-out may fall between a system call and the next instruction' => sub {
+    accepts(traced(qw(--timeout 0.1 -- build/t/endings endless_calls)), "try $_") for 1 .. 6;
+};
+
 subtest 'the trace' => sub {
     my $case = traced({ stdin => "\xff\0\n\xc3\xa9\n" }, qw(--seed 3 --env A=b -- busybox sh -c), 'read -r a; echo "é" >&2; printf "\376"; exit 7');
     my $run = trace_of($case)->{runs}[0];

@@ -113,14 +113,18 @@ static void serve(struct machine *machine, const struct engine_exit *exit) {
 static void run_stretch(struct machine *machine, struct run *run, struct goal goal) {
     struct engine_exit exit;
     const bool was_abandoned = machine->abandoned;
+    const uint64_t instructions_before = machine->progress.instructions;
     const uint64_t limit = min64(stretch_limit(machine, goal), echo_release_if_due(machine));
     if (!machine->image->guest->execute(machine, limit, &exit, &run->error)) {
         machine_abandon(machine);
         run->reason = STOP_ERROR;
     } else if (exit.kind == EXIT_ABANDONED) {
         run->reason = STOP_TIMEOUT;
-        if (exit.is_between_steps && machine_counts(machine) && machine->host->out_of_time) {
-            // The engine stopped at a well-defined position, so the machine can run on from it.
+        // If the engine stopped at a well-defined position, the machine can run on from there.
+        // That takes at least one instruction: before it, a thread has been chosen already, which
+        // a run that stops at this position would not have done.
+        if (exit.is_between_steps && machine_counts(machine) && machine->host->out_of_time &&
+            machine->progress.instructions > instructions_before) {
             machine->abandoned = was_abandoned;
             machine_settle(machine);
         }
