@@ -13,9 +13,11 @@
 local checkpoints = require "dejavm.recording.checkpoints"
 local core = require "dejavm.core"
 local json = require "dkjson"
-local machine = require "dejavm.sim.machine"
+local node = require "dejavm.api.node"
+local observers = require "dejavm.sim.observers"
 local restores = require "dejavm.checker.restores"
 local settings = require "dejavm.util.settings"
+local simulation = require "dejavm.sim"
 local sources = require "dejavm.checker.sources"
 local stops = require "dejavm.sim.stops"
 local subject = require "dejavm.launch.subject"
@@ -70,17 +72,6 @@ local function next_checkpoint(handle, clock, interval)
   return next_exit, instructions + math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 2, settled))
 end
 
----@param recorder dejavm.Recorder
----@param request dejavm.Request
----@param path string
-local function save_recording(recorder, request, path)
-  recorder:salvage()
-  require("dejavm.recording").save({
-    intervals = recorder.intervals, status = 0, reason = "exit", engine = settings.engine, seed = settings.seed,
-    is_script = true, command = { request.script },
-  }, path)
-end
-
 ---@param request dejavm.Request
 ---@return integer status
 return function(request)
@@ -89,9 +80,10 @@ return function(request)
     assert(to_checker:write(line, "\n"):flush())
   end
   local plan, events = json.decode(from_checker:read "l"), 0
-  local recorder = plan.recording and require("dejavm.recording.recorder").new {}
+  local recorder = plan.recording and require("dejavm.recording.recorder").start { is_passive = true }
   local function leave_recording()
-    save_recording(recorder, request, plan.recording)
+    local ending = { status = 0, reason = "exit", is_script = true, command = { request.script } }
+    require("dejavm.recording").save(recorder:finish(ending, true), plan.recording)
     send "saved"
     exit(0)
   end
@@ -115,28 +107,21 @@ return function(request)
   settings.cold = settings.cold or plan.by_count -- or one engine's boot would serve both
   settings.engine = plan.engine or settings.engine
   settings.forgetful = request.program and not plan.stop_at
-  settings.observer = {
+  observers.add {
     call = function(name, details)
       local file, line = core.script_line()
       local call = { name, flatten(details, "", {}), file or json.null, line or json.null }
       event(("call %s\t%s"):format(json.encode(call), json.encode { sources.take() }))
     end,
     restored = plan.tests_restores and function(handle, from) tell_of(restores.after(handle, from)) end or nil,
-    begin = recorder and function(handle, life) recorder:begin(handle, life) end,
     world = function(sim)
-      if recorder then
-        recorder:end_round(sim)
-      end
-      event(("state 0 %d %s world"):format(sim.state.now_ns, sim.world:hash().state))
+      event(("state 0 %d %s world"):format(sim.now_ns, simulation.hash(sim).state))
     end,
     checkpoint = function(handle, sim)
-      if recorder then
-        recorder:checkpoint(handle, sim)
-      end
       local clock, time_ns, exits, instructions = clock_of(handle), handle:clock()
       local hash = handle:hashes() .. (settings.exact and ("%016x"):format(handle:fold()) or "")
       event(("state %d %d %s %s"):format(clock == "exits" and exits or instructions,
-        sim and sim.state.now_ns or time_ns, hash, sim and "node" or clock))
+        sim and sim.now_ns or time_ns, hash, sim and "node" or clock))
       if events == plan.stop_at then
         require("dejavm.checker.orders").serve(handle, from_checker, send)
       elseif plan.tests_restores then
@@ -146,7 +131,7 @@ return function(request)
     next_checkpoint = function(handle) return next_checkpoint(handle, clock_of(handle), request.interval) end,
   }
   local ending = { failures = {} } ---@type dejavm.Ending
-  settings.listener = require "dejavm.launch.assertions"(function(format, ...)
+  require "dejavm.launch.assertions"(function(format, ...)
     table.insert(ending.failures, format:format(...))
   end)
   local function finish(status)
@@ -163,7 +148,7 @@ return function(request)
       subject.run_script(request, finish)
     else
       local stop, vm = subject.run_program(request, false)
-      ending.message, ending.errors = stop.message, machine.handle_of(vm):last_output("stderr", ERROR_BYTES)
+      ending.message, ending.errors = stop.message, node.handle_of(vm):last_output("stderr", ERROR_BYTES)
       finish(stops.status(stop))
     end
   end)

@@ -4,6 +4,7 @@
 local core = require "dejavm.core"
 local dejavm = require "dejavm"
 local journal = require "dejavm.sim.journal"
+local observers = require "dejavm.sim.observers"
 local settings = require "dejavm.util.settings"
 
 local LINUX_STRIDE = 1 << 22
@@ -23,7 +24,7 @@ local function checkpoint(handle)
   file:write(("%d %s %s %s %s\n"):format(select(3, handle:clock()) or -1, output, registers, memory, state))
 end
 
-settings.observer = {
+observers.add {
   checkpoint = checkpoint,
   next_checkpoint = function(handle)
     local _, exits, instructions = handle:clock()

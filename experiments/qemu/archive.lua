@@ -52,7 +52,8 @@ end
 ---@param path string
 ---@param with string[] as for --with
 return function(path, with)
-  local made = root.make({ program = "busybox", args = {}, env = {}, with = with }, {})
+  local contents = { programs = {}, files = {} }
+  local made = root.make({ program = "busybox", args = {}, env = {}, with = with, contents = contents }, {})
   bytecode.redate_all(made.tree.root, erofs.FILE_TIME)
   local file <close> = assert(io.open(path, "wb"))
   write_directory(file, made.tree.root, "")

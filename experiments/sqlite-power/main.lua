@@ -39,7 +39,7 @@ local function workload(journal, synchronous)
   return table.concat(lines, "\n")
 end
 
----@param base dejavm.WorldSnapshot
+---@param base dejavm.Snapshot
 ---@param writer_id integer
 ---@param seed integer
 ---@return table row

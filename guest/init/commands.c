@@ -113,6 +113,8 @@ void commands_start(uint64_t id, char *job_bytes, size_t size) {
 }
 
 bool commands_are_copying(void) {
+    if (next_input >= 0) // the bytes of a large file come ahead of its job
+        return true;
     for (int i = 0; i < command_count; i++)
         if (commands[i].mode == JOB_PUT || commands[i].mode == JOB_GET)
             return true;

@@ -19,7 +19,8 @@ long must(long result, const char *action, const char *subject);
 // system.c. The first is all that can be done without the seed, the disk and the job.
 void system_boot(void);
 void system_reseed(const unsigned char seed[INIT_SEED_BYTES]);
-void system_take_priority(void); // for the calling thread
+enum { HIGHEST_PRIORITY = 99 };
+void system_take_priority(int priority); // makes the calling thread a real-time one
 void system_enter_root(void);
 void system_prepare_node(void); // loads the drivers of the network and the data disk, once
 void system_bind_data_disk(void);

@@ -15,7 +15,8 @@ static volatile bool has_frozen;
 
 // Linux cannot poll for the ring indicator, so a thread waits for it.
 static void *freeze_when_asked(void *bell) {
-    system_take_priority();
+    system_take_priority(
+        HIGHEST_PRIORITY); // or init could start a command first, to be stopped too
     while (ioctl(*(int *)bell, TIOCMIWAIT, TIOCM_RNG) == 0) {
         has_frozen = true;
         kill(-1, SIGSTOP);

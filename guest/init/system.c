@@ -106,11 +106,9 @@ static void start_network(void) {
     close(any);
 }
 
-// Init then runs as soon as the command writes or reads. So standard output and standard error
-// keep their order, and no output is in a pipe when the kernel panics.
-void system_take_priority(void) {
-    struct sched_param highest = {.sched_priority = 99};
-    must(syscall(SYS_sched_setscheduler, 0, SCHED_FIFO | SCHED_RESET_ON_FORK, &highest), "raise",
+void system_take_priority(int priority) {
+    struct sched_param wanted = {.sched_priority = priority};
+    must(syscall(SYS_sched_setscheduler, 0, SCHED_FIFO | SCHED_RESET_ON_FORK, &wanted), "raise",
          "the priority of init");
 }
 
@@ -124,7 +122,9 @@ void system_boot(void) {
     mount_new("tmpfs", "/changes", "tmpfs", 0, "size=75%");
     must(mkdir("/changes/upper", 0755), "make", "/changes/upper");
     must(mkdir("/changes/work", 0755), "make", "/changes/work");
-    system_take_priority();
+    // Init then runs as soon as the command writes or reads. So standard output and standard error
+    // keep their order, and no output is in a pipe when the kernel panics.
+    system_take_priority(HIGHEST_PRIORITY - 1);
 }
 
 // A reseed also discards the numbers that the kernel has drawn ahead, which ASLR uses.

@@ -1,21 +1,40 @@
 -- The module that scripts require. docs/lua.md is the reference.
 local core = require "dejavm.core"
+local create = require "dejavm.sim.create"
+local objects = require "dejavm.api.objects"
 local settings = require "dejavm.util.settings"
+local snapshot_files = require "dejavm.api.snapshot"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
+-- These define the methods of the objects.
+require "dejavm.api.machine"
+require "dejavm.api.world"
+
 local dejavm = {
   version = "0.1.0",
-  machine = require("dejavm.sim.machine").create,
-  load = require("dejavm.sim.machine").load,
+  save = snapshot_files.save,
+  load = snapshot_files.load,
   store_stats = core.store_stats,
   host_time = core.host_time,
 }
 
 ---@param options table<string, any>
+---@return dejavm.Machine
+function dejavm.machine(options)
+  return objects.wrap_simulation(create.machine(options))
+end
+
+---@param options table<string, any>
 ---@return dejavm.World
 function dejavm.world(options)
-  return require "dejavm.sim.world"(options)
+  return objects.wrap_simulation(create.world(options))
+end
+
+---@param path string
+---@return dejavm.OpenRecording
+function dejavm.recording(path)
+  return require "dejavm.api.recording"(path)
 end
 
 ---A schedule drawn from a seed: for a world if it is given `nodes`, and otherwise for a machine.
@@ -23,9 +42,9 @@ end
 ---@return dejavm.Fault[]
 function dejavm.random_faults(options)
   if type(options) == "table" and options.nodes then
-    return require "dejavm.sim.generate"(options)
+    return require "dejavm.sim.faults.for_worlds"(options)
   end
-  return require("dejavm.sim.machine_faults").generate(options)
+  return require "dejavm.sim.faults.for_machines"(options)
 end
 
 ---The value of --seed.

@@ -1,5 +1,5 @@
 ---@meta dejavm.core
--- Types of the C bindings in lua/bind_*.c, for the Lua language server. Never loaded.
+-- Types of the C bindings in lua/bind/, for the Lua language server. Never loaded.
 -- Scripts use the module "dejavm" instead, which checks its arguments.
 
 ---@class dejavm.core
@@ -81,7 +81,7 @@ function core.on_interrupt(handler) end
 ---@return any ...
 function core.uninterrupted(work, ...) end
 
--- bind_machine.c
+-- bind/vmm/machine.c
 
 ---@param recipe dejavm.core.Recipe
 ---@return dejavm.core.Machine
@@ -110,7 +110,7 @@ function Machine:start_folding() end
 ---Has the soft engine translate even cold code and the last instructions of a run.
 function Machine:translate_all() end
 
--- bind_inspection.c
+-- bind/vmm/inspection.c
 
 ---@return integer time_ns
 ---@return integer exits
@@ -201,7 +201,7 @@ function Machine:symbol_names() end
 ---@return dejavm.core.Place
 function Machine:locate(address) end
 
--- bind_linux.c
+-- bind/vmm/linux.c
 
 ---@param path string
 ---@return boolean is_saved
@@ -242,7 +242,7 @@ function Machine:has_room(size) end
 ---@return string # what init is to run; empty for a program guest
 function Machine:job() end
 
--- bind_terminal.c
+-- bind/host/terminal.c
 
 ---Makes the host's terminal raw: that of standard input, or only the output side of standard output's.
 ---@param side "both"|"output"
@@ -265,7 +265,7 @@ function core.window() end
 ---@return string? keys none at the end of standard input
 function core.read_keys(wait_ns, reads) end
 
--- bind_watcher.c
+-- bind/vmm/watcher.c
 
 ---@class dejavm.core.Watcher: userdata
 local Watcher = {}
@@ -273,7 +273,7 @@ local Watcher = {}
 ---A watchpoint, or with neither `reads` nor `writes` a breakpoint.
 ---@alias dejavm.core.Point { address: integer, size?: integer, reads?: boolean, writes?: boolean }
 
----checker/watcher.h explains these two.
+---vmm/probes/watcher.h explains these two.
 ---@class dejavm.core.WatchQuery
 ---@field points? table<any, dejavm.core.Point>
 ---@field stops? boolean at the first sighting
@@ -339,7 +339,7 @@ function Machine:set_count(instructions) end
 ---@return dejavm.core.Executable
 function Machine:executable() end
 
--- bind_socket.c
+-- bind/host/socket.c
 
 ---@class dejavm.core.Socket: userdata
 local Socket = {}
@@ -361,7 +361,7 @@ function Socket:send(bytes) end
 
 function Socket:close() end
 
--- bind_profile.c
+-- bind/vmm/profile.c
 
 ---@return integer process our own id
 function core.note_translations() end
@@ -370,7 +370,7 @@ function core.note_translations() end
 ---@return { code: integer, size: integer, address: integer, page: string }[]
 function core.take_translations() end
 
--- bind_recording.c
+-- bind/vmm/recording.c
 
 ---@param path string
 ---@return any recording with `command` and `reason` as they are stored
@@ -430,7 +430,7 @@ function Machine:input() end
 ---@param changes { input?: string, job?: string }
 function Machine:vary(changes) end
 
--- bind_node.c
+-- bind/vmm/node.c
 
 ---Gives the events after the first `skipped`. Without that argument it gives all, and the machine forgets them.
 ---@param skipped? integer
@@ -456,7 +456,7 @@ function Machine:search_disk(text) end
 ---@return integer
 function Machine:cached_writes() end
 
--- bind_survey.c
+-- bind/vmm/survey.c
 
 ---Calls a function that runs the machine, again and again, and picks a place in that run as vmm/probes/survey.h says.
 ---@param seed integer
@@ -471,7 +471,7 @@ function Machine:cached_writes() end
 ---@return integer word
 function Machine:survey(seed, steps, run, address, word) end
 
--- bind_coverage.c
+-- bind/vmm/coverage.c
 
 ---Starts afresh. Only machines that are made after the first call are covered.
 ---@param known string edges that are no news
@@ -483,7 +483,7 @@ function core.take_edges() end
 ---Forgets those that have been taken since.
 function core.drop_edges() end
 
--- bind_snapshot.c
+-- bind/vmm/snapshot.c
 
 ---@return dejavm.core.Snapshot
 function Machine:snapshot() end
@@ -543,7 +543,7 @@ function core.store_stats() end
 ---@param enabled boolean
 function core.set_deduplication(enabled) end
 
--- bind_system.c
+-- bind/host/system.c
 
 ---@return number seconds
 function core.host_time() end
@@ -587,7 +587,7 @@ function core.random_stream(seed, name) end
 ---@return table<integer, string>
 function core.names(kind) end
 
--- bind_echo.c
+-- bind/vmm/echo.c
 
 function core.hold_output() end
 
@@ -599,7 +599,7 @@ function core.start_output_again() end
 ---Releases the output; or fails, if a second attempt has not repeated all that the first has shown.
 function core.finish_output() end
 
--- bind_input.c
+-- bind/host/input.c
 
 ---@return integer descriptor
 function core.create_spool() end
@@ -609,7 +609,7 @@ function core.create_spool() end
 ---@param limit integer in bytes
 function core.read_input_through(spool, limit) end
 
--- bind_process.c
+-- bind/host/process.c
 
 ---@param arguments string[]
 ---@param spool integer
@@ -629,7 +629,7 @@ function core.end_replica(process, by_force) end
 ---@return file* to
 function core.join_checker() end
 
--- bind_workers.c: core.end_replica ends a worker too.
+-- bind/host/workers.c: core.end_replica ends a worker too.
 
 ---@param serve fun(line: integer) is all that the forked process does
 ---@return integer process
@@ -655,7 +655,7 @@ function core.close_line(line) end
 ---@return number seconds used by this process, and by the children that it has waited for
 function core.cpu_time() end
 
--- bind_digest.c: SHA-256, in hexadecimal.
+-- bind/vmm/digest.c: SHA-256, in hexadecimal.
 
 ---@param bytes string
 ---@return string
@@ -678,13 +678,14 @@ function Snapshot:input() end
 ---@return boolean
 function Snapshot:has_image_of(other) end
 
--- bind_files.c
+-- bind/host/files.c
 
 ---@class dejavm.core.FileStatus
 ---@field kind "file"|"directory"|"link"|"other"
 ---@field mode integer
 ---@field size integer
 ---@field time integer of the last change, in seconds
+---@field identity string equal for all the names of one file
 ---@field target? string of a link
 
 ---@param path string a link is not followed
@@ -742,7 +743,7 @@ function core.tell(text) end
 ---@return string? problem
 function core.replacement_problem(path) end
 
--- bind_archive.c
+-- bind/host/archive.c
 
 ---@class dejavm.core.Archive: userdata
 local Archive = {}
@@ -770,7 +771,7 @@ function Archive:read() end
 
 function Archive:close() end
 
--- bind_disk.c: every offset is the start of a page.
+-- bind/vmm/disk.c: every offset is the start of a page.
 
 ---@class dejavm.core.Disk: userdata
 local Disk = {}

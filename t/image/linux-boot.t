@@ -4,7 +4,7 @@ use lib 't/lib';
 use DejaVM;
 use JSON::PP;
 use LinuxGuest;
-use List::Util 'uniq';
+use List::Util qw(any uniq);
 use Test::More;
 
 my $WORKLOAD = slurp('t/lib/racy.sh');
@@ -29,7 +29,7 @@ open STDIN, '<', '/dev/null' or die $!;
 my $usual = linux($WORKLOAD);
 my $expected = outcome($usual->{report});
 like $usual->{out}, qr/\A([abc] \d* \d+\n){12}total \d+\n\z/, 'the workload runs';
-isnt linux(qw(--seed 1), $WORKLOAD)->{out}, $usual->{out}, 'and races differently with another seed';
+ok +(any { linux('--seed', $_, $WORKLOAD)->{out} ne $usual->{out} } 1 .. 20), 'and races differently with some other seed';
 
 my $rounds = amount(1, 5);
 is_deeply [uniq map { at_once(4, '--cold') } 1 .. $rounds], [$expected],

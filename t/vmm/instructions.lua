@@ -43,7 +43,7 @@ end
 
 tap.test("an instruction is a nanosecond", function()
   local vm <close> = start { program = COUNTED }
-  local offset = string.unpack("<i8", require("dejavm.sim.machine").handle_of(vm):snapshot():fields()["clock.tsc_offset"])
+  local offset = string.unpack("<i8", require("dejavm.api.node").handle_of(vm):snapshot():fields()["clock.tsc_offset"])
   tap.is(vm:run { time = 1234 }.instructions, 1234)
   tap.is(vm:run().time_ns, COUNTED_TOTAL)
   tap.is(vm:registers().r12, offset + 3006, "what RDTSC read")

@@ -16,6 +16,7 @@ commands.OWN_ERROR = 125
 ---@field usage string what follows the name
 ---@field summary string
 ---@field operands? dejavm.Operands of a command that takes these, and no script or program
+---@field takes_command? boolean after its operands and --
 
 local SUBJECT = "[options] -- PROGRAM [args] | SCRIPT.lua [args]"
 local ONE_RECORDING = { kind = "file", least = 1, most = 1, wording = "one recording" }
@@ -30,6 +31,9 @@ commands.all = {
     summary = "run, and keep the run in one file" },
   { name = "replay", module = "dejavm.cli.replay", trouble = commands.OWN_ERROR, usage = "FILE [--gdb PORT]",
     summary = "repeat a recording exactly, or debug it backwards", operands = ONE_RECORDING },
+  { name = "shell", module = "dejavm.cli.shell", trouble = commands.OWN_ERROR,
+    usage = "FILE [--at N|TIME|end] [-- COMMAND [args]]", takes_command = true,
+    summary = "open a shell, or run a command, inside one moment of a recording", operands = ONE_RECORDING },
   { name = "info", module = "dejavm.cli.info", trouble = commands.OWN_ERROR, usage = "FILE",
     summary = "describe a recording", operands = ONE_RECORDING },
   { name = "diff", module = "dejavm.cli.diff", trouble = 2, usage = "FILE FILE",
@@ -62,6 +66,7 @@ end
 commands.statuses = {
   { of = "run, record, replay", meaning = "the guest's (128 + signal; 137 for a deadlock), 124 time-out,\n"
     .. "125 our own error, or a replay that does not match" },
+  { of = "shell", meaning = "the command's, 124 time-out, 125 our own error" },
   { of = "check, diff", meaning = "0 identical, 1 divergent, 2 trouble" },
   { of = "explore, merge", meaning = "0 nothing found, 1 found, 2 trouble" },
   { of = "audit", meaning = "0 accepted, 1 rejected, 2 trouble" },

@@ -38,12 +38,14 @@ local options = {}
 ---@field engines? string[]
 ---@field console? boolean
 ---@field files string[] of the commands that take recordings
+---@field command string[] for `dejavm shell` to run
 ---@field output? string
 ---@field keyframes? integer
 ---@field trace string[]
 ---@field input? string
 ---@field gdb? integer
 ---@field node? string
+---@field at? dejavm.Target
 ---@field process? string
 ---@field jobs? integer
 ---@field time? integer
@@ -92,6 +94,19 @@ local function check_shard(text, name)
     or validate.fail("%s must be I/N with I from 1 to N, as in 2/8, not '%s'", name, text)
 end
 
+---A bare number counts instructions, and a time has a unit.
+---@type dejavm.Checker
+local function check_position(text, name)
+  if text == "end" then
+    return text
+  elseif text:find "^[-+]?[%d,_]+$" or text:find "^0[xX]" or text:find "^[%d.]+[eE]%d+$" then
+    return { instructions = whole_number(0)((text:gsub("[,_]", "")), name) }
+  elseif not text:find "^[%d.]+%s*[^%d.%s]" then
+    validate.fail("%s must be a number of instructions, a time such as 1.5s, or end, not '%s'", name, text)
+  end
+  return { time_ns = units.duration(text, name) }
+end
+
 ---@class dejavm.Option
 ---@field name string
 ---@field short? string its other name, of one letter
@@ -109,7 +124,7 @@ local STRATEGIES = { "mixed", "sites", "focus", "pct", "random", "guided" }
 options.all = {
   { name = "seed", value = "N", check = whole_number(), help = "seed of all randomness and scheduling (default 0)" },
   { name = "engine", value = "NAME", check = recipe.check_engine, help = "soft (the default, or auto), interp or kvm",
-    choices = recipe.ENGINES, commands = MAKERS .. " replay audit" },
+    choices = recipe.ENGINES, commands = MAKERS .. " replay shell audit" },
   { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits, instructions or both",
     choices = recipe.CLOCKS },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
@@ -117,11 +132,12 @@ options.all = {
     help = "a bzImage or vmlinux (default: Debian's cloud kernel)" },
   { name = "root", value = "DIR|TAR", check = validate.text, help = "the root file system of the Linux guest" },
   { name = "console", check = validate.boolean, help = "show the kernel's console on standard error",
-    commands = MAKERS .. " replay" },
+    commands = MAKERS .. " replay shell" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
   { name = "tty", check = validate.boolean, commands = "run record digest",
     help = "give Linux a terminal; Ctrl-] q quits" },
-  { name = "no-tty", check = validate.boolean, commands = "run record", help = "give it pipes, even from a terminal" },
+  { name = "no-tty", check = validate.boolean, commands = "run record shell",
+    help = "give it pipes, even from a terminal" },
   { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 2G)" },
   { name = "with", value = "PATH", check = validate.text, repeats = true,
     help = "give the guest a read-only file or directory" },
@@ -130,7 +146,7 @@ options.all = {
   { name = "leak", value = "NAME", check = leaks.check, repeats = true, choices = validate.sorted_keys(leaks.by_name),
     help = "reopen a leak; `dejavm leaks` lists them" },
   { name = "timeout", value = "TIME", check = check_timeout, help = "give up after this much host time, as in 30s",
-    commands = MAKERS .. " replay diff audit" },
+    commands = MAKERS .. " replay shell diff audit" },
   { name = "report", value = "FILE", check = validate.text, help = "write the result as JSON",
     commands = MAKERS .. " replay diff audit info merge" },
   { name = "mystery", value = "N", check = whole_number(), commands = "run check record leaks",
@@ -153,8 +169,10 @@ options.all = {
   { name = "gdb", value = "PORT", check = whole_number(0, 65535), commands = "replay",
     help = "wait for gdb on this loopback port; 0 picks one" },
   { name = "gdb-kernel", check = validate.boolean, commands = "replay", help = "debug the kernel, not the command" },
-  { name = "node", value = "NAME[:LIFE]", check = validate.text, commands = "replay",
-    help = "debug this node of a world; life 2 follows its first restart" },
+  { name = "node", value = "NAME[:LIFE]", check = validate.text, commands = "replay shell",
+    help = "take this node of a world; life 2 follows its first restart" },
+  { name = "at", value = "N|TIME|end", check = check_position, commands = "shell",
+    help = "after N instructions, or at a time such as 1.5s (default: the end)" },
   { name = "process", value = "NAME", check = validate.text, commands = "replay",
     help = "debug the first process that runs this program" },
   { name = "time", value = "TIME", check = check_timeout, commands = "explore",
@@ -275,7 +293,8 @@ end
 ---@param command string
 ---@param operands dejavm.Operands
 local function check_files(request, command, operands)
-  table.move(request.args, 2, #request.args, #request.files + 1, request.files) -- those after --
+  local after_dashes = commands.by_name[command].takes_command and request.command or request.files
+  table.move(request.args, 2, #request.args, #after_dashes + 1, after_dashes)
   if #request.files < operands.least or #request.files > operands.most then
     validate.fail("%s takes %s, and was given %d (see dejavm --help)", command, operands.wording, #request.files)
   end
@@ -286,7 +305,9 @@ end
 ---@return dejavm.Request
 function options.parse(command, arguments)
   local words, operands = table.move(arguments, 2, #arguments, 1, {}), commands.by_name[command].operands
-  local request = { arguments = arguments, args = words, with = {}, env = {}, leak = {}, trace = {}, files = {} }
+  local request = {
+    arguments = arguments, args = words, with = {}, env = {}, leak = {}, trace = {}, files = {}, command = {},
+  }
   while words[1] and words[1] ~= "--" and (operands or words[1]:match "^%-.") do
     if words[1] == "--help" or words[1] == "-h" then
       request.help = true

@@ -1,7 +1,8 @@
 -- How `run`, `record` and `replay` tell of a run's end: on standard error, and in the report.
 local core = require "dejavm.core"
+local LastWorld = require "dejavm.sim.last_world"
+local observers = require "dejavm.sim.observers"
 local report = require "dejavm.util.report"
-local settings = require "dejavm.util.settings"
 local units = require "dejavm.util.units"
 
 ---@class dejavm.Outcome
@@ -9,8 +10,8 @@ local units = require "dejavm.util.units"
 ---@field write fun(content: table)
 ---@field last table<string, any> what the report says of the machine that ran last
 ---@field properties? fun(): table[]
----@field sim? dejavm.world.Sim the world that ran last, while it is open and no machine has run since
----@field world? dejavm.WorldEnd
+---@field last_world dejavm.LastWorld
+---@field world? dejavm.WorldEnd as a recording has it
 local Outcome = {}
 Outcome.__index = Outcome
 
@@ -28,47 +29,39 @@ local say = Outcome.say
 ---@param seed integer
 ---@return dejavm.Outcome
 function Outcome.new(request, seed)
-  return setmetatable({ request = request, write = report.open(request.report), last = { seed = seed } }, Outcome)
+  return setmetatable({
+    request = request, write = report.open(request.report), last = { seed = seed }, last_world = LastWorld.new(),
+  }, Outcome)
 end
 
 ---From now on, tells of failed assertions as they come.
 function Outcome:listen()
-  settings.listener, self.properties = require "dejavm.launch.assertions"(function(format, ...)
+  self.properties = require "dejavm.launch.assertions"(function(format, ...)
     core.tell("dejavm: " .. format:format(...) .. "\n")
   end)
 end
 
----A world's hash is dear, so it is taken only as the world is closed or the script ends.
----@param sim? dejavm.world.Sim
-function Outcome:see_world(sim)
-  if self.sim then
-    self.sim.before_closing = nil
-  end
-  self.sim, self.world = sim, nil
-  if sim then
-    sim.before_closing = function() self:world_end() end
-  end
-end
-
----@return dejavm.WorldEnd?
-function Outcome:world_end()
-  local sim = self.sim
-  if sim then
-    local hash = sim.world:hash()
-    self:see_world(nil)
-    self.world = { time_ns = sim.state.now_ns, state = hash.state, memory = hash.memory, registers = hash.registers }
-  end
-  return self.world
-end
-
----@param handle dejavm.core.Machine
----@param sim? dejavm.world.Sim whose node it is
-function Outcome:see(handle, sim)
+---@param handle dejavm.core.Machine a single machine that has run
+function Outcome:see(handle)
   local last = self.last
-  self:see_world(sim)
-  if self.request.report and not sim then
-    last.engine, last.time_ns, last.instructions = handle:identity().engine, handle:clock(), select(3, handle:clock())
+  if self.request.report then
+    local time_ns, _, instructions = handle:clock()
+    last.engine, last.time_ns, last.instructions = handle:identity().engine, time_ns, instructions
     last.state, last.memory, last.registers = handle:hashes()
+  end
+end
+
+---From now on, takes note of the machine or the world that ran last, if there is to be a report.
+function Outcome:follow_runs()
+  if self.request.report then
+    self.last_world:observe()
+    observers.add {
+      checkpoint = function(handle, world)
+        if not world then
+          self:see(handle)
+        end
+      end,
+    }
   end
 end
 
@@ -106,7 +99,7 @@ function Outcome:finish(status, reason, stop, more)
     explain(stop)
   end
   if self.request.report then
-    local null, last, content = report.or_null, self:world_end() or self.last, more or {}
+    local null, last, content = report.or_null, self.world or self.last_world:get() or self.last, more or {}
     content.engine, content.seed = null(self.last.engine), self.last.seed
     content.status, content.reason = status, reason
     content.instructions, content.time_ns = null(last.instructions), null(last.time_ns)
@@ -119,7 +112,7 @@ end
 
 ---The machine may stand between two positions, so nothing is known of it.
 function Outcome:note_cut_short()
-  self:see_world(nil)
+  self.last_world:see(nil)
   self.last = { seed = self.last.seed, engine = self.last.engine }
 end
 

@@ -2,6 +2,7 @@
 local core = require "dejavm.core"
 local files = require "dejavm.util.files"
 local leaks = require "dejavm.image.leaks"
+local observers = require "dejavm.sim.observers"
 local Outcome = require "dejavm.cli.outcome"
 local Recorder = require "dejavm.recording.recorder"
 local recording = require "dejavm.recording"
@@ -37,29 +38,11 @@ local function check_request(request)
   end
 end
 
----Nothing interrupts it: an interval that is half added would be saved wrongly, and a large guest's checkpoint takes
----seconds.
----@param recorder dejavm.Recorder
----@param outcome dejavm.Outcome
----@return dejavm.Observer
-local function make_observer(recorder, outcome)
-  return {
-    begin = function(handle, life)
-      if leaks.spoil_snapshots(handle:identity().leaks) then
-        validate.fail "a recording is made of snapshots, which an open leak spoils; use `dejavm check` on it"
-      end
-      core.uninterrupted(recorder.begin, recorder, handle, life)
-    end,
-    checkpoint = function(handle, sim)
-      core.uninterrupted(recorder.checkpoint, recorder, handle, sim)
-      outcome:see(handle, sim)
-    end,
-    world = function(sim)
-      core.uninterrupted(recorder.end_round, recorder, sim)
-      outcome:see_world(sim)
-    end,
-    next_checkpoint = function(handle) return core.uninterrupted(recorder.next_checkpoint, recorder, handle) end,
-  }
+---@param handle dejavm.core.Machine
+local function refuse_spoiled_snapshots(handle)
+  if leaks.spoil_snapshots(handle:identity().leaks) then
+    validate.fail "a recording is made of snapshots, which an open leak spoils; use `dejavm check` on it"
+  end
 end
 
 ---@param request dejavm.Request
@@ -69,12 +52,13 @@ return function(request)
   subject.configure(request)
   local outcome = Outcome.new(request, settings.seed)
   outcome:listen()
+  outcome:follow_runs()
+  observers.add { begin = refuse_spoiled_snapshots }
   local take_printed = request.script and require("dejavm.recording.printing").start()
-  local recorder = Recorder.new {
+  local recorder = Recorder.start {
     keyframes = request.keyframes, is_program = request.program ~= nil, keeps_output = request.trace[1] ~= nil,
     take_printed = take_printed,
   }
-  settings.observer = make_observer(recorder, outcome)
   local is_finished
   local function save(status, reason, message)
     is_finished = true
@@ -83,16 +67,10 @@ return function(request)
     if #recorder.intervals == 0 and reason ~= "exit" then
       return
     end
-    if recording.CUT_SHORT[reason] then
-      recorder:salvage()
-    end
-    recorder:end_with_last_machine()
-    local rec = {
-      intervals = recorder.intervals, status = status, reason = reason, message = message, engine = settings.engine,
-      seed = settings.seed, is_script = request.script ~= nil, printed = take_printed and take_printed(),
+    local rec = recorder:finish({
+      status = status, reason = reason, message = message, is_script = request.script ~= nil,
       command = { request.program or request.script, table.unpack(request.args) },
-      world = reason ~= "interrupt" and reason ~= "timeout" and outcome:world_end() or nil,
-    }
+    }, reason == "interrupt" or reason == "timeout")
     recording.save(rec, request.output)
     if request.trace[1] then
       require("dejavm.tools.audit.trace").write(rec, request.trace[1], recorder.last)

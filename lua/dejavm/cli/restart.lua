@@ -2,6 +2,7 @@
 -- more, the whole command is carried out again with --linux, and the user sees one run: the second attempt reads
 -- the same input (lua/bind/host/input.c), and shows no output twice (vmm/machine/echo.h).
 local core = require "dejavm.core"
+local observers = require "dejavm.sim.observers"
 local recipe = require "dejavm.sim.recipe"
 local stops = require "dejavm.sim.stops"
 local validate = require "dejavm.util.validate"
@@ -39,6 +40,7 @@ local function prepare_second_attempt(request, input_start, began)
   request["no-tty"] = request["no-tty"] or has_read or has_shown -- a terminal would repeat neither
   request.timeout = request.timeout and math.max(1, request.timeout - math.floor((core.host_time() - began) * 1e9))
   core.on_interrupt(nil)
+  observers.remove_all()
   collectgarbage() -- the first attempt's machines
   return io.stdin:seek("set", input_start) ~= nil
 end

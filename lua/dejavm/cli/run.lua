@@ -10,10 +10,7 @@ return function(request)
   subject.configure(request)
   local outcome = Outcome.new(request, settings.seed)
   outcome:listen()
-  settings.observer = request.report and {
-    checkpoint = function(handle, sim) outcome:see(handle, sim) end,
-    world = function(sim) outcome:see_world(sim) end,
-  }
+  outcome:follow_runs()
   settings.forgetful = request.program ~= nil
   core.set_timeout(request.timeout, function(status)
     outcome:note_timeout()

@@ -6,7 +6,7 @@ local names = require "dejavm.util.names"
 
 local boot = {}
 
-local MOST_ENTRIES = 8
+local MOST_ENTRIES, NEVER_NS = 8, 1 << 62
 
 ---Any other build of DejaVM might boot differently.
 ---@param identity table<string, any>
@@ -61,7 +61,7 @@ function boot.skip(handle, limits)
     return nil
   end
   local path = cache.prepare(entry_name(identity))
-  local has_limits = limits.instruction_limit or limits.deadline_ns < math.maxinteger
+  local has_limits = limits.instruction_limit or limits.deadline_ns < NEVER_NS
   local start = has_limits and handle:snapshot()
   local is_loaded = handle:load_boot(path)
   if start then

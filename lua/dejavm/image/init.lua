@@ -4,7 +4,7 @@ local bytecode = require "dejavm.image.bytecode"
 local cache = require "dejavm.util.cache"
 local command_line = require "dejavm.image.command_line"
 local core = require "dejavm.core"
-local encode = require "dejavm.image.job"
+local encode = require("dejavm.image.job").encode
 local erofs = require "dejavm.image.erofs"
 local executable = require "dejavm.image.executable"
 local host = require "dejavm.util.host"
@@ -16,7 +16,7 @@ local validate = require "dejavm.util.validate"
 local linux = {}
 
 -- The default size, whose boot is the likeliest to be cached.
-local SYMBOLS_MEMORY_BYTES = 256 << 20
+local SYMBOLS_MEMORY_BYTES = 2 << 30
 
 -- Nearly every terminal understands it. The host's own TERM would make the run depend on the host.
 local TERMINAL_TYPE = "xterm-256color"
@@ -29,11 +29,12 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field root? string a directory or a tar archive
 ---@field kernel? string a bzImage or vmlinux
 ---@field tty? boolean
----@field node? dejavm.linux.NodeContents for a world's node, which has no program of its own
+---@field is_node? boolean a world's node has no program of its own
+---@field contents dejavm.linux.Contents
 
----@class dejavm.linux.NodeContents
+---What a script puts into the image.
+---@class dejavm.linux.Contents
 ---@field programs string[] as typed
----@field paths string[] arguments, which may name files
 ---@field files table<string, string> contents by path
 
 ---@class dejavm.linux.Image
@@ -41,7 +42,6 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field initramfs string
 ---@field command_line string
 ---@field job string
----@field plain_job? dejavm.linux.Job
 ---@field disk dejavm.core.Disk
 ---@field disk_bytes integer
 ---@field files dejavm.linux.PackedFile[]
@@ -59,7 +59,7 @@ local function assemble(kernel_path, files, job)
   local disk, disk_bytes, packed = erofs.pack(files.root)
   return {
     kernel = loaded.vmlinux, initramfs = loaded.initramfs,
-    command_line = command_line .. (job.mode == "node" and NODE_OPTIONS or ""), job = encode(job), plain_job = job,
+    command_line = command_line .. (job.mode == "node" and NODE_OPTIONS or ""), job = encode(job),
     disk = disk, disk_bytes = disk_bytes, files = packed,
   }
 end
@@ -91,7 +91,7 @@ function linux.prepare(request)
   sdk.add_variables(variables)
   local directory = made.tree:find(host.working_directory())
   return assemble(request.kernel, made.tree, {
-    mode = request.node and "node" or request.tty and "terminal" or "run",
+    mode = request.is_node and "node" or request.tty and "terminal" or "run",
     directory = directory and directory.children and host.working_directory() or "/", program = made.program,
     arguments = table.move(request.args, 1, #request.args, 2, { request.program }), variables = variables,
   })

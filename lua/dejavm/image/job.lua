@@ -1,5 +1,7 @@
--- What init is to run, as guest/init/job.c reads it.
+-- A job tells init what to run. It is a row of strings, which guest/init/job.c reads.
 local validate = require "dejavm.util.validate"
+
+local job = {}
 
 ---@class dejavm.linux.Job
 ---@field mode "run"|"terminal"|"symbols"|"node"|"put"|"get"
@@ -8,13 +10,34 @@ local validate = require "dejavm.util.validate"
 ---@field arguments string[]
 ---@field variables table<string, string>
 
----@param job dejavm.linux.Job
+---@param plain dejavm.linux.Job
 ---@return string
-return function(job)
-  local strings = { job.mode, job.directory, job.program, #job.arguments }
-  table.move(job.arguments, 1, #job.arguments, #strings + 1, strings)
-  for _, name in ipairs(validate.sorted_keys(job.variables)) do
-    strings[#strings + 1] = name .. "=" .. job.variables[name]
+function job.encode(plain)
+  local strings = { plain.mode, plain.directory, plain.program, #plain.arguments }
+  table.move(plain.arguments, 1, #plain.arguments, #strings + 1, strings)
+  for _, name in ipairs(validate.sorted_keys(plain.variables)) do
+    strings[#strings + 1] = name .. "=" .. plain.variables[name]
   end
   return table.concat(strings, "\0") .. "\0"
 end
+
+---The bytes may come from a file, so whatever is missing is given a harmless value.
+---@param bytes string
+---@return dejavm.linux.Job
+function job.decode(bytes)
+  local strings, variables = {}, {}
+  for text in bytes:gmatch "([^\0]*)\0" do
+    strings[#strings + 1] = text
+  end
+  local last_argument = 4 + math.max(0, math.min(math.tointeger(tonumber(strings[4] or "")) or 0, #strings - 4))
+  for i = last_argument + 1, #strings do
+    local name, value = strings[i]:match "^([^=]*)=?(.*)$"
+    variables[name] = value
+  end
+  return {
+    mode = strings[1] or "run", directory = strings[2] or "/", program = strings[3] or "",
+    arguments = table.move(strings, 5, last_argument, 1, {}), variables = variables,
+  }
+end
+
+return job

@@ -1,5 +1,5 @@
 -- The leaks that can be opened for study. Each has a lesson in lab/. The leaks of a machine, unlike those of a script,
--- also have a name in vmm/leaks/leaks.h.
+-- also have a name in vmm/journal/leak_kinds.h.
 local core = require "dejavm.core"
 local names = require "dejavm.util.names"
 local validate = require "dejavm.util.validate"

@@ -3,8 +3,12 @@
 local core = require "dejavm.core"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
+local validate = require "dejavm.util.validate"
 
 local places = {}
+
+-- The kernels that this process has been asked for, by their paths. A recording cannot make us open any other.
+local own_kernels = {} ---@type table<string, true>
 
 local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
 
@@ -19,7 +23,9 @@ function places.notes(kernel, files)
   for _, file in ipairs(files) do
     lines[#lines + 1] = ("%d %d %s"):format(file.offset, file.size, (file.path:gsub("\n", "?")))
   end
-  return table.concat(lines, "\n")
+  local notes = table.concat(lines, "\n")
+  own_kernels[lines[1]] = true
+  return notes
 end
 
 -- By the hash of the image: a machine at time 0, or the symbols that it has listed.
@@ -38,7 +44,7 @@ end
 ---@return string text of /proc/kallsyms
 function places.kernel_symbols(handle)
   local linux, image = require "dejavm.image", handle:identity().image
-  if trusts_notes then
+  if trusts_notes or not adopted[image] and own_kernels[handle:notes():match "^[^\n]*"] then
     return settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
   end
   local known = adopted[image] or ""
@@ -153,6 +159,38 @@ function places.symbol_names(handle)
     list[#list + 1] = name
   end
   return list
+end
+
+---Turns the name of a symbol into its address and size, or fails with a hint.
+---@param handle dejavm.core.Machine
+---@param name string
+---@return integer address
+---@return integer size
+function places.find_symbol(handle, name)
+  local address, size = places.symbol(handle, name)
+  if not address then
+    local known = places.symbol_names(handle)
+    if handle:identity().boot then
+      validate.fail("unknown symbol '%s': a Linux guest has only the kernel's, such as '%s'; for a program's own, link "
+        .. "it with -static, so that it runs alone", name, validate.nearest(name, known))
+    elseif #known == 0 then
+      validate.fail("unknown symbol '%s': the program is stripped", name)
+    end
+    validate.unknown("symbol", name, known)
+  end
+  ---@cast address integer
+  ---@cast size integer
+  return address, size
+end
+
+---@param handle dejavm.core.Machine
+---@param address integer|string a number, or the name of a symbol
+---@return integer
+function places.resolve(handle, address)
+  if type(address) == "string" then
+    return (places.find_symbol(handle, address))
+  end
+  return address
 end
 
 return places

@@ -134,12 +134,18 @@ local function add_with(gatherer, path)
 end
 
 ---@param request dejavm.linux.Request
+---@return string? program if there is none to look for, or if it is one of the script's own files
+local function own_program(request)
+  return request.is_node and "" or request.contents.files[request.program] and request.program
+end
+
+---@param request dejavm.linux.Request
 ---@param variables table<string, string>
 ---@return dejavm.linux.Root
 local function from_host(request, variables)
   local gatherer = gather.new(variables)
-  local program = request.node and "" or add_program(gatherer, request.program)
-  for _, name in ipairs(request.node and request.node.programs or {}) do
+  local program = own_program(request) or add_program(gatherer, request.program)
+  for _, name in ipairs(request.contents.programs) do
     if name ~= "sh" and name ~= "dejavm" and search.program(name) then
       add_program(gatherer, name)
     end
@@ -233,7 +239,7 @@ local function from_given_root(request, variables)
       copy_all(files, host.absolute(argument), check_with(argument))
     end
   end
-  local program = request.node and "" or find_inside(files, request.program, variables.PATH or SEARCH_PATH)
+  local program = own_program(request) or find_inside(files, request.program, variables.PATH or SEARCH_PATH)
   if not program then
     validate.fail("program '%s' not found in the root '%s'", request.program, request.root)
   end
@@ -245,11 +251,11 @@ end
 ---@return dejavm.linux.Root
 function root.make(request, variables)
   local made = (request.root and from_given_root or from_host)(request, variables)
-  for path, content in pairs(request.node and request.node.files or {}) do
+  for path, content in pairs(request.contents.files) do
     made.tree:put(path, tree.file(content, content:find "^#!" or content:find "^\127ELF"))
   end
   sdk.add_files(made.tree)
-  for _, name in ipairs(request.node and request.node.programs or {}) do -- BusyBox or `files` may have it
+  for _, name in ipairs(request.contents.programs) do -- BusyBox or `files` may have it
     if not find_inside(made.tree, name, variables.PATH or made.search_path) then
       validate.fail("program '%s' not found %s", name, request.root and "in the root" or "on PATH")
     end

@@ -1,11 +1,12 @@
 -- The properties of all that one command runs, for standard error and the report.
+local observers = require "dejavm.sim.observers"
 local properties = require "dejavm.sim.properties"
 local report = require "dejavm.util.report"
 local reports = require "dejavm.sim.reports"
 local units = require "dejavm.util.units"
 
+---Adds an observer that tells of each property's first failure.
 ---@param say fun(format: string, ...: any)
----@return fun(sighting: dejavm.Sighting) listener tells of each property's first failure
 ---@return fun(): table[] describe
 return function(say)
   local sightings, places = {}, {}
@@ -32,5 +33,6 @@ return function(say)
     end
     return list
   end
-  return listener, describe
+  observers.add { report = listener }
+  return describe
 end

@@ -2,7 +2,7 @@
 local core = require "dejavm.core"
 local dejavm = require "dejavm"
 local leaks = require "dejavm.image.leaks"
-local machine = require "dejavm.sim.machine"
+local objects = require "dejavm.api.objects"
 local recipe = require "dejavm.sim.recipe"
 local reproducible = require "dejavm.util.reproducible"
 local settings = require "dejavm.util.settings"
@@ -61,7 +61,10 @@ function subject.run_program(request, echo)
   warn_of_idle_leaks(request)
   if echo and wants_terminal(request) then
     local vm = dejavm.machine { program = request.program, args = request.args, tty = true, echo = true }
-    return require("dejavm.sim.terminal").attend(vm, machine.handle_of(vm)), vm
+    local stop = vm:run { boot = true } -- a message before that would rule out the cached boot
+    local function run_until(deadline_ns) return vm:run { at = deadline_ns } end
+    return stop.reason == "boot" and require("dejavm.sim.terminal").attend(objects.simulation(vm), run_until) or stop,
+      vm
   end
   local vm = dejavm.machine { program = request.program, args = request.args, stdin = true, echo = echo }
   return vm:run(), vm

@@ -34,7 +34,7 @@ Cursor.__index = Cursor
 ---@return dejavm.Cursor
 function Cursor.new(history, options, state, passed)
   local self, origin = setmetatable({ history = history, options = options or {} }, Cursor), history.intervals[1]
-  self:restore(state or origin.state, passed or origin)
+  self:restore(assert(state or origin.state), passed or origin)
   return self
 end
 
@@ -160,7 +160,7 @@ end
 ---@param stop dejavm.Stop
 function Cursor:verify_due(stop)
   while self:is_due(stop) do
-    Cursor.fail_on(self:verify(self:next_interval()))
+    Cursor.fail_on(self:verify(assert(self:next_interval())))
   end
 end
 
@@ -189,8 +189,9 @@ local function read_target(history, target)
     return "time_ns", math.maxinteger
   end
   local origin, last = history.intervals[1], history.intervals[#history.intervals]
-  local key, goal = next(validate.options(target, TARGET_KEYS, "seek"))
-  if not key or target.instructions and target.time_ns then
+  local given = validate.options(target, TARGET_KEYS, "seek")
+  local key, goal = given.instructions and "instructions" or "time_ns", given.instructions or given.time_ns
+  if not goal or given.instructions and given.time_ns then
     validate.fail 'seek takes either { instructions = N }, { time_ns = T } or "end"'
   elseif key == "time_ns" then
     goal = goal - (origin.offset_ns or 0)

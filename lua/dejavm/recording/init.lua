@@ -49,8 +49,9 @@ recording.CUT_SHORT = { timeout = "timed out", interrupt = "was interrupted", er
 ---@field command string[]
 ---@field printed? string What the script printed after the last interval.
 ---@field world? dejavm.WorldEnd
+---@field world_description? string what is needed to make that world again; see moments.lua
 
----@alias dejavm.WorldEnd { time_ns: integer, state: string, memory: string, registers: string }
+---@alias dejavm.WorldEnd { time_ns: integer, state: string, memory: string, registers: string, description?: string }
 
 ---Marks a position with the node that it belongs to.
 ---@param position table
@@ -86,6 +87,9 @@ function recording.open(path)
     words[#words + 1] = word
   end
   rec.path, rec.command, rec.message, rec.reason = path, words, rec.reason:match "\n(.*)", rec.reason:match "^%l*"
+  if rec.world then
+    rec.world_description, rec.world.description = rec.world.description, nil
+  end
   for index, interval in ipairs(rec.intervals) do
     defer_entries(interval, index)
     if interval.parent then
@@ -102,6 +106,7 @@ end
 function recording.save(rec, path)
   core.save_recording(setmetatable({
     command = table.concat(rec.command, "\0") .. "\0",
+    world = rec.world and setmetatable({ description = rec.world_description }, { __index = rec.world }),
     reason = rec.reason .. (rec.message and "\n" .. rec.message or ""),
   }, { __index = rec }), path)
 end
@@ -293,7 +298,7 @@ end
 ---@param wanted? string A node of a world, as NAME or NAME:LIFE.
 ---@param option? string What the messages call that argument, by default "--node".
 ---@return dejavm.History
-function recording.choose_line(rec, wanted, option)
+function recording.choose_history(rec, wanted, option)
   local names, lives = {}, {}
   option = option or "--node"
   for i, node in ipairs(recording.nodes(rec)) do

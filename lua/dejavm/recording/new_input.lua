@@ -124,7 +124,7 @@ return function(rec, input, attachment)
   end
   local quiet = { engine = attachment.engine, forgets_output = true }
   local recorded <close> = Cursor.new(history, quiet, start.state, start)
-  local changed <close> = Cursor.new(history, attachment, start.state, start)
+  local changed <close> = Cursor.new(history, attachment --[[@as dejavm.CursorOptions]], start.state, start)
   local old, new, mismatch = recorded.handle, changed.handle, recorded:verify(start)
   if mismatch or old:streams() > 0 then
     validate.fail("%s is damaged: %s", rec.path, mismatch or "its state before the input has read some")

@@ -1,7 +1,13 @@
--- Watches every machine of the process, and makes an interval at each checkpoint.
+-- The recorder is an observer of every machine of the process. At each checkpoint it adds an interval to the recording:
+-- the journal entries since the last checkpoint, and the position and the hash that they lead to.
 local checkpoints = require "dejavm.recording.checkpoints"
 local core = require "dejavm.core"
+local LastWorld = require "dejavm.sim.last_world"
+local observers = require "dejavm.sim.observers"
 local recording = require "dejavm.recording"
+local settings = require "dejavm.util.settings"
+local storage = require "dejavm.sim.storage"
+local tables = require "dejavm.util.tables"
 
 -- Intervals grow with the run, up to a length that is quickly run again.
 local FEWEST_INSTRUCTIONS, MOST_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 22, 1 << 30, 50000
@@ -14,29 +20,23 @@ local MOST_EARLY_OUTPUT = 16 << 20
 ---@field is_program? boolean there is one machine, and it is never restored
 ---@field keeps_output? boolean
 ---@field take_printed? fun(): string
+---@field is_passive? boolean it takes the checkpoints that another observer asks for, and asks for none
 
 ---@class dejavm.Recorder
 ---@field intervals dejavm.Interval[]
 ---@field options dejavm.RecorderOptions
 ---@field entries dejavm.core.History of the intervals
 ---@field defer_entries fun(interval: dejavm.Interval, index: integer)
+---@field guards table[] that remove its observers
 ---@field awaits_input? boolean
 ---@field last? dejavm.core.Machine the one that ran last
 ---@field last_interval? integer where it stood then
----@field world? dejavm.world.Sim the same
+---@field world? dejavm.Simulation the same
+---@field last_world dejavm.LastWorld
+---@field origins table<dejavm.core.Snapshot, integer> for the state of a node's template, the interval that has it
 ---@field has_world_stopped? boolean since the last interval
 local Recorder = {}
 Recorder.__index = Recorder
-
----@param options dejavm.RecorderOptions
----@return dejavm.Recorder
-function Recorder.new(options)
-  local entries = core.history()
-  return setmetatable({
-    intervals = {}, options = options, awaits_input = options.is_program, entries = entries,
-    defer_entries = recording.entries_in(entries),
-  }, Recorder)
-end
 
 ---@param handle dejavm.core.Machine
 ---@param parent dejavm.Interval
@@ -92,7 +92,7 @@ function Recorder:keep_state_before_input(handle)
 end
 
 ---@param handle dejavm.core.Machine
----@param sim? dejavm.world.Sim whose node it is
+---@param sim? dejavm.Simulation whose node it is
 function Recorder:checkpoint(handle, sim)
   self:keep_state_before_input(handle)
   local parent = self.intervals[handle:interval()]
@@ -107,11 +107,14 @@ end
 function Recorder:begin(handle, life)
   self:checkpoint(handle)
   recording.label(self.intervals[handle:interval()], life)
+  if life and life.template and handle:identity().leaks == 0 then
+    self.origins[life.template.state] = handle:interval()
+  end
 end
 
 ---A node that was given something and has run no instruction has had no checkpoint, and would get its interval in a
 ---later round.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 function Recorder:end_round(sim)
   for _, handle in pairs(sim.machines) do
     if handle:entries() ~= self.intervals[handle:interval()].entry_count then
@@ -165,7 +168,7 @@ end
 ---Takes in the last stretch of a run that was cut short.
 function Recorder:salvage()
   local last = self.last
-  for _, handle in pairs(self.world and self.world.machines or {}) do
+  for _, handle in pairs(self.world and not self.world.is_closed and self.world.machines or {}) do
     if handle ~= last then
       self:salvage_machine(handle)
     end
@@ -173,6 +176,75 @@ function Recorder:salvage()
   if last then
     self:salvage_machine(last)
   end
+end
+
+---All that is needed to make a world again; see moments.lua.
+---@param sim dejavm.Simulation
+---@return string? description unless the recording lacks the template of some node
+function Recorder:describe_world(sim)
+  for _, node in ipairs(sim.config.nodes) do
+    if not self.origins[node.template.state] then
+      return nil
+    end
+  end
+  local history, actions = sim.state.past.actions, {}
+  for i = 1, history:count() do
+    actions[i] = history:get(i)
+  end
+  return storage.encode({ config = sim.config, actions = actions }, function(state) return self.origins[state] end)
+end
+
+---Starts to record all that the process runs, until the recorder is closed. Neither a time-out nor a signal interrupts
+---its work: an interval that is half added would be saved wrongly, and a large guest's checkpoint takes seconds.
+---@param options dejavm.RecorderOptions
+---@return dejavm.Recorder
+function Recorder.start(options)
+  local entries = core.history()
+  local self = setmetatable({
+    intervals = {}, options = options, awaits_input = options.is_program, entries = entries, origins = {},
+    defer_entries = recording.entries_in(entries),
+  }, Recorder)
+  local function handler(method)
+    return function(...) return core.uninterrupted(method, self, ...) end
+  end
+  self.last_world = LastWorld.new(function(sim) return self:describe_world(sim) end)
+  self.guards = {
+    self.last_world:observe(),
+    observers.add {
+      begin = handler(self.begin), checkpoint = handler(self.checkpoint), world = handler(self.end_round),
+      next_checkpoint = not options.is_passive and handler(self.next_checkpoint) or nil,
+    },
+  }
+  return self
+end
+
+function Recorder:close()
+  for _, guard in ipairs(self.guards) do
+    local _ <close> = guard
+  end
+end
+Recorder.__close = Recorder.close
+
+---Makes the recording of all that has run.
+---@param ending table<string, any> its `status`, `reason`, `command` and so on
+---@param is_cut_short? boolean a time-out or a signal has come in the middle of a run
+---@return dejavm.Recording
+function Recorder:finish(ending, is_cut_short)
+  self:close()
+  if is_cut_short or ending.reason == "error" then
+    self:salvage()
+  end
+  self:end_with_last_machine()
+  local world = not is_cut_short and self.last_world:get() or nil
+  local rec = tables.merged(ending, {
+    intervals = self.intervals, engine = settings.engine, seed = settings.seed, world = world,
+    printed = self.options.take_printed and self.options.take_printed(), world_description = world
+      and world.description,
+  })
+  if world then
+    world.description = nil
+  end
+  return rec
 end
 
 return Recorder

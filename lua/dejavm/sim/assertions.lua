@@ -1,9 +1,9 @@
 -- What the SDK says on a world's nodes. The log shows it, and the state keeps it apart too, so that asking
 -- for properties or events does not mean reading a log that is full of frames.
 local log = require "dejavm.sim.log"
+local observers = require "dejavm.sim.observers"
 local properties = require "dejavm.sim.properties"
 local reports = require "dejavm.sim.reports"
-local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
 
 local assertions = {}
@@ -35,19 +35,19 @@ local function add_if_new(list, sighting)
   return true
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param time_ns integer
 ---@param format integer
 ---@param bytes string
 function assertions.take(sim, index, time_ns, format, bytes)
-  local state, node = sim.state, sim.plan.names[index]
+  local state, node = sim.state, sim.config.names[index]
   for _, report in ipairs(reports.read(format, bytes)) do
     local sighting, is_shown = { report = report, time_ns = time_ns, node = node }, true
     if report.key then
-      is_shown = add_if_new(state.assertions, sighting) and report.outcome ~= "declared" or report.is_failure
+      is_shown = add_if_new(state.past.assertions, sighting) and report.outcome ~= "declared" or report.is_failure
     else
-      sighting.earlier, state.events = state.events, sighting
+      sighting.earlier, state.past.events = state.past.events, sighting
     end
     if is_shown then
       log.add(sim, {
@@ -55,27 +55,25 @@ function assertions.take(sim, index, time_ns, format, bytes)
         is_failure = report.is_failure, text = (reports.show(report):gsub("^event ", "")), -- the log gives the kind
       })
     end
-    if settings.listener then
-      settings.listener(sighting)
-    end
+    observers.notify("report", sighting)
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param time_ns integer
 ---@param name string
 function assertions.take_mark(sim, index, time_ns, name)
   log.add(sim, {
-    kind = "event", time_ns = time_ns, node = sim.plan.names[index], mark = name,
+    kind = "event", time_ns = time_ns, node = sim.config.names[index], mark = name,
     text = ("mark '%s'"):format(reports.one_line(name)),
   })
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@return dejavm.Sighting[] events in order of time
 function assertions.events(sim)
-  local events = tables.oldest_first(sim.state.events)
+  local events = tables.oldest_first(sim.state.past.events)
   table.sort(events, function(a, b) return a.time_ns < b.time_ns end)
   return events
 end

@@ -1,46 +1,46 @@
--- Checks the table given to dejavm.world. The plan that results never changes, and nothing has booted yet.
+-- A simulation's configuration: its nodes and its network. It never changes once the nodes have their templates, and
+-- it is shared by the simulation's snapshots and branches. This file also checks the table given to dejavm.world.
+local disks = require "dejavm.sim.disks"
 local faults = require "dejavm.sim.faults"
+local kinds = require "dejavm.sim.faults.kinds"
 local recipe = require "dejavm.sim.recipe"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
-local plan = {}
+local config = {}
 
----@class dejavm.world.Command
+---@class dejavm.sim.Command
 ---@field words string[]
 ---@field name string
 ---@field env table<string, string>
 ---@field directory? string
 ---@field stdin? string
 
----@class dejavm.world.NodePlan
+---@class dejavm.sim.NodeConfig
 ---@field name string
----@field address string
----@field card string its Ethernet address: two bytes, and then the four of `address`
----@field commands dejavm.world.Command[]
----@field disk? dejavm.world.DiskPlan
----@field machine table<string, any> options for its machine
----@field contents dejavm.linux.NodeContents
----@field template? dejavm.world.Template once it has booted
+---@field address string empty for a single machine
+---@field card? string its Ethernet address: two bytes, and then the four of `address`
+---@field commands dejavm.sim.Command[] that start whenever it is turned on
+---@field disk? dejavm.sim.DiskConfig
+---@field memory? integer
+---@field options? table<string, any> for its machine, until that has booted
+---@field template? dejavm.sim.Template from then on
 
----@class dejavm.world.DiskPlan
----@field size integer
----@field mount string|false
----@field options string
-
----@class dejavm.world.Plan
----@field nodes dejavm.world.NodePlan[]
+---@class dejavm.sim.Config
+---@field is_single? boolean it is what dejavm.machine makes: one node with a main command, and no switch
+---@field is_linux boolean
+---@field takes_commands boolean false for a static program, and for a Linux machine that an earlier release stored
+---@field nodes dejavm.sim.NodeConfig[]
 ---@field index table<string, integer> of each node, by its name
 ---@field names string[]
 ---@field hosts string for /etc/hosts
----@field delay_ns integer
----@field bandwidth integer bytes a second
+---@field delay_ns? integer
+---@field bandwidth? integer bytes a second
 ---@field quantum_ns integer no frame arrives sooner, so nodes can run this long without one another
 ---@field seed integer
----@field echo? boolean
----@field faults dejavm.Fault[]
+---@field faults dejavm.Fault[] that a world starts with
 
 local MOST_NODES, LONGEST_QUANTUM_NS, SHORTEST_DELAY_NS = 254, 1000000, 1000
 
@@ -52,8 +52,8 @@ local command_keys = {
 ---@param value any
 ---@param name string
 ---@param more_keys? table<string, dejavm.Checker>
----@return dejavm.world.Command
-function plan.check_command(value, name, more_keys)
+---@return dejavm.sim.Command
+function config.check_command(value, name, more_keys)
   if type(value) == "string" then
     local program = validate.text(value, name):match "([^%s/]+)%f[%s\0]"
     return { words = { "sh", "-c", value }, name = program or "sh", env = {} }
@@ -92,46 +92,11 @@ local function check_address(value, name)
   return table.concat(parts, ".")
 end
 
----@type dejavm.Checker
-local function check_absolute(value, name)
-  return validate.text(value, name):find "^/[^/]" and value
-    or validate.fail("%s must be an absolute path other than /, not %s", name, validate.show(value))
-end
-
-local disk_keys = {
-  size = units.size, options = validate.text,
-  mount = function(value, name) return value and check_absolute(value, name) end,
-}
-
----@type dejavm.Checker
-local function check_disk(value, name)
-  if not value then
-    return false
-  end
-  local disk = validate.options(value ~= true and (type(value) == "table" and value or { size = value }) or nil,
-    disk_keys, name)
-  disk.size, disk.options = (disk.size or (512 << 20)) & -4096, disk.options or ""
-  disk.mount = disk.mount == nil and "/data" or disk.mount
-  if disk.size < (disk.mount and 16 << 20 or 4096) or disk.size > 1 << 40 then
-    validate.fail("the size of a disk must be from %s to 1T", disk.mount and "16M" or "4K")
-  end
-  return disk
-end
-
----@type dejavm.Checker
-local function check_files(value, name)
-  local files = {}
-  for path, content in pairs(validate.table(value, name)) do
-    files[check_absolute(path, "a key of " .. name)] = validate.bytes(content, ("%s[%q]"):format(name, path))
-  end
-  return files
-end
-
 -- What the world can also say for all its nodes.
 local shared_keys = {
-  programs = validate.list(validate.text), with = validate.list(validate.text), files = check_files,
-  env = recipe.check_environment, memory = recipe.check_memory, disk = check_disk, root = validate.text,
-  kernel = validate.text, commands = validate.list(plan.check_command),
+  programs = validate.list(validate.text), with = validate.list(validate.text), files = recipe.check_files,
+  env = recipe.check_environment, memory = recipe.check_memory, disk = disks.check, root = validate.text,
+  kernel = validate.text, commands = validate.list(config.check_command),
 }
 
 local node_keys = tables.merged(shared_keys, { name = check_name, address = check_address })
@@ -154,7 +119,7 @@ local function check_nodes(value, name)
   return #nodes <= MOST_NODES and nodes or validate.fail("a world has at most %d nodes", MOST_NODES)
 end
 
-local network_keys = { delay = units.duration, bandwidth = faults.check_rate }
+local network_keys = { delay = units.duration, bandwidth = kinds.check_rate }
 
 local world_keys = tables.merged(shared_keys, {
   nodes = check_nodes, seed = validate.integer(), engine = recipe.check_engine, echo = validate.boolean,
@@ -164,34 +129,35 @@ local world_keys = tables.merged(shared_keys, {
 ---@param world table<string, any>
 ---@param given table<string, any>
 ---@param number integer
----@return dejavm.world.NodePlan
-local function plan_node(world, given, number)
+---@return dejavm.sim.NodeConfig
+local function node_of_world(world, given, number)
   local function list(key) return tables.joined(world[key] or {}, given[key]) end
   local function map(key) return tables.merged(world[key] or {}, given[key]) end
   local address, commands = given.address or ("10.0.0." .. number), list "commands"
-  local contents = { programs = list "programs", files = map "files", paths = {} }
+  local options = {
+    programs = list "programs", files = map "files", args = {}, with = list "with", env = map "env",
+    memory = given.memory or world.memory or settings.memory, root = given.root or world.root,
+    kernel = given.kernel or world.kernel, engine = world.engine,
+  }
   for _, command in ipairs(commands) do
-    contents.programs[#contents.programs + 1] = not contents.files[command.words[1]] and command.words[1] or nil
-    table.move(command.words, 2, #command.words, #contents.paths + 1, contents.paths)
+    options.programs[#options.programs + 1] = not options.files[command.words[1]] and command.words[1] or nil
+    table.move(command.words, 2, #command.words, #options.args + 1, options.args)
   end
   return {
-    name = given.name, address = address, commands = commands, contents = contents,
+    name = given.name, address = address, commands = commands, options = options, memory = options.memory,
     card = "\2\0" .. address:gsub("(%d+)%.?", function(digits) return string.char(tonumber(digits, 10)) end),
     disk = given.disk or given.disk == nil and world.disk or nil,
-    machine = {
-      with = list "with", env = map "env", memory = given.memory or world.memory,
-      root = given.root or world.root, kernel = given.kernel or world.kernel, engine = world.engine,
-    },
   }
 end
 
 ---@param options any
----@return dejavm.world.Plan
-function plan.make(options)
+---@return dejavm.sim.Config
+---@return boolean? echo
+function config.of_world(options)
   local given = validate.options(options, world_keys, "dejavm.world")
   local network, hosts, owners = given.network or {}, {}, {}
   local made = {
-    nodes = {}, index = {}, names = {}, seed = given.seed or settings.seed, echo = given.echo,
+    nodes = {}, index = {}, names = {}, seed = given.seed or settings.seed, is_linux = true, takes_commands = true,
     delay_ns = network.delay or 100000, bandwidth = network.bandwidth or (1 << 30),
   }
   if not (given.nodes or {})[1] then
@@ -200,7 +166,7 @@ function plan.make(options)
     validate.fail "the network's delay must be at least 1us"
   end
   for i, given_node in ipairs(given.nodes) do
-    local node = plan_node(given, given_node, i)
+    local node = node_of_world(given, given_node, i)
     if made.index[node.name] then
       validate.fail("two nodes are named '%s'", node.name)
     elseif owners[node.address] then
@@ -211,7 +177,19 @@ function plan.make(options)
   end
   made.hosts, made.quantum_ns = table.concat(hosts), math.min(made.delay_ns, LONGEST_QUANTUM_NS)
   made.faults = faults.check_all(made, given.faults, 0)
-  return made
+  return made, given.echo
 end
 
-return plan
+---@param is_linux boolean
+---@param takes_commands boolean
+---@param node? { disk?: dejavm.sim.DiskConfig, memory?: integer }
+---@return dejavm.sim.Config
+function config.of_machine(is_linux, takes_commands, node)
+  return {
+    is_single = true, is_linux = is_linux, takes_commands = takes_commands, names = { "machine" },
+    nodes = { tables.merged({ name = "machine", address = "", commands = {} }, node) }, index = { machine = 1 },
+    hosts = "", quantum_ns = LONGEST_QUANTUM_NS, seed = 0, faults = {},
+  }
+end
+
+return config

@@ -1,12 +1,17 @@
--- What faults do as they strike and heal. Those that last are in `state.active`, and a node's settings are
--- worked out from that list, so faults may overlap and outlive a restart.
+-- What faults do as they strike and heal. The faults that are in force are listed in `state.active`. A node's settings,
+-- such as the latency of its disk, are always worked out from that list, so faults can overlap and outlive a restart.
 local faults = require "dejavm.sim.faults"
+local kinds = require "dejavm.sim.faults.kinds"
 local log = require "dejavm.sim.log"
 local nodes = require "dejavm.sim.nodes"
+local places = require "dejavm.image.places"
 local processes = require "dejavm.sim.processes"
+local running = require "dejavm.sim.running"
 local state = require "dejavm.sim.state"
 local switch = require "dejavm.sim.switch"
 local tables = require "dejavm.util.tables"
+local template = require "dejavm.sim.template"
+local validate = require "dejavm.util.validate"
 
 local effects = {}
 
@@ -14,7 +19,7 @@ local MILLION, PAGE_BYTES = 1000000, 4096
 
 local CONTROLS = { "pause", "slow", "disk_latency", "read_errors", "write_errors", "clock_rate" }
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@return table<string, integer> settings the controls, and "is_off"
 local function wanted_by_faults(sim, index)
@@ -24,7 +29,7 @@ local function wanted_by_faults(sim, index)
   end
   local function raise(key, value) wanted[key] = math.max(wanted[key], value) end
   for _, fault in ipairs(sim.state.active) do
-    local kind = tables.contains(fault.node, sim.plan.names[index]) and fault.kind
+    local kind = tables.contains(fault.node, sim.config.names[index]) and fault.kind
     if kind == "pause" or kind == "power_cut" then
       raise(kind == "pause" and "pause" or "is_off", nodes.NEVER - 1)
     elseif kind == "slow" then
@@ -41,7 +46,7 @@ local function wanted_by_faults(sim, index)
   return wanted
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param step_ns integer
 local function change_clock(sim, index, step_ns)
@@ -53,18 +58,19 @@ local function change_clock(sim, index, step_ns)
 end
 
 ---A node that was turned on in a pause has yet to read the time that it was given then.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 local function correct_first_reading(sim, index)
-  local node, now_ns = sim.state.nodes[index], sim.state.now_ns
-  if select(3, sim.machines[index]:clock()) == sim.plan.nodes[index].template.instructions then
-    local since_ns = math.max(nodes.turned_on_ns(sim, index), node.corrected_ns or 0)
+  local node, now_ns = sim.state.nodes[index], sim.now_ns
+  local booted = sim.config.nodes[index].template
+  if booted and node.boots > 0 and nodes.instructions(sim, index) == booted.instructions then
+    local since_ns = math.max(node.turned_on_ns, node.corrected_ns or 0)
     processes.post(sim, index, "clock", string.pack("<i8", now_ns - since_ns))
     node.corrected_ns = now_ns
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 local function refresh(sim, index)
   local node, wanted = sim.state.nodes[index], wanted_by_faults(sim, index)
@@ -85,31 +91,30 @@ local function refresh(sim, index)
 end
 
 ---Flips bits at `offset`, in each copy of `text`, or else in pages that hold anything.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param fault dejavm.Fault
 local function rot(sim, index, fault)
   -- With the state in its name, the stream of a second fault at this moment does not undo the first.
   local below = nodes.random(sim, index, "rot " .. sim.machines[index]:hashes())
-  local places = fault.offset and { fault.offset } or sim.machines[index]:search_disk(fault.text or "")
+  local offsets = fault.offset and { fault.offset } or sim.machines[index]:search_disk(fault.text or "")
   local size, flipped = fault.offset and 1 or fault.text and #fault.text or PAGE_BYTES, {}
-  for i = 1, places[1] and (fault.text and #places or 1) * math.min(fault.bits, 8 * size) or 0 do
+  if not offsets[1] then
+    return log.add(sim, {
+      kind = "notice", time_ns = sim.now_ns, node = sim.config.names[index], text = "bit rot found nothing to change",
+    })
+  end
+  for i = 1, (fault.text and #offsets or 1) * math.min(fault.bits, 8 * size) do
     local bit
     repeat
-      bit = 8 * places[(fault.text and i % #places or below(#places)) + 1] + below(8 * size)
+      bit = 8 * offsets[(fault.text and i % #offsets or below(#offsets)) + 1] + below(8 * size)
     until not flipped[bit]
     flipped[bit] = true
     nodes.control(sim, index, "disk_flip", bit)
   end
-  if not places[1] then
-    log.add(sim, {
-      kind = "notice", time_ns = sim.state.now_ns, node = sim.plan.names[index],
-      text = "bit rot found nothing to change",
-    })
-  end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer of a node that is off
 function effects.start_node(sim, index)
   local node = sim.state.nodes[index]
@@ -122,35 +127,36 @@ function effects.start_node(sim, index)
   processes.start_services(sim, index)
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param fault dejavm.Fault
 local function cut_power(sim, index, fault)
   if not sim.machines[index] then
     return
   end
-  local cut, unflushed = nodes.random(sim, index, "power")(#faults.CUTS), sim.machines[index]:cached_writes()
-  for number, name in ipairs(faults.CUTS) do
+  local cut, unflushed = nodes.random(sim, index, "power")(#kinds.CUTS), sim.machines[index]:cached_writes()
+  for number, name in ipairs(kinds.CUTS) do
     cut = name == fault.writes and number - 1 or cut
   end
   nodes.control(sim, index, "power_cut", cut)
   nodes.retire(sim, index)
   log.add(sim, {
-    kind = "power", time_ns = sim.state.now_ns, node = sim.plan.names[index], is_on = false,
-    text = unflushed > 0 and ("%s, of %d unflushed writes"):format(faults.CUTS[cut + 1], unflushed) or nil,
+    kind = "power", time_ns = sim.now_ns, node = sim.config.names[index], is_on = false,
+    text = unflushed > 0 and ("%s, of %d unflushed writes"):format(kinds.CUTS[cut + 1], unflushed) or nil,
   })
 end
 
----@alias dejavm.world.Effect fun(sim: dejavm.world.Sim, index: integer, fault: dejavm.Fault)
+---@alias dejavm.sim.Effect fun(sim: dejavm.Simulation, index: integer, fault: dejavm.Fault)
 
----@type dejavm.world.Effect
+---@type dejavm.sim.Effect
 local function restore_power(sim, index)
-  if not sim.machines[index] and wanted_by_faults(sim, index).is_off == 0 then
+  local can_boot = template.is_available(sim.config.nodes[index])
+  if can_boot and not sim.machines[index] and wanted_by_faults(sim, index).is_off == 0 then
     effects.start_node(sim, index)
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param name string
 local function forget_power_cuts(sim, name)
   for at, fault in ipairs(sim.state.active) do
@@ -165,12 +171,12 @@ local function forget_power_cuts(sim, name)
 end
 
 -- What happens to each node of a fault, besides the change in its settings.
----@type table<string, dejavm.world.Effect>
+---@type table<string, dejavm.sim.Effect>
 local on_strike = {
   power_cut = cut_power,
   restart = function(sim, index, fault)
     cut_power(sim, index, fault)
-    forget_power_cuts(sim, sim.plan.names[index])
+    forget_power_cuts(sim, sim.config.names[index])
     restore_power(sim, index, fault)
   end,
   kill = function(sim, index, fault)
@@ -179,6 +185,9 @@ local on_strike = {
     end
   end,
   clock_jump = function(sim, index, fault) change_clock(sim, index, fault.by) end,
+  flip = function(sim, index, fault)
+    nodes.hand_over_fault(sim, index, { kind = "flip", at = 0, address = fault.address, bit = fault.bit })
+  end,
   bit_rot = function(sim, index, fault)
     if sim.machines[index] then
       rot(sim, index, fault)
@@ -188,20 +197,20 @@ local on_strike = {
   end,
 }
 
----@param command dejavm.world.Command
+---@param command dejavm.sim.Command
 ---@param fault dejavm.Fault
 ---@return boolean
 local function is_target(command, fault)
   return command.name == fault.process or command.words[1]:match "[^/]*$" == fault.process
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param test fun(kill: dejavm.Fault): boolean
 ---@return boolean
 local function has_kill(sim, index, test)
   for _, fault in ipairs(sim.state.active) do
-    if fault.kind == "kill" and tables.contains(fault.node, sim.plan.names[index]) and test(fault) then
+    if fault.kind == "kill" and tables.contains(fault.node, sim.config.names[index]) and test(fault) then
       return true
     end
   end
@@ -209,7 +218,7 @@ local function has_kill(sim, index, test)
 end
 
 ---Starts a node's commands that have ended, unless a kill fault that is in force keeps them down.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param only? integer the last process of the one command to start
 local function revive(sim, index, only)
@@ -221,7 +230,7 @@ end
 
 local ENDING_SIGNALS = { SIGKILL = true, SIGTERM = true, SIGINT = true }
 
----@type dejavm.world.Effect
+---@type dejavm.sim.Effect
 local function heal_kill(sim, index, fault)
   if not sim.machines[index] then
     return
@@ -232,30 +241,30 @@ local function heal_kill(sim, index, fault)
     end
     return
   end
-  local was_hit = ENDING_SIGNALS[fault.signal] and nodes.turned_on_ns(sim, index) <= fault.at
+  local was_hit = ENDING_SIGNALS[fault.signal] and sim.state.nodes[index].turned_on_ns <= fault.at
   for i, id in ipairs(was_hit and sim.state.nodes[index].services or {}) do
-    if is_target(sim.plan.nodes[index].commands[i], fault) and not sim.state.processes[id].status then
+    if is_target(sim.config.nodes[index].commands[i], fault) and not sim.state.past.processes[id].status then
       processes.start_again_once_ended(sim, index, id)
     end
   end
   revive(sim, index)
 end
 
----@type table<string, dejavm.world.Effect>
+---@type table<string, dejavm.sim.Effect>
 local on_heal = {
   power_cut = restore_power,
   kill = heal_kill,
   clock_jump = function(sim, index, fault) change_clock(sim, index, -fault.by) end,
 }
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param fault dejavm.Fault
----@param effect? dejavm.world.Effect
+---@param effect? dejavm.sim.Effect
 local function apply(sim, fault, effect)
   sim.link_faults = {}
-  for _, name in ipairs(faults.kinds[fault.kind].target ~= "link" and fault.node or {}) do
-    local index = sim.plan.index[name]
-    nodes.advance(sim, index, sim.state.now_ns)
+  for _, name in ipairs(faults.outside_form(fault).target ~= "link" and fault.node or {}) do
+    local index = sim.config.index[name]
+    running.catch_up(sim, index)
     if effect then
       effect(sim, index, fault)
     end
@@ -263,28 +272,28 @@ local function apply(sim, fault, effect)
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param fault dejavm.Fault which may have healed already
 local function heal(sim, fault)
   for at, active in ipairs(sim.state.active) do
     if (active.original or active) == fault then
       table.remove(sim.state.active, at)
-      log.add(sim, { kind = "heal", time_ns = sim.state.now_ns, fault = fault })
+      log.add(sim, { kind = "heal", time_ns = sim.now_ns, fault = fault })
       switch.heal(sim, fault)
       return apply(sim, active, on_heal[fault.kind])
     end
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param fault dejavm.Fault
 local function strike(sim, fault)
   local active = sim.state.active
-  log.add(sim, { kind = "fault", time_ns = sim.state.now_ns, fault = fault })
+  log.add(sim, { kind = "fault", time_ns = sim.now_ns, fault = fault })
   while fault.kind == "heal" and active[1] do
     heal(sim, active[1].original or active[1])
   end
-  active[#active + 1] = not faults.kinds[fault.kind].is_instant and fault or nil
+  active[#active + 1] = not faults.outside_form(fault).is_instant and fault or nil
   if fault.duration then
     state.add_to_agenda(sim.state,
       { at = math.min(fault.at + fault.duration, nodes.NEVER), fault = fault, heals = true })
@@ -293,14 +302,16 @@ local function strike(sim, fault)
 end
 
 ---Strikes and heals what is due at the present time.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 function effects.catch_up(sim)
   local agenda = sim.state.agenda
-  while agenda[1] and agenda[1].at <= sim.state.now_ns do
+  while agenda[1] and agenda[1].at <= sim.now_ns do
     local task = table.remove(agenda, 1)
-    if task.revives then
-      local index = sim.state.processes[task.revives].node
-      nodes.advance(sim, index, sim.state.now_ns)
+    if task.inside then
+      nodes.hand_over_fault(sim, 1, tables.merged(task.inside, { at = 0 }))
+    elseif task.revives then
+      local index = sim.state.past.processes[task.revives].node
+      running.catch_up(sim, index)
       if sim.machines[index] then
         revive(sim, index, task.revives)
       end
@@ -311,11 +322,40 @@ function effects.catch_up(sim)
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
+---@param fault dejavm.Fault
+local function check_feasible(sim, fault)
+  for _, name in ipairs(fault.address and (fault.node or sim.config.names) or {}) do
+    local handle = sim.machines[sim.config.index[name]]
+    if handle then
+      places.resolve(handle, fault.address)
+    end
+  end
+  local turns_on = fault.kind == "restart" or fault.kind == "power_cut" and fault.duration
+  if turns_on and not template.is_available(sim.config.nodes[1]) then
+    validate.fail "a machine that was taken from a recording cannot be turned on again, since its boot is not kept"
+  end
+end
+
+---A machine that has never needed more than its own state is handed its faults at once, so that they are in its
+---journal and its snapshots. Otherwise they wait on the agenda, where a restart cannot lose them.
+---@param sim dejavm.Simulation
 ---@param schedule dejavm.Fault[] checked
 function effects.schedule(sim, schedule)
   for _, fault in ipairs(schedule) do
-    state.add_to_agenda(sim.state, { at = fault.at, fault = fault })
+    check_feasible(sim, fault)
+    if fault.node then
+      state.prepare_for_change(sim)
+    end
+  end
+  for _, fault in ipairs(schedule) do
+    if sim.state == state.UNUSED then
+      nodes.hand_over_fault(sim, 1, fault)
+    elseif sim.config.is_single and not fault.node then
+      state.add_to_agenda(sim.state, { at = fault.at, inside = fault })
+    else
+      state.add_to_agenda(sim.state, { at = fault.at, fault = fault })
+    end
   end
   effects.catch_up(sim)
 end

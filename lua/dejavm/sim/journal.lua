@@ -1,5 +1,6 @@
 -- Journal entries as plain tables, and their way to and from the machine (vmm/journal/journal.h).
-local faults = require "dejavm.sim.machine_faults"
+local faults = require "dejavm.sim.faults"
+local job = require "dejavm.image.job"
 local names = require "dejavm.util.names"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
@@ -46,7 +47,7 @@ local kinds = {
     end,
   },
   fault = {
-    keys = { fault = faults.check },
+    keys = { fault = faults.check_inside },
     pack = function(entry) return 0, faults.pack(entry.fault) end,
     unpack = function(_, data) return { fault = faults.unpack(data) } end,
   },
@@ -167,21 +168,17 @@ end
 
 ---@alias dejavm.NodeCommand { id: integer, mode: string, directory: string, words: string[] }
 
----What a node is told to run by an entry, if anything. linux/job.lua has the layout.
+---What a node is told to run by an entry, if anything.
 ---@param entry dejavm.Entry
 ---@return dejavm.NodeCommand?
 function journal.command_of(entry)
   if entry.kind ~= "message" or entry.type ~= "start" or #entry.bytes < 8 then
     return nil
   end
-  local strings = {}
-  for text in entry.bytes:gmatch("([^\0]*)\0", 9) do
-    strings[#strings + 1] = text
-  end
-  local count = math.min(math.tointeger(tonumber(strings[4] or "")) or 0, #strings - 4)
-  return strings[3] and {
-    id = string.unpack("<i8", entry.bytes), mode = strings[1], directory = strings[2],
-    words = strings[1] == "run" and table.move(strings, 5, 4 + count, 1, {}) or { strings[1], strings[3] },
+  local started = job.decode(entry.bytes:sub(9))
+  return {
+    id = string.unpack("<i8", entry.bytes), mode = started.mode, directory = started.directory,
+    words = started.mode == "run" and started.arguments or { started.mode, started.program },
   }
 end
 

@@ -1,222 +1,202 @@
--- A node's machine: turning it on and off, and moving it to a time. Idle machines are left behind until
--- something happens to them; `sim.due` says when that is.
-local assertions = require "dejavm.sim.assertions"
+-- A node's machine: turning it on and off, and changing it. running.lua moves it through time.
+local checkpoints = require "dejavm.sim.checkpoints"
 local core = require "dejavm.core"
 local journal = require "dejavm.sim.journal"
 local log = require "dejavm.sim.log"
-local names = require "dejavm.util.names"
 local observers = require "dejavm.sim.observers"
+local places = require "dejavm.image.places"
 local processes = require "dejavm.sim.processes"
-local settings = require "dejavm.util.settings"
+local properties = require "dejavm.sim.properties"
 local stops = require "dejavm.sim.stops"
-local switch = require "dejavm.sim.switch"
+local tables = require "dejavm.util.tables"
 local template = require "dejavm.sim.template"
 
 local nodes = {}
 
+-- A time that no simulation reaches.
 nodes.NEVER = 1 << 62
 local WALL_START_NS = 1577836800 * 1000000000
--- Recording and replay hold in memory the frames that reach a node between two checkpoints.
-local MOST_ENTRIES_BETWEEN_CHECKPOINTS = 2048
-local FRAME = names.entry.number.frame
 
----@param sim dejavm.world.Sim
----@param index integer
----@param control string
----@param value integer
-function nodes.control(sim, index, control, value)
-  journal.enter(sim.machines[index], { kind = "control", name = control, value = value })
-  sim.due[index] = sim.state.now_ns
+---Changes a node's machine, through its journal.
+---@param sim dejavm.Simulation
+---@param index integer of a node that is on, and at the simulation's time
+---@param entry dejavm.Entry checked
+function nodes.enter(sim, index, entry)
+  journal.enter(sim.machines[index], entry)
+  sim.due[index] = sim.now_ns
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
+---@param index integer
+---@param control string a name from vmm/journal/actions.h
+---@param value integer
+function nodes.control(sim, index, control, value)
+  nodes.enter(sim, index, { kind = "control", name = control, value = value })
+end
+
+---Gives a machine a fault to carry out by itself. A node that is off has nothing for it to strike.
+---@param sim dejavm.Simulation
+---@param index integer
+---@param fault dejavm.Fault in the inside form
+function nodes.hand_over_fault(sim, index, fault)
+  local handle = sim.machines[index]
+  if handle then
+    local resolved = fault.address and tables.merged(fault, { address = places.resolve(handle, fault.address) })
+    nodes.enter(sim, index, { kind = "fault", fault = resolved or fault })
+  end
+end
+
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@return boolean
 function nodes.is_paused(sim, index)
   return sim.machines[index] ~= nil and (sim.state.nodes[index].controls[1] or 0) > 0 -- the first of effects.lua's
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
----@return integer time_ns at which it was last turned on
-function nodes.turned_on_ns(sim, index)
-  return sim.state.nodes[index].offset_ns + sim.plan.nodes[index].template.time_ns
-end
-
----A paused node makes no room for its mail, so its quanta can be skipped.
----@param sim dejavm.world.Sim
----@param index integer
----@return boolean
-local function awaits_mail(sim, index)
-  return sim.state.nodes[index].mail[1] ~= nil and not nodes.is_paused(sim, index)
-end
-
----Shows a machine to the recorder or the checker: at once, or only if it has run as far as they asked.
----@param sim dejavm.world.Sim
----@param handle dejavm.core.Machine
----@param only_if_due? boolean
-function nodes.checkpoint(sim, handle, only_if_due)
-  local observer = settings.observer
-  if not observer then
-    return
-  end
-  local due = only_if_due and sim.checkpoints[handle]
-  if not due or select(3, handle:clock()) >= due.instructions or handle:entries() >= due.entries then
-    observer.checkpoint(handle, sim)
-    sim.checkpoints[handle] = observer.next_checkpoint and {
-      instructions = select(2, observer.next_checkpoint(handle)) or nodes.NEVER,
-      entries = handle:entries() + MOST_ENTRIES_BETWEEN_CHECKPOINTS,
-    } or { instructions = nodes.NEVER, entries = nodes.NEVER }
+---@return integer? count unless the node is off, or its engine does not count
+function nodes.instructions(sim, index)
+  if sim.machines[index] then
+    local _, _, instructions = sim.machines[index]:clock()
+    return instructions
   end
 end
 
----@param sim dejavm.world.Sim
+-- For each snapshot of a machine that was turned off, a machine in that state to look at.
+local remains = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.core.Snapshot, dejavm.core.Machine>
+
+---The node's machine, or if it is off, that machine as it was turned off. The latter must not be changed.
+---@param sim dejavm.Simulation
+---@param index integer
+---@return dejavm.core.Machine? # nil for a world's node that is off and has no disk
+function nodes.last_machine(sim, index)
+  local handle, medium = sim.machines[index], sim.state.nodes[index].medium
+  if handle or not medium then
+    return handle
+  end
+  remains[medium] = remains[medium] or medium:branch { engine = sim.attachment.engine }
+  return remains[medium]
+end
+
+---A random stream for this node, purpose and moment alone. A single machine keeps its seed in its own state, so there
+---the stream is drawn from the hash of that.
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param purpose string
----@return fun(limit: integer): integer below a stream for this node, purpose and moment alone
+---@return fun(limit: integer): integer below
 function nodes.random(sim, index, purpose)
-  local state = sim.state
-  return core.random_stream(state.seed,
-    ("%s %s %d %d"):format(sim.plan.names[index], purpose, state.nodes[index].boots, state.now_ns))
+  local node = sim.state.nodes[index]
+  local name = sim.config.names[index]
+  if sim.config.is_single then
+    name = node.medium and node.medium:hash() or sim.machines[index]:hashes()
+  end
+  return core.random_stream(sim.state.seed, ("%s %s %d %d"):format(name, purpose, node.boots, sim.now_ns))
 end
 
----@param sim dejavm.world.Sim
+---Gives a node's machine, disk and kernel new randomness.
+---@param sim dejavm.Simulation
 ---@param index integer
-function nodes.reseed(sim, index)
-  local below = nodes.random(sim, index, "seed")
+---@param below fun(limit: integer): integer
+function nodes.reseed(sim, index, below)
   local function draw() return below(nodes.NEVER) end
-  journal.enter(sim.machines[index], { kind = "seed", seed = draw() })
+  nodes.enter(sim, index, { kind = "seed", seed = draw() })
   nodes.control(sim, index, "disk_seed", draw())
   processes.post(sim, index, "seed", string.pack("<i8i8i8i8", draw(), draw(), draw(), draw()))
 end
 
 ---Brings `wall_offset_ns` up to the present.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 function nodes.settle_clock(sim, index)
-  local node, now_ns = sim.state.nodes[index], sim.state.now_ns
-  node.wall_offset_ns = node.wall_offset_ns + (now_ns - node.skewed_since_ns) // 1000000 * node.skew_ppm
-  node.skewed_since_ns = now_ns
+  local node = sim.state.nodes[index]
+  node.wall_offset_ns = node.wall_offset_ns + (sim.now_ns - node.skewed_since_ns) // 1000000 * node.skew_ppm
+  node.skewed_since_ns = sim.now_ns
 end
 
----The node has no faults and no commands yet.
----@param sim dejavm.world.Sim
+---Tells the observers of a machine that they have not seen.
+---@param sim dejavm.Simulation
+---@param index integer
+---@param from? dejavm.sim.Template if it is an unchanged branch of that
+function nodes.introduce(sim, index, from)
+  local node = sim.state.nodes[index]
+  local is_new_life = not sim.config.is_single and sim.machines[index]:interval() == 0
+  observers.notify("begin", sim.machines[index], is_new_life and {
+    node = sim.config.names[index], life = node.boots, offset_ns = node.offset_ns, template = from,
+  } or nil)
+end
+
+---A single machine has its output and its reports in its own history, which a new life does not inherit.
+---@param sim dejavm.Simulation
+local function keep_past_of_single(sim)
+  local past, handle = sim.state.past, assert(nodes.last_machine(sim, 1))
+  past.stdout = (past.stdout or "") .. table.concat(handle:history "stdout")
+  past.stderr = (past.stderr or "") .. table.concat(handle:history "stderr")
+  past.assertions = tables.joined(past.assertions, properties.sightings(handle, sim.state.nodes[1].offset_ns))
+end
+
+---Starts a new life of a node, which has no faults and no commands yet.
+---@param sim dejavm.Simulation
 ---@param index integer
 function nodes.turn_on(sim, index)
-  local plan, node, now_ns = sim.plan.nodes[index], sim.state.nodes[index], sim.state.now_ns
-  local booted, disk = assert(plan.template), plan.disk
-  local handle = booted.state:branch(booted.attachment)
-  handle:interval(0) -- each life of a node is an origin in a recording
-  if disk then
-    handle:insert_disk(node.medium or template.blank_disk(disk), disk.size)
+  local config, node = sim.config.nodes[index], sim.state.nodes[index]
+  local booted, disk, medium = template.get(config), config.disk, node.medium
+  local handle = booted.state:branch(sim.attachment)
+  handle:interval(0) -- each life is an origin in a recording
+  if medium and sim.config.is_single then
+    keep_past_of_single(sim)
   end
-  sim.machines[index], node.medium, node.controls = handle, nil, {}
-  node.boots, node.offset_ns = node.boots + 1, now_ns - handle:clock()
-  observers.notify("begin", handle, { node = plan.name, life = node.boots, offset_ns = node.offset_ns })
-  log.add(sim, { kind = "power", time_ns = now_ns, node = plan.name, is_on = true })
-  nodes.reseed(sim, index)
+  if medium and disk then
+    handle:insert_disk(medium, disk.size)
+  end
+  sim.machines[index], node.controls, node.ending = handle, {}, nil
+  node.boots, node.turned_on_ns, node.offset_ns = node.boots + 1, sim.now_ns, sim.now_ns - handle:clock()
+  sim.state.past.events_seen = sim.config.is_single and handle:event_count() or nil
+  nodes.introduce(sim, index, not medium and booted or nil)
+  log.add(sim, { kind = "power", time_ns = sim.now_ns, node = config.name, is_on = true })
+  nodes.reseed(sim, index, nodes.random(sim, index, "seed"))
+  node.medium = nil
   nodes.settle_clock(sim, index)
-  processes.post(sim, index, "setup", string.pack("zzzzzz", plan.name, plan.address, sim.plan.hosts,
-    math.max(WALL_START_NS + now_ns + node.wall_offset_ns, handle:clock() + 1000000000),
-    disk and (disk.mount or "raw") or "", disk and disk.options or ""))
+  local wall_ns = math.max(WALL_START_NS + sim.now_ns + node.wall_offset_ns, handle:clock() + 1000000000)
+  processes.post(sim, index, "setup", string.pack("zzzzzz", sim.config.is_single and "" or config.name, config.address,
+    sim.config.hosts, wall_ns, disk and (disk.mount or "raw") or "", disk and disk.options or ""))
 end
 
----Keeps the disk of a machine that has ended, and drops the rest.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation of a single machine that has ended
+---@return dejavm.Stop
+local function ending_of_single(sim)
+  local handle = sim.machines[1]
+  local stop = stops.complete(handle, handle:run { deadline_ns = 0 })
+  stop.time_ns = stop.time_ns + sim.state.nodes[1].offset_ns
+  return stop
+end
+
+---Drops a machine that has ended. What is still needed of it, such as its disk, stays as a snapshot.
+---@param sim dejavm.Simulation
 ---@param index integer
 function nodes.retire(sim, index)
-  local handle = sim.machines[index]
-  nodes.checkpoint(sim, handle)
-  sim.state.nodes[index].medium = sim.plan.nodes[index].disk and handle:snapshot()
-  sim.machines[index], sim.checkpoints[handle] = nil, nil
+  local handle, node = sim.machines[index], sim.state.nodes[index]
+  checkpoints.make(sim, handle)
+  node.ending = sim.config.is_single and ending_of_single(sim) or nil
+  node.medium = (sim.config.nodes[index].disk or sim.config.is_single) and handle:snapshot() or nil
+  sim.machines[index], sim.checkpoints[handle], sim.due[index] = nil, nil, sim.now_ns
   handle:close()
   processes.lose_all(sim, index)
 end
 
----By enum event_kind.
----@type table<integer, fun(sim: dejavm.world.Sim, index: integer, time_ns: integer, target: integer, bytes: string)>
-local receivers = {
-  [0] = function(sim, index, time_ns, _, bytes) switch.send(sim, index, time_ns, bytes) end,
-  function(sim, index, time_ns, id, bytes) processes.take_output(sim, index, time_ns, id, "stdout", bytes) end,
-  function(sim, index, time_ns, id, bytes) processes.take_output(sim, index, time_ns, id, "stderr", bytes) end,
-  function(sim, index, time_ns, id, bytes) processes.take_end(sim, index, time_ns, id, bytes:byte() or 0) end,
-  function(sim, index, time_ns, _, bytes)
-    log.add(sim, { kind = "notice", time_ns = time_ns, node = sim.plan.names[index], text = bytes })
-  end,
-  assertions.take,
-}
-
-local limits = { mark = "" } -- used again, as there are ten thousand runs to a busy second
-
----@param sim dejavm.world.Sim
----@param index integer
----@param time_ns integer
----@return dejavm.core.Machine? handle unless the node is off, or has now gone down
-local function run_to(sim, index, time_ns)
-  local handle, offset_ns = sim.machines[index], sim.state.nodes[index].offset_ns
-  if not handle then
-    return nil
+---Lets a single machine that has ended go on, for the sake of other commands. Its ending is remembered.
+---@param sim dejavm.Simulation
+function nodes.outlive_ending(sim)
+  local ending = ending_of_single(sim)
+  local survivor = stops.what_survives(ending)
+  if survivor == "nothing" then
+    return nodes.retire(sim, 1)
   end
-  limits.deadline_ns = time_ns - offset_ns
-  local stop, events = handle:run(limits), handle:take_events()
-  for at = 1, events and #events or 0, 4 do
-    ---@cast events -nil
-    receivers[events[at + 1]](sim, index, events[at] + offset_ns, events[at + 2], events[at + 3])
+  sim.state.nodes[1].ending = sim.state.nodes[1].ending or ending
+  nodes.control(sim, 1, "resume", 0)
+  if survivor == "all" then -- or else the main command would run on past its end
+    nodes.control(sim, 1, "freeze", 0)
   end
-  if stop.reason == "time" then
-    return handle
-  elseif stop.reason == "mark" then
-    assertions.take_mark(sim, index, stop.time_ns + offset_ns, stop.mark)
-    return run_to(sim, index, time_ns)
-  end
-  stops.complete(handle, stop)
-  nodes.retire(sim, index)
-  log.add(sim, {
-    kind = "crash", time_ns = stop.time_ns + offset_ns, node = sim.plan.names[index],
-    text = stop.message or stop.reason, bytes = stop.console,
-  })
-end
-
----@param sim dejavm.world.Sim
----@param index integer
----@param now_ns integer
-function nodes.find_due(sim, index, now_ns)
-  local node, handle = sim.state.nodes[index], sim.machines[index]
-  sim.due[index] = math.min(handle and handle:wake_time() + node.offset_ns or nodes.NEVER,
-    node.inbox[1] and node.inbox[1].arrival_ns or nodes.NEVER,
-    awaits_mail(sim, index) and now_ns + -now_ns % sim.plan.quantum_ns or nodes.NEVER)
-end
-
----@param sim dejavm.world.Sim
----@param index integer
----@param until_ns integer
-local function deliver_frames(sim, index, until_ns)
-  local inbox = sim.state.nodes[index].inbox
-  while inbox[1] and inbox[1].arrival_ns < until_ns do
-    local frame = table.remove(inbox, 1)
-    local handle = run_to(sim, index, frame.arrival_ns)
-    if handle then
-      handle:enter(FRAME, 0, frame.bytes)
-    end
-  end
-end
-
----Waiting mail is offered at the start of each quantum, and not whenever the world happens to stop.
----@param sim dejavm.world.Sim
----@param index integer
----@param until_ns integer in the quantum in which the node is next due, or before
-function nodes.advance(sim, index, until_ns)
-  local quantum_start_ns = (until_ns - 1) // sim.plan.quantum_ns * sim.plan.quantum_ns
-  local is_mail_due = awaits_mail(sim, index) and quantum_start_ns >= sim.state.now_ns
-  if is_mail_due and run_to(sim, index, quantum_start_ns) then
-    processes.deliver_mail(sim, index)
-  end
-  deliver_frames(sim, index, until_ns)
-  local handle = run_to(sim, index, until_ns)
-  if handle then
-    nodes.checkpoint(sim, handle, true)
-  end
-  nodes.find_due(sim, index, until_ns)
 end
 
 return nodes

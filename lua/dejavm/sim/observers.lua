@@ -1,32 +1,96 @@
--- How machines and worlds tell the checker, the recorder or the report what a script does to them.
-local settings = require "dejavm.util.settings"
-
+-- Observers are how tools follow what a script does, without the simulation knowing of any tool. The recorder, the
+-- checker, the explorer and the report each add one. An observer sees every simulation of the process, since it is the
+-- script that makes those.
 local observers = {}
 
----@alias dejavm.Life { node: string, life: integer, offset_ns: integer }
+---One life of a world's node lasts from when it is turned on until it is turned off.
+---@alias dejavm.Life { node: string, life: integer, offset_ns: integer, template?: dejavm.sim.Template }
 
----There is one at most, in `settings.observer`.
+---An observer has a function for each event that it cares about. Those from `next_checkpoint` on answer questions.
 ---@class dejavm.Observer
----@field begin? fun(handle: dejavm.core.Machine, life?: dejavm.Life) a new machine or branch, before its first use
----@field world? fun(sim: dejavm.world.Sim) one has been made, restored or run
+---@field call? fun(name: string, details: table<string, any>) the script has asked for something
+---@field begin? fun(handle: dejavm.core.Machine, life?: dejavm.Life) a machine is new, and has not yet been used
 ---@field restored? fun(handle: dejavm.core.Machine, from: dejavm.core.Snapshot) or branched, and not yet changed
----@field call? fun(name: string, details: table<string, any>)
----@field checkpoint fun(handle: dejavm.core.Machine, sim?: dejavm.world.Sim) after each call, and inside a run:
----@field next_checkpoint? fun(handle: dejavm.core.Machine): integer, integer? the exit and instruction for the next
+---@field checkpoint? fun(handle: dejavm.core.Machine, world?: dejavm.Simulation) a machine has run
+---@field report? fun(sighting: dejavm.Sighting) a guest has sent an assertion or an event
+---@field world? fun(world: dejavm.Simulation) a world has been made, restored or run
+---@field closing? fun(sim: dejavm.Simulation)
+---@field paused? fun(sim: dejavm.Simulation) a run has reached `next_pause`, and goes on when this returns
+---@field stopped? fun(sim: dejavm.Simulation) a run is over
+---@field next_checkpoint? fun(handle: dejavm.core.Machine): integer, integer? at which exit, or instruction
+---@field next_pause? fun(sim: dejavm.Simulation): integer?, integer? at which time, or instruction of a single machine
+---@field time_limit? fun(): integer? that no run may pass
 
----@param event "begin"|"world"|"restored"|"call"|"checkpoint"
----@return function? handler if the observer has one
-function observers.handler(event)
-  return settings.observer and settings.observer[event]
+local list = {} ---@type dejavm.Observer[]
+local handlers = {} ---@type table<string, function[]> by event, in the order of the list
+
+---@param new_list dejavm.Observer[]
+local function use(new_list)
+  list, handlers = new_list, {}
+  for _, observer in ipairs(list) do
+    for event, handler in pairs(observer) do
+      handlers[event] = handlers[event] or {}
+      table.insert(handlers[event], handler)
+    end
+  end
 end
 
----@param event "begin"|"world"|"restored"|"call"|"checkpoint"
+---@param observer dejavm.Observer
+local function remove(observer)
+  local rest = {}
+  for _, other in ipairs(list) do
+    rest[#rest + 1] = other ~= observer and other or nil
+  end
+  use(rest)
+end
+
+---@param observer dejavm.Observer
+---@return table guard that removes the observer when it is closed
+function observers.add(observer)
+  list[#list + 1] = observer
+  use(list)
+  return setmetatable({}, { __close = function() remove(observer) end })
+end
+
+function observers.remove_all()
+  use {}
+end
+
+---For machines that DejaVM makes for its own purposes, which are no part of the script's run.
+---@return table guard until it is closed, no observer is told or asked anything
+function observers.hidden()
+  local saved = list
+  use {}
+  return setmetatable({}, { __close = function() use(saved) end })
+end
+
+---@param event string
+---@return boolean
+function observers.has(event)
+  return handlers[event] ~= nil
+end
+
+---@param event string
 ---@param ... any
 function observers.notify(event, ...)
-  local handler = observers.handler(event)
-  if handler then
-    handler(...)
+  local interested = handlers[event]
+  for i = 1, interested and #interested or 0 do
+    interested[i](...)
   end
+end
+
+---Asks for up to two bounds, and gives the least answer to each.
+---@param question "next_checkpoint"|"next_pause"|"time_limit"
+---@param subject? any
+---@return integer?
+---@return integer?
+function observers.ask(question, subject)
+  local interested, first, second = handlers[question], nil, nil
+  for i = 1, interested and #interested or 0 do
+    local a, b = interested[i](subject)
+    first, second = a and math.min(a, first or a) or first, b and math.min(b, second or b) or second
+  end
+  return first, second
 end
 
 ---Tells what the script has asked for.

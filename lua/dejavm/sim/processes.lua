@@ -1,9 +1,8 @@
 -- Commands on nodes: the messages that start and signal them, and the events that tell of them.
-local encode_job = require "dejavm.image.job"
+local job = require "dejavm.image.job"
 local journal = require "dejavm.sim.journal"
 local log = require "dejavm.sim.log"
 local names = require "dejavm.util.names"
-local settings = require "dejavm.util.settings"
 local states = require "dejavm.sim.state"
 local tables = require "dejavm.util.tables"
 local validate = require "dejavm.util.validate"
@@ -13,8 +12,15 @@ local processes = {}
 local MESSAGE_BYTES, KILLED = 64 << 10, 137
 local KERNEL_BYTES = 64 << 20 -- about what an idle node needs for itself
 
+---@param sim dejavm.Simulation
+---@param index integer
+---@return string words for a message
+function processes.describe_node(sim, index)
+  return sim.config.is_single and "the machine" or ("the node '%s'"):format(sim.config.names[index])
+end
+
 ---Gives the machine as much of its mail as it has room for.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 function processes.deliver_mail(sim, index)
   local mail, handle = sim.state.nodes[index].mail, sim.machines[index]
@@ -24,44 +30,45 @@ function processes.deliver_mail(sim, index)
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer of a node that is on, and at the world's time
 ---@param message_type string
 ---@param bytes string
 function processes.post(sim, index, message_type, bytes)
   table.insert(sim.state.nodes[index].mail, { type = journal.MESSAGES[message_type], bytes = bytes })
   processes.deliver_mail(sim, index)
-  sim.due[index] = sim.state.now_ns
+  sim.due[index] = sim.now_ns
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
----@param command dejavm.world.Command
----@param mode? "put"|"get" for a copy, whose words are the path and the mode
+---@param command dejavm.sim.Command
+---@param mode? "terminal"|"put"|"get" the words of the last two are a path, and the mode of its file
 ---@return integer id
 function processes.start(sim, index, command, mode)
-  local state, node = sim.state, sim.plan.nodes[index]
-  local defaults, id, input = assert(node.template).job, #state.processes + 1, command.stdin or ""
-  local start = string.pack("<i8", id) .. encode_job {
+  local state, node = sim.state, sim.config.nodes[index]
+  local defaults, id, input = job.decode(sim.machines[index]:job()), #state.past.processes + 1, command.stdin or ""
+  local is_copy = mode == "put" or mode == "get"
+  local start = string.pack("<i8", state.id_base + id) .. job.encode {
     mode = mode or "run", directory = command.directory or defaults.directory, program = command.words[1],
-    arguments = mode and { command.words[2] } or command.words,
+    arguments = is_copy and { command.words[2] } or command.words,
     variables = tables.merged(defaults.variables, command.env),
   }
   if #start > MESSAGE_BYTES then
     validate.fail "a command's words and variables take at most 64 KiB; give it more as its stdin"
-  elseif #input > (node.machine.memory or settings.memory) - KERNEL_BYTES and input ~= "" then
-    validate.fail("%d bytes of input do not fit in the memory of the node '%s'; give it more, or use 'files'",
-      #input, node.name)
+  elseif node.memory and #input > math.max(node.memory - KERNEL_BYTES, 0) then
+    validate.fail("%d bytes of input do not fit in the memory of %s; give it more, or use 'files'", #input,
+      processes.describe_node(sim, index))
   end
   for at = 1, #input, MESSAGE_BYTES do
     processes.post(sim, index, "input", input:sub(at, at + MESSAGE_BYTES - 1))
   end
   processes.post(sim, index, "start", start)
-  state.processes[id] = { node = index, name = command.name, is_quiet = mode ~= nil, birth = {} }
+  state.past.processes[id] = { node = index, name = command.name, is_quiet = is_copy or nil, birth = {} }
   table.insert(state.nodes[index].running, id)
-  if not mode then
+  if not is_copy then
     log.add(sim, {
-      kind = "start", time_ns = state.now_ns, node = node.name, process = id, name = command.name,
+      kind = "start", time_ns = sim.now_ns, node = node.name, process = id, name = command.name,
       words = command.words,
     })
   end
@@ -69,53 +76,54 @@ function processes.start(sim, index, command, mode)
 end
 
 ---Starts those of a node's own commands that are not running.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
----@param is_wanted? fun(command: dejavm.world.Command, last: integer): boolean
+---@param is_wanted? fun(command: dejavm.sim.Command, last: integer): boolean
 function processes.start_services(sim, index, is_wanted)
   local services = sim.state.nodes[index].services
-  for i, command in ipairs(sim.plan.nodes[index].commands) do
-    local has_ended = not services[i] or sim.state.processes[services[i]].status
+  for i, command in ipairs(sim.config.nodes[index].commands) do
+    local has_ended = not services[i] or sim.state.past.processes[services[i]].status
     if has_ended and (not is_wanted or is_wanted(command, services[i])) then
       services[i] = processes.start(sim, index, command)
     end
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param target integer|string a command's number, or the name of processes
 ---@param signal string
 function processes.signal(sim, index, target, signal)
   local is_name = type(target) == "string"
   processes.post(sim, index, "signal",
-    string.pack("<i8i8z", is_name and 0 or target, names.signal.number[signal], is_name and target:sub(1, 255) or ""))
+    string.pack("<i8i8z", is_name and 0 or sim.state.id_base + target, names.signal.number[signal],
+      is_name and target:sub(1, 255) or ""))
 end
 
----Records are shared with snapshots, so a change makes a new one. A guest can name any number.
----@param sim dejavm.world.Sim
+---Records are shared with snapshots, so a change makes a new one. Gives nil for a number that a guest has made up.
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param id integer
----@return dejavm.world.Process?
+---@return dejavm.sim.Process?
 local function changeable(sim, index, id)
-  local old = sim.state.processes[id]
+  local old = sim.state.past.processes[id]
   if old and old.node == index then
-    sim.state.processes[id] = {
+    sim.state.past.processes[id] = {
       node = index, name = old.name, is_quiet = old.is_quiet, stdout = old.stdout, stderr = old.stderr,
       status = old.status, is_lost = old.is_lost, starts_again = old.starts_again, birth = old.birth,
     }
-    return sim.state.processes[id]
+    return sim.state.past.processes[id]
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param id integer of one of the node's own commands
 function processes.start_again_once_ended(sim, index, id)
   assert(changeable(sim, index, id)).starts_again = true
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param time_ns integer
 ---@param id integer
@@ -125,13 +133,13 @@ function processes.take_output(sim, index, time_ns, id, stream, bytes)
   local process = changeable(sim, index, id)
   if process then
     process[stream] = log.add_output(sim, {
-      kind = "output", time_ns = time_ns, node = sim.plan.names[index], process = id, name = process.name,
+      kind = "output", time_ns = time_ns, node = sim.config.names[index], process = id, name = process.name,
       stream = stream, bytes = bytes,
     }, process[stream])
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer
 ---@param time_ns integer
 ---@param id integer
@@ -143,18 +151,18 @@ function processes.take_end(sim, index, time_ns, id, status)
     if process then
       process.status = status
       if process.starts_again then -- after this quantum, which other nodes may have finished
-        local quantum_ns = sim.plan.quantum_ns
+        local quantum_ns = sim.config.quantum_ns
         states.add_to_agenda(sim.state, { at = time_ns - time_ns % quantum_ns + quantum_ns, revives = id })
       end
       return not process.is_quiet and log.add(sim, {
-        kind = "end", time_ns = time_ns, node = sim.plan.names[index], process = id, name = process.name,
+        kind = "end", time_ns = time_ns, node = sim.config.names[index], process = id, name = process.name,
         status = status,
       })
     end
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param index integer of a node that has gone down
 function processes.lose_all(sim, index)
   local node = sim.state.nodes[index]

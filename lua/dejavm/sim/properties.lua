@@ -1,7 +1,7 @@
 -- What a guest's reports add up to: properties, events, and reasons to stop. docs/assertions.md is the reference.
 local json = require "dejavm.sim.guest_json"
+local observers = require "dejavm.sim.observers"
 local reports = require "dejavm.sim.reports"
-local settings = require "dejavm.util.settings"
 local validate = require "dejavm.util.validate"
 
 local properties = {}
@@ -42,12 +42,13 @@ local function described(sighting, into)
 end
 
 ---@param handle dejavm.core.Machine
+---@param offset_ns integer the simulation's time minus the machine's
 ---@return dejavm.Sighting[]
-function properties.sightings(handle)
+function properties.sightings(handle, offset_ns)
   local sent, sightings = handle:reports(), {}
   for at = 1, #sent, 3 do
     for _, report in ipairs(reports.read(sent[at + 1], sent[at + 2])) do
-      sightings[#sightings + 1] = { report = report, time_ns = sent[at] }
+      sightings[#sightings + 1] = { report = report, time_ns = sent[at] + offset_ns }
     end
   end
   return sightings
@@ -141,23 +142,22 @@ function properties.stop_at(limits, sighting)
   end
 end
 
----Makes a machine's run show its reports to the listener, and stop at those that the limits ask for.
+---Makes a machine's run show its reports to the observers, and stop at those that the limits ask for.
 ---@param limits table<string, any>
 ---@param node? string if the machine is one
 ---@param offset_ns? integer then the world's time minus the machine's
 ---@return (fun(stop: dejavm.Stop): dejavm.Stop)? complete says which report a stop was for
 function properties.watch(limits, node, offset_ns)
-  local listener, found = settings.listener, nil
-  if not (listener or limits.event or limits.setup or limits.failure) then
+  local found
+  limits.offset_ns = offset_ns or 0
+  if not (observers.has "report" or limits.event or limits.setup or limits.failure) then
     return nil
   end
   function limits.on_report(time_ns, format, bytes)
     for _, report in ipairs(reports.read(format, bytes)) do
-      local sighting = { report = report, time_ns = time_ns + (offset_ns or 0), node = node }
+      local sighting = { report = report, time_ns = time_ns + limits.offset_ns, node = node }
       found = found or properties.stop_at(limits, sighting)
-      if listener then
-        listener(sighting)
-      end
+      observers.notify("report", sighting)
     end
     return found
   end

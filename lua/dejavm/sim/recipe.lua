@@ -1,6 +1,6 @@
 -- Turns the table given to dejavm.machine into what the core takes.
 local core = require "dejavm.core"
-local faults = require "dejavm.sim.machine_faults"
+local disks = require "dejavm.sim.disks"
 local host = require "dejavm.util.host"
 local journal = require "dejavm.sim.journal"
 local leaks = require "dejavm.image.leaks"
@@ -64,13 +64,23 @@ local function check_input(value, name)
   return type(value) == "boolean" and value or validate.bytes(value or "", name)
 end
 
+---@type dejavm.Checker
+function recipe.check_files(value, name)
+  local files = {}
+  for path, content in pairs(validate.table(value, name)) do
+    files[disks.check_absolute(path, "a key of " .. name)] = validate.bytes(content, ("%s[%q]"):format(name, path))
+  end
+  return files
+end
+
 local keys = {
   program = validate.text, args = validate.list(validate.text), env = recipe.check_environment,
   with = validate.list(validate.text), stdin = check_input, memory = recipe.check_memory,
   seed = validate.integer(), engine = recipe.check_engine, clock = recipe.check_clock,
-  leaks = validate.list(leaks.check_of_machine), faults = validate.list(faults.check),
+  leaks = validate.list(leaks.check_of_machine), faults = validate.table,
   journal = validate.list(journal.check), echo = validate.boolean, linux = validate.boolean, kernel = validate.text,
   root = validate.text, console = validate.boolean, cold = validate.boolean, tty = validate.boolean,
+  files = recipe.check_files, programs = validate.list(validate.text), disk = disks.check,
 }
 
 ---@param program string
@@ -109,6 +119,8 @@ end
 function recipe.is_linux(given)
   if given.root or settings.root or given.linux or settings.linux or given.kernel or settings.kernel then
     return true
+  elseif given.files or given.programs or given.disk then
+    return true
   end
   local path = search_path(given.program)
   return has_terminal(given) or path ~= nil and require("dejavm.image").needs_linux(path)
@@ -128,7 +140,8 @@ local function add_linux(made, given)
   local kernel = given.kernel or settings.kernel
   made.linux = require("dejavm.image").prepare {
     program = given.program, args = given.args or {}, env = made.environment, with = made.with,
-    root = given.root or settings.root, kernel = kernel, tty = has_terminal(given), node = given.node,
+    root = given.root or settings.root, kernel = kernel, tty = has_terminal(given), is_node = given.is_node,
+    contents = { programs = given.programs or {}, files = given.files or {} },
   }
   made.notes = require("dejavm.image.places").notes(kernel, made.linux.files)
 end
@@ -145,13 +158,13 @@ local function add_named_files(made, arguments)
 end
 
 ---@param options any
----@param node? dejavm.linux.NodeContents
+---@param is_node? boolean it has no program, and its `args` only name files for it to have
 ---@return table<string, any> recipe for core.machine
 ---@return table<string, any> options checked
-function recipe.make(options, node)
+function recipe.make(options, is_node)
   local given = validate.options(options, keys, "dejavm.machine")
-  if node then
-    given.node, given.program, given.args, given.linux, given.tty = node, "a node", node.paths, true, false
+  if is_node then
+    given.is_node, given.program, given.linux, given.tty = true, "a node", true, false
   elseif not given.program then
     validate.fail "dejavm.machine needs 'program': the executable to run"
   end
@@ -169,7 +182,7 @@ function recipe.make(options, node)
     clock = recipe.clock(given), folds = settings.exact,
     console = given.console or settings.console, cold = given.cold or settings.cold, forgetful = settings.forgetful,
   }
-  if not path and not (node or given.root or settings.root) then
+  if not path and not (is_node or given.root or settings.root) then
     require("dejavm.image.search").fail_not_found(given.program)
   end
   if recipe.is_linux(given) then

@@ -3,6 +3,9 @@ local json = require "dejavm.sim.guest_json"
 
 local reports = {}
 
+-- Where each report came from: its format, its place among those that were sent together, and their bytes.
+local sources = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Report, [integer, integer, string]>
+
 ---Equal messages give the same table, which must not be changed.
 ---@class dejavm.Report
 ---@field kind "always"|"sometimes"|"reachable"|"unreachable"|"event"|"setup"
@@ -153,6 +156,9 @@ function reports.read(format, bytes)
   if not is_read then
     read = { unreadable(tostring(read), bytes) }
   end
+  for index, report in ipairs(read) do
+    sources[report] = { format, index, bytes }
+  end
   remembered[format][bytes], remembered_bytes = read, remembered_bytes + #bytes
   return read
 end
@@ -173,6 +179,20 @@ function reports.show(report)
     report.outcome and report.line and (" (%s:%d)"):format(reports.one_line(report.file), report.line) or "",
     has_details and ": " .. reports.one_line(type(details) == "string" and details or json.encode(details)) or "",
   }
+end
+
+---A report is stored as the guest sent it, because a Lua table cannot hold all of its details exactly.
+---@param value table
+---@return string? stored unless the table is no report
+function reports.store(value)
+  return sources[value] and string.pack("<i8i8s8", table.unpack(sources[value]))
+end
+
+---@param stored string
+---@return dejavm.Report
+function reports.restore(stored)
+  local format, index, bytes = string.unpack("<i8i8s8", stored)
+  return reports.read(format, bytes)[index]
 end
 
 return reports

@@ -6,7 +6,8 @@ local stops = {}
 
 ---@class dejavm.Stop
 ---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
----| "event"|"setup"|"failure"
+---| "event"|"setup"|"failure"|"unflushed"|"power"|"command"
+---@field node? string of a world
 ---@field time_ns integer
 ---@field instructions? integer
 ---@field console? string
@@ -31,6 +32,16 @@ local DEADLOCK = 137
 ---@return boolean
 local function is_kernel_failure(message)
   return message:match "^kernel panic" ~= nil or message:match "^the guest's" ~= nil
+end
+
+---What is left of a Linux machine whose run has ended.
+---@param stop dejavm.Stop
+---@return "nothing"|"all"|"all but its command" # "all" if the run was ended from outside, or by an assertion
+function stops.what_survives(stop)
+  if stop.reason == "exit" or stop.message:match "^the command was killed" then
+    return "all but its command"
+  end
+  return (is_kernel_failure(stop.message) or stop.message == "the power was cut") and "nothing" or "all"
 end
 
 ---Adds names and the console to what the core has said.

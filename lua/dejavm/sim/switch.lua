@@ -10,9 +10,9 @@ local SECOND, QUEUE_BYTES = 1000000000, 1 << 20
 -- Corruption spares the Ethernet header: the switch has read it.
 local HEADER_BYTES = 14
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 function switch.reseed(sim)
-  local names = sim.plan.names
+  local names = sim.config.names
   for from, sender in ipairs(names) do
     for to, receiver in ipairs(names) do
       local below = core.random_stream(sim.state.seed, ("link %s %s"):format(sender, receiver))
@@ -22,10 +22,10 @@ function switch.reseed(sim)
 end
 
 ---Frames under way keep their times, but those sent after a fault has healed do not wait behind them.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param fault dejavm.Fault
 function switch.heal(sim, fault)
-  local state, names = sim.state, sim.plan.names
+  local state, names = sim.state, sim.config.names
   if fault.kind ~= "delay" and fault.kind ~= "jitter" and fault.kind ~= "bandwidth" then
     return
   end
@@ -33,9 +33,9 @@ function switch.heal(sim, fault)
     for to, receiver in ipairs(names) do
       local link = (from - 1) * #names + to
       if faults.is_on_link(fault, sender, receiver) then
-        state.link_last_ns[link] = math.min(state.link_last_ns[link], state.now_ns)
+        state.link_last_ns[link] = math.min(state.link_last_ns[link], sim.now_ns)
         if fault.kind == "bandwidth" then
-          state.link_free_ns[link] = math.min(state.link_free_ns[link], state.now_ns)
+          state.link_free_ns[link] = math.min(state.link_free_ns[link], sim.now_ns)
         end
       end
     end
@@ -43,7 +43,7 @@ function switch.heal(sim, fault)
 end
 
 ---The SplitMix64 generator, as in vmm/base/random.c.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param link integer
 ---@param limit integer
 ---@return integer
@@ -55,7 +55,7 @@ local function draw(sim, link, limit)
   return ((value ~ value >> 31) >> 1) % limit
 end
 
----@class dejavm.world.Passage
+---@class dejavm.sim.Passage
 ---@field bytes string
 ---@field rate integer
 ---@field delay_ns integer
@@ -63,7 +63,7 @@ end
 ---@field copies integer
 ---@field fate? string
 
----@type table<string, fun(passage: dejavm.world.Passage, fault: dejavm.Fault, below: fun(limit: integer): integer)>
+---@type table<string, fun(passage: dejavm.sim.Passage, fault: dejavm.Fault, below: fun(limit: integer): integer)>
 local effects = {
   delay = function(passage, fault) passage.delay_ns = passage.delay_ns + fault.by end,
   jitter = function(passage, fault, below) passage.delay_ns = passage.delay_ns + below(fault.by + 1) end,
@@ -79,7 +79,7 @@ local effects = {
   end,
 }
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param link integer
 ---@param from integer
 ---@param to integer
@@ -88,7 +88,7 @@ local function faults_on(sim, link, from, to)
   if not sim.link_faults[link] then
     local found = {}
     for _, fault in ipairs(sim.state.active) do
-      found[#found + 1] = faults.is_on_link(fault, sim.plan.names[from], sim.plan.names[to]) and fault or nil
+      found[#found + 1] = faults.is_on_link(fault, sim.config.names[from], sim.config.names[to]) and fault or nil
     end
     sim.link_faults[link] = found
   end
@@ -96,8 +96,8 @@ local function faults_on(sim, link, from, to)
 end
 
 ---Frames that arrive together go by their senders' numbers, which does not depend on who ran first.
----@param inbox dejavm.world.Frame[]
----@param frame dejavm.world.Frame
+---@param inbox dejavm.sim.Frame[]
+---@param frame dejavm.sim.Frame
 local function put_in_order(inbox, frame)
   local at = #inbox
   while at > 0 and (inbox[at].arrival_ns > frame.arrival_ns
@@ -107,14 +107,15 @@ local function put_in_order(inbox, frame)
   table.insert(inbox, at + 1, frame)
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param link integer
 ---@param from integer
 ---@param to integer
 ---@param bytes string
----@return dejavm.world.Passage
+---@return dejavm.sim.Passage
 local function decide(sim, link, from, to, bytes)
-  local passage = { bytes = bytes, rate = sim.plan.bandwidth, delay_ns = sim.plan.delay_ns, late_ns = 0, copies = 1 }
+  local passage = { bytes = bytes, rate = sim.config.bandwidth, delay_ns = sim.config.delay_ns, late_ns = 0,
+    copies = 1 }
   for _, fault in ipairs(faults_on(sim, link, from, to)) do
     if passage.copies > 0 and (not fault.probability or draw(sim, link, SECOND) < fault.probability * SECOND) then
       effects[fault.kind](passage, fault, function(limit) return draw(sim, link, limit) end)
@@ -124,13 +125,13 @@ local function decide(sim, link, from, to, bytes)
   return passage
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param from integer
 ---@param to integer
 ---@param time_ns integer
 ---@param bytes string
 local function carry(sim, from, to, time_ns, bytes)
-  local state, names, link = sim.state, sim.plan.names, (from - 1) * #sim.plan.names + to
+  local state, names, link = sim.state, sim.config.names, (from - 1) * #sim.config.names + to
   local passage, waiting_ns = decide(sim, link, from, to, bytes), math.max(state.link_free_ns[link] - time_ns, 0)
   local arrival_ns
   if passage.copies > 0 and waiting_ns / SECOND * passage.rate > QUEUE_BYTES then
@@ -152,13 +153,13 @@ local function carry(sim, from, to, time_ns, bytes)
   end
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param from integer
 ---@param time_ns integer
 ---@param bytes string
 function switch.send(sim, from, time_ns, bytes)
   local card, is_for_all = bytes:sub(1, 6), bytes:byte() & 1 == 1
-  for to, node in ipairs(sim.plan.nodes) do
+  for to, node in ipairs(sim.config.nodes) do
     if to ~= from and (is_for_all or node.card == card) then
       carry(sim, from, to, time_ns, bytes)
     end

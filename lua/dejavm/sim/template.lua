@@ -1,74 +1,62 @@
--- Each distinct image is booted once, to where init waits for its messages. Every node that has that image
--- is a branch of this state each time it is turned on, so starting costs no boot and nodes share their pages.
+-- A node's template is its machine at the end of the boot, with its disk as it is at first. Turning the node on makes
+-- a branch of the template. So it costs no boot, and nodes with the same image share their pages.
+local boot = require "dejavm.image.boot"
 local core = require "dejavm.core"
-local ext4 = require "dejavm.image.ext4"
-local host = require "dejavm.util.host"
-local machine = require "dejavm.sim.machine"
+local disks = require "dejavm.sim.disks"
 local validate = require "dejavm.util.validate"
 
 local template = {}
 
----@class dejavm.world.Template
+---@class dejavm.sim.Template
 ---@field state dejavm.core.Snapshot
----@field time_ns integer by the machine's clock
----@field instructions integer
----@field attachment dejavm.core.Attachment
----@field job dejavm.linux.Job with the directory and the variables for commands
+---@field instructions integer that the boot took
 
----@param node dejavm.world.NodePlan
----@return string key equal for nodes whose images would be
-local function key_of(node)
-  local options, contents, words = node.machine, node.contents, {}
-  local function add(prefix, map)
-    for key, value in pairs(map) do
-      words[("%s %q %q"):format(prefix, math.type(key) and "" or key, value)] = true
-    end
+-- Few single machines are ever turned on a second time, so each keeps its recipe until it needs a template.
+local recipes = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.sim.NodeConfig, table>
+
+---@param booted dejavm.core.Machine
+---@param disk? dejavm.sim.DiskConfig which is put into that machine
+---@return dejavm.sim.Template
+function template.of(booted, disk)
+  if disk then
+    disks.insert_new(booted, disk)
   end
-  add("", { memory = options.memory, root = options.root, kernel = options.kernel })
-  add("with", options.with)
-  add("env", options.env)
-  add("program", contents.programs)
-  add("file", contents.files)
-  for _, path in ipairs(contents.paths) do
-    add("path", { host.kind(path) == "file" and path or nil })
-  end
-  return table.concat(validate.sorted_keys(words), "\n")
+  local _, _, instructions = booted:clock()
+  return { state = booted:snapshot(), instructions = assert(instructions) }
 end
 
----@param plan dejavm.world.Plan
-function template.boot_all(plan)
-  local prepared, made = {}, {}
-  for _, node in ipairs(plan.nodes) do -- all images first, so that a missing program stops us before any boot
-    local key = key_of(node)
-    if not made[key] then
-      made[key] = {}
-      prepared[#prepared + 1] = { made[key], machine.for_node(node.machine, node.contents) }
-    end
-    node.template = made[key]
-  end
-  for _, item in ipairs(prepared) do
-    local own, vm, attachment, job = table.unpack(item)
-    local stop = vm:run { mark = "node ready" }
-    if stop.reason ~= "mark" then
-      validate.fail("a node did not boot: %s\n%s", stop.message or stop.reason, stop.console or "")
-    end
-    own.state, own.attachment, own.job = machine.handle_of(vm):snapshot(), attachment, job
-    own.time_ns, own.instructions = machine.handle_of(vm):clock(), select(3, machine.handle_of(vm):clock())
-    vm:close()
-  end
+---@param stop dejavm.Stop of a run that should have reached the end of the boot
+---@param console? string
+function template.fail_to_boot(stop, console)
+  validate.fail("a node did not boot: %s\n%s", stop.message or stop.reason, console or "")
 end
 
-local blanks = {} ---@type table<integer, dejavm.core.Disk>
+---@param node dejavm.sim.NodeConfig of a single Linux machine
+---@param recipe table
+function template.promise(node, recipe)
+  recipes[node] = recipe
+end
 
----What a new node's disk holds: an empty ext4, or zeros if it is not to be mounted.
----@param disk dejavm.world.DiskPlan
----@return dejavm.core.Disk
-function template.blank_disk(disk)
-  if not disk.mount then
-    return core.disk()
+---@param node dejavm.sim.NodeConfig
+---@return boolean
+function template.is_available(node)
+  return (node.template or recipes[node]) ~= nil
+end
+
+---@param node dejavm.sim.NodeConfig whose template is available
+---@return dejavm.sim.Template
+function template.get(node)
+  if not node.template then
+    local recipe, limits = recipes[node], { boot = true, deadline_ns = math.maxinteger }
+    local handle = core.machine(recipe)
+    local stop = not (recipe.cold or recipe.folds) and boot.skip(handle, limits) or handle:run(limits)
+    if stop.reason ~= "boot" then
+      template.fail_to_boot(stop, handle:console())
+    end
+    node.template, recipes[node] = template.of(handle, node.disk), nil
+    handle:close()
   end
-  blanks[disk.size] = blanks[disk.size] or ext4.format(disk.size)
-  return blanks[disk.size]
+  return node.template
 end
 
 return template

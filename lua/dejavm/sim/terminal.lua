@@ -1,8 +1,9 @@
 -- Joins the host's terminal to a Linux guest's, and holds the guest to the wall clock while it is idle.
 -- Only messages enter the machine, so the journal is all that a replay needs.
+local actions = require "dejavm.sim.actions"
+local checkpoints = require "dejavm.sim.checkpoints"
 local core = require "dejavm.core"
 local linux = require "dejavm.image"
-local sliced_run = require "dejavm.sim.sliced_run"
 
 local terminal = {}
 
@@ -17,7 +18,8 @@ local INTERRUPTED = 130 -- as for SIGINT
 local ESCAPE, QUIT, END_OF_FILE = "\x1d", "q", "\4"
 
 ---@class dejavm.terminal.Session
----@field vm dejavm.Machine
+---@field sim dejavm.Simulation
+---@field run_until fun(deadline_ns: integer): dejavm.Stop
 ---@field handle dejavm.core.Machine
 ---@field is_keyboard boolean standard input is a terminal
 ---@field keys string that the guest has not been sent yet
@@ -72,14 +74,22 @@ local function repeat_end(session, now_ns)
 end
 
 ---@param session dejavm.terminal.Session
+---@param message_type "keys"|"window"
+---@param bytes string
+local function post(session, message_type, bytes)
+  actions.perform(session.sim, { kind = "enter", node = 1,
+    entry = { kind = "message", type = message_type, bytes = bytes } })
+end
+
+---@param session dejavm.terminal.Session
 ---@return fun()? send_window if there is a new size, and room for it
 local function window_change(session)
   local columns, rows = core.window()
   local window = columns and string.pack("<I2I2", columns, rows)
-  if columns and window ~= session.window and session.handle:has_room(#window) then
+  if window and window ~= session.window and session.handle:has_room(#window) then
     return function()
       session.window = window
-      session.vm:resize(columns, rows)
+      post(session, "window", window)
     end
   end
 end
@@ -97,7 +107,7 @@ local function send(session)
     send_window()
   end
   if can_send_keys(session) then
-    session.vm:type(session.keys:sub(1, MOST_KEYS))
+    post(session, "keys", session.keys:sub(1, MOST_KEYS))
     session.keys = session.keys:sub(MOST_KEYS + 1)
   end
 end
@@ -123,8 +133,11 @@ end
 ---@param session dejavm.terminal.Session
 ---@return dejavm.Stop
 local function run_slice(session)
-  local started_ns, _, _, before = host_ns(), session.handle:clock()
-  local stop = session.vm:run { time = SLICE_NS }
+  local started_ns, now_ns, _, before = host_ns(), session.handle:clock()
+  local stop = session.run_until(now_ns + SLICE_NS)
+  if stop.reason ~= "time" then
+    return stop
+  end
   local ended_ns = host_ns()
   local gained_ns = math.max(stop.instructions - before - (ended_ns - started_ns), 0)
   session.lead_ns = math.max(session.lead_ns - gained_ns, ended_ns - stop.time_ns - SLICE_NS)
@@ -137,7 +150,7 @@ local function converse(session)
   while true do
     local now_ns = wait(session)
     if now_ns > session.handle:clock() then
-      session.vm:run { at = now_ns }
+      session.run_until(now_ns)
     end
     if session.is_over then
       local time_ns, _, instructions = session.handle:clock()
@@ -159,19 +172,23 @@ local function take(side)
   return setmetatable({}, { __close = core.release_terminal }), core.take_terminal(side) or false
 end
 
----Runs a machine that has a terminal, from its start to its end.
----@param vm dejavm.Machine
----@param handle dejavm.core.Machine its own
+---Joins our terminal to that of a booted machine, until a run ends for another reason than its time.
+---@param sim dejavm.Simulation
+---@param run_until fun(deadline_ns: integer): dejavm.Stop
 ---@return dejavm.Stop stop whose reason is "interrupt" if the user ended the run, or hung up
-function terminal.attend(vm, handle)
-  local stop = vm:run { boot = true } -- a message before that would rule out the cached boot
-  if stop.reason ~= "boot" then
-    return stop
-  end
+function terminal.attend(sim, run_until)
   local guard, is_keyboard = take "both"
   local _ <close> = guard
-  local session = { vm = vm, handle = handle, is_keyboard = is_keyboard, keys = "", lead_ns = host_ns() - stop.time_ns }
-  stop = sliced_run(handle, function() return converse(session) end)
+  local session = {
+    sim = sim, handle = sim.machines[1], run_until = run_until, is_keyboard = is_keyboard, keys = "",
+    lead_ns = host_ns() - sim.now_ns,
+  }
+  sim.is_sliced = true
+  local stop = converse(session)
+  sim.is_sliced = nil
+  if sim.machines[1] then
+    checkpoints.make(sim, sim.machines[1])
+  end
   if session.is_over then
     io.stderr:write "\r\n" -- leaves the guest's prompt
   end

@@ -5,6 +5,8 @@ local validate = require "dejavm.util.validate"
 
 local files = {}
 
+local ZEROS_AT_A_TIME = 1 << 20
+
 ---@param action string as "read the trace PATH"
 ---@param result any of a function of `io`
 ---@param problem? string which may start with the path
@@ -43,12 +45,23 @@ end
 ---An earlier file stays as it is unless the new one is written whole.
 ---@param path string
 ---@param what string
----@param fill fun(write: fun(bytes: string))
+---@param fill fun(write: fun(bytes: string), skip: fun(size: integer)) `skip` adds so many zeros
 function files.write(path, what, fill)
   local action, is_direct = ("write %s to %s"):format(what, path), is_stream(path)
   local file = is_direct and insist(action, io.open(path, "ab")) or start_replacement(path, action)
   local _ <close> = setmetatable({}, { __close = function() file:close() end })
-  fill(function(bytes) insist(action, file:write(bytes)) end)
+  local function write(bytes)
+    insist(action, file:write(bytes))
+  end
+  fill(write, function(size)
+    if is_direct then
+      for left = size, 1, -ZEROS_AT_A_TIME do
+        write(("\0"):rep(math.min(left, ZEROS_AT_A_TIME)))
+      end
+    elseif size > 0 then
+      insist(action, file --[[@as dejavm.core.Replacement]]:skip(size))
+    end
+  end)
   insist(action, (is_direct and file.flush or file.finish)(file))
 end
 

@@ -64,8 +64,9 @@ end
 local function check_tree(path, what)
   overwriting.check_named(path, what)
   local directory = path and next(outputs) and core.real_path(path)
+  local prefix = directory and host.join(directory, "") or ""
   for _, output in pairs(directory and outputs or {}) do
-    if output.is_foreign and assert(core.real_path(output.path)):find(host.join(directory, ""), 1, true) == 1 then
+    if output.is_foreign and assert(core.real_path(output.path)):find(prefix, 1, true) == 1 then
       refuse(output, ("a file in %s, which is %s,"):format(path, what))
     end
   end
@@ -91,7 +92,7 @@ end
 ---Makes the functions by which a script reads a file declare it.
 local function watch_reading()
   for _, reader in ipairs { { io, "open" }, { io, "lines" }, { io, "input" }, { _G, "loadfile" }, { _G, "dofile" } } do
-    local library, name = table.unpack(reader)
+    local library, name = reader[1] --[[@as table]], reader[2]
     local read = library[name]
     rawset(library, name, function(...)
       local path, mode = ...

@@ -16,8 +16,6 @@
 ---@field cold? boolean
 ---@field tty? boolean
 ---@field exact? boolean
----@field observer? dejavm.Observer
----@field listener? fun(sighting: dejavm.Sighting) is told of all that the guests' SDKs report
 ---@field forgetful? boolean machines keep no input or output
 local settings = {}
 

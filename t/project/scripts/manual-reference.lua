@@ -94,7 +94,8 @@ tap.test("faults", function()
   tap.is(keys_in(MACHINES, "kind | keys"), public_names(names.fault.number))
   for kind, keys in MACHINES:gmatch "\n| `([%a_]+)` | (`[^|]*)| [^|\n]* |" do
     if names.fault.number[kind] then
-      local taken = keys_taken_by(function() dejavm.machine { program = "true", faults = { { kind = kind } } } end, 2)
+      local taken = keys_taken_by(function() dejavm.machine { program = "build/guest/bank",
+        faults = { { kind = kind } } } end, 2)
       tap.is(set_of("`at` `kind`" .. keys, "`(%a+)"), taken, kind)
     end
   end
@@ -107,7 +108,7 @@ tap.test("the types of the C bindings", function()
     declared[name] = declared[name] or type(value) ~= "function" or nil
   end
   tap.is(declared, public_names(core))
-  local handle = require("dejavm.sim.machine").handle_of(vm)
+  local handle = require("dejavm.api.node").handle_of(vm)
   tap.is(set_of(types, "\nfunction Machine:([%w_]+)"), methods_of(handle))
   tap.is(set_of(types, "\nfunction Snapshot:([%w_]+)"), methods_of(handle:snapshot()))
 end)

@@ -41,7 +41,7 @@ local function with_false_hash(index)
 end
 
 tap.test("a seek reaches the state of a plain run, in either direction", function()
-  local history = recording.choose_line(counting)
+  local history = recording.choose_history(counting)
   for _, options in ipairs { {}, { keeps_output = true }, { engine = "interp" } } do
     local cursor <close> = Cursor.new(history, options)
     for _, count in ipairs { 123456, 123457, 100000, 100000, 0, length, 1, length - 1 } do
@@ -81,7 +81,7 @@ tap.test("a bad target is refused", function()
   fails("at least 0", cursor, { instructions = -1 })
   fails("takes either", cursor, {})
   fails("takes either", cursor, { instructions = 1, time_ns = 1 })
-  tap.like(select(2, pcall(recording.choose_line, counting, "a", "node")), " node is for recordings of worlds")
+  tap.like(select(2, pcall(recording.choose_history, counting, "a", "node")), " node is for recordings of worlds")
 end)
 
 tap.test("the entries of a position are carried out, and a fork gets no later ones", function()
@@ -127,7 +127,7 @@ tap.test("a node's time is the world's", function()
     }
     world:run { at = "500ms" }
   ]]
-  local history = recording.choose_line(rec, "b:2")
+  local history = recording.choose_history(rec, "b:2")
   local origin, last = history.intervals[1], history.intervals[#history.intervals]
   local cursor, hashes = Cursor.new(history), {}
   for _, time_ns in ipairs { 300000000, 400000000, 200000000, 400000000, 300000000 } do

@@ -33,10 +33,13 @@ tap.test("mistakes are refused with their line", function()
 end)
 
 tap.test("generated faults are valid, seeded, and heal in time", function()
-  local kinds = require("dejavm.util.validate").sorted_keys(require("dejavm.sim.faults").kinds)
+  local kinds = {}
+  for name, kind in pairs(require("dejavm.sim.faults.kinds").all) do
+    kinds[#kinds + 1] = kind.outside and name ~= "flip" and name or nil
+  end
   local options = { nodes = { "a", "b", "c" }, count = 300, from = "1s", to = "9s", kinds = kinds, processes = { "x" } }
   local schedule, seen = dejavm.random_faults(options), {}
-  local plan = require("dejavm.sim.config").make { nodes = options.nodes, disk = true, faults = schedule }
+  local plan = require("dejavm.sim.config").of_world { nodes = options.nodes, disk = true, faults = schedule }
   for _, fault in ipairs(plan.faults) do
     seen[fault.kind] = true
     tap.ok(fault.at >= 1e9 and fault.at + (fault.duration or 0) <= 9e9, "within the span")

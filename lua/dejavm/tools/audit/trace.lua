@@ -35,7 +35,7 @@ local function find_outputs(run, executor, expects_deadlock)
     outputs, stdout[i], stderr[i] = outcome.outputs, outcome.outputs.stdout, outcome.outputs.stderr
   end
   outputs.stdout, outputs.stderr = table.concat(stdout), table.concat(stderr)
-  return outputs
+  return assert(outputs)
 end
 
 ---@param rec dejavm.Recording

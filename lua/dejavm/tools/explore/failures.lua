@@ -1,10 +1,14 @@
 -- What the explorer looks for.
-local machine = require "dejavm.sim.machine"
+local node = require "dejavm.api.node"
+local objects = require "dejavm.api.objects"
+local report = require "dejavm.util.report"
+local stops = require "dejavm.sim.stops"
 
 local failures = {}
 
 -- How much of the end of a failing run's output is shown.
 failures.OUTPUT_BYTES = 8192
+local LAST_WORDS_BYTES, HANG_STATUS = 400, 124
 
 ---@class dejavm.explore.Failure
 ---@field kind "exit"|"crash"|"deadlock"|"hang"|"assertion"|"test"
@@ -39,11 +43,61 @@ function failures.of_assertions(subject)
   }
 end
 
+---@param stop? dejavm.Stop of a machine's or a world's own run
+---@return boolean
+function failures.is_bad_stop(stop)
+  return stop ~= nil and stop.reason ~= "time" and (stop.reason ~= "exit" or (stop.status or 0) ~= 0)
+end
+
+---@param stop dejavm.Stop a bad one
+---@return dejavm.explore.Failure
+function failures.of_script_stop(stop)
+  return failures.make(stop.reason,
+    (stop.node and stop.node .. ": " or "") .. (stop.message or ("status %s"):format(stop.status)))
+end
+
 ---@param vm dejavm.Machine
----@return string text the end of each of its two streams
-function failures.last_output(vm)
-  local handle = machine.handle_of(vm)
-  return handle:last_output("stdout", failures.OUTPUT_BYTES) .. handle:last_output("stderr", failures.OUTPUT_BYTES)
+---@return string line the last that the guest wrote, as a clue to why it failed
+local function last_words(vm)
+  local handle = node.handle_of(vm)
+  local text = handle:last_output("stderr", LAST_WORDS_BYTES)
+  text = text ~= "" and text or handle:last_output("stdout", LAST_WORDS_BYTES)
+  return text:match "([^\n]*)\n*$"
+end
+
+---@param stop dejavm.Stop a bad one
+---@param vm dejavm.Machine
+---@return dejavm.explore.Failure
+function failures.of_program_stop(stop, vm)
+  if stop.reason == "deadlock" then
+    return failures.make("deadlock", stop.message, "")
+  end
+  local words = last_words(vm)
+  if stop.thread then
+    -- Every abort is at one place in the C library, and only its output tells which assertion failed.
+    local reason = stop.signal_name == "SIGABRT" and words ~= "" and words or stop.message
+    return failures.make("crash", ("%s%s: %s"):format(stop.signal_name, report.place(stop), reason))
+  end
+  local failure = failures.make(stop.reason,
+    (stop.message or ("status " .. stop.status)) .. (words ~= "" and ": " .. words or ""))
+  failure.cause = failure.cause .. " " .. stop.status
+  return failure
+end
+
+---@param stop? dejavm.Stop nil if the program hung
+---@return { status: integer, reason: string }
+function failures.ending_of_program(stop)
+  return { status = stop and stops.status(stop) or HANG_STATUS, reason = stop and stop.reason or "timeout" }
+end
+
+---@param subject any a machine or a world
+---@return string text the end of a world's log, or of each of a machine's two streams
+function failures.last_output(subject)
+  if objects.kind_of(subject) == "world" then
+    return subject:log():sub(-failures.OUTPUT_BYTES)
+  end
+  local handle, most = node.handle_of(subject), failures.OUTPUT_BYTES
+  return (handle:last_output("stdout", most) .. handle:last_output("stderr", most)):sub(-most)
 end
 
 return failures

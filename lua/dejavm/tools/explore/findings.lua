@@ -7,6 +7,7 @@ local Recorder = require "dejavm.recording.recorder"
 local recording = require "dejavm.recording"
 local settings = require "dejavm.util.settings"
 local shrink = require "dejavm.tools.explore.shrink"
+local tables = require "dejavm.util.tables"
 local validate = require "dejavm.util.validate"
 local wording = require "dejavm.tools.explore.wording"
 
@@ -19,29 +20,25 @@ local findings = {}
 ---@return dejavm.Recording
 ---@return table[] preemptions
 local function record(target, finding, timeline)
-  local recorder ---@type dejavm.Recorder
-  local _ <close> = setmetatable({}, { __close = function() settings.observer = nil end })
-  local fresh = target:anew(function(options)
-    recorder = Recorder.new(options)
-    settings.observer = {
-      begin = function(handle, life) recorder:begin(handle, life) end,
-      checkpoint = function(handle, sim) recorder:checkpoint(handle, sim) end,
-      next_checkpoint = function(handle) return recorder:next_checkpoint(handle) end,
-    }
-  end)
+  local is_script = target.kind == "script"
+  if target.take_printed then
+    target.take_printed()
+  end
+  local recorder <close> = Recorder.start {
+    is_program = not is_script, keeps_output = not is_script, take_printed = target.take_printed,
+  }
+  local fresh = target:anew()
   local subject <close> = fresh.subject
   local failure = plans.try(fresh, assert(finding.shrunk))
-  local ending = fresh:describe()
-  local rec = ending.recording
-  finding.length, finding.output = fresh:position(), ending.output:sub(-failures.OUTPUT_BYTES)
+  finding.length, finding.output = fresh:position(), failures.last_output(subject)
   if subject.save_timeline then
     subject:save_timeline(timeline)
   end
-  for _, interval in ipairs(recorder.intervals) do
-    interval.echo = interval.echo or not rec.is_script
+  local rec = recorder:finish(tables.merged(fresh:describe_ending(failure), { command = target.command }))
+  for _, interval in ipairs(rec.intervals) do
+    interval.echo = interval.echo or not is_script
   end
-  rec.intervals, rec.engine, rec.seed, rec.command = recorder.intervals, settings.engine, settings.seed, target.command
-  return failure, rec, ending.preemptions
+  return failure, rec, fresh.preemptions
 end
 
 ---@param path string

@@ -9,6 +9,7 @@ local folder = require "dejavm.tools.explore.folder"
 local Guide = require "dejavm.tools.explore.guide"
 local make_run = require "dejavm.tools.explore.trial"
 local report = require "dejavm.util.report"
+local set_up = require "dejavm.tools.explore.set_up"
 local settings = require "dejavm.util.settings"
 local SnapshotCache = require "dejavm.tools.explore.snapshot_cache"
 local subject = require "dejavm.launch.subject"
@@ -146,13 +147,13 @@ local function prepare(request)
   end
   local old = request.resume and folder.load(folder.make(request.out)) or nil
   settings.linux = settings.linux or old and old.is_linux
-  local target = require("dejavm.tools.explore." .. (request.script and "scenario" or "program")).new(request)
+  local target = set_up(request)
   local directory, cache = folder.make(request.out), SnapshotCache.new(target, request.pool or DEFAULT_POOL_BYTES)
   local search = { request = request, target = target, strategy = strategy, directory = directory }
   search.campaign = open_campaign(request, {
     identity = core.hash(("%s %d %s"):format(target.identity, settings.seed, name)), command = target.command,
     is_script = request.script ~= nil, is_linux = target.kind == "linux", block = strategy.choose and Guide.ISLAND or 1,
-    start = target.start or target.start_ns,
+    start = target.start,
   }, directory, old)
   search.pool = workers.pool(request.jobs, function(task)
     core.on_interrupt(nil)

@@ -2,7 +2,7 @@
 local entry_to_show = require("dejavm.tools.explore.campaign").entry_to_show
 local figures = require "dejavm.tools.explore.figures"
 local host = require "dejavm.util.host"
-local lines = require "dejavm.sim.lines"
+local lines = require "dejavm.sim.log.lines"
 local wording = require "dejavm.tools.explore.wording"
 
 local HEAD = [[<!DOCTYPE html>

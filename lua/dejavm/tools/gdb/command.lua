@@ -1,4 +1,4 @@
--- The view of a command inside Linux: one process, in user mode. vmm/probes/tracee.c follows its threads.
+-- The view of a command inside Linux: one process, in user mode. vmm/probes/followed_process.c follows its threads.
 --
 -- To read a page that is not present, a copy of the machine takes a page fault there, and the guest's own kernel
 -- fetches it. That works for every kind of mapping, and leaves the real machine unchanged.

@@ -31,7 +31,7 @@ return function(request, rec)
     validate.fail "--gdb needs an engine that counts instructions: soft or interp"
   end
   local listener, port = core.listen(request.gdb)
-  local view = make_view(recording.choose_line(rec, request.node), request)
+  local view = make_view(recording.choose_history(rec, request.node), request)
   io.stderr:write(("dejavm: listening on 127.0.0.1:%d; connect with\n  gdb -ex 'target remote 127.0.0.1:%d'\n")
     :format(port, port))
   local socket = listener:accept()

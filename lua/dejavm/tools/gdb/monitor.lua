@@ -49,7 +49,7 @@ local function to_integer(text)
   return text and math.tointeger(tonumber(text)) or nil
 end
 
----@type table<string, fun(motion: dejavm.gdb.Motion, argument: string): string?, string?>
+---@type table<string, fun(motion: dejavm.gdb.Motion, argument?: string): string?, string?>
 local commands = {}
 
 function commands.help()

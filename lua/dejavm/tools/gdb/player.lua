@@ -19,7 +19,7 @@ local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
 
 ---@class dejavm.gdb.Moment: dejavm.Moment
 ---@field passed? dejavm.Interval
----@field tracee string What the watcher knew of the debugged process.
+---@field followed string What the watcher knew of the debugged process.
 
 ---@class dejavm.gdb.Query: dejavm.core.WatchQuery
 ---@field approaches? boolean Take snapshots ever closer to the limit, since the next move is likely to be backwards.
@@ -56,7 +56,7 @@ local Player = {}
 ---@return dejavm.gdb.Moment
 function Player:capture()
   return { position = self.position, snapshot = self.handle:snapshot(), passed = self.cursor.passed,
-    tracee = self.watcher:save() }
+    followed = self.watcher:save() }
 end
 
 ---A branch follows its own journal, so that an open leak gives the same values each time that the branch is run.
@@ -72,7 +72,7 @@ function Player:restore(moment)
     self:follow_own_journal()
   end
   self.cursor:restore(moment.snapshot, moment.passed)
-  self.watcher:restore(moment.tracee)
+  self.watcher:restore(moment.followed)
   self.position, self.version = moment.position, self.version + 1
   self:note_end()
 end
@@ -286,7 +286,7 @@ function player.new(history, engine, follows_command)
   }, { __index = Player })
   cursor:follow()
   Cursor.fail_on(cursor:verify(origin))
-  self:verify_checkpoints(cursor:run(position), {}, {})
+  self:verify_checkpoints(cursor:run(self.position), {}, {})
   self:note_end()
   self.trail:add(self:capture())
   return self

@@ -1,6 +1,7 @@
--- A world's fault schedule, drawn from a seed. All of it has healed by its end.
+-- Draws a fault schedule for a world from a seed. Every fault has healed by the schedule's end.
 local core = require "dejavm.core"
 local faults = require "dejavm.sim.faults"
+local kinds = require "dejavm.sim.faults.kinds"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
@@ -8,9 +9,18 @@ local validate = require "dejavm.util.validate"
 
 local MILLISECOND, SECOND = 1000000, 1000000000
 
+---@type dejavm.Checker
+local function check_kind(value, name)
+  local kind = faults.check_kind(value, name)
+  if kind == "flip" or not kinds.all[kind].outside then
+    validate.fail("%s faults cannot be drawn for a world", kind)
+  end
+  return kind
+end
+
 local keys = {
   seed = validate.integer(), count = validate.integer(0, 16384), from = units.duration, to = units.duration,
-  longest = units.duration, kinds = validate.list(faults.check_kind), nodes = validate.list(validate.text),
+  longest = units.duration, kinds = validate.list(check_kind), nodes = validate.list(validate.text),
   processes = validate.list(validate.text), overlap = validate.boolean,
 }
 
@@ -46,7 +56,7 @@ end
 ---@param nodes string[]
 ---@param below fun(limit: integer): integer
 local function aim(fault, nodes, below)
-  local target, left, chosen = faults.kinds[fault.kind].target, table.move(nodes, 1, #nodes, 1, {}), {}
+  local target, left, chosen = faults.outside_form(fault).target, table.move(nodes, 1, #nodes, 1, {}), {}
   local key = target == "link" and ({ "node", "node", "from", "to" })[below(4) + 1] or "node"
   for i = 1, target == "link" and key == "node" and 1 + below(math.max(#nodes // 2, 1)) or 1 do
     chosen[i] = table.remove(left, below(#left) + 1)
@@ -88,7 +98,7 @@ return function(given)
     local kind = options.kinds[below(#options.kinds) + 1]
     local fault, start = generate[kind](), options.from + (options.overlap == false and (i - 1) * span or 0)
     local duration = 1 + below(math.max(math.min(options.longest or span // 2, span), 1))
-    fault.kind, fault.duration = kind, not faults.kinds[kind].is_instant and duration or nil
+    fault.kind, fault.duration = kind, not faults.outside_form { kind = kind }.is_instant and duration or nil
     fault.at = start + below(span - duration + 1)
     aim(fault, options.nodes, below)
     schedule[i] = fault

@@ -1,22 +1,22 @@
 -- All that has happened in a world, in virtual time. Frames and output can be of any size, so they are packed into
 -- histories, which keep all but their newest records in a temporary file. The other entries are a chain of tables.
 local core = require "dejavm.core"
-local lines = require "dejavm.sim.lines"
+local lines = require "dejavm.sim.log.lines"
 local tables = require "dejavm.util.tables"
 
 local log = {}
 
 ---Entries are numbered as they are added. Nodes take turns within a quantum, so that is only nearly the order of time.
----@class dejavm.world.Log
+---@class dejavm.sim.Log
 ---@field count integer
 ---@field frames dejavm.core.History
 ---@field output dejavm.core.History
----@field chain? dejavm.world.LogEntry the newest of the other entries
+---@field chain? dejavm.sim.LogEntry the newest of the other entries
 ---@field latest_ns integer the greatest time of any entry
 ---@field disorder_ns integer the most by which an entry has been earlier than one that was added before it
 
----@class dejavm.world.LogEntry
----@field earlier? dejavm.world.LogEntry
+---@class dejavm.sim.LogEntry
+---@field earlier? dejavm.sim.LogEntry
 ---@field number? integer
 ---@field time_ns integer
 ---@field kind "start"|"output"|"end"|"fault"|"heal"|"power"|"crash"|"notice"|"note"|"frame"|"assertion"|"event"
@@ -37,45 +37,45 @@ local log = {}
 ---@field arrival_ns? integer of a frame
 ---@field fate? string the kind of fault that touched a frame; without `arrival_ns` it was lost
 
----@class dejavm.world.Echo
----@field waiting dejavm.world.LogEntry[] of the quantum that is under way
----@field log dejavm.world.Log the one that it follows
----@field writer dejavm.world.Writer
+---@class dejavm.sim.Echo
+---@field waiting dejavm.sim.LogEntry[] of the quantum that is under way
+---@field log dejavm.sim.Log the one that it follows
+---@field writer dejavm.sim.Writer
 
 -- Each starts with the entry's number and time, and the bytes follow it.
 local FRAME = "<i8i8i8zzz" -- arrival_ns, node, to, fate
 local OUTPUT = "<i8i8i8i8z" -- the index of the stream's previous record, process, stream
 local NO_ARRIVAL = -1
 
-local echoes = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.world.Sim, dejavm.world.Echo>
+local echoes = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Simulation, dejavm.sim.Echo>
 
----@return dejavm.world.Log
+---@return dejavm.sim.Log
 function log.new()
   return { count = 0, frames = core.history(), output = core.history(), latest_ns = 0, disorder_ns = 0 }
 end
 
----@param old dejavm.world.Log
----@return dejavm.world.Log
+---@param old dejavm.sim.Log
+---@return dejavm.sim.Log
 function log.copy(old)
   return tables.merged(old, { frames = old.frames:copy(), output = old.output:copy() })
 end
 
 ---Frees memory and files that Lua's collector does not know the size of.
----@param own dejavm.world.Log
+---@param own dejavm.sim.Log
 function log.close(own)
   own.frames:close()
   own.output:close()
 end
 
----@param a dejavm.world.LogEntry
----@param b dejavm.world.LogEntry
+---@param a dejavm.sim.LogEntry
+---@param b dejavm.sim.LogEntry
 ---@return boolean
 local function is_earlier(a, b)
   return a.time_ns < b.time_ns
 end
 
 ---Prints what has happened up to the world's time, if the world echoes.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 function log.flush(sim)
   local echo = echoes[sim]
   if not echo or not echo.waiting[1] then
@@ -83,38 +83,38 @@ function log.flush(sim)
   end
   local waiting = echo.waiting
   table.sort(waiting, is_earlier)
-  while waiting[1] and waiting[1].time_ns <= sim.state.now_ns do
+  while waiting[1] and waiting[1].time_ns <= sim.now_ns do
     echo.writer:take(table.remove(waiting, 1))
   end
   io.stdout:flush()
 end
 
----@param sim dejavm.world.Sim
----@param entry dejavm.world.LogEntry
+---@param sim dejavm.Simulation
+---@param entry dejavm.sim.LogEntry
 local function echo_entry(sim, entry)
   local echo = echoes[sim]
-  if not echo or echo.log ~= sim.state.log then -- a restore has taken back the lines that were half written
-    local writer = lines.writer(sim.plan.names, function(line) io.stdout:write(line) end)
-    echo = { waiting = {}, log = sim.state.log, writer = writer }
+  if not echo or echo.log ~= sim.state.past.log then -- a restore has taken back the lines that were half written
+    local writer = lines.writer(sim.config.names, function(line) io.stdout:write(line) end)
+    echo = { waiting = {}, log = sim.state.past.log, writer = writer }
     echoes[sim] = echo
   end
   if entry.kind ~= "frame" then
     table.insert(echo.waiting, entry)
-    if entry.time_ns <= sim.state.now_ns then
+    if entry.time_ns <= sim.now_ns then
       log.flush(sim)
     end
   end
 end
 
 ---Numbers a new entry, and shows it to those who follow the log.
----@param sim dejavm.world.Sim
----@param entry dejavm.world.LogEntry
+---@param sim dejavm.Simulation
+---@param entry dejavm.sim.LogEntry
 ---@return integer number
 local function announce(sim, entry)
-  local own = sim.state.log
+  local own = sim.state.past.log
   own.count, own.latest_ns = own.count + 1, math.max(own.latest_ns, entry.time_ns)
   own.disorder_ns = math.max(own.disorder_ns, own.latest_ns - entry.time_ns)
-  if sim.echo then
+  if sim.attachment.prints_log then
     echo_entry(sim, entry)
   end
   if sim.watch then
@@ -123,10 +123,10 @@ local function announce(sim, entry)
   return own.count
 end
 
----@param sim dejavm.world.Sim
----@param entry dejavm.world.LogEntry any but output
+---@param sim dejavm.Simulation
+---@param entry dejavm.sim.LogEntry any but output
 function log.add(sim, entry)
-  local own, number = sim.state.log, announce(sim, entry)
+  local own, number = sim.state.past.log, announce(sim, entry)
   if entry.kind == "frame" then
     own.frames:append(FRAME:pack(number, entry.time_ns, entry.arrival_ns or NO_ARRIVAL, entry.node, entry.to,
       entry.fate or "") .. entry.bytes)
@@ -136,23 +136,23 @@ function log.add(sim, entry)
 end
 
 ---The output of a quiet process is kept, but is no entry of the log, and so has the number 0.
----@param sim dejavm.world.Sim
----@param entry dejavm.world.LogEntry
+---@param sim dejavm.Simulation
+---@param entry dejavm.sim.LogEntry
 ---@param previous? integer what this function gave for the last output of the same process and stream
 ---@return integer index
 function log.add_output(sim, entry, previous)
-  local number = sim.state.processes[entry.process].is_quiet and 0 or announce(sim, entry)
-  return sim.state.log.output:append(
+  local number = sim.state.past.processes[entry.process].is_quiet and 0 or announce(sim, entry)
+  return sim.state.past.log.output:append(
     OUTPUT:pack(number, entry.time_ns, previous or 0, entry.process, entry.stream) .. entry.bytes)
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param last? integer as from add_output
 ---@return string bytes all that the stream has had up to there
 function log.stream(sim, last)
   local backwards, pieces, index = {}, {}, last or 0
   while index > 0 do
-    local record = assert(sim.state.log.output:get(index))
+    local record = assert(sim.state.past.log.output:get(index))
     local _, _, previous, _, _, at = OUTPUT:unpack(record)
     backwards[#backwards + 1], index = record:sub(at), previous
   end
@@ -163,17 +163,17 @@ function log.stream(sim, last)
 end
 
 ---Each call gives the next entry.
----@alias dejavm.world.Entries fun(): dejavm.world.LogEntry?
+---@alias dejavm.sim.Entries fun(): dejavm.sim.LogEntry?
 
 ---The parts of a log. Each gives its entries in the order of their numbers.
----@type table<string, fun(sim: dejavm.world.Sim): dejavm.world.Entries>
+---@type table<string, fun(sim: dejavm.Simulation): dejavm.sim.Entries>
 local parts = {}
 
 function parts.frames(sim)
   local index = 0
   return function()
     index = index + 1
-    local record = sim.state.log.frames:get(index)
+    local record = sim.state.past.log.frames:get(index)
     if record then
       local number, time_ns, arrival_ns, node, to, fate, at = FRAME:unpack(record)
       return {
@@ -187,14 +187,14 @@ end
 function parts.output(sim)
   local index = 0
   return function()
-    while index < sim.state.log.output:count() do
+    while index < sim.state.past.log.output:count() do
       index = index + 1
-      local record = assert(sim.state.log.output:get(index))
+      local record = assert(sim.state.past.log.output:get(index))
       local number, time_ns, _, id, stream, at = OUTPUT:unpack(record)
-      local process = sim.state.processes[id]
+      local process = sim.state.past.processes[id]
       if number > 0 then
         return {
-          kind = "output", number = number, time_ns = time_ns, node = sim.plan.names[process.node], process = id,
+          kind = "output", number = number, time_ns = time_ns, node = sim.config.names[process.node], process = id,
           name = process.name, stream = stream, bytes = record:sub(at),
         }
       end
@@ -203,16 +203,16 @@ function parts.output(sim)
 end
 
 function parts.chain(sim)
-  local entries, index = tables.oldest_first(sim.state.log.chain), 0
+  local entries, index = tables.oldest_first(sim.state.past.log.chain), 0
   return function()
     index = index + 1
     return entries[index]
   end
 end
 
----@param first dejavm.world.Entries
----@param second dejavm.world.Entries
----@return dejavm.world.Entries # those of both, in the order of their numbers
+---@param first dejavm.sim.Entries
+---@param second dejavm.sim.Entries
+---@return dejavm.sim.Entries # those of both, in the order of their numbers
 local function merged(first, second)
   local a, b = first(), second()
   return function()
@@ -226,9 +226,9 @@ local function merged(first, second)
 end
 
 ---An entry can be given out once another is `disorder_ns` later, because none that is earlier can follow then.
----@param entries dejavm.world.Entries
+---@param entries dejavm.sim.Entries
 ---@param disorder_ns integer
----@return dejavm.world.Entries # the same in order of time
+---@return dejavm.sim.Entries # the same in order of time
 local function sorted(entries, disorder_ns)
   local waiting, first, last, coming = {}, 1, 0, entries()
   return function()
@@ -246,15 +246,15 @@ local function sorted(entries, disorder_ns)
 end
 
 ---Reads a log without holding it in memory. The world must not run meanwhile.
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param ... "frames"|"output"|"chain" the parts that are wanted
----@return dejavm.world.Entries entries in order of time, to be read only
+---@return dejavm.sim.Entries entries in order of time, to be read only
 function log.entries(sim, ...)
   local entries
   for _, part in ipairs { ... } do
     entries = entries and merged(entries, parts[part](sim)) or parts[part](sim)
   end
-  return sorted(entries, sim.state.log.disorder_ns)
+  return sorted(entries, sim.state.past.log.disorder_ns)
 end
 
 return log

@@ -74,7 +74,7 @@ function lines.fault(fault)
   return fault.kind .. target_of(fault) .. (settings[1] and " (" .. table.concat(settings, ", ") .. ")" or "")
 end
 
----@type table<string, fun(entry: dejavm.world.LogEntry): string>
+---@type table<string, fun(entry: dejavm.sim.LogEntry): string>
 local sentences = {
   start = function(entry)
     return ("%s[%d] starts: %s"):format(entry.name, entry.process, lines.command(entry.words))
@@ -91,23 +91,23 @@ local sentences = {
 }
 
 ---What an entry says, unless it is output or a frame.
----@param entry dejavm.world.LogEntry
+---@param entry dejavm.sim.LogEntry
 ---@return string
 function lines.sentence(entry)
   local sentence = sentences[entry.kind]
   return sentence and sentence(entry) or entry.kind .. (entry.text and ": " .. entry.text or "")
 end
 
----@class dejavm.world.Writer
+---@class dejavm.sim.Writer
 ---@field width integer of the nodes' column
 ---@field write fun(line: string)
----@field unfinished { entry: dejavm.world.LogEntry, pieces: string[] }[] lines that have yet to end
+---@field unfinished { entry: dejavm.sim.LogEntry, pieces: string[] }[] lines that have yet to end
 local Writer = {}
 Writer.__index = Writer
 
 ---@param names string[] of the nodes
 ---@param write fun(line: string)
----@return dejavm.world.Writer
+---@return dejavm.sim.Writer
 function lines.writer(names, write)
   local width = 1
   for _, name in ipairs(names) do
@@ -126,7 +126,7 @@ function Writer:line(time_ns, node, text)
 end
 
 ---@param time_ns integer
----@param entry dejavm.world.LogEntry
+---@param entry dejavm.sim.LogEntry
 ---@param pieces string[]
 function Writer:output_line(time_ns, entry, pieces)
   local prefix = ("%s[%d]%s "):format(entry.name, entry.process, entry.stream == "stderr" and "!" or ":")
@@ -149,7 +149,7 @@ function Writer:finish(time_ns, node, process)
   self.unfinished = kept
 end
 
----@param entry dejavm.world.LogEntry
+---@param entry dejavm.sim.LogEntry
 function Writer:take_output(entry)
   local pieces = {}
   for at, line in ipairs(self.unfinished) do
@@ -168,7 +168,7 @@ function Writer:take_output(entry)
   self.unfinished[#self.unfinished + 1] = pieces[1] and { entry = entry, pieces = pieces } or nil
 end
 
----@param entry dejavm.world.LogEntry any but a frame, in order of time
+---@param entry dejavm.sim.LogEntry any but a frame, in order of time
 function Writer:take(entry)
   if entry.kind == "output" then
     return self:take_output(entry)

@@ -1,24 +1,24 @@
 -- The methods of a world that show what has happened in it. docs/worlds.md is the reference.
-local draw = require "dejavm.sim.figure"
+local draw = require "dejavm.sim.log.figure"
 local files = require "dejavm.util.files"
-local lanes_of = require "dejavm.sim.lanes"
-local lines = require "dejavm.sim.lines"
+local lanes_of = require "dejavm.sim.log.lanes"
+local lines = require "dejavm.sim.log.lines"
 local log = require "dejavm.sim.log"
 local validate = require "dejavm.util.validate"
-local write_pcap = require "dejavm.sim.pcap"
+local write_pcap = require "dejavm.sim.log.pcap"
 
 local views = {}
 
 local PART_OF_KIND = { frame = "frames", output = "output" }
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param write fun(line: string)
 local function write_log(sim, write)
-  local writer = lines.writer(sim.plan.names, write)
+  local writer = lines.writer(sim.config.names, write)
   for entry in log.entries(sim, "chain", "output") do
     writer:take(entry)
   end
-  writer:finish(sim.state.now_ns)
+  writer:finish(sim.now_ns)
 end
 
 ---@param path any
@@ -44,7 +44,7 @@ local function copy(value)
   return new
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@return string
 function views.log(sim)
   local pieces = {}
@@ -52,9 +52,9 @@ function views.log(sim)
   return table.concat(pieces)
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param kind? string
----@return dejavm.world.LogEntry[]
+---@return dejavm.sim.LogEntry[]
 function views.history(sim, kind)
   kind = kind ~= nil and validate.text(kind, "the kind") or nil
   local entries, parts = {}, kind and { PART_OF_KIND[kind] or "chain" } or { "chain", "output", "frames" }
@@ -67,26 +67,26 @@ function views.history(sim, kind)
   return entries
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param path string
 function views.save_log(sim, path)
   save(path, "the log", function(write) write_log(sim, write) end)
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param path string
 function views.save_pcap(sim, path)
   save(path, "the frames", function(write)
-    write_pcap(sim.plan, log.entries(sim, "frames"), write)
+    write_pcap(sim.config, log.entries(sim, "frames"), write)
   end)
 end
 
----@param sim dejavm.world.Sim
+---@param sim dejavm.Simulation
 ---@param path string
 function views.save_timeline(sim, path)
   save(path, "the timeline", function(write)
-    local lanes = lanes_of(sim.plan.names, log.entries(sim, "chain"), sim.state.now_ns)
-    write(draw(sim.plan.names, lanes, log.entries(sim, "frames")))
+    local lanes = lanes_of(sim.config.names, log.entries(sim, "chain"), sim.now_ns)
+    write(draw(sim.config.names, lanes, log.entries(sim, "frames")))
   end)
 end
 

@@ -24,11 +24,11 @@ local function block(block_type, body)
   return string.pack("<I4I4", block_type, #body + 12) .. body .. string.pack("<I4", #body + 12)
 end
 
----@param plan dejavm.world.Plan
+---@param config dejavm.sim.Config
 ---@return string
-local function header(plan)
+local function header(config)
   local blocks, names = { block(SECTION, string.pack("<I4I2I2i8", BYTE_ORDER, 1, 0, -1)) }, {}
-  for i, node in ipairs(plan.nodes) do
+  for i, node in ipairs(config.nodes) do
     blocks[i + 1] = block(INTERFACE, string.pack("<I2I2I4", ETHERNET, 0, 0) .. option(INTERFACE_NAME, node.name)
       .. option(TIME_RESOLUTION, NANOSECONDS) .. LAST_OPTION)
     names[i] = option(IPV4_NAME, node.card:sub(3) .. node.name .. "\0")
@@ -37,13 +37,13 @@ local function header(plan)
 end
 
 ---The log has a broadcast once for each receiver, and the file has it once.
----@param frame dejavm.world.LogEntry
----@param frames dejavm.world.Entries those after it
----@return dejavm.world.LogEntry? next the first that is no copy of it
+---@param frame dejavm.sim.LogEntry
+---@param frames dejavm.sim.Entries those after it
+---@return dejavm.sim.LogEntry? next the first that is no copy of it
 ---@return string comment on what faults did to it
 local function gather(frame, frames)
   local receivers, remarks = {}, {}
-  local copy = frame ---@type dejavm.world.LogEntry?
+  local copy = frame ---@type dejavm.sim.LogEntry?
   while copy and not receivers[copy.to] and copy.time_ns == frame.time_ns and copy.node == frame.node
     and copy.bytes == frame.bytes do
     receivers[copy.to] = true
@@ -54,15 +54,15 @@ local function gather(frame, frames)
   return copy, table.concat(remarks, "; ")
 end
 
----@param plan dejavm.world.Plan
----@param frames dejavm.world.Entries
+---@param config dejavm.sim.Config
+---@param frames dejavm.sim.Entries
 ---@param write fun(bytes: string)
-return function(plan, frames, write)
-  write(header(plan))
+return function(config, frames, write)
+  write(header(config))
   local frame = frames()
   while frame do
     local after, comment = gather(frame, frames)
-    write(block(PACKET, padded(string.pack("<I4I4I4I4s4", plan.index[frame.node] - 1, frame.time_ns >> 32,
+    write(block(PACKET, padded(string.pack("<I4I4I4I4s4", config.index[frame.node] - 1, frame.time_ns >> 32,
       frame.time_ns & 0xffffffff, #frame.bytes, frame.bytes))
       .. (comment ~= "" and option(COMMENT, comment) .. LAST_OPTION or "")))
     frame = after

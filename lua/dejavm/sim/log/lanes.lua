@@ -1,8 +1,8 @@
 -- Turns a world's log into what its figure shows: spans and marks, by node.
 local faults = require "dejavm.sim.faults"
-local lines = require "dejavm.sim.lines"
+local lines = require "dejavm.sim.log.lines"
 
----@class dejavm.world.Span
+---@class dejavm.sim.Span
 ---@field from_ns integer
 ---@field to_ns? integer nil for a moment
 ---@field class string
@@ -10,24 +10,24 @@ local lines = require "dejavm.sim.lines"
 ---@field detail? string
 ---@field fault? dejavm.Fault
 
----@class dejavm.world.Lane
----@field off dejavm.world.Span[]
----@field commands dejavm.world.Span[]
----@field marks dejavm.world.Span[]
+---@class dejavm.sim.Lane
+---@field off dejavm.sim.Span[]
+---@field commands dejavm.sim.Span[]
+---@field marks dejavm.sim.Span[]
 
----@class dejavm.world.Lanes
----@field nodes table<string, dejavm.world.Lane>
----@field faults dejavm.world.Span[]
----@field notes dejavm.world.Span[]
----@field open table<integer|dejavm.Fault, dejavm.world.Span> by command or fault
+---@class dejavm.sim.Lanes
+---@field nodes table<string, dejavm.sim.Lane>
+---@field faults dejavm.sim.Span[]
+---@field notes dejavm.sim.Span[]
+---@field open table<integer|dejavm.Fault, dejavm.sim.Span> by command or fault
 ---@field end_ns integer
 
----@param list dejavm.world.Span[]
----@param entry dejavm.world.LogEntry
+---@param list dejavm.sim.Span[]
+---@param entry dejavm.sim.LogEntry
 ---@param class string
 ---@param label string
 ---@param to_ns? integer
----@return dejavm.world.Span
+---@return dejavm.sim.Span
 local function add(list, entry, class, label, to_ns)
   list[#list + 1] = {
     from_ns = entry.time_ns, to_ns = to_ns, class = class, label = label, detail = lines.sentence(entry),
@@ -36,9 +36,9 @@ local function add(list, entry, class, label, to_ns)
   return list[#list]
 end
 
----@alias dejavm.world.Reader fun(lanes: dejavm.world.Lanes, entry: dejavm.world.LogEntry, lane: dejavm.world.Lane)
+---@alias dejavm.sim.Reader fun(lanes: dejavm.sim.Lanes, entry: dejavm.sim.LogEntry, lane: dejavm.sim.Lane)
 
----@type dejavm.world.Reader
+---@type dejavm.sim.Reader
 local function go_down(lanes, entry, lane)
   for _, span in ipairs(lane.commands) do
     if span.class == "running" then
@@ -48,13 +48,13 @@ local function go_down(lanes, entry, lane)
   add(lane.off, entry, "off", "off", lanes.end_ns)
 end
 
----@type dejavm.world.Reader
+---@type dejavm.sim.Reader
 local function add_mark(lanes, entry, lane)
   local is_bad = entry.kind == "crash" or entry.is_failure
   add(lane and lane.marks or lanes.notes, entry, is_bad and "failure" or "mark", entry.text or entry.kind)
 end
 
----@type table<string, dejavm.world.Reader>
+---@type table<string, dejavm.sim.Reader>
 local readers = {
   start = function(lanes, entry, lane)
     lanes.open[entry.process] = add(lane.commands, entry, "running", entry.name, lanes.end_ns)
@@ -66,7 +66,7 @@ local readers = {
   end,
   fault = function(lanes, entry)
     lanes.open[entry.fault] = add(lanes.faults, entry, "fault", lines.fault(entry.fault),
-      not faults.kinds[entry.fault.kind].is_instant and lanes.end_ns or nil)
+      not faults.outside_form(entry.fault).is_instant and lanes.end_ns or nil)
   end,
   heal = function(lanes, entry) lanes.open[entry.fault].to_ns = entry.time_ns end,
   power = function(lanes, entry, lane)
@@ -83,9 +83,9 @@ local readers = {
 }
 
 ---@param names string[]
----@param entries dejavm.world.Entries with no frames or output
+---@param entries dejavm.sim.Entries with no frames or output
 ---@param end_ns integer
----@return dejavm.world.Lanes
+---@return dejavm.sim.Lanes
 return function(names, entries, end_ns)
   local lanes = { nodes = {}, faults = {}, notes = {}, open = {}, end_ns = end_ns }
   for _, name in ipairs(names) do

@@ -1,5 +1,5 @@
 -- Draws a world's timeline as SVG. The width is fixed; each lane is as high as its rows need.
-local lines = require "dejavm.sim.lines"
+local lines = require "dejavm.sim.log.lines"
 local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
 
@@ -34,7 +34,7 @@ local function fit(text, most)
   return (text:gsub("[&<>]", { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;" }))
 end
 
----@class dejavm.world.Figure
+---@class dejavm.sim.Figure
 ---@field left number where time 0 is
 ---@field end_ns integer
 ---@field parts string[]
@@ -80,7 +80,7 @@ function Figure:text(class, x, y, markup)
   self:add('<text class="%s" x="%.1f" y="%.1f">%s</text>', class, x, y + 11, markup)
 end
 
----@param span dejavm.world.Span
+---@param span dejavm.sim.Span
 ---@return number x
 ---@return number width
 function Figure:extent(span)
@@ -88,7 +88,7 @@ function Figure:extent(span)
   return x, math.max(self:x(span.to_ns or span.from_ns) - x, 1.5)
 end
 
----@param span dejavm.world.Span
+---@param span dejavm.sim.Span
 ---@return string
 local function title_of(span)
   return ("<title>%s%s: %s</title>"):format(units.show_duration(span.from_ns),
@@ -96,9 +96,9 @@ local function title_of(span)
 end
 
 ---Gives each span the first row with room for it and its label, or else the row that comes free first.
----@param spans dejavm.world.Span[] in order of their starts
+---@param spans dejavm.sim.Span[] in order of their starts
 ---@param most_rows integer
----@return dejavm.world.Span[][]
+---@return dejavm.sim.Span[][]
 function Figure:pack(spans, most_rows)
   local rows, shape_ends, label_ends = {}, {}, {}
   for _, span in ipairs(spans) do
@@ -122,7 +122,7 @@ function Figure:pack(spans, most_rows)
 end
 
 ---Of shapes that are alike and on one spot, only the first is drawn, which bounds the file.
----@param row dejavm.world.Span[]
+---@param row dejavm.sim.Span[]
 ---@param y number
 function Figure:row(row, y)
   local drawn, failures = {}, {}
@@ -148,7 +148,7 @@ function Figure:row(row, y)
   end
 end
 
----@param rows dejavm.world.Span[][]
+---@param rows dejavm.sim.Span[][]
 ---@param y number
 ---@return number y below them
 function Figure:rows(rows, y)
@@ -158,11 +158,11 @@ function Figure:rows(rows, y)
   return y + #rows * ROW
 end
 
----@alias dejavm.world.Traffic table<integer, { sent: integer, lost: integer }> by bar
+---@alias dejavm.sim.Traffic table<integer, { sent: integer, lost: integer }> by bar
 
 ---@param names string[]
----@param frames dejavm.world.Entries
----@return table<string, dejavm.world.Traffic> by sender
+---@param frames dejavm.sim.Entries
+---@return table<string, dejavm.sim.Traffic> by sender
 ---@return integer most in one bar, and at least 1
 function Figure:count(names, frames)
   local traffic, most, count = {}, 1, PLOT_WIDTH // BAR_WIDTH
@@ -178,7 +178,7 @@ function Figure:count(names, frames)
   return traffic, most
 end
 
----@param bars dejavm.world.Traffic
+---@param bars dejavm.sim.Traffic
 ---@param most integer in any bar of the figure
 ---@param bottom number
 function Figure:traffic(bars, most, bottom)
@@ -204,7 +204,7 @@ local function is_aimed_at(fault, name)
 end
 
 ---@param name string
----@param lanes dejavm.world.Lanes
+---@param lanes dejavm.sim.Lanes
 ---@param y number
 ---@return number y of its bottom
 function Figure:lane(name, lanes, y)
@@ -226,7 +226,7 @@ function Figure:lane(name, lanes, y)
 end
 
 ---@param name string
----@param spans dejavm.world.Span[]
+---@param spans dejavm.sim.Span[]
 ---@param y number
 ---@return number y below it
 function Figure:band(name, spans, y)
@@ -268,8 +268,8 @@ function Figure:legend(y)
 end
 
 ---@param names string[]
----@param lanes dejavm.world.Lanes
----@param frames dejavm.world.Entries
+---@param lanes dejavm.sim.Lanes
+---@param frames dejavm.sim.Entries
 ---@return string
 return function(names, lanes, frames)
   local figure = setmetatable({ left = 0, end_ns = math.max(lanes.end_ns, 1), parts = {} }, Figure)

@@ -1,0 +1,206 @@
+-- The methods of one node. A single machine has them too, since it is its own only node. docs/lua.md and
+-- docs/worlds.md are the reference.
+local actions = require "dejavm.sim.actions"
+local configs = require "dejavm.sim.config"
+local disks = require "dejavm.sim.disks"
+local journal = require "dejavm.sim.journal"
+local kinds = require "dejavm.sim.faults.kinds"
+local nodes = require "dejavm.sim.nodes"
+local objects = require "dejavm.api.objects"
+local observers = require "dejavm.sim.observers"
+local places = require "dejavm.image.places"
+local process = require "dejavm.api.process"
+local processes = require "dejavm.sim.processes"
+local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
+local waiting = require "dejavm.sim.waiting"
+
+---@class dejavm.AnyNode
+local Node = {}
+
+---@param sim dejavm.Simulation
+---@param index integer
+local function fail_as_off(sim, index)
+  validate.fail("%s is off; %s:is_up() tells", processes.describe_node(sim, index), sim.config.is_single and "vm"
+    or "node")
+end
+
+---A single machine can still be looked at after its power is cut, as it can after any other end.
+---@param node any
+---@return dejavm.core.Machine
+local function handle_of(node)
+  local sim, index = objects.node(node)
+  return sim.machines[index] or sim.config.is_single and nodes.last_machine(sim, index) or fail_as_off(sim, index)
+end
+
+---@param node any
+---@param address any
+---@return integer
+local function resolve(node, address)
+  return places.resolve(handle_of(node), kinds.check_address(address, "an address"))
+end
+
+---Changes the node's machine through its journal.
+---@param node any
+---@param entry dejavm.Entry
+local function enter(node, entry)
+  local sim, index = objects.node(node)
+  if not sim.machines[index] then
+    fail_as_off(sim, index)
+  end
+  entry.time_ns = sim.now_ns
+  entry = journal.check(entry, entry.kind)
+  observers.announce(entry.kind, entry)
+  actions.perform(sim, { kind = "enter", node = index, entry = entry })
+end
+
+---The address and size of a symbol.
+---@param name string
+---@return integer address
+---@return integer size
+function Node:symbol(name)
+  return places.find_symbol(handle_of(self), validate.text(name, "a symbol's name"))
+end
+
+---@param address integer|string
+---@return dejavm.core.Place
+function Node:locate(address)
+  return places.locate(handle_of(self), resolve(self, address))
+end
+
+---@param address integer|string
+---@param size integer|string
+---@return string
+function Node:read(address, size)
+  return handle_of(self):read(resolve(self, address), units.size(size, "the size"))
+end
+
+---@param address integer|string
+---@param bytes string
+function Node:write(address, bytes)
+  enter(self, { kind = "write", address = resolve(self, address), bytes = bytes })
+end
+
+---Registers of up to 64 bits are integers, and wider ones are strings.
+---@param thread? integer
+---@return table<string, integer|string>
+function Node:registers(thread)
+  local registers = handle_of(self):registers(thread and validate.integer(1)(thread, "the thread"))
+  for name, bytes in pairs(registers) do
+    registers[name] = #bytes <= 8 and string.unpack("<I" .. #bytes, bytes) or bytes
+  end
+  return registers
+end
+
+---@param name string
+---@param value integer
+---@param thread? integer
+function Node:set_register(name, value, thread)
+  local threads, current = handle_of(self):threads()
+  thread = thread or current and threads[current].number or 1
+  enter(self, { kind = "register", name = name, value = value, thread = thread })
+end
+
+---@return integer time_ns of the simulation
+---@return integer exits
+---@return integer? instructions of the node's present life
+function Node:time()
+  local _, exits, instructions = handle_of(self):clock()
+  return objects.node(self).now_ns, exits, instructions
+end
+
+---@return dejavm.Entry[] entries of the node's present life
+function Node:journal()
+  return journal.read(handle_of(self))
+end
+
+---The end of what the kernel has printed. A static program that runs alone has none, nor has a world's node that is
+---off.
+---@return string?
+function Node:console()
+  local sim, index = objects.node(self)
+  return (sim.machines[index] or sim.config.is_single) and handle_of(self):console() or nil
+end
+
+---@return boolean
+function Node:is_up()
+  local sim, index = objects.node(self)
+  return sim.machines[index] ~= nil
+end
+
+---@param command string|table a line for the shell, or a list of words
+---@return dejavm.Process
+function Node:start(command)
+  local sim, index = objects.node(self)
+  return process.wrap(sim, waiting.start(sim, index, configs.check_command(command, "the command")))
+end
+
+---Writes a file and syncs it, making its folders. The simulation runs meanwhile.
+---@param path string
+---@param bytes string
+---@param mode? string in octal, as "755"
+function Node:put(path, bytes, mode)
+  local sim, index = objects.node(self)
+  if mode and not validate.text(mode, "the mode"):find "^[0-7][0-7][0-7][0-7]?$" then
+    validate.fail("the mode must be in octal, as \"755\", not %s", validate.show(mode))
+  end
+  local _, problem = waiting.copy(sim, index, "put", { validate.text(path, "the path"), mode and tostring(mode) },
+    validate.bytes(bytes, "the content"))
+  if problem then
+    validate.fail("cannot write %s", problem)
+  end
+end
+
+---Reads a file. The simulation runs meanwhile, unless the node is off and the file comes from its disk.
+---@param path string
+---@return string? bytes
+---@return string? problem
+function Node:get(path)
+  local sim, index = objects.node(self)
+  path = validate.text(path, "the path")
+  if not sim.machines[index] and sim.config.nodes[index].disk then
+    return waiting.get_while_off(sim, index, path)
+  end
+  return waiting.copy(sim, index, "get", { path })
+end
+
+---How many writes a power cut would now put at risk, which are those in the disk's cache.
+---@return integer
+function Node:unflushed_writes()
+  local sim, index = objects.node(self)
+  return sim.machines[index] and sim.machines[index]:cached_writes() or 0
+end
+
+---@param node any
+---@return dejavm.core.Machine handle that holds the disk, whether the node is on or off
+---@return integer size
+local function disk_of(node)
+  local sim, index = objects.node(node)
+  local disk = sim.config.nodes[index].disk
+    or validate.fail("%s has no disk; give it disk = true", processes.describe_node(sim, index))
+  return assert(nodes.last_machine(sim, index)), disk.size
+end
+
+---@param offset integer|string
+---@param size integer|string
+---@return string
+function Node:read_disk(offset, size)
+  local handle, disk_size = disk_of(self)
+  offset, size = units.size(offset, "the offset"), units.size(size, "the size")
+  if size > disk_size - offset then
+    validate.fail("%d bytes at offset %d pass the end of the disk, which has %d", size, offset, disk_size)
+  end
+  local snapshot = handle:snapshot()
+  local bytes = disks.read(snapshot, offset, size)
+  snapshot:close()
+  return bytes
+end
+
+---Writes the disk to a file of the host, as a raw image.
+---@param path string
+function Node:save_disk(path)
+  local handle, size = disk_of(self)
+  disks.export(handle, size, validate.text(path, "the path"))
+end
+
+return { methods = Node, handle_of = handle_of, enter = enter }

@@ -1,0 +1,248 @@
+-- Makes new simulations: from the options of dejavm.machine and dejavm.world, or around a machine that exists.
+local actions = require "dejavm.sim.actions"
+local configs = require "dejavm.sim.config"
+local core = require "dejavm.core"
+local effects = require "dejavm.sim.effects"
+local faults = require "dejavm.sim.faults"
+local host = require "dejavm.util.host"
+local journal = require "dejavm.sim.journal"
+local loop = require "dejavm.sim.loop"
+local nodes = require "dejavm.sim.nodes"
+local observers = require "dejavm.sim.observers"
+local recipe = require "dejavm.sim.recipe"
+local settings = require "dejavm.util.settings"
+local simulation = require "dejavm.sim"
+local state = require "dejavm.sim.state"
+local stops = require "dejavm.sim.stops"
+local switch = require "dejavm.sim.switch"
+local template = require "dejavm.sim.template"
+local validate = require "dejavm.util.validate"
+
+local create = {}
+
+---The attachment of a simulation that comes from a file, for which only the command line has a say.
+---@return dejavm.sim.Attachment
+function create.usual_attachment()
+  return { engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact }
+end
+
+---@param made table<string, any> a recipe
+---@return dejavm.sim.Attachment
+local function attachment_of(made)
+  return {
+    engine = made.engine, echo = made.echo, console = made.console, folds = made.folds, cold = made.cold or made.folds,
+  }
+end
+
+---@param handle dejavm.core.Machine
+---@return dejavm.sim.Config
+function create.config_for(handle)
+  local identity = handle:identity()
+  return configs.of_machine(identity.boot ~= nil, identity.takes_commands)
+end
+
+---Makes a single machine of one that exists, which it takes over.
+---@param handle dejavm.core.Machine
+---@param attachment dejavm.sim.Attachment
+---@param config? dejavm.sim.Config
+---@return dejavm.Simulation
+function create.around(handle, attachment, config)
+  local sim = simulation.new(config or create.config_for(handle), attachment, state.UNUSED)
+  sim.machines[1], sim.now_ns = handle, handle:clock()
+  nodes.introduce(sim, 1)
+  return sim
+end
+
+---@param made table<string, any>
+---@param handle dejavm.core.Machine
+local function announce(made, handle)
+  observers.announce("machine", {
+    program = made.path, args = made.arguments, env = made.environment, with = made.with, stdin = made.input,
+    seed = made.seed, memory = made.memory, ["content of the files"] = handle:identity().image,
+  })
+end
+
+---Runs a machine through the entries of a journal, each at its position.
+---@param sim dejavm.Simulation
+---@param entries dejavm.Entry[]
+local function replay(sim, entries)
+  local handle = sim.machines[1]
+  local function run(goal)
+    goal.deadline_ns, goal.limits = goal.deadline_ns or nodes.NEVER, {}
+    local stop = loop.run(sim, goal)
+    stops.check_kernel_not_needed(stop)
+    return stop
+  end
+  handle:follow(journal.pack_leaks(entries, 1))
+  for i, entry in ipairs(entries) do
+    if entry.kind ~= "input" and entry.kind ~= "leak" then
+      local stop = run { deadline_ns = entry.time_ns }
+      if entry.instructions and stop.instructions and entry.instructions > stop.instructions then
+        stop = run { instruction_limit = entry.instructions }
+      end
+      if stop.time_ns ~= entry.time_ns then
+        validate.fail("journal[%d] does not fit this machine: it is for %d ns, and the run stopped at %d ns (%s)",
+          i, entry.time_ns, stop.time_ns, stop.reason)
+      end
+      observers.announce(entry.kind, entry)
+      if entry.kind == "fault" then
+        nodes.hand_over_fault(sim, 1, entry.fault)
+      else
+        nodes.enter(sim, 1, entry)
+      end
+      handle:follow(journal.pack_leaks(entries, i + 1))
+    end
+  end
+end
+
+---A disk can be put in only after the boot. So a machine that has one starts as a branch of its template, as a node
+---does, and its time starts where the boot has left it.
+---@param config dejavm.sim.Config
+---@param made table<string, any>
+---@param has_journal boolean which then holds the messages that turning it on would send
+---@return dejavm.Simulation
+local function machine_with_disk(config, made, has_journal)
+  local handle = template.get(config.nodes[1]).state:branch(attachment_of(made))
+  announce(made, handle)
+  if has_journal then
+    return create.around(handle, attachment_of(made), config)
+  end
+  local sim = simulation.new(config, attachment_of(made), state.UNUSED)
+  sim.machines[1], sim.now_ns = handle, handle:clock()
+  state.prepare_for_change(sim)
+  handle:close()
+  effects.start_node(sim, 1)
+  return sim
+end
+
+---Runs the rest of a simulation's making, and closes it if that fails.
+---@param sim dejavm.Simulation
+---@param finish fun()
+---@return dejavm.Simulation
+function create.complete(sim, finish)
+  local done, problem = pcall(finish)
+  if not done then
+    simulation.close(sim)
+    error(problem, 0)
+  end
+  simulation.show_single(sim)
+  return sim
+end
+
+---@param sim dejavm.Simulation
+---@param schedule dejavm.Fault[] checked
+function create.inject(sim, schedule)
+  if sim.config.is_single then
+    for _, fault in ipairs(schedule) do
+      observers.announce("fault", { kind = "fault", time_ns = sim.now_ns, fault = fault })
+    end
+  else
+    observers.announce("inject", schedule)
+  end
+  actions.perform(sim, { kind = "inject", faults = schedule })
+end
+
+---@param options any of dejavm.machine
+---@return dejavm.Simulation
+function create.machine(options)
+  local made, given = recipe.make(options)
+  local is_linux = made.linux ~= nil
+  local config = configs.of_machine(is_linux, is_linux, { disk = given.disk or nil, memory = made.memory })
+  faults.check_all(config, given.faults, 0) -- before anything boots
+  if is_linux then
+    template.promise(config.nodes[1], made)
+  end
+  local sim
+  if given.disk then
+    sim = machine_with_disk(config, made, given.journal ~= nil)
+  else
+    local handle = core.machine(made)
+    announce(made, handle)
+    sim = create.around(handle, attachment_of(made), config)
+  end
+  return create.complete(sim, function()
+    if given.journal then -- which holds the faults too
+      return replay(sim, given.journal)
+    end
+    create.inject(sim, faults.check_all(config, given.faults, sim.now_ns))
+  end)
+end
+
+---@param options table<string, any> of a node's machine
+---@return string key equal for nodes whose images would be
+local function image_key(options)
+  local words = {}
+  local function add(prefix, map)
+    for key, value in pairs(map) do
+      words[("%s %q %q"):format(prefix, math.type(key) and "" or key, value)] = true
+    end
+  end
+  add("", { memory = options.memory, root = options.root, kernel = options.kernel })
+  for _, key in ipairs { "with", "env", "programs", "files" } do
+    add(key, options[key])
+  end
+  for _, path in ipairs(options.args) do
+    add("path", { host.kind(path) == "file" and path or nil })
+  end
+  return table.concat(validate.sorted_keys(words), "\n")
+end
+
+---Boots an image to where init waits for its messages, and gives each of its nodes a template.
+---@param made table<string, any>
+---@param own_nodes dejavm.sim.NodeConfig[]
+local function make_templates(made, own_nodes)
+  local handle = core.machine(made)
+  announce(made, handle)
+  local sim = create.around(handle, attachment_of(made))
+  local stop = loop.run(sim, { deadline_ns = nodes.NEVER, limits = { mark = "node ready" } })
+  if stop.reason ~= "mark" then
+    template.fail_to_boot(stop, handle:console())
+  end
+  local plain = template.of(handle)
+  for _, node in ipairs(own_nodes) do
+    handle:restore(plain.state)
+    node.template, node.options = node.disk and template.of(handle, node.disk) or plain, nil
+  end
+  simulation.close(sim)
+end
+
+---Turns on the nodes of a world whose templates are there.
+---@param config dejavm.sim.Config
+---@param attachment dejavm.sim.Attachment
+---@return dejavm.Simulation
+function create.start_world(config, attachment)
+  local sim = simulation.new(config, attachment, state.new(#config.nodes, config.seed))
+  switch.reseed(sim)
+  for index, node in ipairs(config.nodes) do
+    observers.announce("node", { name = node.name, address = node.address, commands = node.commands })
+    effects.start_node(sim, index)
+  end
+  effects.schedule(sim, config.faults)
+  observers.notify("world", sim)
+  return sim
+end
+
+---@param options any of dejavm.world
+---@return dejavm.Simulation
+function create.world(options)
+  local config, echo = configs.of_world(options)
+  observers.announce("world", { seed = config.seed, nodes = config.names, delay = config.delay_ns,
+    faults = config.faults })
+  local images, by_key = {}, {}
+  for _, node in ipairs(config.nodes) do -- all images first, so that a missing program stops us before any boot
+    local key = image_key(assert(node.options))
+    if not by_key[key] then
+      by_key[key] = { made = recipe.make(node.options, true), nodes = {} }
+      images[#images + 1] = by_key[key]
+    end
+    table.insert(by_key[key].nodes, node)
+  end
+  for _, image in ipairs(images) do
+    make_templates(image.made, image.nodes)
+  end
+  local attachment = attachment_of(images[1].made)
+  attachment.prints_log = echo
+  return create.start_world(config, attachment)
+end
+
+return create

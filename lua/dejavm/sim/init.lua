@@ -1,0 +1,252 @@
+-- A simulation is one or more nodes on one clock. dejavm.world makes one whose nodes are joined by a switch.
+-- dejavm.machine makes a single machine, which is a simulation of one node with a main command and no switch.
+--
+-- This file takes snapshots of simulations, restores them, and hashes and compares them. create.lua makes new ones,
+-- loop.lua runs them, and actions.lua changes them. Scripts see them through the objects of dejavm/api/.
+local checkpoints = require "dejavm.sim.checkpoints"
+local core = require "dejavm.core"
+local nodes = require "dejavm.sim.nodes"
+local observers = require "dejavm.sim.observers"
+local running = require "dejavm.sim.running"
+local state = require "dejavm.sim.state"
+local tables = require "dejavm.util.tables"
+local validate = require "dejavm.util.validate"
+
+local simulation = {}
+
+---How a simulation runs in this process. None of it changes what the guests do.
+---@class dejavm.sim.Attachment: dejavm.core.Attachment
+---@field cold? boolean the cached boot is not used
+---@field prints_log? boolean a world prints its log as it happens
+
+---@class dejavm.Simulation
+---@field config dejavm.sim.Config
+---@field state dejavm.sim.State
+---@field now_ns integer
+---@field machines table<integer, dejavm.core.Machine> of the nodes that are on
+---@field attachment dejavm.sim.Attachment
+---@field due integer[] when each node next has something to do
+---@field checkpoints table<dejavm.core.Machine, dejavm.sim.Due>
+---@field link_faults table<integer, dejavm.Fault[]> those in force on each link, as far as they have been looked up
+---@field watch? fun(entry: dejavm.sim.LogEntry) is shown each new entry of the log
+---@field is_sliced? boolean its many short runs are to look like one to the observers, for whom a checkpoint has a cost
+---@field is_closed? boolean
+
+---A snapshot of a simulation.
+---@class dejavm.sim.Saved
+---@field config dejavm.sim.Config
+---@field state dejavm.sim.State
+---@field now_ns integer
+---@field machines table<integer, dejavm.core.Snapshot>
+---@field attachment dejavm.sim.Attachment which its branches inherit
+---@field is_closed? boolean
+
+---@param config dejavm.sim.Config
+---@param attachment dejavm.sim.Attachment
+---@param own_state dejavm.sim.State
+---@return dejavm.Simulation # with all its nodes off
+function simulation.new(config, attachment, own_state)
+  local due = {}
+  for index = 1, #config.nodes do
+    due[index] = 0
+  end
+  return {
+    config = config, attachment = attachment, state = own_state, now_ns = 0, machines = {}, due = due, checkpoints = {},
+    link_faults = {},
+  }
+end
+
+---@param sim dejavm.Simulation
+---@return dejavm.sim.Saved
+function simulation.snapshot(sim)
+  local machines, own = {}, sim.machines
+  for index = 1, #sim.due do
+    machines[index] = own[index] and own[index]:snapshot()
+  end
+  return {
+    config = sim.config, state = state.copy(sim.state), now_ns = sim.now_ns, machines = machines,
+    attachment = sim.attachment,
+  }
+end
+
+---@param sim dejavm.Simulation
+---@param saved dejavm.sim.Saved
+---@param index integer
+---@return boolean is_new the node has a machine that it did not have
+local function restore_machine(sim, saved, index)
+  local handle, snapshot = sim.machines[index], saved.machines[index]
+  if handle then
+    sim.checkpoints[handle] = nil
+  end
+  if handle and snapshot then
+    handle:restore(snapshot)
+  elseif handle then
+    handle:close()
+    sim.machines[index] = nil
+  elseif snapshot then
+    sim.machines[index] = snapshot:branch(sim.attachment)
+    return true
+  end
+  return false
+end
+
+---@param sim dejavm.Simulation
+---@param saved dejavm.sim.Saved of the same world, or of any single machine with the same files
+function simulation.restore(sim, saved)
+  local is_single, is_new = sim.config.is_single, nil
+  for index = 1, #sim.due do -- first, because a machine refuses the snapshot of another program
+    if restore_machine(sim, saved, index) then
+      is_new = is_new or {}
+      is_new[index] = true
+    end
+  end
+  state.close(sim.state)
+  sim.config, sim.state, sim.now_ns = saved.config, state.copy(saved.state), saved.now_ns
+  for index = 1, #sim.due do
+    local handle = sim.machines[index]
+    if not is_single then
+      running.find_due(sim, index, sim.now_ns)
+    end
+    if handle and (is_new and is_new[index] or not is_single and handle:interval() == 0) then
+      nodes.introduce(sim, index)
+    end
+    if handle then
+      observers.notify("restored", handle, saved.machines[index])
+    end
+  end
+  if not is_single then
+    sim.link_faults = {}
+    observers.notify("world", sim)
+  end
+end
+
+---@param saved dejavm.sim.Saved
+---@param attachment dejavm.sim.Attachment
+---@return dejavm.Simulation
+function simulation.branch(saved, attachment)
+  local sim = simulation.new(saved.config, attachment, state.UNUSED)
+  simulation.restore(sim, saved)
+  return sim
+end
+
+---What the checker is told of a snapshot that a script goes back to.
+---@param saved dejavm.sim.Saved
+---@return table
+function simulation.describe(saved)
+  local only = saved.config.is_single and saved.machines[1]
+  return only and { snapshot = only:hash() } or { time_ns = saved.now_ns }
+end
+
+---Shows the observers a single machine that has just been made or changed.
+---@param sim dejavm.Simulation
+function simulation.show_single(sim)
+  if sim.config.is_single and sim.machines[1] then
+    checkpoints.make(sim, sim.machines[1])
+  end
+end
+
+---Closing twice is harmless.
+---@param own dejavm.Simulation|dejavm.sim.Saved
+function simulation.close(own)
+  if own.is_closed then
+    return
+  end
+  for index = 1, #own.config.nodes do
+    if own.machines[index] then
+      own.machines[index]:close()
+    end
+  end
+  state.close(own.state)
+  own.is_closed = true
+end
+
+---@param own dejavm.Simulation|dejavm.sim.Saved
+---@return table<string, string> fields of all but the machines, by name
+local function outer_fields(own)
+  local fields = state.fields(own.state)
+  fields.now_ns = tostring(own.now_ns)
+  return fields
+end
+
+---@param sim dejavm.Simulation
+---@return string
+local function hash_outer_state(sim)
+  local pieces = {}
+  for name, value in pairs(outer_fields(sim)) do
+    pieces[#pieces + 1] = name .. "=" .. value
+  end
+  return core.hash(table.concat(pieces, ","))
+end
+
+---A single machine has the hashes of its one node, unless a fault or a message is still on its way there.
+---@param sim dejavm.Simulation
+---@return { state: string, memory: string, registers: string, nodes?: table<string, string> }
+function simulation.hash(sim)
+  if sim.config.is_single then
+    local whole, memory, registers = assert(nodes.last_machine(sim, 1)):hashes()
+    if sim.state.agenda[1] or sim.state.nodes[1].mail[1] then
+      whole = core.hash(whole .. hash_outer_state(sim))
+    end
+    return { state = whole, memory = memory, registers = registers }
+  end
+  local states, memories, registers, by_node = {}, {}, {}, {}
+  for index, name in ipairs(sim.config.names) do
+    states[index], memories[index], registers[index] = "off", "off", "off"
+    if sim.machines[index] then
+      states[index], memories[index], registers[index] = sim.machines[index]:hashes()
+      by_node[name] = states[index]
+    end
+  end
+  return {
+    state = core.hash(table.concat(states) .. hash_outer_state(sim)), memory = core.hash(table.concat(memories)),
+    registers = core.hash(table.concat(registers)), nodes = by_node,
+  }
+end
+
+---@alias dejavm.sim.Difference { pages: integer[], fields: string[], nodes?: table<string, dejavm.sim.Difference> }
+
+---A node that is off is compared as it was turned off, if that has been kept.
+---@param a dejavm.sim.Saved
+---@param b dejavm.sim.Saved
+---@param index integer
+---@return dejavm.sim.Difference
+local function diff_node(a, b, index)
+  local ours = a.machines[index] or a.state.nodes[index].medium
+  local theirs = b.machines[index] or b.state.nodes[index].medium
+  local difference = { pages = {}, fields = {} }
+  if ours and theirs then
+    difference = { pages = ours:changed_pages(theirs), fields = tables.differing_keys(ours:fields(), theirs:fields()) }
+  end
+  if (a.machines[index] == nil) ~= (b.machines[index] == nil) then
+    table.insert(difference.fields, "is_up")
+  end
+  return difference
+end
+
+---@param a dejavm.sim.Saved
+---@param b dejavm.sim.Saved
+---@return dejavm.sim.Difference
+function simulation.diff(a, b)
+  if a.config.is_single then
+    local difference = diff_node(a, b, 1)
+    for _, name in ipairs(a.state ~= b.state and tables.differing_keys(state.fields(a.state), state.fields(b.state))
+      or {}) do
+      table.insert(difference.fields, name)
+    end
+    return difference
+  elseif table.concat(a.config.names, " ") ~= table.concat(b.config.names, " ") then
+    validate.fail "the two snapshots are of worlds with different nodes"
+  end
+  local whole = { pages = {}, fields = tables.differing_keys(outer_fields(a), outer_fields(b)), nodes = {} }
+  for index, name in ipairs(a.config.names) do
+    local own = diff_node(a, b, index)
+    table.move(own.pages, 1, #own.pages, #whole.pages + 1, whole.pages)
+    for _, field in ipairs(own.fields) do
+      table.insert(whole.fields, name .. "." .. field)
+    end
+    whole.nodes[name] = own
+  end
+  return whole
+end
+
+return simulation

@@ -1,0 +1,130 @@
+-- Makes the explorer's target from what the command line names: a program, or a script that returns a scenario.
+local core = require "dejavm.core"
+local dejavm = require "dejavm"
+local holds = require "dejavm.tools.explore.holds"
+local host = require "dejavm.util.host"
+local objects = require "dejavm.api.objects"
+local plans = require "dejavm.tools.explore.plans"
+local printing = require "dejavm.recording.printing"
+local settings = require "dejavm.util.settings"
+local subject = require "dejavm.launch.subject"
+local tables = require "dejavm.util.tables"
+local Target = require "dejavm.tools.explore.target"
+local units = require "dejavm.util.units"
+local validate = require "dejavm.util.validate"
+
+local HOUR_NS = 3600 * 1000000000
+-- A program's first run may take this long. Any other hangs if it takes so many times as long as that did.
+local FIRST_INSTRUCTIONS, FIRST_NS, HANG_FACTOR, LEAST_INSTRUCTIONS = 20000000000, 1000 * HOUR_NS, 20, 200000000
+-- Enough for a survey to find some place just after the second thread has started.
+local FIRST_THREADED_STEPS = 64
+
+---@return dejavm.explore.Turn
+local function plain_turn()
+  return { seed = settings.seed, schedule = "fair", position = 0, run = 0 }
+end
+
+---Workers cannot share our standard input. So if a plain run reads from it, all of it is read now.
+---@param request dejavm.Request
+---@return dejavm.explore.Target
+local function for_program(request)
+  local options = { program = request.program, args = request.args, stdin = true } ---@type table<string, any>
+  local target = Target.new {
+    setup = function()
+      local vm = dejavm.machine(options)
+      if objects.simulation(vm).config.is_linux then
+        vm:run { boot = true } -- the seed is asked for just after
+      end
+      return vm
+    end,
+  }
+  local vm, handle, first = target.subject, target.sim.machines[1], assert(target:save())
+  target.most_instructions, target.most_ns = FIRST_INSTRUCTIONS, FIRST_NS
+  target:turn(plain_turn())
+  target.is_long = holds.look_ahead(target, 0, holds.SURVEYED_STEPS, {})
+  target:advance(math.maxinteger)
+  local factor = target.stop and target.stop.status and HANG_FACTOR or 0
+  target.length, target.most_ns = target:position(), math.max(HOUR_NS, factor * target.sim.now_ns)
+  target.most_instructions = target.start + math.max(LEAST_INSTRUCTIONS, factor * target.length)
+  local input = handle:first_read() and handle:input() .. core.read_rest_of_input() or ""
+  options.stdin = input
+  target:load(first)
+  handle:vary { input = input }
+  target.base, target.identity = target:save(), vm:hash().state .. vm:image() .. core.hash(input)
+  target:begin(plain_turn())
+  target.start_up = target:position()
+  local company = target.kind == "program" and holds.peek(target, 0, FIRST_THREADED_STEPS, {})
+  target.threads_start = company and company.position or nil
+  return target
+end
+
+local script_keys = {
+  setup = validate.callable, test = validate.callable, duration = units.duration, limit = units.duration,
+  faults = function(value, name) return type(value) == "function" and value or validate.table(value, name) end,
+}
+
+---@param allowed? table|function the script's `faults`
+---@param draw dejavm.explore.Draw
+---@param made any the machine or the world
+---@return dejavm.Fault[]
+local function draw_schedule(allowed, draw, made)
+  if type(allowed) ~= "table" then
+    return validate.list(validate.table)(allowed and allowed(draw) or {}, "what the function 'faults' returns")
+  end
+  local options = tables.merged(allowed)
+  if objects.kind_of(made) == "world" then
+    options.nodes = options.nodes or objects.simulation(made).config.names
+  end
+  local most = validate.integer(0)(options.count or 3, "the count of the faults")
+  options.seed, options.count = draw(plans.SEEDS), most > 0 and 1 + draw(most) or 0
+  return dejavm.random_faults(options)
+end
+
+---@param given table<string, any> what the script returned
+---@return dejavm.explore.Scenario
+local function scenario_of(given)
+  return {
+    duration = given.duration, test = given.test,
+    setup = function()
+      math.randomseed(settings.seed)
+      local made = given.setup()
+      local kind = objects.kind_of(made)
+      return (kind == "world" or kind == "machine") and made
+        or validate.fail("setup must return a world or a machine, not %s", validate.show(made))
+    end,
+    draw_faults = function(draw, made)
+      local faults = {}
+      for i, fault in ipairs(draw_schedule(given.faults, draw, made)) do
+        faults[i] = plans.placed(fault, units.duration(fault.at or 0, "the time of a fault"))
+      end
+      return faults
+    end,
+  }
+end
+
+---@param request dejavm.Request
+---@return dejavm.explore.Target
+local function for_script(request)
+  local returned = subject.load_script(request)(table.unpack(request.args))
+  if type(returned) ~= "table" or not returned.setup then
+    validate.fail("to be explored, %s must return a table with a function 'setup'", request.script)
+  end
+  local given = validate.options(returned, script_keys, "the script's table")
+  local target = Target.new(scenario_of(given), true)
+  target.base, target.take_printed = target:save(), printing.start()
+  target.most_ns = target.start + (given.duration or 0) + (given.limit or HOUR_NS)
+  target.identity = target.subject:hash().state
+    .. core.hash(table.concat(request.args, "\0") .. (host.read(request.script) or ""))
+  target:begin(plain_turn())
+  target:finish()
+  target.length = target:position()
+  return target
+end
+
+---@param request dejavm.Request
+---@return dejavm.explore.Target
+return function(request)
+  local target = request.script and for_script(request) or for_program(request)
+  target.command = { request.script or request.program, table.unpack(request.args) }
+  return target
+end

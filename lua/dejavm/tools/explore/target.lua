@@ -1,0 +1,297 @@
+-- What the explorer searches: a machine or a world, and what to do with it in each run. The set-up is made once, and
+-- every run starts from its snapshot and follows a plan. set_up.lua makes a target from a program or from a script.
+--
+-- A run is a coroutine, so that the explorer can stop it at any position, even in the middle of a script's test. An
+-- observer asks the run loop for a pause there, and yields. A position counts from the end of the set-up: in
+-- instructions for a program, and in nanoseconds for a script.
+local core = require "dejavm.core"
+local failures = require "dejavm.tools.explore.failures"
+local holds = require "dejavm.tools.explore.holds"
+local nodes = require "dejavm.sim.nodes"
+local objects = require "dejavm.api.objects"
+local observers = require "dejavm.sim.observers"
+local plans = require "dejavm.tools.explore.plans"
+local printing = require "dejavm.recording.printing"
+local settings = require "dejavm.util.settings"
+local units = require "dejavm.util.units"
+
+---@alias dejavm.explore.Draw fun(limit: integer): integer
+
+---What a run does. A program is a scenario with only a set-up: it runs to its end.
+---@class dejavm.explore.Scenario
+---@field setup fun(): any makes the machine or the world
+---@field duration? integer for which it first runs
+---@field test? fun(subject: any)
+---@field draw_faults? fun(draw: dejavm.explore.Draw, subject: any): dejavm.Fault[] with positions for their times
+
+---@class dejavm.explore.Target
+---@field kind "program"|"linux"|"script"
+---@field scenario dejavm.explore.Scenario
+---@field subject any the machine or the world
+---@field sim dejavm.Simulation the same, from inside
+---@field identity string differs if the runs would
+---@field command string[]
+---@field start integer the count of instructions, or the time, at position 0
+---@field length integer of a plain run
+---@field start_up integer how much of that is before anything can be explored
+---@field threads_start? integer a position just after a plain run of a static program has started its second thread
+---@field is_long? boolean a survey cannot see all of a run
+---@field most_ns integer a run that reaches this time hangs
+---@field most_instructions? integer and so does a program that reaches this count
+---@field base? dejavm.Snapshot of the set-up; a target that is being recorded has none
+---@field started? { seed: integer, snapshot: dejavm.Snapshot } in Linux: the end of the start-up with that seed
+---@field take_printed? fun(): string what a script has printed since the last call
+---@field preemptions? table[] where the holds of a run that is being recorded have struck
+---@field held_ns integer by which this run's holds have put off its limits
+---@field held_at table<dejavm.Snapshot, integer> what that was at each snapshot
+---@field thread? thread the run
+---@field goal? integer the position at which the run is to pause
+---@field seed? integer for math.random, when the run goes on
+---@field is_testing? boolean the run has state in a script's variables, which no snapshot holds
+---@field has_hung? boolean
+---@field stop? dejavm.Stop how the subject's own run ended
+---@field problem? string the error that a script's test raised
+local Target = {}
+Target.__index = Target
+
+-- Long enough that no short test is preempted unless its plan says so.
+local FAIR_SLICE_NS = 4000000
+local RUNS_PER_LINUX_SEED = 16
+
+local current ---@type dejavm.explore.Target? the one whose run has been resumed
+
+---@return boolean
+local function can_yield()
+  return current ~= nil and coroutine.running() == current.thread and coroutine.isyieldable()
+end
+
+---@type dejavm.Observer
+local PAUSER = {
+  next_pause = function(sim)
+    local self = can_yield() and current
+    if not self or sim ~= self.sim then
+      return nil
+    elseif self.kind == "script" then
+      return self.start + math.min(self.goal, self.most_ns - self.start + 1)
+    end
+    return self.most_ns + self.held_ns, self.start + math.min(self.goal,
+      self.most_instructions + self.held_ns - self.start)
+  end,
+  paused = function() coroutine.yield() end,
+  -- A script's test may run any machine, also where it cannot yield.
+  time_limit = function() return current and current.kind == "script" and current.most_ns or nil end,
+  stopped = function(sim)
+    if current and current.kind == "script" and sim.now_ns >= current.most_ns then
+      current.has_hung = true
+      if can_yield() then -- it is never resumed, whereas the test could catch an error
+        coroutine.yield()
+      end
+      error("no end in sight", 0)
+    end
+  end,
+}
+
+---Makes the set-up. The caller fills in the rest.
+---@param scenario dejavm.explore.Scenario
+---@param is_script? boolean
+---@return dejavm.explore.Target
+function Target.new(scenario, is_script)
+  if not observers.has "paused" then
+    observers.add(PAUSER)
+  end
+  local subject = scenario.setup()
+  local sim = objects.simulation(subject)
+  return setmetatable({
+    scenario = scenario, subject = subject, sim = sim, held_ns = 0, held_at = setmetatable({}, { __mode = "k" }),
+    kind = is_script and "script" or sim.config.is_linux and "linux" or "program", start_up = 0,
+    start = is_script and sim.now_ns or nodes.instructions(sim, 1),
+  }, Target)
+end
+
+---Makes the set-up again, for a run that is to be recorded from its very start. Its first turn must come next.
+---@return dejavm.explore.Target
+function Target:anew()
+  printing.is_muted = self.kind == "script"
+  local fresh = Target.new(self.scenario, self.kind == "script")
+  fresh.most_ns, fresh.most_instructions, fresh.preemptions = self.most_ns, self.most_instructions, {}
+  return fresh
+end
+
+---@return integer
+function Target:position()
+  return (self.kind == "script" and self.sim.now_ns or nodes.instructions(self.sim, 1)) - self.start
+end
+
+---@return dejavm.Snapshot? snapshot unless the run is in a script's test
+function Target:save()
+  if self.is_testing then
+    return nil
+  end
+  local snapshot = self.subject:snapshot()
+  self.held_at[snapshot] = self.held_ns
+  return snapshot
+end
+
+---@param snapshot dejavm.Snapshot
+function Target:load(snapshot)
+  if self.thread then
+    coroutine.close(self.thread)
+  end
+  self.thread, self.is_testing, self.has_hung, self.stop, self.problem = nil, nil, nil, nil, nil
+  self.held_ns = self.held_at[snapshot] or 0
+  self.subject:restore(snapshot)
+end
+
+---The seed of a run's first turn. Runs in Linux share seeds; see skip_start_up.
+---@param draw dejavm.explore.Draw
+---@param run integer
+---@return integer
+function Target:draw_seed(draw, run)
+  local shared = self.kind == "linux" and core.random_stream(settings.seed, "seed " .. run // RUNS_PER_LINUX_SEED)
+  return (shared or draw)(plans.SEEDS)
+end
+
+---@param draw dejavm.explore.Draw
+---@return dejavm.Fault[]
+function Target:draw_faults(draw)
+  return self.scenario.draw_faults and self.scenario.draw_faults(draw, self.subject) or {}
+end
+
+---From here on, randomness comes from the turn's seed.
+---@param turn dejavm.explore.Turn
+function Target:turn(turn)
+  self.subject:reseed(turn.seed)
+  self.seed = self.kind == "script" and turn.seed or nil
+  if self.kind == "program" then
+    nodes.control(self.sim, 1, "time_slice", turn.schedule == "slices" and 0 or FAIR_SLICE_NS)
+    nodes.control(self.sim, 1, "priorities", turn.schedule == "priorities" and FAIR_SLICE_NS or 0)
+  end
+end
+
+---In Linux most of a short run is its start-up. So runs share seeds, and each starts from a snapshot of the moment at
+---which the command first has a second thread or process.
+---@param self dejavm.explore.Target
+---@param turn dejavm.explore.Turn
+local function skip_start_up(self, turn)
+  if not self.started or self.started.seed ~= turn.seed then
+    self:load(self.base)
+    self:turn(turn)
+    local company = holds.peek(self, 0, 1, {})
+    self:advance(company and company.position or 0)
+    if self.started then
+      self.started.snapshot:close()
+    end
+    self.started = { seed = turn.seed, snapshot = assert(self:save()) }
+  end
+  self:load(self.started.snapshot)
+end
+
+---Goes back to the end of the set-up, and makes a run's first turn.
+---@param turn dejavm.explore.Turn
+function Target:begin(turn)
+  if self.base and self.kind == "linux" then
+    return skip_start_up(self, turn)
+  elseif self.base then
+    self:load(self.base)
+  end
+  self:turn(turn)
+end
+
+---@param fault dejavm.Fault with a position for its time
+function Target:inject(fault)
+  self.subject:inject(plans.placed(fault, math.max(self.start + fault.at, self.sim.now_ns)))
+end
+
+Target.hold, Target.survey = holds.hold, holds.survey
+
+---The body of a run's coroutine.
+---@param self dejavm.explore.Target
+local function play(self)
+  local scenario = self.scenario
+  if scenario.duration or not scenario.test then
+    self.stop = self.subject:run(scenario.duration and { at = self.start + scenario.duration })
+  end
+  if scenario.test and not failures.is_bad_stop(self.stop) then
+    self.is_testing = true
+    scenario.test(self.subject)
+  end
+end
+
+---@param self dejavm.explore.Target
+---@return boolean
+local function has_reached_limits(self)
+  return self.kind ~= "script" and (self.sim.now_ns >= self.most_ns + self.held_ns
+    or self:position() + self.start >= self.most_instructions + self.held_ns)
+end
+
+---@param self dejavm.explore.Target
+---@param position integer
+local function resume(self, position)
+  if self.seed then
+    math.randomseed(self.seed)
+  end
+  current, self.goal, self.seed, printing.is_muted = self, position, nil, self.kind == "script"
+  local done, problem = coroutine.resume(self.thread, self)
+  self.has_hung = self.has_hung or done and not self.stop and has_reached_limits(self)
+  if self.has_hung or not done then
+    coroutine.close(self.thread)
+  end
+  current, printing.is_muted = nil, false
+  if self.take_printed then -- which only a recording keeps
+    self.take_printed()
+  end
+  if not done and self.kind ~= "script" then
+    error(problem, 0)
+  end
+  self.problem = not done and tostring(problem) or nil
+end
+
+---Runs to a position, or in a world to just past it.
+---@param position integer
+---@return boolean is_running false if the run has ended
+function Target:advance(position)
+  self.thread = self.thread or coroutine.create(play)
+  while coroutine.status(self.thread) ~= "dead" and self:position() < position do
+    resume(self, position)
+  end
+  return coroutine.status(self.thread) ~= "dead"
+end
+
+---@param self dejavm.explore.Target
+---@return dejavm.explore.Failure
+local function describe_hang(self)
+  if self.kind == "script" then
+    return failures.make("hang", "no end after " .. units.show_duration(self.most_ns - self.start))
+  end
+  return failures.make("hang", ("no end by instruction %d or the time %s"):format(self.most_instructions,
+    units.show_duration(self.most_ns)))
+end
+
+---Runs to the end, and judges the run.
+---@return dejavm.explore.Failure?
+function Target:finish()
+  self:advance(math.maxinteger)
+  local is_script = self.kind == "script"
+  local assertion = not (is_script and self.has_hung) and failures.of_assertions(self.subject)
+  if assertion then
+    return assertion
+  elseif self.has_hung then
+    return describe_hang(self)
+  elseif self.problem then
+    return failures.make("test", self.problem)
+  elseif failures.is_bad_stop(self.stop) then
+    return is_script and failures.of_script_stop(self.stop) or failures.of_program_stop(self.stop, self.subject)
+  end
+end
+
+---How the recording of a run that has finished is to end.
+---@param failure? dejavm.explore.Failure
+---@return table<string, any>
+function Target:describe_ending(failure)
+  if self.kind == "script" then
+    return { is_script = true, status = 1, reason = "error", message = failure and failure.message }
+  end
+  return failures.ending_of_program(self.stop)
+end
+
+return Target
