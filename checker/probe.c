@@ -31,7 +31,8 @@ enum probe_outcome probe_advance(struct probe *probe, struct machine *machine, e
     machine->host_deadline_ns = 0;
     if (!ran)
         return PROBE_FAILED;
-    // Otherwise two engines would differ in undefined flags.
+    // Clear the status flags that the program will never read. Some of them are undefined and
+    // differ between engines, which would look like a difference between the runs.
     if (exit.kind == EXIT_STEPPED && !probe->finder)
         flags_clear_dead(machine, &exit);
     return exit.kind == EXIT_STEPPED     ? PROBE_MOVED

@@ -1,6 +1,6 @@
-// The commands that init runs. Each has a number from DejaVM, under which its output and its end
-// are told as events. A single machine's main command is command 1: its output is the machine's
-// own, and its end is the machine's end.
+// The commands that init runs. DejaVM gives each an id, with which init labels the events that
+// carry its output and its exit status. A single machine's main command has the id 1. Its output is
+// the machine's own, and its end is the machine's end.
 #include "init.h"
 
 #include <dirent.h>
@@ -19,7 +19,7 @@ enum { MAIN_COMMAND = 1, EXIT_CANNOT_RUN = 126 };
 // The pipes and terminals that commands write to, by descriptor. A pipe outlives its command if
 // that leaves a daemon behind.
 static struct output {
-    uint64_t id; // 0 if the descriptor is no such thing
+    uint64_t id; // It is 0 if the descriptor carries no command's output.
     enum event_kind stream;
     bool is_terminal;
 } outputs[MAX_DESCRIPTORS];
@@ -30,7 +30,7 @@ static struct command {
     enum job_mode mode;
 } commands[MAX_DESCRIPTORS];
 
-static int output_end, command_count; // no entry of `outputs` from the first on is in use
+static int output_end, command_count; // The entries of `outputs` from output_end on are unused.
 static int next_input = -1;
 static bool has_main;
 
@@ -56,7 +56,7 @@ static void add_output(int descriptor, struct output output) {
         output_end = descriptor + 1;
 }
 
-// Returns the end to write to, or -1.
+// Makes a pipe for one stream of a command. Returns the end to write to, or -1.
 static int open_pipe(uint64_t id, enum event_kind stream) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -66,7 +66,7 @@ static int open_pipe(uint64_t id, enum event_kind stream) {
     return ends[1];
 }
 
-// Takes over `input`. Returns the process, or -1 if there is no room for another.
+// Starts a command, and closes `input`. Returns the process, or -1 if there is no room for another.
 static pid_t start(uint64_t id, const struct job *job, int input) {
     const bool has_terminal = job->mode == JOB_TERMINAL;
     int streams[3] = {input};
@@ -113,7 +113,7 @@ void commands_start(uint64_t id, char *job_bytes, size_t size) {
 }
 
 bool commands_are_copying(void) {
-    if (next_input >= 0) // the bytes of a large file come ahead of its job
+    if (next_input >= 0) // The content of a file arrives before its job does.
         return true;
     for (int i = 0; i < command_count; i++)
         if (commands[i].mode == JOB_PUT || commands[i].mode == JOB_GET)
@@ -147,7 +147,7 @@ bool commands_carry_output(int descriptor) {
     return size > 0;
 }
 
-// Passes on all that a command has left in its pipes, and then its end.
+// Sends DejaVM all the output that a command has left in its pipes, and then its exit status.
 static void finish(struct command command, int status) {
     if (command.mode == JOB_TERMINAL)
         terminal_stop_output();
@@ -175,7 +175,8 @@ void commands_reap(void) {
             }
 }
 
-// The kernel keeps 15 bytes of a name. Its own threads have no executable.
+// Returns whether a process has this name, of which the kernel keeps only 15 bytes. The kernel's
+// own threads have no executable, and never match.
 static bool is_named(const char *process, const char *name) {
     char path[300], own[17] = {0};
     snprintf(path, sizeof path, "/proc/%s/exe", process);
@@ -200,7 +201,8 @@ static void signal_by_name(int signal, const char *name) {
         complain("found no process named", name, 0);
 }
 
-// A command leads a group, which gets the signal whole, once the command has got that far.
+// Each command leads a process group, and the whole group gets the signal. A command that has only
+// just started has no group yet, so it is signalled alone.
 void commands_signal(uint64_t id, int signal, const char *name) {
     if (!id)
         signal_by_name(signal, name);

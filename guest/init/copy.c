@@ -1,5 +1,5 @@
-// Files go in and out of a node through a child of init, so they need no program in the image, and
-// a slow disk does not hold init up.
+// Copies files into and out of the guest. A child of init does the copying, so the image needs no
+// program for it, and a slow disk does not block init.
 #include "init.h"
 
 #include <errno.h>

@@ -12,7 +12,8 @@
 
 enum { TEXT_BYTES = 200, NAME_BYTES = 65, RECORD_BYTES = 8192 };
 
-// The error code of the fault that a return to Linux's segment for 32-bit code raises.
+// When Linux returns to its segment for 32-bit code, our CPU raises a general protection fault with
+// this error code.
 enum { SEGMENT_OF_32_BIT_CODE = 0x20 };
 
 static int kernel_log = -1;
@@ -62,7 +63,8 @@ static void diagnose(const char *line) {
     }
 }
 
-// A record is some numbers, a semicolon, and the message. EPIPE says that some were overwritten.
+// Each record of the kernel's log consists of some numbers, a semicolon, and the message. EPIPE
+// means that some records were overwritten before they were read.
 void diagnosis_read_log(void) {
     static char record[RECORD_BYTES];
     for (ssize_t size; (size = read(kernel_log, record, sizeof record - 1));) {
@@ -75,8 +77,8 @@ void diagnosis_read_log(void) {
     }
 }
 
-// The kernel logs nothing of this. So init looks when a command complains or ends, which is usually
-// before its files are removed.
+// Warns if a file system in memory is full. The kernel does not log that, so init checks whenever a
+// command writes to standard error or ends, which is usually before its files are removed.
 void diagnosis_check_space(void) {
     static struct {
         const char *path;

@@ -10,13 +10,14 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-// host.c: the line to the VMM.
+// host.c: calls to the VMM.
 long hypercall(enum init_call call, long first, long second, long third);
 
-// Returns `result` unless it is negative. Then it ends the run with "cannot ACTION SUBJECT: errno".
+// Returns `result` if it is not negative. Otherwise it ends the run with the message "cannot ACTION
+// SUBJECT: errno".
 long must(long result, const char *action, const char *subject);
 
-// system.c. The first is all that can be done without the seed, the disk and the job.
+// system.c. system_boot() does all that can be done without the seed, the disk and the job.
 void system_boot(void);
 void system_reseed(const unsigned char seed[INIT_SEED_BYTES]);
 enum { HIGHEST_PRIORITY = 99 };
@@ -37,7 +38,7 @@ struct job {
 // Returns the string at `*next`, and moves past it.
 char *take_text(char **next);
 
-// The job points into the bytes.
+// The strings of the job point into `bytes`, which must outlive it.
 struct job job_parse(char *bytes, size_t size);
 struct job job_fetch(size_t size);
 void job_free(struct job *job);
@@ -47,27 +48,30 @@ pid_t job_start(const struct job *job, const int streams[3]);
 
 // input.c: feeds the pipe that is the command's standard input.
 struct input {
-    int pipe;        // -1 once closed
-    bool is_drained; // the pipe was empty when last seen
-    bool has_ended;  // no input follows that in `bytes`
+    int pipe;        // Init's end of the pipe, or -1 once it is closed.
+    bool is_drained; // The pipe was empty when init last looked.
+    bool has_ended;  // No more input will come after what is in `bytes`.
     pid_t command;
-    long long lookup_ns;         // spent on calls that polled only other descriptors
-    long long fed_ms, search_ms; // when it was last fed, and when to look for waiters next
-    size_t start, end;           // of what is not yet in the pipe
+    long long lookup_ns; // Time spent on examining calls that did not poll this pipe.
+    // When the pipe was last fed, and when to search next for processes that sleep on it.
+    long long fed_ms, search_ms;
+    size_t start, end; // The part of `bytes` that is not yet in the pipe.
     char bytes[INIT_TRANSFER_BYTES];
 };
 
 void input_open(struct input *input, int pipe, pid_t command);
 
-// What to give poll(), and what to call after it. `was_read` says that SIGIO came.
+// The first two functions give the events and the time-out for poll(), and the third is to be
+// called after it. `was_read` says that SIGIO has come, so a process has read the pipe.
 short input_events(const struct input *input);
 int input_timeout_ms(const struct input *input);
 void input_serve(struct input *input, short events, bool was_read);
 
-// For when the listener of polls_open() is readable.
+// Call this when the listener from polls_open() is readable.
 void input_serve_poll(struct input *input, int listener);
 
-// polls.c: stops the system calls that poll, in init and in all that it starts from then on.
+// polls.c: intercepts the system calls that poll, both in init and in every process that it starts
+// from then on.
 enum { EPOLL_PWAIT2 = 441 }; // newer than musl's list
 
 struct call {
@@ -82,45 +86,51 @@ int polls_open(void);
 bool polls_receive(int listener, struct call *call);
 void polls_resume(int listener, const struct call *call);
 
-// How init itself must make such a call.
+// Makes a system call that the filter lets through. Init must use this for its own polls, or it
+// would wait for itself.
 long unfiltered_call(long number, long first, long second, long third);
 
-// terminal.c. Opening returns init's end of a new terminal, and sets the command's.
+// terminal.c. terminal_open() makes a pseudo-terminal. It returns init's end, and stores the
+// command's end in `command_end`.
 int terminal_open(int *command_end);
 void terminal_resize(struct init_window window);
 
-// Typing needs room, which is for the keys of one message. Feeding passes on as many as fit.
+// terminal_type() adds keys to a buffer, and may be called only if terminal_has_room() says that a
+// whole message fits. terminal_feed() writes as many of them as the terminal takes.
 bool terminal_has_room(void);
 void terminal_type(const char *typed, size_t count);
 void terminal_feed(void);
 
-// Whether keys are waiting. If so, `watch` is what to give poll().
+// Returns whether keys are waiting. If so, `watch` is what to give poll().
 bool terminal_wants_to_write(struct pollfd *watch);
 
-// Lets init read to the end, though a process that outlives the command may go on writing.
+// Blocks further output to the terminal. Init can then read all that is there, even if a process
+// that outlives the command goes on writing.
 void terminal_stop_output(void);
 
-// mailbox.c. The bell is readable from when a message comes until it is silenced. It is -1 if the
-// kernel has no second serial port.
+// mailbox.c. The bell is the second serial port, on which a byte arrives with each message.
+// mailbox_open() returns its descriptor, or -1 if the kernel has no such port. It stays readable
+// until mailbox_silence() is called.
 int mailbox_open(void);
 void mailbox_silence(int bell);
 
-// Carries out the messages that wait, as far as there is room.
+// Carries out the messages that are waiting, for as long as there is room for more keys.
 void mailbox_serve(void);
 
-// Whether DejaVM has had all processes stopped, so that a user can look at them.
+// Returns whether DejaVM has asked init to stop all processes, so that a user can look at them.
 bool mailbox_has_frozen(void);
 
 // waiters.c: whether a process numbered `first` or above sleeps until `pipe` has data.
 bool pipe_has_waiter(int pipe, pid_t first);
 
-// Whether the call is about the data of `pipe`. A quick answer only considers descriptor 0.
+// Returns whether the call asks about data in `pipe`. If `is_quick` is set, it considers only
+// descriptor 0.
 bool call_asks_for_pipe(const struct call *call, int pipe, bool is_quick);
 
 // diagnosis.c: names causes of failure that a process cannot name itself. The descriptor is
 // readable when the kernel has logged something.
 int diagnosis_open(void);
-void diagnosis_become_node(void); // the world's log is then told too
+void diagnosis_become_node(void); // Warnings then go to the world's log too.
 void diagnosis_read_log(void);
 void diagnosis_check_space(void);
 bool diagnosis_saw_kill(void); // whether the kernel has killed a process for lack of memory
@@ -130,7 +140,7 @@ bool diagnosis_saw_kill(void); // whether the kernel has killed a process for la
 int sdk_file_open(void);
 void sdk_file_watch(char *const *environment);
 void sdk_file_serve(void);
-void sdk_file_finish(void); // a last line needs no line feed
+void sdk_file_finish(void); // Passes on a last line that has no line feed.
 
 // commands.c
 enum { MAX_DESCRIPTORS = 1024 };
@@ -153,7 +163,7 @@ void tell(enum event_kind kind, uint64_t id, const void *bytes, size_t size);
 // setup.c
 void setup_node(char *next);
 void setup_step_clock(int64_t step_ns);
-void complain(const char *action, const char *subject, int cause); // in the world's log
+void complain(const char *action, const char *subject, int cause); // It goes into the world's log.
 
 // copy.c
 void make_parents(char *path);

@@ -1,9 +1,9 @@
 // Asking the VMM for input stops the whole machine until the input comes, which may be never. So
-// init asks only when a process turns to the pipe and it is empty.
+// init asks only when a process reads or polls the pipe while it is empty.
 //
 // Every read() of the pipe sends SIGIO to its writer, and polls.c shows init each call that polls.
-// Init also searches for processes that sleep on the pipe unnoticed, as in splice(): ever more
-// rarely, to keep an idle guest cheap.
+// A process can also sleep on the pipe unnoticed, as in splice(), so init searches for such
+// processes. It searches less and less often, so that an idle guest stays cheap.
 #include "init.h"
 
 #include <errno.h>
@@ -18,8 +18,9 @@
 // The time between searches is the least pause, plus a fraction of the time since the last input.
 enum { LEAST_PAUSE_MS = 10, PAUSE_DIVISOR = 4 };
 
-// To look up every descriptor that a server polls would slow it down badly. So beyond an allowance
-// that takes only a fraction of the time, and the other calls get a quick look.
+// Looking up every descriptor that a server polls would slow the server down badly. So after a
+// first allowance, such lookups may take only a fraction of the time. Once that is used up, a call
+// is checked only for descriptor 0.
 enum { LOOKUP_ALLOWANCE_NS = 10 * 1000 * 1000, LOOKUP_DIVISOR = 32 };
 
 static long long now_ns(void) {
@@ -118,12 +119,12 @@ void input_serve_poll(struct input *input, int listener) {
 void input_serve(struct input *input, short events, bool was_read) {
     if (input->pipe < 0)
         return;
-    if (events & POLLERR) // no reader is left
+    if (events & POLLERR) // No reader is left.
         finish(input);
     else if (events & POLLOUT)
         feed(input); // NOLINT(bugprone-branch-clone): there are two reasons to feed
     else if (input->is_drained && (was_read || search_finds_waiter(input)))
         feed(input);
     else if (!input->is_drained && !input_events(input) && is_empty(input->pipe))
-        note_drained(input); // the read that took the last byte has not asked for more
+        note_drained(input); // The read that took the last byte has not asked for more.
 }

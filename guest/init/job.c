@@ -1,6 +1,5 @@
-// A job is a row of strings that each end with NUL: the mode, the directory, the
-// executable, the number of arguments, the arguments, and the environment.
-// lua/dejavm/image/job.lua writes it.
+// A job is a sequence of strings that each end with NUL: the mode, the directory, the executable,
+// the number of arguments, the arguments, and the environment. lua/dejavm/image/job.lua writes it.
 #include "init.h"
 
 #include <errno.h>
@@ -12,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-// As shells have them.
+// Shells use the same exit statuses.
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static void *allocate(size_t count, size_t size) {
@@ -77,7 +76,7 @@ static _Noreturn void list_symbols(void) {
 }
 
 static _Noreturn void execute(const struct job *job) {
-    environ = job->environment; // whose PATH finds a node's commands
+    environ = job->environment; // execvp() must search the job's own PATH.
     execvp(job->path, job->arguments);
     int cause = errno;
     bool lacks_interpreter = cause == ENOENT && access(job->path, F_OK) == 0;

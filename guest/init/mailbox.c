@@ -13,7 +13,9 @@
 
 static volatile bool has_frozen;
 
-// Linux cannot poll for the ring indicator, so a thread waits for it.
+// DejaVM asks for a freeze with the serial port's ring indicator. Linux cannot poll for that, so
+// this thread waits for it, and then stops all other processes. Its priority is above init's.
+// Otherwise init could first start the user's command, which would be stopped too.
 static void *freeze_when_asked(void *bell) {
     system_take_priority(
         HIGHEST_PRIORITY); // or init could start a command first, to be stopped too
@@ -32,10 +34,10 @@ int mailbox_open(void) {
         return -1;
     cfmakeraw(&modes);
     must(tcsetattr(bell, TCSANOW, &modes), "set the modes of", BELL);
-    unlink(BELL); // another reader would take the rings
+    unlink(BELL); // Another reader would take the bytes that announce messages.
     pthread_t freezer;
     must(pthread_create(&freezer, NULL, freeze_when_asked, &bell) ? -1 : 0, "start", "a thread");
-    usleep(1000); // which lets the thread run until it waits
+    usleep(1000); // This lets the new thread run until it waits.
     return bell;
 }
 

@@ -1,6 +1,6 @@
-// The life of init. It boots, fetches its job, and then serves one loop for as long as the machine
-// runs. A single machine's job is its main command. A world's node has none, and runs only the
-// commands that messages ask for.
+// Init boots the system, fetches its job, and then runs one event loop for as long as the machine
+// is on. A single machine's job is its main command. A world's node has no main command, and runs
+// only the commands that messages ask for.
 #include "init.h"
 
 #include <errno.h>
@@ -10,7 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// What the loop waits for. The output pipes of the commands follow these.
+// These are the places in `watches` of the descriptors that the loop waits for. The output pipes of
+// the commands follow them.
 enum { INPUT, SIGNALS, BELL, SDK_FILE, POLLS, KERNEL_LOG, FIRST_OUTPUT };
 
 static struct pollfd watches[FIRST_OUTPUT + MAX_DESCRIPTORS];

@@ -37,7 +37,8 @@ enum { SET_MODE_FILTER = 1, NEW_LISTENER = 8, CONTINUE = 1 };
 enum { LOAD = 0x20, AND = 0x54, IF_EQUAL = 0x15, RETURN = 6 };
 enum { ALLOW = 0x7fff0000, NOTIFY = 0x7fc00000 };
 
-// As a sixth argument, this marks init's own calls. No pointer that the calls take there is odd.
+// Init passes this value as the sixth argument of its own calls, and the filter lets those through.
+// It is odd, so it cannot equal a pointer that a program passes there.
 enum { EXEMPTION = 0x1e17ca11 };
 
 // A call is stopped if it passes every test of a rule. A test compares a word of the call, under a
@@ -52,8 +53,9 @@ struct test {
 
 enum { MOST_TESTS = 4 };
 
-// A read that does not block would fail before init could feed the pipe, and reads are too many to
-// stop. So the calls that make descriptor 0 non-blocking are stopped in their place.
+// A non-blocking read would fail before init could feed the pipe, and there are too many reads to
+// intercept them all. So the filter intercepts the calls that make descriptor 0 non-blocking
+// instead.
 static const struct test rules[][MOST_TESTS] = {
     {{CALL(SYS_poll)}},
     {{CALL(SYS_ppoll)}},
@@ -69,7 +71,8 @@ static const struct test rules[][MOST_TESTS] = {
 
 enum { RULES = sizeof rules / sizeof *rules, TEST_STEPS = 3, ANSWER_STEPS = 4 };
 
-// Returns the end of the steps. A test that fails goes on at that end.
+// Writes the filter's steps for one rule, and returns the end of those steps. A test that fails
+// jumps to that end, where the next rule starts.
 static struct filter_step *compile_rule(struct filter_step *step, const struct test *tests) {
     int count = 0;
     while (count < MOST_TESTS && tests[count].mask)

@@ -1,5 +1,6 @@
-// What init and the VMM (vmm/guests/linux/hypercalls.c) say to each other. These operations share
-// DEJAVM_SYSCALL with the SDK's, and return a negative errno when they are misused.
+// The protocol between init and the VMM (vmm/guests/linux/hypercalls.c). These hypercalls use the
+// system call number DEJAVM_SYSCALL, as those of the SDK do. They return a negative errno when they
+// are misused.
 #pragma once
 
 #include <stdint.h>
@@ -57,7 +58,7 @@ struct init_window {
     uint16_t columns, rows;
 };
 
-// What the messages of these names begin with.
+// A message of one of these types begins with the member of the same name.
 union init_numbers {
     struct init_window window;
     struct {

@@ -1,6 +1,7 @@
-// Init outranks the writers, so it reads after each write. Some append, some truncate, and some
-// keep an offset of their own and would overwrite the others. So init makes a hole of all that it
-// has read, and whatever is not NUL is new, wherever it lies.
+// Follows the file sdk.jsonl, to which the Antithesis SDKs write. Init has a higher priority than
+// the writers, so it reads after each write. Some writers append, some truncate, and some keep an
+// offset of their own and would overwrite the others. So init punches a hole over all that it has
+// read. Any byte that is not NUL is then new, wherever it lies.
 #include "dejavm.h"
 #include "init.h"
 
@@ -88,7 +89,7 @@ static void take_byte(struct followed *file, char byte) {
         end_line(file);
 }
 
-// Returns whether any of them were new.
+// Takes in bytes from the file, and returns whether any of them were new.
 static bool take(struct followed *file, const char *bytes, size_t size) {
     bool has_news = false;
     for (const char *next = bytes; next < bytes + size; next++) {
@@ -122,7 +123,7 @@ static void read_news(struct followed *file) {
     if (descriptor < 0)
         return;
     if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
-        if (status.st_size < file->file_size) // nothing will finish the line now
+        if (status.st_size < file->file_size) // The file was truncated, so the line is over.
             end_line(file);
         file->file_size = status.st_size;
         drain(file, descriptor);

@@ -1,4 +1,4 @@
-// What makes one node differ from another: name, address, disk and clock.
+// Sets up what makes one node differ from another: its name, address, disk and clock.
 #include "init.h"
 
 #include <arpa/inet.h>
@@ -35,7 +35,8 @@ static void set_address(int any, int request, in_addr_t address) {
     must(ioctl(any, request, &card), "set the address of", CARD);
 }
 
-// The card's address ends with the node's. All addresses are on the one switch.
+// The card's Ethernet address ends with the node's IP address. Every address is reached directly,
+// because all nodes are on one switch.
 static void join_network(const char *text) {
     int any = (int)must(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "use", "the network");
     in_addr_t address = inet_addr(text);
@@ -58,7 +59,8 @@ static void append_to(const char *path, const char *text, int flags) {
     close(file);
 }
 
-// If the file system is past mending, nothing may take writes in its place.
+// If the file system is too damaged to mount, an empty read-only one is mounted instead. Otherwise
+// writes to that folder would go to memory, and seem to succeed.
 static void mount_disk(char *path, const char *options) {
     make_parents(path);
     mkdir(path, 0755);
@@ -68,7 +70,7 @@ static void mount_disk(char *path, const char *options) {
     mount("none", path, "tmpfs", MS_RDONLY, NULL);
 }
 
-// lua/dejavm/sim/nodes.lua writes these strings.
+// Carries out a setup message, whose strings lua/dejavm/sim/nodes.lua writes.
 void setup_node(char *next) {
     const char *name = take_text(&next), *address = take_text(&next), *hosts = take_text(&next);
     long long wall_ns = atoll(take_text(&next));

@@ -24,7 +24,7 @@
 #define HOST_NAME "dejavm"
 #define DISK_DRIVER "/sys/bus/virtio/drivers/virtio_blk"
 
-// Named in the order of the ACPI tables.
+// Linux numbers the virtio devices in the order of the ACPI tables.
 #define IMAGE_DEVICE "virtio0"
 #define DATA_DEVICE "virtio1"
 
@@ -54,7 +54,8 @@ static void mount_kernel_file_systems(void) {
         must(symlink(links[i][0], links[i][1]), "make", links[i][1]);
 }
 
-// Without a console the kernel opens none, and pipes would get their numbers.
+// Without a console, the kernel opens no standard descriptors for init. They are filled with
+// /dev/null here, or else init's pipes would get the numbers 0 to 2.
 static void occupy_standard_descriptors(void) {
     int null;
     while ((null = (int)must(open("/dev/null", O_RDWR), "open", "/dev/null")) <= STDERR_FILENO)
@@ -70,7 +71,7 @@ static int open_folder(const char *path) {
     return (int)must(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open", path);
 }
 
-// Their names sort in the order of their dependencies.
+// Loads all modules in a folder. Their names sort in the order of their dependencies.
 static void load_modules(int directory) {
     struct dirent **entries;
     must(fchdir(directory), "enter", "the folder of modules");
@@ -122,8 +123,8 @@ void system_boot(void) {
     mount_new("tmpfs", "/changes", "tmpfs", 0, "size=75%");
     must(mkdir("/changes/upper", 0755), "make", "/changes/upper");
     must(mkdir("/changes/work", 0755), "make", "/changes/work");
-    // Init then runs as soon as the command writes or reads. So standard output and standard error
-    // keep their order, and no output is in a pipe when the kernel panics.
+    // At this priority, init runs as soon as the command writes or reads. So standard output and
+    // standard error keep their order, and no output is left in a pipe when the kernel panics.
     system_take_priority(HIGHEST_PRIORITY - 1);
 }
 
@@ -138,14 +139,15 @@ void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
     must(ioctl(random, RNDADDENTROPY, &entropy), "add the seed to", "/dev/urandom");
     must(ioctl(random, RNDRESEEDCRNG, 0), "reseed", "/dev/urandom");
     close(random);
-    // Programs take the time-stamp counter for a source of randomness, as Go does for the order of
-    // its maps. Every seed shares one boot, so each waits for its own part of a millisecond.
+    // Some programs use the time-stamp counter as a source of randomness, as Go does for the order
+    // of its maps. All seeds share one boot, so the counter would be the same for all of them. Init
+    // therefore sleeps for up to a millisecond, as the seed decides.
     uint32_t bits;
     memcpy(&bits, seed, sizeof bits);
     nanosleep(&(struct timespec){.tv_nsec = bits % 1000000}, NULL);
 }
 
-// Without IPv6 a card sends nothing of its own accord.
+// IPv6 is turned off, so that the network card sends nothing by itself.
 void system_prepare_node(void) {
     static const char no_ipv6[] = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
     if (node_modules < 0)

@@ -1,5 +1,5 @@
-// Tells whether a system call waits for a pipe's data or asks about them, and finds threads that
-// sleep in such a call.
+// Finds out whether a system call waits for data in a pipe or asks whether there is any, and finds
+// the threads that sleep in such a call.
 #include "init.h"
 
 #include <dirent.h>

@@ -1,4 +1,5 @@
--- The commands, from which the dispatch, --help, the manual page and the shells' completion are made.
+-- The table of DejaVM's commands. The dispatch, --help, the manual page and the shells' completion are all made from
+-- it.
 local commands = {}
 
 commands.OWN_ERROR = 125
@@ -61,7 +62,7 @@ for _, command in ipairs(commands.all) do
   commands.by_name[command.name] = command
 end
 
----A line break in a meaning is where --help breaks it.
+---The exit statuses and their meanings. --help keeps the line breaks that are in these texts.
 ---@type { of: string, meaning: string }[]
 commands.statuses = {
   { of = "run, record, replay", meaning = "the guest's (128 + signal; 137 for a deadlock), 124 time-out,\n"

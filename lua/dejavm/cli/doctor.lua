@@ -6,7 +6,7 @@ local subject = require "dejavm.launch.subject"
 
 local SIGILL, SIGSEGV = 4, 11
 
----Each returns what it found, or raises an error if the engine cannot be trusted here.
+---Each trial returns what it found, or raises an error if the engine cannot be trusted on this host.
 ---@type { name: string, try: fun(start: fun(trial: string): dejavm.Machine): string }[]
 local trials = {
   { name = "system calls", try = function(start)

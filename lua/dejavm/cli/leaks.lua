@@ -1,4 +1,4 @@
--- `dejavm leaks`: the list, the way to one lesson, and the mystery.
+-- `dejavm leaks`: lists the leaks, says how to run the lesson on one of them, or sets a mystery as an exercise.
 local core = require "dejavm.core"
 local host = require "dejavm.util.host"
 local leaks = require "dejavm.image.leaks"
@@ -22,7 +22,7 @@ Mystery %d opens one of the %d leaks. Compare some runs, and then ask the checke
 To test your answer: %s leaks --mystery %d NAME
 ]]
 
----Where lab/ and build/lab/ are, in a checkout or an installation.
+---Finds the folder that holds lab/ and build/lab/, in a checkout or an installation.
 ---@return string prefix for paths in there
 ---@return string command that starts this executable from here
 local function find_home()
@@ -35,7 +35,7 @@ local function find_home()
   return prefix, home == top and prefix .. "build/dejavm" or "dejavm"
 end
 
----The end of a command line that runs a lesson.
+---Returns the last part of the command line that runs a lesson, which names its program or script.
 ---@param prefix string
 ---@param name string
 ---@return string

@@ -94,7 +94,7 @@ local function check_shard(text, name)
     or validate.fail("%s must be I/N with I from 1 to N, as in 2/8, not '%s'", name, text)
 end
 
----A bare number counts instructions, and a time has a unit.
+---Checks a position. A bare number is a count of instructions, and a number with a unit is a time.
 ---@type dejavm.Checker
 local function check_position(text, name)
   if text == "end" then
@@ -202,7 +202,7 @@ Usage:
 Exit status:
 %s]]
 
----The commands that take an option: as a set, and as a list for readers, which leaves out `doctor`.
+---Returns the commands that take an option, both as a set and as a list to show to users. The list leaves out `doctor`.
 ---@param option dejavm.Option
 ---@return table<integer|string, string|true>
 function options.commands_of(option)

@@ -1,4 +1,4 @@
--- How `run`, `record` and `replay` tell of a run's end: on standard error, and in the report.
+-- Describes the end of a run for `run`, `record` and `replay`, on standard error and in the report.
 local core = require "dejavm.core"
 local LastWorld = require "dejavm.sim.last_world"
 local observers = require "dejavm.sim.observers"
@@ -34,7 +34,7 @@ function Outcome.new(request, seed)
   }, Outcome)
 end
 
----From now on, tells of failed assertions as they come.
+---From now on, prints each failed assertion when it happens.
 function Outcome:listen()
   self.properties = require "dejavm.launch.assertions"(function(format, ...)
     core.tell("dejavm: " .. format:format(...) .. "\n")
@@ -110,7 +110,8 @@ function Outcome:finish(status, reason, stop, more)
   end
 end
 
----The machine may stand between two positions, so nothing is known of it.
+---Forgets the machine's time and hashes after a time-out or a signal. The machine may have been stopped between two
+---positions, so they are not known.
 function Outcome:note_cut_short()
   self.last_world:see(nil)
   self.last = { seed = self.last.seed, engine = self.last.engine }

@@ -76,7 +76,7 @@ return function(request)
       require("dejavm.tools.audit.trace").write(rec, request.trace[1], recorder.last)
     end
   end
-  -- Only after the saving, since a write to standard error may block.
+  -- This is called only after the recording has been saved, because a write to standard error may block.
   local function tell_extent()
     local last = recorder.intervals[#recorder.intervals]
     if last then

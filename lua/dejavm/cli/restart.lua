@@ -36,12 +36,13 @@ end
 local function prepare_second_attempt(request, input_start, began)
   local has_read, has_shown = io.stdin:seek() ~= input_start, core.start_output_again()
   request.linux, request.may_restart = true, false
-  table.insert(request.arguments, 2, "--linux") -- for the checker's replicas
-  request["no-tty"] = request["no-tty"] or has_read or has_shown -- a terminal would repeat neither
+  table.insert(request.arguments, 2, "--linux") -- The checker starts its processes with these arguments.
+  -- With a terminal, neither the input nor the output so far could be repeated.
+  request["no-tty"] = request["no-tty"] or has_read or has_shown
   request.timeout = request.timeout and math.max(1, request.timeout - math.floor((core.host_time() - began) * 1e9))
   core.on_interrupt(nil)
   observers.remove_all()
-  collectgarbage() -- the first attempt's machines
+  collectgarbage() -- This frees the first attempt's machines.
   return io.stdin:seek("set", input_start) ~= nil
 end
 

@@ -1,4 +1,4 @@
--- `dejavm run`.
+-- `dejavm run`: runs a program or a script once, and reports how it ended.
 local core = require "dejavm.core"
 local Outcome = require "dejavm.cli.outcome"
 local settings = require "dejavm.util.settings"

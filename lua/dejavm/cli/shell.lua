@@ -13,7 +13,8 @@ local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 local waiting = require "dejavm.sim.waiting"
 
--- What faults had set at that moment would only hinder the user, and nothing would ever heal it.
+-- Faults may have set these controls at the chosen moment. They are reset, because they would only hinder the user and
+-- nothing would ever heal them.
 local HINDERING_CONTROLS = { "pause", "slow", "disk_latency", "read_errors", "write_errors" }
 -- A command gets our standard input if something comes from there within this time.
 local INPUT_PATIENCE_NS = 250000000

@@ -4,7 +4,9 @@ local host = require "dejavm.util.host"
 local options = require "dejavm.cli.options"
 local validate = require "dejavm.util.validate"
 
----`check SCRIPT --leak tsc` would say "identical". A script that spells an option out is taken to want it.
+---Warns of a DejaVM option that stands after the script's name, and so goes to the script. Without the warning, `check
+---SCRIPT --leak tsc` would just say "identical". If the script's source mentions the option, we assume that it was
+---meant for the script.
 ---@param command string
 ---@param request dejavm.Request
 local function warn_of_late_options(command, request)

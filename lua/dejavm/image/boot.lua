@@ -1,5 +1,5 @@
--- The boot cache. It is used only where it cannot show: for a machine that has not run, that nothing
--- has been done to, and whose run would go through the whole boot anyway.
+-- The cache of finished boots. It is used only where the result is the same as without it: for a machine that has not
+-- run, that nothing has been done to, and whose run would go through the whole boot anyway.
 local cache = require "dejavm.util.cache"
 local core = require "dejavm.core"
 local names = require "dejavm.util.names"
@@ -8,7 +8,8 @@ local boot = {}
 
 local MOST_ENTRIES, NEVER_NS = 8, 1 << 62
 
----Any other build of DejaVM might boot differently.
+---Returns the name of a boot in the cache. The name depends on the build of DejaVM, because another build might boot
+---differently.
 ---@param identity table<string, any>
 ---@return string
 local function entry_name(identity)
@@ -51,7 +52,7 @@ local function is_within(handle, limits)
   return now_ns < limits.deadline_ns and instructions < (limits.instruction_limit or math.maxinteger)
 end
 
----Takes a machine to the end of its boot, if it may.
+---Moves a machine to the end of its boot, if the cache may be used for it.
 ---@param handle dejavm.core.Machine
 ---@param limits table<string, any> of the run that is about to start
 ---@return dejavm.Stop? stop if that is the end of the run

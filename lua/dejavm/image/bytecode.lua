@@ -1,12 +1,13 @@
--- Python's compiled modules hold the time of their source, and count only while it matches. Every
--- file in an image has the same time, so that one is put in: or each run would compile them again.
+-- A compiled Python module (.pyc) holds the modification time of its source, and is used only while that time matches.
+-- Every file in an image has the same time, so this file writes that time into the compiled modules. Otherwise each run
+-- would compile them again.
 local host = require "dejavm.util.host"
 
 local bytecode = {}
 
 local PAGE_BYTES = 4096
 
--- Since Python 3.7, and before.
+-- The time is at offset 8 since Python 3.7, and at offset 4 in earlier versions.
 local TIME_OFFSETS = { 8, 4 }
 
 ---@param compiled dejavm.linux.Node

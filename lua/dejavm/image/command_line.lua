@@ -6,12 +6,13 @@ local skipped_initcalls = {
   "init_uprobe_trace", "init_blk_tracer",
   -- Self-tests, and /sys/kernel/slab.
   "crypto_kdf108_init", "slab_sysfs_init",
-  -- It would complain that there is no PCI.
+  -- This one would complain that there is no PCI.
   "pci_arch_init",
 }
 
 local options = {
-  -- The console shows only trouble, from the start. The order matters. The second UART is the mailbox's.
+  -- The console shows only problems, from the very start of the boot. The order of these options matters. The second
+  -- UART belongs to the mailbox.
   "quiet earlycon=uart8250,io,0x3f8 console=ttyS0 8250.nr_uarts=2",
   -- A panic resets the machine at once, which ends the run.
   "panic=-1 oops=panic reboot=acpi",

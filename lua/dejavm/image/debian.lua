@@ -29,7 +29,7 @@ end
 ---@return string? complaint
 local function download_with_own_lists(directory)
   host.make_parents(directory .. "/lists/partial/")
-  -- The host's hooks are for the host's lists.
+  -- The host's apt hooks are meant for the host's own package lists, so they must not run for ours.
   local configuration = assert(io.open(directory .. "/apt.conf", "w"))
   configuration:write(([[
     Dir::State::Lists "%s/lists"; Dir::Cache "%s"; Acquire::Languages "none";

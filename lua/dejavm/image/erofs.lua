@@ -9,7 +9,7 @@ local validate = require "dejavm.util.validate"
 
 local erofs = {}
 
----The time of every file: 2019-12-31 00:00 UTC, a day before the guest's clock starts.
+---Every file has this time, 2019-12-31 00:00 UTC, which is a day before the guest's clock starts.
 erofs.FILE_TIME = 1577750400
 
 local PAGE_BYTES, PAGE_BITS = 4096, 12

@@ -74,7 +74,7 @@ local function lay_out(blocks)
   local count, groups = divide_up(blocks, GROUP_BLOCKS), {}
   local table_blocks = divide_up(blocks, BLOCKS_PER_INODE * count * INODES_PER_BLOCK)
   local header_blocks = 1 + divide_up(count * DESCRIPTOR_BYTES, BLOCK_BYTES)
-  if blocks - (count - 1) * GROUP_BLOCKS < header_blocks + table_blocks + 50 then -- too small a last group
+  if blocks - (count - 1) * GROUP_BLOCKS < header_blocks + table_blocks + 50 then -- The last group would be too small.
     return lay_out((count - 1) * GROUP_BLOCKS)
   end
   for number = 0, count - 1 do
@@ -211,7 +211,8 @@ end
 ---@param size integer from 16 MiB to 1 TiB
 ---@return dejavm.core.Disk
 function ext4.format(size)
-  local disk, layout = core.disk(), lay_out(size // BLOCK_BYTES // 8 * 8) -- whole bytes of the bitmaps
+  -- The number of blocks is rounded down so that the bitmaps have only whole bytes.
+  local disk, layout = core.disk(), lay_out(size // BLOCK_BYTES // 8 * 8)
   write_groups(disk, layout)
   write_files(disk, layout)
   return disk

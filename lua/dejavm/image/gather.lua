@@ -1,5 +1,5 @@
--- Gathers files of the host into a tree, with all that the executables among them need. Nothing is
--- run to find that out.
+-- Gathers files from the host into a guest's file tree, with all that the executables among them need. It finds that
+-- out by reading the files, and never runs them.
 local executable = require "dejavm.image.executable"
 local host = require "dejavm.util.host"
 local loader_cache = require "dejavm.image.loader_cache"
@@ -76,7 +76,8 @@ function gather:find_library(name, directories)
   return path or library_in(name, SYSTEM_LIBRARIES)
 end
 
----Searches as the dynamic loader does: breadth first, and for each name once.
+---Adds the libraries that an executable needs. It searches as the dynamic loader does: breadth first, and only once for
+---each name.
 ---@param path string
 ---@param needs dejavm.linux.Needs
 function gather:add_libraries(path, needs)
@@ -102,7 +103,7 @@ function gather:add_libraries(path, needs)
   end
 end
 
----For libraries that are opened by name while a program runs. It is no error if the host lacks one.
+---Adds a library that a program opens by name while it runs. It is no error if the host lacks the library.
 ---@param name string
 function gather:add_library(name)
   local path = self:find_library(name, "")
@@ -139,7 +140,8 @@ function gather:add_interpreter(path, needs)
   end
 end
 
----A program starts even if, say, one of its runtime's modules lacks a library.
+---Adds files whose missing libraries are no error. A program should start even if, say, one of its runtime's modules
+---lacks a library.
 ---@param add fun(gatherer: dejavm.linux.Gatherer, path: string)
 ---@param path string
 function gather:add_optional(add, path)
@@ -155,7 +157,8 @@ function gather:add_needs(node, path)
   local may_have_needs = tree.is_executable(node) or path:find(".so", 1, true)
   local needs = may_have_needs and self:is_new(path) and executable.read(path)
   if needs == nil and executable.is_32_bit(path) then
-    self.tree:mirror "/lib/ld-linux.so.2" -- without it the guest says "not found", and init cannot name the cause
+    -- Without the 32-bit loader the guest would say "not found", and init could not name the real cause.
+    self.tree:mirror "/lib/ld-linux.so.2"
   end
   if not needs then
     return
@@ -171,7 +174,8 @@ end
 
 ---@alias dejavm.linux.Filter fun(name: string, depth: integer): any true for what is left out
 
----Of a link's target only a file is brought, as a directory might hold anything.
+---Adds the contents of a directory. The target of a link is added only if it is a file, because a directory might hold
+---anything.
 ---@param directory dejavm.linux.Node
 ---@param path string
 ---@param depth integer
@@ -210,10 +214,10 @@ function gather:add(path, omits)
   return node ~= nil
 end
 
----Call this last.
+---Adds /etc/ld.so.cache, which lists the libraries that were gathered. So call this last.
 function gather:add_loader_cache()
   if next(self.cached_libraries) then
-    self:add_library "libgcc_s.so.1" -- glibc opens it to end or cancel a thread
+    self:add_library "libgcc_s.so.1" -- glibc opens this library when a thread exits or is cancelled.
     self.tree:offer(loader_cache.PATH, tree.file(loader_cache.write(self.cached_libraries)))
   end
 end

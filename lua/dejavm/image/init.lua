@@ -15,10 +15,10 @@ local validate = require "dejavm.util.validate"
 
 local linux = {}
 
--- The default size, whose boot is the likeliest to be cached.
+-- The machine that lists the kernel's symbols has the default size of memory, whose boot is the likeliest to be cached.
 local SYMBOLS_MEMORY_BYTES = 2 << 30
 
--- Nearly every terminal understands it. The host's own TERM would make the run depend on the host.
+-- Nearly every terminal understands this type. Using the host's own TERM would make the run depend on the host.
 local TERMINAL_TYPE = "xterm-256color"
 
 ---@class dejavm.linux.Request
@@ -46,7 +46,8 @@ local TERMINAL_TYPE = "xterm-256color"
 ---@field disk_bytes integer
 ---@field files dejavm.linux.PackedFile[]
 
--- A pause that finds init running counts as its real-time work, and Linux would then bar it for a twentieth as long.
+-- This turns off the throttling of real-time tasks. If a node is paused while init is running, Linux counts the pause
+-- as init's real-time work, and would then keep init from running for a twentieth as long.
 local NODE_OPTIONS = " sysctl.kernel.sched_rt_runtime_us=-1"
 
 ---@param kernel_path? string
@@ -100,7 +101,8 @@ end
 local SYMBOLS_JOB = { mode = "symbols", directory = "/", program = "", arguments = {}, variables = {} }
 local SYMBOLS_PATIENCE_NS = 20000000000
 
----Boots a copy of a machine to list its kernel's symbols. The state may be from anyone, so nothing is cached.
+---Boots a copy of a machine to list its kernel's symbols. The state may come from an untrusted file, so the result is
+---not cached.
 ---@param origin dejavm.core.Snapshot
 ---@return string text empty if the machine has its job already
 function linux.symbols_of(origin)
@@ -135,7 +137,7 @@ end
 ---@type table<dejavm.linux.Kernel, string>
 local symbols = {}
 
----The first time for a kernel, this boots it.
+---Returns a kernel's symbols. The first call for a kernel boots it to get them.
 ---@param kernel_path? string as for prepare
 ---@return string text of /proc/kallsyms
 function linux.kernel_symbols(kernel_path)

@@ -6,12 +6,13 @@ local initramfs = {}
 
 local DIRECTORY, EXECUTABLE, FILE = tonumber("40755", 8), tonumber("100755", 8), tonumber("100644", 8)
 
--- With each, a text that a kernel holds only if the driver is built in.
+-- These are the drivers that every guest needs. Each `sign` is a text that a kernel contains only if that driver is
+-- built in.
 local DRIVERS = {
   { module = "virtio_mmio", sign = "virtio-mmio\0" }, { module = "virtio_blk", sign = "virtio-blk\0" },
   { module = "erofs", sign = "erofs_inode\0" }, { module = "overlay", sign = "ovl_inode\0" },
 }
--- Only a node loads these, and only a node misses them.
+-- Only a guest with a network or a data disk loads these drivers, so other guests can use a kernel that lacks them.
 local NODE_DRIVERS = { "virtio_net", "crc32c_generic", "ext4" }
 
 ---@param bytes string
@@ -45,7 +46,8 @@ local function find_module(read, name)
   end
 end
 
----The part of the archive that depends on the kernel. The modules' names sort in the order to load them.
+---Packs the part of the archive that depends on the kernel. The modules are named so that they sort in the order in
+---which they must be loaded.
 ---@param vmlinux string
 ---@param read dejavm.linux.ModuleReader
 ---@param complaint string the error, with %s for the module that is missing

@@ -1,4 +1,4 @@
--- A job tells init what to run. It is a row of strings, which guest/init/job.c reads.
+-- A job tells init what to run. It is a sequence of strings that each end with NUL, and guest/init/job.c reads it.
 local validate = require "dejavm.util.validate"
 
 local job = {}

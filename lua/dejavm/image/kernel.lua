@@ -1,4 +1,5 @@
--- Finds a kernel and its modules. Decompressing is done here, as the host is far faster at it.
+-- Finds a kernel and its modules. They are decompressed here, because the host does that far faster than the guest
+-- would.
 local cache = require "dejavm.util.cache"
 local core = require "dejavm.core"
 local debian = require "dejavm.image.debian"
@@ -15,7 +16,7 @@ local kernel = {}
 
 local ELF_MAGIC, GZIP_MAGIC = "\127ELF", "\x1f\x8b"
 
----The fields are in Linux's Documentation/x86/boot.rst.
+---Extracts the vmlinux from a bzImage. The fields of its header are described in Linux's Documentation/x86/boot.rst.
 ---@param image string
 ---@param title string
 ---@return string vmlinux
@@ -29,7 +30,8 @@ local function decompress(image, title)
   if #payload < size then
     validate.fail("%s is cut short", title)
   end
-  -- The size of the result follows the stream. Only in gzip is it part of the format.
+  -- The last four bytes are the decompressed size. Only in gzip are they part of the compressed format, so the other
+  -- formats must not see them.
   local vmlinux = host.decompress(payload:sub(1, 2) == GZIP_MAGIC and payload or payload:sub(1, -5), title)
   if vmlinux:sub(1, 4) ~= ELF_MAGIC then
     validate.fail("%s is compressed in an unknown way; give its vmlinux instead", title)

@@ -69,7 +69,8 @@ function leaks.check_of_machine(value)
   return value
 end
 
----Each leak draws a lot of its own, so a new leak leaves most seeds with the one that they had.
+---Picks the leak for a mystery. Each leak draws its own random number, and the lowest wins. So when a leak is added,
+---most seeds still pick the same leak as before.
 ---@param seed integer
 ---@return dejavm.Leak
 function leaks.mystery(seed)
@@ -115,7 +116,8 @@ function leaks.spoil_snapshots(bits)
   return false
 end
 
----Why a leak cannot show in a program that the command line names, if it cannot.
+---Returns the reason why a leak could have no effect on the program that the command line names, or nil if it can have
+---one.
 ---@param name string
 ---@param is_linux boolean
 ---@param clock string

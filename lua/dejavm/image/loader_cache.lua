@@ -22,7 +22,8 @@ function loader_cache.read()
   return paths
 end
 
----The loader compares numbers in names by value, and puts them after all other characters.
+---Returns a key that sorts names as the loader does. It compares the numbers in names by value, and puts digits after
+---all other characters.
 ---@param name string
 ---@return string
 local function sort_key(name)

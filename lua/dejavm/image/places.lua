@@ -1,5 +1,5 @@
--- Between addresses and names, for both kinds of guest. In Linux the kernel's symbols come from its
--- own list, and a process's from the file that its code was read from.
+-- Converts between addresses and symbols, for both kinds of guest. In Linux, the kernel's symbols come from
+-- /proc/kallsyms, and those of a process come from the file that its code was read from.
 local core = require "dejavm.core"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
@@ -7,14 +7,16 @@ local validate = require "dejavm.util.validate"
 
 local places = {}
 
--- The kernels that this process has been asked for, by their paths. A recording cannot make us open any other.
+-- These are the paths of the kernels that the user has named in this process. A recording cannot make us open any
+-- other.
 local own_kernels = {} ---@type table<string, true>
 
 local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
 
 ---@alias dejavm.CodeAddress { address: integer, page?: string } with the hash of the page that holds it
 
----What a Linux machine's image must remember for this module.
+---Returns the notes that a Linux machine's image keeps for this module: the kernel's path, and where each file lies on
+---the disk.
 ---@param kernel? string as the user gave it
 ---@param files { path: string, offset: integer, size: integer }[]
 ---@return string
@@ -28,18 +30,20 @@ function places.notes(kernel, files)
   return notes
 end
 
--- By the hash of the image: a machine at time 0, or the symbols that it has listed.
+-- For each image from a recording, by its hash, this holds a machine at time 0 that can be booted to list the kernel's
+-- symbols, or the list once that is done.
 local adopted = {} ---@type table<string, dejavm.core.Snapshot|string>
 local trusts_notes = true
 
----A recording's notes name a kernel on another host. From now on, symbols come from such states alone.
+---Registers a first state from a recording. A recording's notes name a kernel on another host, so from now on notes are
+---not trusted, and the symbols of a recorded kernel come only from such states.
 ---@param origin dejavm.core.Snapshot
 ---@param is_unbooted boolean only such a state can be made to list them
 function places.adopt(origin, is_unbooted)
   adopted[origin:image()], trusts_notes = is_unbooted and origin or adopted[origin:image()], false
 end
 
----Listing them may boot a machine, which is none of the user's business.
+---Returns the kernel's symbols. Listing them may boot another machine, to which the user's options do not apply.
 ---@param handle dejavm.core.Machine
 ---@return string text of /proc/kallsyms
 function places.kernel_symbols(handle)

@@ -37,7 +37,8 @@ local function add_skeleton(files)
   end
   for name, content in pairs(SETTINGS) do
     local old = files:find("/etc/" .. name)
-    if old and old.size == 0 then -- as in an exported container, whose engine would mount them
+    -- An exported container has empty files here, because its engine would mount the real ones.
+    if old and old.size == 0 then
       files:put("/etc/" .. name, tree.file(content))
     end
     files:offer("/etc/" .. name, tree.file(content))
@@ -69,7 +70,8 @@ local function check_with(path)
   return real --[[@as string]]
 end
 
----The host's /bin/sh comes first: BusyBox's own would prefer its applets to the programs in the image.
+---Adds a shell and the basic commands. The host's /bin/sh is preferred, because BusyBox's shell would run its own
+---applets in place of the programs in the image.
 ---@param gatherer dejavm.linux.Gatherer
 local function add_userland(gatherer)
   gatherer:add "/bin/sh"
@@ -125,7 +127,7 @@ end
 local function add_with(gatherer, path)
   local program = core.is_executable(path) and search.program(path) or path
   gatherer:add(program)
-  if program ~= path then -- a shim
+  if program ~= path then -- The path is a pyenv shim.
     gatherer.tree:offer(path, tree.link(program))
   end
   if search.program(host.name(path)) == program then
@@ -218,7 +220,8 @@ local function find_inside(files, name, directories)
   end
 end
 
----Of the arguments, only relative paths are the host's: an absolute one means the root's own file.
+---Makes the file system from --root. An argument brings in a file from the host only if it is a relative path. An
+---absolute path means the root's own file.
 ---@param request dejavm.linux.Request
 ---@param variables table<string, string>
 ---@return dejavm.linux.Root
@@ -255,7 +258,7 @@ function root.make(request, variables)
     made.tree:put(path, tree.file(content, content:find "^#!" or content:find "^\127ELF"))
   end
   sdk.add_files(made.tree)
-  for _, name in ipairs(request.contents.programs) do -- BusyBox or `files` may have it
+  for _, name in ipairs(request.contents.programs) do -- BusyBox or `files` may provide the program.
     if not find_inside(made.tree, name, variables.PATH or made.search_path) then
       validate.fail("program '%s' not found %s", name, request.root and "in the root" or "on PATH")
     end
@@ -267,7 +270,7 @@ function root.make(request, variables)
   return made
 end
 
----A root with no programs.
+---Returns a root file system with no programs.
 ---@return dejavm.linux.Tree
 function root.bare()
   local files = tree.new()

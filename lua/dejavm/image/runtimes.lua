@@ -1,4 +1,4 @@
--- What some programs need beyond their libraries, and where they keep it.
+-- Adds the files that some programs need besides their libraries, such as Python's standard library.
 local host = require "dejavm.util.host"
 
 local runtimes = {}
@@ -8,7 +8,8 @@ local MULTIARCH = "x86_64-linux-gnu"
 ---@type dejavm.linux.Filter
 local function omits_nothing() end
 
--- Large, and no part of what programs import. Packages come with a virtual environment or by --with.
+-- These folders are left out, because they are large and are no part of the standard library that programs import.
+-- Installed packages come with a virtual environment, or by --with.
 local PYTHON_EXTRAS = { test = true, idlelib = true, ["site-packages"] = true, ["dist-packages"] = true }
 
 ---@type dejavm.linux.Filter
@@ -45,7 +46,7 @@ local function add_perl(gatherer, prefix)
   end
 end
 
----The headers and libraries of one of Debian's packages. All of /usr/include would be ten times as much.
+---Adds the headers and libraries of one of Debian's packages. All of /usr/include would be ten times as much.
 ---@param gatherer dejavm.linux.Gatherer
 ---@param package string
 local function add_development_files(gatherer, package)
@@ -84,7 +85,8 @@ local function add_openssl(gatherer, prefix)
   gatherer:add(("%s/lib/%s/ossl-modules"):format(prefix, MULTIARCH))
 end
 
--- By the name of the executable that links lead to. A pattern's capture is the version.
+-- A runtime is recognised by the name of its executable, after links have been followed. A pattern's capture is the
+-- version.
 local RUNTIMES = {
   { "^python(%d%.%d+t?)[dm]*$", add_python },
   { "^perl[%d.]*$", add_perl },
@@ -104,7 +106,7 @@ function runtimes.add(gatherer, path)
   end
 end
 
----Python belongs to a virtual environment by the path that it is started by, not by where that leads.
+---Python finds its virtual environment from the path that it is started by, and not from the target of that link.
 ---@param gatherer dejavm.linux.Gatherer
 ---@param path string
 function runtimes.add_virtual_environment(gatherer, path)

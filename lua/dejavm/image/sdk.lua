@@ -1,11 +1,12 @@
--- What every Linux guest is given so that it can make assertions: see docs/assertions.md.
+-- Adds what every Linux guest needs to make assertions; see docs/assertions.md.
 local tree = require "dejavm.image.tree"
 
 local sdk = {}
 
 sdk.LIBRARY = "libvoidstar.so"
 
----The library replaces the stub that programs are linked with. A `dejavm` of the image's own stays.
+---Our libvoidstar.so replaces the stub that programs are linked with. If the image already has its own `dejavm`
+---command, that one stays.
 ---@param files dejavm.linux.Tree
 function sdk.add_files(files)
   local path = "/usr/lib/" .. sdk.LIBRARY
@@ -14,7 +15,8 @@ function sdk.add_files(files)
   files:offer("/bin/dejavm", tree.file((require "guest.command"), true))
 end
 
----An SDK that cannot load the library, as in a static executable, writes to the second.
+---Sets the variables that the Antithesis SDKs read. An SDK that cannot load the library, as in a static executable,
+---writes to the file in ANTITHESIS_SDK_LOCAL_OUTPUT.
 ---@param variables table<string, string>
 function sdk.add_variables(variables)
   variables.ANTITHESIS_OUTPUT_DIR = variables.ANTITHESIS_OUTPUT_DIR or "/run/antithesis"

@@ -19,7 +19,8 @@ local function chosen_versions(root)
   return versions or host.read(root .. "/version") or ""
 end
 
----A shim of pyenv is a script that runs many more scripts to choose a Python. The same choice is made here.
+---A pyenv shim is a script that runs many more scripts to choose a Python. This function makes the same choice without
+---running them.
 ---@param path string
 ---@return string? path itself unless it is a shim; none for a shim that passes on to the rest of PATH
 local function behind_shim(path)

@@ -1,5 +1,5 @@
--- The guest's files before they are packed. Of a host's file only the name, the content and whether
--- it is executable get in.
+-- The tree of a guest's files before they are packed. Only three things are taken from a file of the host: its name,
+-- its content, and whether it is executable.
 local core = require "dejavm.core"
 local host = require "dejavm.util.host"
 local overwriting = require "dejavm.util.overwriting"
@@ -151,7 +151,7 @@ function tree:mirror(path)
   end)
 end
 
----Puts a node in place of what is there, and makes its parents. A directory keeps its children.
+---Puts a file, link or directory in place of what is at a path, and makes its parents. A directory keeps its children.
 ---@param path string
 ---@param node dejavm.linux.Node
 function tree:put(path, node)
@@ -170,7 +170,7 @@ function tree:put(path, node)
   end
 end
 
----Puts a node where there is nothing yet, if there is room.
+---Does the same as `put`, but only if nothing is at the path yet and its parents can be directories.
 ---@param path string
 ---@param node dejavm.linux.Node
 function tree:offer(path, node)

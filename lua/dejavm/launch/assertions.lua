@@ -1,11 +1,11 @@
--- The properties of all that one command runs, for standard error and the report.
+-- Collects the properties of all the machines that one command runs, for standard error and for the report.
 local observers = require "dejavm.sim.observers"
 local properties = require "dejavm.sim.properties"
 local report = require "dejavm.util.report"
 local reports = require "dejavm.sim.reports"
 local units = require "dejavm.util.units"
 
----Adds an observer that tells of each property's first failure.
+---Adds an observer that prints the first failure of each property.
 ---@param say fun(format: string, ...: any)
 ---@return fun(): table[] describe
 return function(say)
@@ -17,7 +17,7 @@ return function(say)
     if not gist or place and sightings[place].time_ns <= sighting.time_ns then
       return
     end
-    places[gist] = place or #sightings + 1 -- nodes take turns, so an earlier one may be heard later
+    places[gist] = place or #sightings + 1 -- Nodes take turns, so a report with an earlier time may arrive later.
     sightings[places[gist]] = sighting
     if heard.is_failure and not place then
       say("at %s%s, %s", units.show_duration(sighting.time_ns), sighting.node and " on " .. sighting.node or "",

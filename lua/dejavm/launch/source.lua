@@ -4,10 +4,10 @@ local validate = require "dejavm.util.validate"
 
 local source = {}
 
--- A byte-order mark, or two ASCII characters, in either order of bytes.
+-- A UTF-16 file starts with a byte-order mark or with two ASCII characters, in either byte order.
 local UTF16_STARTS = { "^\255\254", "^\254\255", "^[^\0]\0[^\0]\0", "^\0[^\0]\0[^\0]" }
 
----Lua would only complain of an unexpected symbol.
+---Refuses a UTF-16 file with a clear message. Lua itself would only complain of an unexpected symbol.
 ---@param path string
 local function refuse_utf16(path)
   local start = host.read(path, 4) or ""
@@ -30,7 +30,8 @@ function source.compile(path)
   return chunk, problem
 end
 
----Finds nothing itself, but sees each file before Lua's own searcher does.
+---This searcher for `require` never finds a module. It is there to inspect each file before Lua's own searcher loads
+---it.
 ---@param name string
 local function inspect_module(name)
   local path = package.searchpath(name, package.path)

@@ -27,7 +27,7 @@ function subject.configure(request)
   end
   settings.is_engine_named = request.engine ~= nil
   for _, engine in ipairs(request.engines or {}) do
-    settings.clock = settings.clock or engine == "kvm" and "exits" or nil -- so that both engines have the same
+    settings.clock = settings.clock or engine == "kvm" and "exits" or nil -- Both engines must have the same clock.
   end
   settings.leaks = tables.joined({ request.mystery and leaks.mystery(request.mystery).name }, request.leak)
   for _, variables in ipairs(request.env) do
@@ -61,7 +61,7 @@ function subject.run_program(request, echo)
   warn_of_idle_leaks(request)
   if echo and wants_terminal(request) then
     local vm = dejavm.machine { program = request.program, args = request.args, tty = true, echo = true }
-    local stop = vm:run { boot = true } -- a message before that would rule out the cached boot
+    local stop = vm:run { boot = true } -- A message before the end of the boot would rule out the cached boot.
     local function run_until(deadline_ns) return vm:run { at = deadline_ns } end
     return stop.reason == "boot" and require("dejavm.sim.terminal").attend(objects.simulation(vm), run_until) or stop,
       vm
@@ -84,7 +84,7 @@ local function compile(path)
   error(problem, 0)
 end
 
----The message, and the calls that led to it as far as they are the user's.
+---Returns an error's message with a traceback that lists only the calls in the user's own code.
 ---@param problem any
 ---@return string
 local function with_script_calls(problem)
@@ -103,7 +103,7 @@ local function with_script_calls(problem)
   return table.concat(calls, "\n  called from ")
 end
 
----Also gives the script its arguments, and its neighbours as modules.
+---Loads a script. It also gives the script its arguments, and lets it `require` the files in its folder.
 ---@param request dejavm.Request
 ---@return function
 function subject.load_script(request)
@@ -113,7 +113,7 @@ function subject.load_script(request)
   return chunk
 end
 
----`finish` gets the exit status, also when the script calls os.exit.
+---Runs a script. `finish` is called with the exit status, even if the script calls os.exit.
 ---@param request dejavm.Request
 ---@param finish fun(status: integer)
 function subject.run_script(request, finish)

@@ -1,6 +1,6 @@
--- All that a script can do to a simulation, apart from running it. An action is plain data. A world keeps a list of
--- its actions with their times, and the same list makes the same world again: that is how a world is taken from a
--- recording.
+-- An action is anything that a script can do to a simulation, apart from running it. Each action is plain data. A world
+-- keeps a list of its actions with their times, and repeating that list makes the same world again. That is how a world
+-- is taken from a recording.
 local effects = require "dejavm.sim.effects"
 local log = require "dejavm.sim.log"
 local nodes = require "dejavm.sim.nodes"

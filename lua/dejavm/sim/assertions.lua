@@ -1,5 +1,6 @@
--- What the SDK says on a world's nodes. The log shows it, and the state keeps it apart too, so that asking
--- for properties or events does not mean reading a log that is full of frames.
+-- Collects the assertions and events that the guests on a world's nodes send through the SDK. They go into the log. The
+-- state also keeps them in lists of their own, so that asking for properties or events does not mean reading a log that
+-- is full of frames.
 local log = require "dejavm.sim.log"
 local observers = require "dejavm.sim.observers"
 local properties = require "dejavm.sim.properties"
@@ -8,7 +9,8 @@ local tables = require "dejavm.util.tables"
 
 local assertions = {}
 
--- For each list of a state, what it holds. A restore brings a new list, and so starts afresh.
+-- For each list of assertions, the set of what it already holds. A restore makes a new list, whose set is then built
+-- again.
 local contents = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Sighting[], table<string, boolean>>
 
 ---@param sighting dejavm.Sighting
@@ -52,7 +54,8 @@ function assertions.take(sim, index, time_ns, format, bytes)
     if is_shown then
       log.add(sim, {
         kind = report.key and "assertion" or "event", time_ns = time_ns, node = node, report = report,
-        is_failure = report.is_failure, text = (reports.show(report):gsub("^event ", "")), -- the log gives the kind
+        -- The log names the kind itself.
+        is_failure = report.is_failure, text = (reports.show(report):gsub("^event ", "")),
       })
     end
     observers.notify("report", sighting)

@@ -36,7 +36,8 @@ local function has_reached(handle, due)
     or due.instructions ~= nil and instructions >= due.instructions
 end
 
----The function that a machine's run calls at its start, and again at each exit or instruction that it returns.
+---Returns the callback that the VMM calls when a machine starts to run. The callback makes a checkpoint if one is due,
+---and returns the counts of exits and instructions at which it is to be called again.
 ---@param sim dejavm.Simulation
 ---@param handle dejavm.core.Machine
 ---@return (fun(): integer, integer?)? # nil if no observer wants checkpoints within a run

@@ -48,7 +48,8 @@ local command_keys = {
   name = validate.text, env = recipe.check_environment, directory = validate.text, stdin = validate.bytes,
 }
 
----A line for the shell; or a list of words, which may have the keys above and those of `more_keys`.
+---Checks a command. It is either a line for the shell, or a list of words that may also have the keys of `command_keys`
+---and `more_keys`.
 ---@param value any
 ---@param name string
 ---@param more_keys? table<string, dejavm.Checker>
@@ -92,7 +93,7 @@ local function check_address(value, name)
   return table.concat(parts, ".")
 end
 
--- What the world can also say for all its nodes.
+-- These keys of a node can also be given to the world, and then apply to all its nodes.
 local shared_keys = {
   programs = validate.list(validate.text), with = validate.list(validate.text), files = recipe.check_files,
   env = recipe.check_environment, memory = recipe.check_memory, disk = disks.check, root = validate.text,
@@ -101,7 +102,8 @@ local shared_keys = {
 
 local node_keys = tables.merged(shared_keys, { name = check_name, address = check_address })
 
----A list of names or of tables with a name, or a table by name.
+---Checks a world's `nodes`, which is a list of names, a list of tables that each have a name, or a table whose keys are
+---the names.
 ---@type dejavm.Checker
 local function check_nodes(value, name)
   local nodes = {}

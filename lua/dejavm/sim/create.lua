@@ -20,7 +20,8 @@ local validate = require "dejavm.util.validate"
 
 local create = {}
 
----The attachment of a simulation that comes from a file, for which only the command line has a say.
+---Returns the attachment (see init.lua) for a simulation that comes from a file. No script has given it options, so
+---they all come from the command line.
 ---@return dejavm.sim.Attachment
 function create.usual_attachment()
   return { engine = settings.engine, console = settings.console, folds = settings.exact, cold = settings.exact }
@@ -41,7 +42,7 @@ function create.config_for(handle)
   return configs.of_machine(identity.boot ~= nil, identity.takes_commands)
 end
 
----Makes a single machine of one that exists, which it takes over.
+---Makes a simulation around an existing machine of the VMM. The simulation owns that machine from then on.
 ---@param handle dejavm.core.Machine
 ---@param attachment dejavm.sim.Attachment
 ---@param config? dejavm.sim.Config
@@ -95,8 +96,8 @@ local function replay(sim, entries)
   end
 end
 
----A disk can be put in only after the boot. So a machine that has one starts as a branch of its template, as a node
----does, and its time starts where the boot has left it.
+---Makes a single machine that has a data disk. The disk can be attached only after the boot, so the machine starts as a
+---branch of its template, as a world's node does. Its time therefore starts at the end of the boot, and not at 0.
 ---@param config dejavm.sim.Config
 ---@param made table<string, any>
 ---@param has_journal boolean which then holds the messages that turning it on would send
@@ -115,7 +116,7 @@ local function machine_with_disk(config, made, has_journal)
   return sim
 end
 
----Runs the rest of a simulation's making, and closes it if that fails.
+---Calls `finish` to complete a new simulation, and closes the simulation if that raises an error.
 ---@param sim dejavm.Simulation
 ---@param finish fun()
 ---@return dejavm.Simulation
@@ -148,7 +149,7 @@ function create.machine(options)
   local made, given = recipe.make(options)
   local is_linux = made.linux ~= nil
   local config = configs.of_machine(is_linux, is_linux, { disk = given.disk or nil, memory = made.memory })
-  faults.check_all(config, given.faults, 0) -- before anything boots
+  faults.check_all(config, given.faults, 0) -- This reports a bad fault before anything boots.
   if is_linux then
     template.promise(config.nodes[1], made)
   end
@@ -161,7 +162,7 @@ function create.machine(options)
     sim = create.around(handle, attachment_of(made), config)
   end
   return create.complete(sim, function()
-    if given.journal then -- which holds the faults too
+    if given.journal then -- The journal holds the faults too.
       return replay(sim, given.journal)
     end
     create.inject(sim, faults.check_all(config, given.faults, sim.now_ns))
@@ -187,7 +188,7 @@ local function image_key(options)
   return table.concat(validate.sorted_keys(words), "\n")
 end
 
----Boots an image to where init waits for its messages, and gives each of its nodes a template.
+---Boots an image until init waits for its first message, and gives a template to each node that uses the image.
 ---@param made table<string, any>
 ---@param own_nodes dejavm.sim.NodeConfig[]
 local function make_templates(made, own_nodes)
@@ -206,7 +207,7 @@ local function make_templates(made, own_nodes)
   simulation.close(sim)
 end
 
----Turns on the nodes of a world whose templates are there.
+---Makes a world and turns on its nodes, which must already have their templates.
 ---@param config dejavm.sim.Config
 ---@param attachment dejavm.sim.Attachment
 ---@return dejavm.Simulation
@@ -229,7 +230,8 @@ function create.world(options)
   observers.announce("world", { seed = config.seed, nodes = config.names, delay = config.delay_ns,
     faults = config.faults })
   local images, by_key = {}, {}
-  for _, node in ipairs(config.nodes) do -- all images first, so that a missing program stops us before any boot
+  -- Prepare all images first, so that a missing program is reported before any boot.
+  for _, node in ipairs(config.nodes) do
     local key = image_key(assert(node.options))
     if not by_key[key] then
       by_key[key] = { made = recipe.make(node.options, true), nodes = {} }

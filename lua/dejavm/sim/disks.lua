@@ -15,7 +15,7 @@ local disks = {}
 ---@field image? string a file of the host, which the disk holds at first
 
 local PAGE_BYTES, DEFAULT_BYTES = 4096, 512 << 20
--- The medium lies at this address of the machine's tree; see vmm/devices/disk.h.
+-- The disk's content lies at this address in the machine's memory tree; see vmm/devices/disk.h.
 local MEDIUM_ADDRESS = 1 << 44
 
 ---@type dejavm.Checker
@@ -42,7 +42,7 @@ local function image_size(path)
   return assert(status).size
 end
 
----Takes true, a size, or a table of the keys above.
+---Checks the option `disk`, which is true, a size, or a table of the keys above.
 ---@type dejavm.Checker
 function disks.check(value, name)
   if not value then
@@ -64,7 +64,8 @@ end
 
 local empty_file_systems = {} ---@type table<integer, dejavm.core.Disk> by size
 
----Gives a machine its disk as it is at first: the image, an empty ext4, or zeros if it is not to be mounted.
+---Attaches a new disk to a machine. It holds the disk image if there is one. Otherwise it holds an empty ext4 if it is
+---to be mounted, and zeros if it is not.
 ---@param handle dejavm.core.Machine
 ---@param disk dejavm.sim.DiskConfig
 function disks.insert_new(handle, disk)

@@ -57,7 +57,8 @@ local function change_clock(sim, index, step_ns)
   end
 end
 
----A node that was turned on in a pause has yet to read the time that it was given then.
+---A node is told the time when it is turned on. If it was paused at once, it has not read that message yet, and the
+---time in it is stale. This moves the node's clock on by the time that has passed since.
 ---@param sim dejavm.Simulation
 ---@param index integer
 local function correct_first_reading(sim, index)
@@ -95,7 +96,8 @@ end
 ---@param index integer
 ---@param fault dejavm.Fault
 local function rot(sim, index, fault)
-  -- With the state in its name, the stream of a second fault at this moment does not undo the first.
+  -- The stream's name includes the machine's hash. Otherwise a second fault at the same moment would flip the same
+  -- bits, and so undo the first.
   local below = nodes.random(sim, index, "rot " .. sim.machines[index]:hashes())
   local offsets = fault.offset and { fault.offset } or sim.machines[index]:search_disk(fault.text or "")
   local size, flipped = fault.offset and 1 or fault.text and #fault.text or PAGE_BYTES, {}
@@ -170,7 +172,7 @@ local function forget_power_cuts(sim, name)
   end
 end
 
--- What happens to each node of a fault, besides the change in its settings.
+-- What each kind of fault does to a node when it strikes, besides changing the node's settings.
 ---@type table<string, dejavm.sim.Effect>
 local on_strike = {
   power_cut = cut_power,
@@ -337,8 +339,9 @@ local function check_feasible(sim, fault)
   end
 end
 
----A machine that has never needed more than its own state is handed its faults at once, so that they are in its
----journal and its snapshots. Otherwise they wait on the agenda, where a restart cannot lose them.
+---Adds faults to a simulation. A single machine that has no state outside the VMM is given its faults at once, so that
+---they are in its journal and its snapshots. In any other simulation they wait on the agenda, where a restart cannot
+---lose them.
 ---@param sim dejavm.Simulation
 ---@param schedule dejavm.Fault[] checked
 function effects.schedule(sim, schedule)

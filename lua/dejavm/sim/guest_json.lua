@@ -1,6 +1,7 @@
--- JSON that a guest wrote, in the dialects of the SDKs. Python writes NaN and Infinity, C++ writes nan and inf and
--- leaves control characters in strings, and integers may have any size. dkjson reads none of these, takes some
--- malformed text for tables, and writes the object {"n": 1000000000} as a list of that length.
+-- Reads the JSON that the SDKs write inside a guest, which is not always standard. Python writes NaN and Infinity, C++
+-- writes nan and inf and leaves control characters in strings, and integers may have any size. We cannot use dkjson,
+-- because it reads none of these, takes some malformed text for tables, and writes the object {"n": 1000000000} as a
+-- list of that length.
 local dkjson = require "dkjson"
 
 local json = {}
@@ -93,7 +94,7 @@ local function read_word(text, at)
   return rest == "" and math.type(number) == "float" and word or number, after, word
 end
 
----What lies too deep is passed over, so that no depth makes a message unreadable.
+---Skips an object or a list that is nested too deeply, so that the rest of the message can still be read.
 ---@param text string
 ---@param at integer
 ---@return string

@@ -14,7 +14,8 @@ local validate = require "dejavm.util.validate"
 
 local simulation = {}
 
----How a simulation runs in this process. None of it changes what the guests do.
+---An attachment says how a simulation runs in this process, such as on which engine and whether its output is shown.
+---None of it changes what the guests do.
 ---@class dejavm.sim.Attachment: dejavm.core.Attachment
 ---@field cold? boolean the cached boot is not used
 ---@field prints_log? boolean a world prints its log as it happens
@@ -94,7 +95,7 @@ end
 ---@param saved dejavm.sim.Saved of the same world, or of any single machine with the same files
 function simulation.restore(sim, saved)
   local is_single, is_new = sim.config.is_single, nil
-  for index = 1, #sim.due do -- first, because a machine refuses the snapshot of another program
+  for index = 1, #sim.due do -- The machines come first, because a machine refuses the snapshot of another program.
     if restore_machine(sim, saved, index) then
       is_new = is_new or {}
       is_new[index] = true
@@ -129,7 +130,7 @@ function simulation.branch(saved, attachment)
   return sim
 end
 
----What the checker is told of a snapshot that a script goes back to.
+---Describes a snapshot for the checker, when a script restores it or branches from it.
 ---@param saved dejavm.sim.Saved
 ---@return table
 function simulation.describe(saved)
@@ -145,7 +146,7 @@ function simulation.show_single(sim)
   end
 end
 
----Closing twice is harmless.
+---Frees a simulation or a snapshot. Closing one twice is harmless.
 ---@param own dejavm.Simulation|dejavm.sim.Saved
 function simulation.close(own)
   if own.is_closed then
@@ -205,7 +206,8 @@ end
 
 ---@alias dejavm.sim.Difference { pages: integer[], fields: string[], nodes?: table<string, dejavm.sim.Difference> }
 
----A node that is off is compared as it was turned off, if that has been kept.
+---Compares one node in two snapshots. For a node that is off, it uses the state in which the node was turned off, if
+---that has been kept.
 ---@param a dejavm.sim.Saved
 ---@param b dejavm.sim.Saved
 ---@param index integer

@@ -1,4 +1,4 @@
--- Journal entries as plain tables, and their way to and from the machine (vmm/journal/journal.h).
+-- Converts journal entries between Lua tables and the form that the VMM uses (vmm/journal/journal.h).
 local faults = require "dejavm.sim.faults"
 local job = require "dejavm.image.job"
 local names = require "dejavm.util.names"
@@ -9,7 +9,7 @@ local journal = {}
 
 ---@alias dejavm.Entry table<string, any>
 
--- By their index in struct register_change, plus one.
+-- The names of the registers, in the order in which struct register_change numbers them from 0.
 local registers = {
   "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
 }
@@ -18,7 +18,7 @@ for i, name in ipairs(registers) do
   register_index[name] = i - 1
 end
 
--- As enum init_message_type has them.
+-- These numbers must match enum init_message_type in guest/init/protocol.h.
 journal.MESSAGES = { keys = 0, window = 1, seed = 2, setup = 3, clock = 4, input = 5, start = 6, signal = 7 }
 local message_numbers, message_names = journal.MESSAGES, {}
 for name, number in pairs(message_numbers) do
@@ -139,7 +139,7 @@ function journal.unpack(packed)
   return entries
 end
 
----The values of leaks from `first` up to the next action, packed.
+---Packs the entries of kind "leak", from index `first` up to the next entry that is neither a leak nor input.
 ---@param entries dejavm.Entry[]
 ---@param first integer
 ---@return string
@@ -158,7 +158,7 @@ function journal.pack_leaks(entries, first)
   return table.concat(records)
 end
 
----Whether two entries do the same, wherever they are.
+---Returns whether two entries have the same effect, ignoring their positions.
 ---@param a dejavm.Entry
 ---@param b dejavm.Entry
 ---@return boolean
@@ -168,7 +168,7 @@ end
 
 ---@alias dejavm.NodeCommand { id: integer, mode: string, directory: string, words: string[] }
 
----What a node is told to run by an entry, if anything.
+---Returns the command that an entry tells a node to start, or nil if it is another kind of entry.
 ---@param entry dejavm.Entry
 ---@return dejavm.NodeCommand?
 function journal.command_of(entry)
@@ -182,7 +182,7 @@ function journal.command_of(entry)
   }
 end
 
----All that the guest read from standard input.
+---Returns all that the guest read from standard input.
 ---@param entries dejavm.Entry[]
 ---@return string
 function journal.input(entries)

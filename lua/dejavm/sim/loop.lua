@@ -47,7 +47,7 @@ local function step_world(sim, goal, until_ns)
   end
   until_ns = math.min(until_ns, end_of_quantum(sim, first_ns))
   local count = goal.instruction_limit and nodes.instructions(sim, goal.node)
-  if count then -- an instruction takes at least a nanosecond, so the node cannot pass its limit by then
+  if count then -- An instruction takes at least a nanosecond, so the node cannot pass its limit within this step.
     until_ns = math.min(until_ns, math.max(due[goal.node], sim.now_ns) + goal.instruction_limit - count)
   end
   for index = 1, #due do
@@ -59,7 +59,8 @@ local function step_world(sim, goal, until_ns)
   log.flush(sim)
 end
 
----The text that a run waits for may lie across two steps.
+---The text that a run waits for may be split between two steps. So each step is given the end of the output that this
+---run has already produced.
 ---@param handle dejavm.core.Machine
 ---@param limits table<string, any>
 local function recall_output(handle, limits)
@@ -179,7 +180,7 @@ local function find_count_reached(sim, goal)
   end
 end
 
----The goal for those conditions of a script that machines and worlds have in common.
+---Turns the stop conditions that machines and worlds have in common into a goal for loop.run.
 ---@param sim dejavm.Simulation
 ---@param conditions table<string, any> checked; `exit_limit` is added for a single machine
 ---@param index? integer of the node that they are about

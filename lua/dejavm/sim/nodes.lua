@@ -1,4 +1,4 @@
--- A node's machine: turning it on and off, and changing it. running.lua moves it through time.
+-- Turns a node's machine on and off, and changes it. running.lua moves it through time.
 local checkpoints = require "dejavm.sim.checkpoints"
 local core = require "dejavm.core"
 local journal = require "dejavm.sim.journal"
@@ -50,7 +50,8 @@ end
 ---@param index integer
 ---@return boolean
 function nodes.is_paused(sim, index)
-  return sim.machines[index] ~= nil and (sim.state.nodes[index].controls[1] or 0) > 0 -- the first of effects.lua's
+  -- "pause" is the first of CONTROLS in effects.lua.
+  return sim.machines[index] ~= nil and (sim.state.nodes[index].controls[1] or 0) > 0
 end
 
 ---@param sim dejavm.Simulation
@@ -63,10 +64,12 @@ function nodes.instructions(sim, index)
   end
 end
 
--- For each snapshot of a machine that was turned off, a machine in that state to look at.
+-- A machine that was turned off is kept only as a snapshot. This table holds a machine made from each such snapshot, so
+-- that scripts can look at it.
 local remains = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.core.Snapshot, dejavm.core.Machine>
 
----The node's machine, or if it is off, that machine as it was turned off. The latter must not be changed.
+---Returns the node's machine. If the node is off, it returns that machine in the state in which it was turned off, and
+---the caller must not change it.
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@return dejavm.core.Machine? # nil for a world's node that is off and has no disk
@@ -79,8 +82,8 @@ function nodes.last_machine(sim, index)
   return remains[medium]
 end
 
----A random stream for this node, purpose and moment alone. A single machine keeps its seed in its own state, so there
----the stream is drawn from the hash of that.
+---Returns a random stream that belongs to this node, this purpose and this moment alone. A single machine keeps its
+---seed inside its own state, so its stream is derived from the hash of that state.
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@param purpose string
@@ -126,7 +129,8 @@ function nodes.introduce(sim, index, from)
   } or nil)
 end
 
----A single machine has its output and its reports in its own history, which a new life does not inherit.
+---A single machine's output and assertions are kept in the VMM's machine, which a restart replaces. This copies them
+---into the simulation's state first.
 ---@param sim dejavm.Simulation
 local function keep_past_of_single(sim)
   local past, handle = sim.state.past, assert(nodes.last_machine(sim, 1))
@@ -142,7 +146,7 @@ function nodes.turn_on(sim, index)
   local config, node = sim.config.nodes[index], sim.state.nodes[index]
   local booted, disk, medium = template.get(config), config.disk, node.medium
   local handle = booted.state:branch(sim.attachment)
-  handle:interval(0) -- each life is an origin in a recording
+  handle:interval(0) -- In a recording, each life starts a history of its own.
   if medium and sim.config.is_single then
     keep_past_of_single(sim)
   end

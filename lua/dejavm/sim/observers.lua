@@ -6,7 +6,8 @@ local observers = {}
 ---One life of a world's node lasts from when it is turned on until it is turned off.
 ---@alias dejavm.Life { node: string, life: integer, offset_ns: integer, template?: dejavm.sim.Template }
 
----An observer has a function for each event that it cares about. Those from `next_checkpoint` on answer questions.
+---An observer has a function for each notification that it cares about. The last three, from `next_checkpoint` on, are
+---questions, and return an answer.
 ---@class dejavm.Observer
 ---@field call? fun(name: string, details: table<string, any>) the script has asked for something
 ---@field begin? fun(handle: dejavm.core.Machine, life?: dejavm.Life) a machine is new, and has not yet been used
@@ -56,7 +57,8 @@ function observers.remove_all()
   use {}
 end
 
----For machines that DejaVM makes for its own purposes, which are no part of the script's run.
+---Turns all observers off for a while. It is for machines that DejaVM makes for its own purposes, which are no part of
+---the script's run.
 ---@return table guard until it is closed, no observer is told or asked anything
 function observers.hidden()
   local saved = list
@@ -79,7 +81,7 @@ function observers.notify(event, ...)
   end
 end
 
----Asks for up to two bounds, and gives the least answer to each.
+---Asks every observer a question whose answer is one or two limits, and returns the smallest answer for each.
 ---@param question "next_checkpoint"|"next_pause"|"time_limit"
 ---@param subject? any
 ---@return integer?
@@ -93,7 +95,7 @@ function observers.ask(question, subject)
   return first, second
 end
 
----Tells what the script has asked for.
+---Tells the observers of a call that the script has made.
 ---@param name string
 ---@param details table<string, any>
 function observers.announce(name, details)

@@ -4,10 +4,10 @@ local places = require "dejavm.image.places"
 
 local perf_map = {}
 
-local path = ("/tmp/perf-%d.map"):format(core.note_translations()) -- where perf looks
+local path = ("/tmp/perf-%d.map"):format(core.note_translations()) -- This is where perf looks.
 local mode = "w"
 
----Adds what has been translated since the last call, all of it for this machine.
+---Adds the code that has been translated since the last call to the file. All of it is taken to belong to this machine.
 ---@param handle dejavm.core.Machine
 function perf_map.extend(handle)
   local translations = core.take_translations()

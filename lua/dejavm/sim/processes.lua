@@ -1,4 +1,5 @@
--- Commands on nodes: the messages that start and signal them, and the events that tell of them.
+-- Starts and signals commands on nodes by sending messages to init, and keeps track of the output and the exit statuses
+-- that init sends back.
 local job = require "dejavm.image.job"
 local journal = require "dejavm.sim.journal"
 local log = require "dejavm.sim.log"
@@ -10,7 +11,7 @@ local validate = require "dejavm.util.validate"
 local processes = {}
 
 local MESSAGE_BYTES, KILLED = 64 << 10, 137
-local KERNEL_BYTES = 64 << 20 -- about what an idle node needs for itself
+local KERNEL_BYTES = 64 << 20 -- An idle node needs about this much memory for itself.
 
 ---@param sim dejavm.Simulation
 ---@param index integer
@@ -19,7 +20,7 @@ function processes.describe_node(sim, index)
   return sim.config.is_single and "the machine" or ("the node '%s'"):format(sim.config.names[index])
 end
 
----Gives the machine as much of its mail as it has room for.
+---Moves waiting messages into the machine's mailbox, as many as it has room for.
 ---@param sim dejavm.Simulation
 ---@param index integer
 function processes.deliver_mail(sim, index)
@@ -100,7 +101,8 @@ function processes.signal(sim, index, target, signal)
       is_name and target:sub(1, 255) or ""))
 end
 
----Records are shared with snapshots, so a change makes a new one. Gives nil for a number that a guest has made up.
+---Returns a record of a process that may be changed. Records are shared with snapshots, so this replaces the record
+---with a copy. It returns nil for an id that the guest has made up.
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@param id integer
@@ -150,7 +152,8 @@ function processes.take_end(sim, index, time_ns, id, status)
     local process = running[at] == id and changeable(sim, index, table.remove(running, at))
     if process then
       process.status = status
-      if process.starts_again then -- after this quantum, which other nodes may have finished
+      -- It starts again in the next quantum, because other nodes may already have finished this one.
+      if process.starts_again then
         local quantum_ns = sim.config.quantum_ns
         states.add_to_agenda(sim.state, { at = time_ns - time_ns % quantum_ns + quantum_ns, revives = id })
       end

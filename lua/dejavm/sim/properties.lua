@@ -1,4 +1,5 @@
--- What a guest's reports add up to: properties, events, and reasons to stop. docs/assertions.md is the reference.
+-- Turns the reports that a guest's SDK sends into properties, events, and reasons to stop a run. docs/assertions.md is
+-- the reference.
 local json = require "dejavm.sim.guest_json"
 local observers = require "dejavm.sim.observers"
 local reports = require "dejavm.sim.reports"
@@ -6,7 +7,7 @@ local validate = require "dejavm.util.validate"
 
 local properties = {}
 
----A report, with when and where it was made.
+---A sighting is a report together with the time and the node at which it was made.
 ---@class dejavm.Sighting
 ---@field report dejavm.Report
 ---@field time_ns integer
@@ -60,7 +61,7 @@ function properties.gist(report)
   return (report.must_reach and "!" or " ") .. report.outcome .. " " .. report.key
 end
 
----How much a report says of its property. Nothing undoes the highest.
+---Ranks a report. A property is described by its report of highest rank, so a later pass never hides a failure.
 ---@param report dejavm.Report
 ---@return integer
 local function weight(report)
@@ -98,7 +99,8 @@ function properties.list(sightings)
   return list
 end
 
----Where properties of two kinds have one name, the name gives one that does not hold.
+---Returns the list of properties, which can also be indexed by name. If properties of two kinds share a name, the name
+---gives one that does not hold, if there is one.
 ---@param sightings dejavm.Sighting[]
 ---@return dejavm.Properties
 function properties.indexed(sightings)
@@ -123,7 +125,7 @@ function properties.events(sightings)
   return events
 end
 
----Of a mark or an event to stop at; "" stands for any.
+---Checks the name of a mark or an event to stop at. The value `true` becomes "", which matches any name.
 ---@type dejavm.Checker
 function properties.check_name(value, name)
   return value == true and "" or validate.filled(validate.text(value, name), name)

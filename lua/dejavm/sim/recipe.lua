@@ -1,4 +1,4 @@
--- Turns the table given to dejavm.machine into what the core takes.
+-- Turns the options of dejavm.machine into a recipe, which is the table from which the VMM makes a machine.
 local core = require "dejavm.core"
 local disks = require "dejavm.sim.disks"
 local host = require "dejavm.util.host"
@@ -25,7 +25,7 @@ end
 recipe.CLOCKS = { "both", "exits", "instructions" }
 recipe.check_clock = validate.one_of("clock", recipe.CLOCKS)
 
----The clock of a program guest. The kvm engine can keep only `exits`.
+---Chooses the clock of a program guest. The kvm engine supports only `exits`.
 ---@param given table<string, any> checked options
 ---@return dejavm.Clock
 function recipe.clock(given)
@@ -41,7 +41,7 @@ function recipe.check_memory(value, name)
   return bytes
 end
 
----Takes a map, or a list of "NAME=value".
+---Checks environment variables, which are given as a table by name or as a list of "NAME=value".
 ---@type dejavm.Checker
 function recipe.check_environment(value, name)
   local variables = {}
@@ -146,7 +146,7 @@ local function add_linux(made, given)
   made.notes = require("dejavm.image.places").notes(kernel, made.linux.files)
 end
 
----As in a Linux guest, a regular file that an argument names is there.
+---Gives a program guest each regular file that one of its arguments names, as is done for a Linux guest.
 ---@param made table<string, any> the recipe of a program guest
 ---@param arguments string[]
 local function add_named_files(made, arguments)

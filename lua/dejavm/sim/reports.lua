@@ -6,7 +6,8 @@ local reports = {}
 -- Where each report came from: its format, its place among those that were sent together, and their bytes.
 local sources = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Report, [integer, integer, string]>
 
----Equal messages give the same table, which must not be changed.
+---A report is one assertion or event that a guest has sent. Equal messages give the same table, so it must not be
+---changed.
 ---@class dejavm.Report
 ---@field kind "always"|"sometimes"|"reachable"|"unreachable"|"event"|"setup"
 ---@field name string
@@ -18,9 +19,9 @@ local sources = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.Report,
 ---@field file? string
 ---@field line? integer
 
-local FIELDS, JSON = 4, 5 -- DEJAVM_REPORT and DEJAVM_REPORT_JSON
+local FIELDS, JSON = 4, 5 -- These are DEJAVM_REPORT and DEJAVM_REPORT_JSON.
 local MOST_REMEMBERED_BYTES, MOST_SHOWN_BYTES = 4 << 20, 200
-local MOST_MESSAGE_BYTES = 1 << 20 -- MAX_REPORT_BYTES, at which the guest cuts one
+local MOST_MESSAGE_BYTES = 1 << 20 -- The guest cuts a message at this size, which is MAX_REPORT_BYTES.
 
 local IS_INVARIANT = { always = true, unreachable = true, sometimes = false, reachable = false }
 local OUTCOMES = { declared = true, ["true"] = true, ["false"] = true }
@@ -91,7 +92,7 @@ local function read_assertion(body)
   body = type(body) == "table" and body or {}
   local kind, is_hit, must_hit = body.assert_type, truth(body, "hit"), truth(body, "must_hit")
   local condition = truth(body, "condition")
-  if kind == "reachability" and must_hit ~= nil then -- being there is all that counts
+  if kind == "reachability" and must_hit ~= nil then -- Only reaching it counts, and not its condition.
     kind, condition = must_hit and "reachable" or "unreachable", must_hit
   elseif kind ~= "always" and kind ~= "sometimes" then
     error("an assertion's assert_type is always, sometimes, or reachability with must_hit", 0)
@@ -138,7 +139,7 @@ local function unreadable(problem, bytes)
   }
 end
 
--- Branches send much the same messages, and share those of their past.
+-- Decoded messages are cached, because branches send mostly the same messages and share those of their past.
 local remembered, remembered_bytes = { [FIELDS] = {}, [JSON] = {} }, 0
 
 ---@param format integer

@@ -1,5 +1,6 @@
--- Moves one node's machine to a time: gives it its frames and messages on the way, and deals with what it sends out.
--- An idle node is left behind until something happens to it, and `sim.due` says when that is.
+-- Runs one node's machine up to a given time. It delivers the node's frames and messages on the way, and handles the
+-- events that the node sends out. An idle node is not run at all until something happens to it, and `sim.due` says when
+-- that is.
 local assertions = require "dejavm.sim.assertions"
 local boot = require "dejavm.image.boot"
 local checkpoints = require "dejavm.sim.checkpoints"
@@ -37,7 +38,7 @@ local receivers = {
     log.add(sim, { kind = "notice", time_ns = time_ns, node = sim.config.names[index], text = bytes })
   end,
   function(sim, index, time_ns, format, bytes)
-    if not sim.config.is_single then -- which keeps its reports itself, and stops at them exactly
+    if not sim.config.is_single then -- A single machine keeps its own reports, and stops exactly at them.
       assertions.take(sim, index, time_ns, format, bytes)
     end
   end,
@@ -57,7 +58,8 @@ local function take_events(sim, index)
   end
 end
 
----A single machine stops at the script's own conditions, exactly. Whatever ends its run ends the simulation's.
+---Runs a single machine, which stops exactly at the script's own conditions. Whatever ends the machine's run also ends
+---the simulation's.
 ---@param sim dejavm.Simulation
 ---@param time_ns integer
 ---@param limits table<string, any> for the core
@@ -78,9 +80,10 @@ local function run_single(sim, time_ns, limits)
   return stop
 end
 
-local node_limits = { mark = "" } -- used again and again, since there are ten thousand runs to a busy second
+local node_limits = { mark = "" } -- It is reused, because a busy node is run ten thousand times in a virtual second.
 
----A world's node runs to the time whatever happens. What it does on the way goes into the log.
+---Runs a world's node up to the given time, without stopping for the script's conditions. What it does on the way goes
+---into the log.
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@param time_ns integer
@@ -107,7 +110,8 @@ local function run_node(sim, index, time_ns)
   })
 end
 
----A paused node makes no room in its mailbox, so it is not offered its mail.
+---Returns whether a node has messages that wait for room in its mailbox. A paused node never makes room, so it does not
+---count.
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@return boolean
@@ -125,8 +129,8 @@ function running.find_due(sim, index, now_ns)
     running.awaits_mail(sim, index) and now_ns + -now_ns % sim.config.quantum_ns or nodes.NEVER)
 end
 
----Waiting mail is offered at the start of each quantum. If it were offered whenever the simulation happens to stop,
----the stops would change the run.
+---Messages that wait for room are offered to the mailbox at the start of each quantum. If they were offered whenever
+---the simulation happens to stop, the stops would change the run.
 ---@param sim dejavm.Simulation
 ---@param until_ns integer
 ---@return integer? time_ns of that start, if it lies on the way
@@ -173,7 +177,7 @@ function running.advance_single(sim, until_ns, limits)
   return stop
 end
 
----Brings a node that was left behind up to the present. A single machine never is.
+---Brings an idle node up to the simulation's present time. A single machine is always there already.
 ---@param sim dejavm.Simulation
 ---@param index integer
 function running.catch_up(sim, index)

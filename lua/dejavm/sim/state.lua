@@ -1,9 +1,9 @@
 -- The state of a simulation outside its machines: faults that are to come or in force, frames under way, and so on.
 --
 -- It is plain data, and no list of its fields is kept anywhere: copying, hashing, comparing and saving all walk the
--- tables as they are. So a new field needs only its place in the classes below. The one rule is that a record that is
--- in
--- a list is never changed, but replaced. A copy then needs new lists and nothing deeper.
+-- tables as they are. So a new field only needs to be described in the classes below. The one rule is that a record in
+-- a list is never changed, but replaced by a new one. A copy of the state then needs only new lists, and can share the
+-- records.
 local core = require "dejavm.core"
 local log = require "dejavm.sim.log"
 local raw_next = require("dejavm.util.reproducible").raw_next
@@ -43,7 +43,7 @@ local state = {}
 ---@field services integer[] the last process of each of its own commands
 ---@field rot dejavm.Fault[] bit rot that struck while it was off
 
----Something that is to happen at a time. It has one of the fields after `at`.
+---A task is an item of the agenda. Besides `at`, it has one of `fault`, `inside` and `revives`.
 ---@class dejavm.sim.Task
 ---@field at integer
 ---@field fault? dejavm.Fault to strike, or with `heals` to heal
@@ -51,7 +51,8 @@ local state = {}
 ---@field inside? dejavm.Fault to hand over to a single machine
 ---@field revives? integer one of a node's own commands, by its last process
 
----What has happened. It has no effect on what the guests do next, and their own hashes cover it, so it is not hashed.
+---The past is the record of what has happened. It is not hashed, because it has no effect on what the guests do next,
+---and their own hashes already cover it.
 ---@class dejavm.sim.Past
 ---@field log dejavm.sim.Log
 ---@field actions dejavm.core.History all that the script has done to a world; see actions.lua
@@ -103,7 +104,8 @@ function state.prepare_for_change(sim)
   if sim.state == state.UNUSED then
     local handle = sim.machines[1]
     sim.state = state.new(1, 0)
-    -- The machine may come from a recording, with commands running. Their ids are below this base.
+    -- The machine may come from a recording, with commands already running. The ids of new commands start above this
+    -- base, so that they cannot collide with those.
     sim.state.id_base, sim.state.past.events_seen = handle:entries() + 1 << 24, handle:event_count()
   end
 end
@@ -168,7 +170,7 @@ local function add_fields(value, name, fields)
   end
 end
 
----Every value that decides the future, by its name, as a machine's snapshot gives its fields.
+---Returns every value that decides the future, by name, in the same form as the fields of a machine's snapshot.
 ---@param own dejavm.sim.State
 ---@return table<string, string>
 function state.fields(own)

@@ -1,4 +1,4 @@
--- Why a run stopped.
+-- A stop is the table that says why a run stopped. This file completes stops and interprets them.
 local names = require "dejavm.util.names"
 local validate = require "dejavm.util.validate"
 
@@ -34,7 +34,7 @@ local function is_kernel_failure(message)
   return message:match "^kernel panic" ~= nil or message:match "^the guest's" ~= nil
 end
 
----What is left of a Linux machine whose run has ended.
+---Says what could still run in a Linux machine whose run has ended.
 ---@param stop dejavm.Stop
 ---@return "nothing"|"all"|"all but its command" # "all" if the run was ended from outside, or by an assertion
 function stops.what_survives(stop)
@@ -44,7 +44,7 @@ function stops.what_survives(stop)
   return (is_kernel_failure(stop.message) or stop.message == "the power was cut") and "nothing" or "all"
 end
 
----Adds names and the console to what the core has said.
+---Completes a stop from the VMM with the name of the signal, the place in the source and the kernel's console.
 ---@param handle dejavm.core.Machine
 ---@param stop dejavm.Stop
 ---@return dejavm.Stop
@@ -60,10 +60,12 @@ function stops.complete(handle, stop)
   return stop
 end
 
--- How vmm/guests/program/syscalls.c begins the message of a program guest that cannot go on as it would in Linux.
+-- When a program guest cannot go on as it would in Linux, the message from vmm/guests/program/syscalls.c starts with
+-- this text.
 local NEEDS_KERNEL = "needs a whole kernel: "
 
----That ending is no result of the program's, so it is an error and not a stop.
+---Raises an error if the program stopped because it needs a kernel. That is a limit of DejaVM and not a result of the
+---program, so a script must not see it as a stop.
 ---@param stop dejavm.Stop
 function stops.check_kernel_not_needed(stop)
   if stop.reason == "crash" and stop.message:sub(1, #NEEDS_KERNEL) == NEEDS_KERNEL then
@@ -77,7 +79,7 @@ function stops.why_kernel_is_needed(problem)
   return tostring(problem):match("the program " .. NEEDS_KERNEL .. "(.-); make its machine")
 end
 
----Our exit status for a run that ended so; nil if it can go on.
+---Returns DejaVM's exit status for a run that ended with this stop, or nil if the run can go on.
 ---@param stop dejavm.Stop
 ---@return integer?
 function stops.status(stop)

@@ -1,5 +1,5 @@
--- Saves snapshots of simulations in a file, and loads them. The core writes the machines' snapshots and the histories,
--- sharing their pages; this file describes all the rest. docs/formats.md has the format.
+-- Saves snapshots of simulations in a file, and loads them. The VMM writes the machines' snapshots and the histories,
+-- sharing their pages. This file encodes all the rest as one string, the description. docs/formats.md has the format.
 local core = require "dejavm.core"
 local create = require "dejavm.sim.create"
 local overwriting = require "dejavm.util.overwriting"
@@ -11,11 +11,12 @@ local validate = require "dejavm.util.validate"
 
 local storage = {}
 
--- Of the description. Any change to the tables of config.lua, state.lua, log/init.lua or actions.lua needs a new
--- version, and a migration in storage.decode.
+-- This is the version of the description. Any change to the tables of config.lua, state.lua, log/init.lua or
+-- actions.lua needs a new version, and a migration in storage.decode.
 local VERSION = 1
 
----Gives a number to each snapshot, or history, of the core that a description names.
+---A description cannot hold the VMM's snapshots and histories, so it refers to each by a number that such a function
+---gives.
 ---@alias dejavm.sim.Numbering fun(object: userdata): integer
 
 ---@param content table
@@ -78,7 +79,7 @@ end
 function storage.save(path, by_name, is_one)
   local only = is_one and by_name[1]
   if only and only.state == state.UNUSED and not template.is_available(only.config.nodes[1]) then
-    return only.machines[1]:save(path) -- the machine is all that there is
+    return only.machines[1]:save(path) -- There is no state outside the machine.
   end
   local stored, entries = {}, {}
   for name, saved in pairs(by_name) do

@@ -1,5 +1,5 @@
--- The one switch. A frame's fate is decided as it is sent, by the faults on its link and that link's own
--- random stream, so what happens on one link does not reshuffle another.
+-- The network switch of a world. What happens to a frame is decided when it is sent, by the faults on its link. Each
+-- link has its own random stream, so traffic on one link does not change the random choices on another.
 local core = require "dejavm.core"
 local faults = require "dejavm.sim.faults"
 local log = require "dejavm.sim.log"
@@ -7,7 +7,7 @@ local log = require "dejavm.sim.log"
 local switch = {}
 
 local SECOND, QUEUE_BYTES = 1000000000, 1 << 20
--- Corruption spares the Ethernet header: the switch has read it.
+-- Corruption never touches the Ethernet header, because the switch has already used it.
 local HEADER_BYTES = 14
 
 ---@param sim dejavm.Simulation
@@ -95,7 +95,8 @@ local function faults_on(sim, link, from, to)
   return sim.link_faults[link]
 end
 
----Frames that arrive together go by their senders' numbers, which does not depend on who ran first.
+---Inserts a frame in order of arrival. Frames that arrive at the same time are ordered by their senders' numbers, so
+---the order does not depend on which node was run first.
 ---@param inbox dejavm.sim.Frame[]
 ---@param frame dejavm.sim.Frame
 local function put_in_order(inbox, frame)

@@ -1,5 +1,6 @@
--- Joins the host's terminal to a Linux guest's, and holds the guest to the wall clock while it is idle.
--- Only messages enter the machine, so the journal is all that a replay needs.
+-- Connects the host's terminal to that of a Linux guest. While the guest is idle, its time advances no faster than the
+-- host's wall clock. Keys and window sizes enter the machine only as messages, so the journal is all that a replay
+-- needs.
 local actions = require "dejavm.sim.actions"
 local checkpoints = require "dejavm.sim.checkpoints"
 local core = require "dejavm.core"
@@ -9,11 +10,11 @@ local terminal = {}
 
 -- How long the guest runs between two looks at the keyboard.
 local SLICE_NS = 2000000
--- Nothing tells us that the window has a new size.
+-- We are not told when the window gets a new size, so we look at least this often.
 local LONGEST_WAIT_NS = 100000000
 local FIRST_END_PAUSE_NS = 100000000
 local MOST_KEYS = 4096
-local INTERRUPTED = 130 -- as for SIGINT
+local INTERRUPTED = 130 -- This is the exit status after SIGINT.
 
 local ESCAPE, QUIT, END_OF_FILE = "\x1d", "q", "\4"
 
@@ -64,7 +65,8 @@ local function read_keys(session, wait_ns)
   end
 end
 
----A terminal's input has no lasting end, and a Ctrl-D is lost if the reader changes modes. So it is repeated.
+---A terminal has no lasting end of file, and a Ctrl-D is lost if the reader changes the terminal's modes. So once our
+---input has ended, Ctrl-D is typed again and again, at growing intervals.
 ---@param session dejavm.terminal.Session
 ---@param now_ns integer
 local function repeat_end(session, now_ns)
@@ -128,8 +130,8 @@ local function wait(session)
   end
 end
 
----Only idle time is owed to the wall clock: a guest that computes is not held back if it is fast, and
----does not hurry afterwards if it is slow.
+---Runs the guest for one slice. Only its idle time is matched to the wall clock. A guest that computes is not held back
+---if it is fast, and does not hurry afterwards if it is slow.
 ---@param session dejavm.terminal.Session
 ---@return dejavm.Stop
 local function run_slice(session)
@@ -190,7 +192,7 @@ function terminal.attend(sim, run_until)
     checkpoints.make(sim, sim.machines[1])
   end
   if session.is_over then
-    io.stderr:write "\r\n" -- leaves the guest's prompt
+    io.stderr:write "\r\n" -- This moves off the line with the guest's prompt.
   end
   return stop
 end

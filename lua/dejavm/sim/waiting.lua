@@ -33,7 +33,8 @@ function waiting.start(sim, index, command, mode)
   elseif not sim.machines[index] then
     validate.fail("%s is off; %s:is_up() tells", processes.describe_node(sim, index),
       sim.config.is_single and "vm" or "node")
-  elseif nodes.instructions(sim, index) == 0 then -- a message before the boot would rule out the cached one
+  -- Boot first, because a message before the boot would rule out the cached boot.
+  elseif nodes.instructions(sim, index) == 0 then
     loop.run(sim, { deadline_ns = nodes.NEVER, limits = { boot = true } })
   end
   observers.announce(mode or "start", { node = sim.config.names[index], command = command })

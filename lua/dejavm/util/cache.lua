@@ -1,5 +1,6 @@
--- The user's cache. Nothing depends on it: an entry that is missing, damaged or cannot be written is
--- made again. An entry appears by a rename, so processes may share the cache without locks.
+-- The user's cache of kernels and boots. No result depends on it: an entry that is missing, damaged or cannot be
+-- written is made again. Each entry is written under another name and then renamed, so processes can share the cache
+-- without locks.
 local core = require "dejavm.core"
 local host = require "dejavm.util.host"
 
@@ -48,7 +49,7 @@ function cache.read(name)
   return content and file:read(CHECKSUM_BYTES) == core.hash(content) and content or nil
 end
 
----As cache.read, for a large entry.
+---Does the same as cache.read, but maps the file into memory, which suits a large entry.
 ---@param name string
 ---@return dejavm.core.Mapping? content
 function cache.map(name)

@@ -1,4 +1,5 @@
--- Files that the user names, and directories of our own. A failure is an error that says what the file is for.
+-- Reads and writes the files that the user names, and makes DejaVM's own directories. A failure raises an error that
+-- says what the file is for.
 local core = require "dejavm.core"
 local host = require "dejavm.util.host"
 local validate = require "dejavm.util.validate"
@@ -36,13 +37,13 @@ end
 ---@param action string
 ---@return dejavm.core.Replacement
 local function start_replacement(path, action)
-  if host.kind(path) then -- a file that is read-only is not replaced
+  if host.kind(path) then -- A read-only file must not be replaced.
     insist(action, io.open(path, "r+b")):close()
   end
   return insist(action, core.start_replacement(path))
 end
 
----An earlier file stays as it is unless the new one is written whole.
+---Writes a file. An earlier file of that name stays as it is unless the new one is written completely.
 ---@param path string
 ---@param what string
 ---@param fill fun(write: fun(bytes: string), skip: fun(size: integer)) `skip` adds so many zeros
@@ -65,13 +66,13 @@ function files.write(path, what, fill)
   insist(action, (is_direct and file.flush or file.finish)(file))
 end
 
----Finds out before a run is wasted. A file that is there stays as it is.
+---Checks that a file can be written, so that a run is not wasted. A file that already exists is not changed.
 ---@param path string
 ---@param what string
 function files.check_writable(path, what)
   local action = ("write %s to %s"):format(what, path)
   if is_stream(path) then
-    insist(action, io.open(path, "a+b")):close() -- to open a pipe for writing alone would wait for its reader
+    insist(action, io.open(path, "a+b")):close() -- Opening a pipe only for writing would wait for its reader.
   else
     start_replacement(path, action):close()
   end

@@ -1,4 +1,4 @@
--- Bytes as hexadecimal digits, two for each.
+-- Converts between bytes and hexadecimal text, which has two digits for each byte.
 local hex = {}
 
 local digits_of, byte_of = {}, {}

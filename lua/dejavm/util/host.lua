@@ -50,7 +50,7 @@ function host.read(path, size)
   return file and (file:read(size or "a") or "")
 end
 
----The paths in a directory whose names match a pattern, in order.
+---Returns the sorted paths of the files in a directory whose names match a pattern.
 ---@param directory string
 ---@param pattern string
 ---@return string[]

@@ -1,13 +1,14 @@
 -- Keeps a command from writing over a file that it reads, and from writing one file twice.
 --
--- A file that is named as an input can never be an output. A file that is only read along the way, as one in a
--- `--with` directory is, can be an output if DejaVM wrote it, so that a command can be run again.
+-- A file that is named as an input can never be an output. A file that is only read along the way, such as one in a
+-- `--with` directory, can be an output if DejaVM wrote it. That lets a user run the same command again.
 local core = require "dejavm.core"
 local host = require "dejavm.util.host"
 
 local overwriting = {}
 
--- How each kind of output starts. Our JSON has no space after a colon, unlike that of most other programs.
+-- These patterns recognise DejaVM's own output files by their first bytes. Our JSON has no space after a colon, unlike
+-- that of most other programs.
 local RECORDING_START, JSON_START = "^DEJAVM\r\n", '^{\n  "[%l_]+":%S'
 
 ---@class dejavm.Output
@@ -17,10 +18,10 @@ local RECORDING_START, JSON_START = "^DEJAVM\r\n", '^{\n  "[%l_]+":%S'
 
 local outputs = {} ---@type table<string, dejavm.Output> by identity
 local trouble_status ---@type integer
-local exit = os.exit -- a script's own os.exit would save the outputs
+local exit = os.exit -- The os.exit that scripts are given would save the outputs.
 
----All names of a file have one identity, even if it is not there yet. A device or a pipe, which loses nothing,
----has none.
+---Returns an identity that is the same for all names of a file, even if the file does not exist yet. A device or a pipe
+---has none, because writing to it destroys nothing.
 ---@param path string
 ---@return string?
 local function identify(path)
@@ -31,7 +32,8 @@ local function identify(path)
   return host.join(core.real_path(host.parent(path)) or host.parent(path), host.name(path))
 end
 
----Ends the process, because after an error that a script or `record` can catch the outputs would still be written.
+---Reports the conflict and ends the process. Raising an error would not be enough: a script or `record` could catch it,
+---and the outputs would still be written.
 ---@param output dejavm.Output
 ---@param what string
 local function refuse(output, what)
@@ -72,7 +74,7 @@ local function check_tree(path, what)
   end
 end
 
----Declares what a machine is made from.
+---Declares the files that a machine is made from as inputs.
 ---@param inputs { program?: string, args?: string[], with?: string[], root?: string, kernel?: string }
 function overwriting.check_machine(inputs)
   overwriting.check_named(inputs.program and inputs.program:match ".*/.*", "what is to run")
@@ -89,7 +91,7 @@ function overwriting.check_machine(inputs)
   overwriting.check_named(inputs.kernel, "the kernel")
 end
 
----Makes the functions by which a script reads a file declare it.
+---Wraps the Lua functions with which a script reads files, so that they declare each file as an input.
 local function watch_reading()
   for _, reader in ipairs { { io, "open" }, { io, "lines" }, { io, "input" }, { _G, "loadfile" }, { _G, "dofile" } } do
     local library, name = reader[1] --[[@as table]], reader[2]

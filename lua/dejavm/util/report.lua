@@ -1,4 +1,4 @@
--- JSON reports, and the wording of addresses.
+-- Writes JSON reports, and formats addresses and places in the source.
 local files = require "dejavm.util.files"
 
 local report = {}
@@ -20,7 +20,7 @@ function report.hex(address)
   return address and ("0x%x"):format(address)
 end
 
----As " in main (bank.c:12)", leaving out what is not known.
+---Describes a place in the source, as in " in main (bank.c:12)". It leaves out what is not known.
 ---@param place { symbol?: string, file?: string, line?: integer }
 ---@return string
 function report.place(place)
@@ -28,7 +28,7 @@ function report.place(place)
     .. (place.file and (" (%s:%d)"):format(place.file, place.line) or "")
 end
 
----Guests and file names may hold any bytes, and JSON may not.
+---Makes text valid UTF-8. A guest's output and file names may hold any bytes, but JSON may not.
 ---@param text string
 ---@return string
 local function as_utf8(text)
@@ -40,7 +40,7 @@ local function as_utf8(text)
   return text
 end
 
----Makes sure now that the report can be written, and returns what writes it.
+---Checks now that the report can be written, and returns a function that writes it.
 ---@param path? string
 ---@return fun(content: table)
 function report.open(path)

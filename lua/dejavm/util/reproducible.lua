@@ -10,7 +10,8 @@ local type, rawget, metatable_of, object_number = type, rawget, debug.getmetatab
 local ranks = { number = 1, string = 2, boolean = 3 }
 local OBJECT = 4
 
----Numbers, strings, false, true, and then objects in the order they were made.
+---Defines the order of keys: first numbers, then strings, false, true, and then objects in the order in which they were
+---made.
 ---@param a any
 ---@param b any
 ---@return boolean
@@ -78,7 +79,8 @@ local function index_after(keys, key)
   return low
 end
 
-local traversals = setmetatable({}, { __mode = "k" }) -- the keys of tables that `next` is part way through
+-- It holds the keys of each table that `next` is part way through.
+local traversals = setmetatable({}, { __mode = "k" })
 
 ---@param map table
 ---@param key any
@@ -134,7 +136,7 @@ local function less(a, b)
   return a < b
 end
 
----A merge sort, so equal items keep their order.
+---Sorts with a merge sort, so that equal items keep their order.
 ---@param list any[]
 ---@param precedes? fun(a: any, b: any): boolean
 local function stable_sort(list, precedes)
@@ -162,7 +164,7 @@ end
 local shown, shown_count = setmetatable({}, { __mode = "k" }), 0
 local open_leaks = {} ---@type table<string, boolean>
 
----A stand-in for an address: objects are numbered as they are first shown.
+---Returns a substitute for an object's address. Objects are numbered in the order in which they are first shown.
 ---@param value any
 ---@return string
 local function address_of(value)
@@ -259,7 +261,7 @@ local function is_called_by_script()
   return false
 end
 
----Our own modules rely on the order, and so keep it.
+---Gives the script stock Lua's `pairs` and `next`. DejaVM's own modules rely on the fixed order, so they keep it.
 local function give_script_raw_order()
   rawset(_G, "pairs", function(map) return (is_called_by_script() and raw_pairs or ordered_pairs)(map) end)
   rawset(_G, "next", function(map, key) return (is_called_by_script() and raw_next or ordered_next)(map, key) end)

@@ -1,4 +1,4 @@
--- What the command line decides for every machine that a script makes.
+-- The settings from the command line, which apply to every machine that a script makes.
 
 ---@class dejavm.Settings
 ---@field seed integer
@@ -26,7 +26,8 @@ end
 
 local values = defaults()
 
----Calls a function that makes a machine for our own purposes.
+---Calls a function without the command line's settings. It is for making a machine that DejaVM needs for its own
+---purposes.
 ---@param action fun(...: any): any
 ---@param ... any
 ---@return any

@@ -1,4 +1,4 @@
--- Commands of the host whose errors go to the user, and whose output to the caller.
+-- Runs commands on the host. Their standard error goes to the user, and their standard output to the caller.
 local host = require "dejavm.util.host"
 
 local shell = { NOT_FOUND = 127 }

@@ -1,4 +1,4 @@
--- Sizes and durations: a number of bytes or nanoseconds, or a string with a unit.
+-- Reads and formats sizes and durations. Each is given as a number of bytes or nanoseconds, or as a string with a unit.
 local validate = require "dejavm.util.validate"
 
 local units = {}

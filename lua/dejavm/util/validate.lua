@@ -50,8 +50,8 @@ end
 
 local SHORTLIST = 200
 
----The edit distance is too slow for all of a kernel's symbols. These are the names that share the most pairs of
----letters with the word, for their lengths.
+---Computing the edit distance to each of a kernel's symbols would be too slow. So this first picks the names that share
+---the most pairs of letters with the word, relative to their lengths.
 ---@param word string
 ---@param names string[]
 ---@return string[]
@@ -76,7 +76,8 @@ local function shortlist(word, names)
   return list
 end
 
----The name most like `word`. One that contains it, or is contained in it, counts as very close.
+---Returns the name that is most like `word`. A name that contains the word, or is contained in it, counts as very
+---close.
 ---@param word string
 ---@param names string[]
 ---@return string?
@@ -137,7 +138,7 @@ function validate.filled(value, name)
   return validate.bytes(value, name) ~= "" and value or fail("%s cannot be empty", name)
 end
 
----A string that C can take; a number will do.
+---Checks for a string that can be passed to C, which means that it has no NUL. A number is accepted too.
 ---@type dejavm.Checker
 function validate.text(value, name)
   value = type(value) == "number" and tostring(value) or validate.bytes(value, name)

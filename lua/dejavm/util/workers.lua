@@ -108,7 +108,7 @@ function Pool:submit(task)
   end
   worker.task = task
   table.insert(self.busy, worker)
-  core.send_message(worker.line, message) -- if the worker is dead, wait() says so
+  core.send_message(worker.line, message) -- If the worker is dead, wait() will report it.
 end
 
 ---Waits for the next task to end. A worker that dies fails its task, and is replaced.

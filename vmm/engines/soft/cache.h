@@ -70,7 +70,7 @@ static inline size_t start_list(uint32_t offset) {
     return offset * START_MULTIPLIER >> (32 - START_LIST_BITS);
 }
 
-// NULL for an offset that is no start yet.
+// Returns the page's struct start for this offset, or NULL if it has none yet.
 static inline struct start *translations_find(const struct translated_page *page, unsigned offset) {
     struct start *start = page->starts[start_list(offset)];
     while (start && start->offset != offset)
@@ -78,7 +78,7 @@ static inline struct start *translations_find(const struct translated_page *page
     return start;
 }
 
-// The same, but makes the start if need be.
+// Returns the page's struct start for this offset, and creates it if there is none yet.
 struct start *translations_start(struct translations *translations, struct translated_page *page,
                                  unsigned offset);
 

@@ -98,7 +98,8 @@ static bool is_on_whole_register(const struct decoded *decoded) {
            decoded->operands[0].size >= 32;
 }
 
-// These two add to a recipe and return its ingredients, or add nothing and return 0.
+// Each of the next two functions appends code to a recipe, and returns a bit mask of the guest
+// registers that this code reads. If it cannot, it appends nothing and returns 0.
 static unsigned test_result(struct emitter *recipe, const struct decoded *decoded) {
     if (!is_on_whole_register(decoded))
         return 0;
@@ -127,7 +128,9 @@ static unsigned undo_sum(struct emitter *recipe, const struct decoded *decoded) 
     return ingredients;
 }
 
-// A comparison is repeated; logic is a test of its result; a sum is undone and done again.
+// Writes the recipe (see struct flag_state): host code that computes this instruction's status
+// flags again later. For CMP and TEST it repeats the instruction. For AND, OR and XOR it tests the
+// result. For ADD and SUB it undoes the instruction and then repeats it.
 static void write_recipe(struct translator *translator, const uint8_t *code) {
     const struct decoded *decoded = &translator->step->decoded;
     struct flag_state *flags = &translator->flags;

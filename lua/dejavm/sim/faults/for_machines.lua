@@ -29,7 +29,7 @@ local function generators(options, below)
   }
 end
 
----A schedule drawn from a seed, in order of time.
+---Returns a fault schedule that is drawn from a seed, in order of time.
 ---@param given? table<string, any>
 ---@return dejavm.Fault[]
 return function(given)

@@ -24,7 +24,7 @@ local keys = {
   processes = validate.list(validate.text), overlap = validate.boolean,
 }
 
--- Those that any node can take, and that sound software is expected to survive.
+-- These are the default kinds: any node can take them, and sound software is expected to survive them.
 local USUAL_KINDS = {
   "delay", "jitter", "loss", "duplication", "reordering", "corruption", "bandwidth", "partition", "power_cut", "pause",
   "slow", "clock_skew", "clock_jump",
@@ -51,7 +51,8 @@ local function generators(options, below)
   }
 end
 
----One node, or for a link: a minority apart from the rest, or what one node sends or receives.
+---Chooses where a fault strikes. A fault on a node gets one node. A fault on links gets the links between a minority of
+---the nodes and the rest, or those from one node, or those to one node.
 ---@param fault dejavm.Fault
 ---@param nodes string[]
 ---@param below fun(limit: integer): integer

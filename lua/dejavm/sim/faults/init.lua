@@ -65,7 +65,7 @@ local function check_lasting(value, name)
   return ns > 0 and ns or validate.fail("%s must be more than zero", name)
 end
 
----The keys that say when a fault strikes, for how long, and where.
+---Returns the checkers of the keys that say when a fault strikes, for how long, and where.
 ---@param config dejavm.sim.Config
 ---@param form dejavm.OutsideForm
 ---@return table<string, dejavm.Checker>
@@ -201,7 +201,7 @@ function faults.unpack(packed)
   return fault
 end
 
----Whether a fault is on the link from one node to another.
+---Returns whether a fault applies to the link from one node to another.
 ---@param fault dejavm.Fault
 ---@param from string
 ---@param to string

@@ -1,5 +1,5 @@
--- The one table of fault kinds. To add a kind, describe its keys here, and say what it does in effects.lua, or in
--- switch.lua if it is on a link.
+-- The table of all kinds of fault. To add a kind, describe its keys here. Then say what its `outside` form does in
+-- ../effects.lua, or in ../switch.lua if it is on a link. docs/extending.md shows how to add an `inside` form.
 --
 -- A kind has one or both of two forms. The simulation carries out the `outside` form: it keeps the fault on its agenda,
 -- changes a node's settings when the fault strikes, and changes them back when it heals. The `inside` form is packed

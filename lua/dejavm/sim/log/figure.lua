@@ -121,7 +121,8 @@ function Figure:pack(spans, most_rows)
   return rows
 end
 
----Of shapes that are alike and on one spot, only the first is drawn, which bounds the file.
+---Draws one row. If several shapes are alike and fall on one spot, only the first is drawn, which limits the size of
+---the file.
 ---@param row dejavm.sim.Span[]
 ---@param y number
 function Figure:row(row, y)
@@ -143,7 +144,7 @@ function Figure:row(row, y)
       self:text("label", x, y, fit(span.label, letters))
     end
   end
-  for _, span in ipairs(failures) do -- last, so that nothing hides them
+  for _, span in ipairs(failures) do -- Failures are drawn last, so that nothing hides them.
     self:diamond(span.class, self:x(span.from_ns), y, title_of(span))
   end
 end

@@ -6,7 +6,8 @@ local tables = require "dejavm.util.tables"
 
 local log = {}
 
----Entries are numbered as they are added. Nodes take turns within a quantum, so that is only nearly the order of time.
+---Log entries are numbered as they are added. Nodes take turns within a quantum, so the order of the numbers is not
+---quite the order of time.
 ---@class dejavm.sim.Log
 ---@field count integer
 ---@field frames dejavm.core.History
@@ -42,7 +43,8 @@ local log = {}
 ---@field log dejavm.sim.Log the one that it follows
 ---@field writer dejavm.sim.Writer
 
--- Each starts with the entry's number and time, and the bytes follow it.
+-- These are the headers of packed records. Each starts with the log entry's number and time, and then has the fields
+-- named beside it. The bytes of the frame or the output follow the header.
 local FRAME = "<i8i8i8zzz" -- arrival_ns, node, to, fate
 local OUTPUT = "<i8i8i8i8z" -- the index of the stream's previous record, process, stream
 local NO_ARRIVAL = -1
@@ -135,7 +137,8 @@ function log.add(sim, entry)
   end
 end
 
----The output of a quiet process is kept, but is no entry of the log, and so has the number 0.
+---Adds output of a process. A quiet process is one that copies a file. Its output is kept too, but does not appear in
+---the log, and so has the number 0.
 ---@param sim dejavm.Simulation
 ---@param entry dejavm.sim.LogEntry
 ---@param previous? integer what this function gave for the last output of the same process and stream
@@ -162,10 +165,11 @@ function log.stream(sim, last)
   return table.concat(pieces)
 end
 
----Each call gives the next entry.
+---An iterator, which gives the next log entry at each call.
 ---@alias dejavm.sim.Entries fun(): dejavm.sim.LogEntry?
 
----The parts of a log. Each gives its entries in the order of their numbers.
+---A log is stored in three parts. Each of these functions returns an iterator over the entries of one part, in the
+---order of their numbers.
 ---@type table<string, fun(sim: dejavm.Simulation): dejavm.sim.Entries>
 local parts = {}
 
@@ -225,7 +229,8 @@ local function merged(first, second)
   end
 end
 
----An entry can be given out once another is `disorder_ns` later, because none that is earlier can follow then.
+---Sorts log entries by time without reading them all. An entry can be given out once one that is `disorder_ns` later
+---has been read, because no earlier entry can follow then.
 ---@param entries dejavm.sim.Entries
 ---@param disorder_ns integer
 ---@return dejavm.sim.Entries # the same in order of time

@@ -19,13 +19,14 @@ local function valid_characters(run)
     local code = utf8.len(run, at, at) and utf8.codepoint(run, at)
     local bytes = code and utf8.char(code) or run:sub(at, at)
     local is_shown = code and code >= 0xa0 and code ~= 0xfffe and code ~= 0xffff
-      and not (code >= 0x2028 and code <= 0x202e or code >= 0x2066 and code <= 0x2069) -- breaks and reversals
+      -- These break a line or reverse its direction.
+      and not (code >= 0x2028 and code <= 0x202e or code >= 0x2066 and code <= 0x2069)
     pieces[#pieces + 1], at = is_shown and bytes or in_hex(bytes), at + #bytes
   end
   return table.concat(pieces)
 end
 
----Text from a guest as one line of valid UTF-8, on which neither a terminal nor an XML parser acts.
+---Turns text from a guest into one line of valid UTF-8, with nothing that a terminal or an XML parser would interpret.
 ---@param text string
 ---@return string
 function lines.harmless(text)
@@ -59,7 +60,7 @@ end
 
 local NOT_SETTINGS = { kind = true, at = true, duration = true, node = true, groups = true, from = true, to = true }
 
----As "loss from a to b (probability 0.5)".
+---Describes a fault, as in "loss from a to b (probability 0.5)".
 ---@param fault dejavm.Fault
 ---@return string
 function lines.fault(fault)
@@ -90,7 +91,7 @@ local sentences = {
   end,
 }
 
----What an entry says, unless it is output or a frame.
+---Returns the sentence for a log entry that is neither output nor a frame.
 ---@param entry dejavm.sim.LogEntry
 ---@return string
 function lines.sentence(entry)

@@ -1,4 +1,5 @@
--- A world's frames as pcapng (draft-ietf-opsawg-pcapng). Each node is an interface, which holds what it sent.
+-- Writes a world's frames as pcapng (draft-ietf-opsawg-pcapng). Each node is an interface, which holds what that node
+-- sent.
 
 local SECTION, INTERFACE, NAMES, PACKET = 0x0a0d0d0a, 1, 4, 6
 local BYTE_ORDER, ETHERNET, NANOSECONDS = 0x1a2b3c4d, 1, "\9"
@@ -36,7 +37,7 @@ local function header(config)
   return table.concat(blocks) .. block(NAMES, table.concat(names) .. LAST_OPTION)
 end
 
----The log has a broadcast once for each receiver, and the file has it once.
+---The log lists a broadcast once for each receiver. This merges those, so that the file has it only once.
 ---@param frame dejavm.sim.LogEntry
 ---@param frames dejavm.sim.Entries those after it
 ---@return dejavm.sim.LogEntry? next the first that is no copy of it

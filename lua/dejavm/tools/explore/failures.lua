@@ -1,4 +1,4 @@
--- What the explorer looks for.
+-- Recognises and describes the failures that the explorer looks for.
 local node = require "dejavm.api.node"
 local objects = require "dejavm.api.objects"
 local report = require "dejavm.util.report"
@@ -15,7 +15,8 @@ local LAST_WORDS_BYTES, HANG_STATUS = 400, 124
 ---@field message string
 ---@field cause string equal for failures that look alike
 
----Numbers in a message vary from run to run, except that of a source line.
+---Makes a failure. Failures are grouped by their cause, which by default is the message without its numbers, because
+---those vary from run to run. The number of a source line is kept.
 ---@param kind string
 ---@param message string
 ---@param cause? string what tells it from others of its kind; by default the message

@@ -1,4 +1,4 @@
--- What becomes of a failure: it is shrunk, recorded, and replayed by another process.
+-- Confirms a failure: it is shrunk, recorded, and then replayed by another process.
 local core = require "dejavm.core"
 local failures = require "dejavm.tools.explore.failures"
 local host = require "dejavm.util.host"

@@ -1,5 +1,6 @@
--- What a guided run may know of earlier ones. It must not depend on which have happened to end, or on the shard.
--- So runs form islands that know nothing of each other, and each run knows those of its island but the last few.
+-- Decides what a run of the guided strategy may know about earlier runs. That must not depend on which runs happen to
+-- have ended, or on the shard. So the runs are divided into islands of ISLAND runs, which know nothing of each other. A
+-- run knows the runs of its own island that are at least LAG before it.
 local tables = require "dejavm.util.tables"
 local validate = require "dejavm.util.validate"
 
@@ -56,7 +57,8 @@ function Guide:take_in(scouting, sighting)
   end
 end
 
----Tasks must come in order.
+---Chooses where a run starts, and tells it which code and assertions are already known. It must be called in the order
+---of the runs' numbers.
 ---@param task dejavm.explore.Task is given its place and its knowledge
 ---@param own dejavm.explore.Campaign
 ---@param draw dejavm.explore.Draw

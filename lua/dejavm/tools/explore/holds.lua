@@ -12,13 +12,14 @@ local holds = {}
 ---@field address integer of the instruction
 ---@field word? integer the aligned address that it uses
 
--- A survey looks at each instruction, so of a long run it sees only a stretch.
+-- A survey examines every instruction, which is slow, so it covers only this much of a long run.
 holds.SURVEYED_STEPS = 2000000
 local SURVEY_PIECE = 500000
--- Linux keeps its own priorities, so there a thread is put last by a long hold.
+-- We cannot set priorities in Linux. There a hold of this length takes the place of giving a thread the lowest
+-- priority.
 local LINUX_DEMOTION_NS = 256000000
--- After a hold Linux gives as much time to each other thread. So many of them may spend it spinning without the run
--- seeming to hang.
+-- After a hold, Linux gives each other thread as much time as the hold took. Up to this many threads may spend that
+-- time spinning before the run is taken for a hang.
 local LINUX_SPINNERS = 4
 
 ---@param target dejavm.explore.Target
@@ -28,7 +29,7 @@ local function check_is_program(target)
   end
 end
 
----Runs on, and picks a place in what it sees; see vmm/probes/survey.h.
+---Runs on under a survey, and picks one of the places that it sees; see vmm/probes/survey.h.
 ---@param target dejavm.explore.Target
 ---@param seed integer
 ---@param steps integer
@@ -42,7 +43,7 @@ function holds.look_ahead(target, seed, steps, wanted)
     and { position = instruction - target.start, thread = thread, address = address, word = word ~= 0 and word or nil }
 end
 
----Looks ahead, and comes back.
+---Does the same as look_ahead, and then restores the target to where it was.
 ---@param target dejavm.explore.Target
 ---@param seed integer
 ---@param steps integer
@@ -89,9 +90,9 @@ local function describe(target, hold)
   }
 end
 
----Runs to a hold's position, and stops its thread. Linux is not told of this. Its CPU stands still, and it then sees
----that
----the thread has had all that time to itself: so it preempts the thread at once, and lets the others catch up first.
+---Runs to a hold's position, and stops its thread. Linux is not told of the hold. Instead its CPU stands still, and
+---Linux then sees that the thread has had all that time to itself. So it preempts the thread at once, and lets the
+---others catch up first.
 ---@param target dejavm.explore.Target
 ---@param hold dejavm.explore.Hold if it names no thread, it is given the one that runs
 ---@return boolean is_held
@@ -113,7 +114,8 @@ function holds.hold(target, hold)
   else
     nodes.control(sim, 1, "demotion", hold.thread)
   end
-  -- Another thread may spin for as long as this one is held, at an instruction a nanosecond. That is no hang.
+  -- Another thread may spin for as long as this one is held, at one instruction a nanosecond. That must not count as a
+  -- hang, so the limits are raised.
   target.held_ns = target.held_ns + hold.duration_ns * (target.kind == "linux" and LINUX_SPINNERS or 1)
   if target.preemptions then
     table.insert(target.preemptions, describe(target, hold))

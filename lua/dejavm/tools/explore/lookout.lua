@@ -18,7 +18,8 @@ local core = require "dejavm.core"
 local Lookout = {}
 Lookout.__index = Lookout
 
--- It looks so often in the length of a plain run after its start-up, and less often beyond.
+-- The lookout checks for new code this many times in the length of a plain run after its start-up. In a run that goes
+-- on for longer, it checks less and less often.
 local LOOKS = 32
 
 ---@param target dejavm.explore.Target
@@ -44,8 +45,9 @@ function Lookout:look(is_running)
   end
 end
 
----A static program may run far more instructions before its first thread than after it, if only to start the C
----library. So the part with threads gets its own share of looks, or one stride could pass over several races.
+---Returns the position of the next check. A static program may run far more instructions before its second thread
+---starts than after, if only to start the C library. So the part with threads gets LOOKS checks of its own. Otherwise
+---several races could lie between two checks.
 ---@param target dejavm.explore.Target
 ---@param now integer
 ---@return integer position

@@ -4,23 +4,23 @@ local tables = require "dejavm.util.tables"
 
 local plans = {}
 
--- Seeds are below this, so that any reader of JSON keeps them whole.
+-- Seeds are below this number, so that any JSON reader can hold them exactly.
 plans.SEEDS = 1 << 53
 
----Each list is in order of position, but for the faults.
+---The lists of turns and holds are in order of position. The list of faults need not be.
 ---@class dejavm.explore.Plan
 ---@field turns dejavm.explore.Turn[] the first begins the run
 ---@field holds dejavm.explore.Hold[]
 ---@field faults dejavm.Fault[]
 
----From here on, randomness comes from another seed.
+---A turn is a point in a run from which all randomness comes from another seed.
 ---@class dejavm.explore.Turn
 ---@field position integer
 ---@field seed integer
 ---@field schedule "fair"|"slices"|"priorities" of a program guest's threads
 ---@field run integer that made it
 
----A preemption: before this instruction, a thread is stopped and held back.
+---A hold is a preemption: before this instruction, a thread is stopped and kept back.
 ---@class dejavm.explore.Hold
 ---@field position integer
 ---@field thread integer
@@ -100,7 +100,7 @@ function plans.marks(plan)
   return marks
 end
 
----Takes a target from its beginning to the last thing that the plan does.
+---Runs a target from the end of its set-up to the last thing that the plan does.
 ---@param target dejavm.explore.Target
 ---@param plan dejavm.explore.Plan
 function plans.follow(target, plan)

@@ -14,9 +14,10 @@ local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
 local HOUR_NS = 3600 * 1000000000
--- A program's first run may take this long. Any other hangs if it takes so many times as long as that did.
+-- A program's first run may take FIRST_INSTRUCTIONS and FIRST_NS. Any later run counts as a hang if it takes
+-- HANG_FACTOR times as long as the first, and at least LEAST_INSTRUCTIONS.
 local FIRST_INSTRUCTIONS, FIRST_NS, HANG_FACTOR, LEAST_INSTRUCTIONS = 20000000000, 1000 * HOUR_NS, 20, 200000000
--- Enough for a survey to find some place just after the second thread has started.
+-- This many steps are enough for a survey to find some place just after the second thread has started.
 local FIRST_THREADED_STEPS = 64
 
 ---@return dejavm.explore.Turn
@@ -33,7 +34,7 @@ local function for_program(request)
     setup = function()
       local vm = dejavm.machine(options)
       if objects.simulation(vm).config.is_linux then
-        vm:run { boot = true } -- the seed is asked for just after
+        vm:run { boot = true } -- Init asks for the seed just after the boot.
       end
       return vm
     end,

@@ -1,10 +1,11 @@
--- Drops from a plan what its failure does not need, until nothing more can go.
+-- Shrinks a plan: it removes one part after another that the failure does not need, until nothing more can be removed.
 local core = require "dejavm.core"
 local plans = require "dejavm.tools.explore.plans"
 
 local MOVE_ATTEMPTS, NEAR_INSTRUCTIONS = 6, 1000000
 
----Without a hold, those after it no longer fall on their instructions. This finds those again.
+---Removing a hold changes the run, so the positions of the later holds no longer fall on their instructions. This
+---removes one hold, and searches for those instructions again by their addresses.
 ---@param target dejavm.explore.Target
 ---@param plan dejavm.explore.Plan
 ---@param dropped integer

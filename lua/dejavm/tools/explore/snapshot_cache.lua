@@ -1,5 +1,5 @@
--- The snapshots that a worker keeps of places to which runs return. It is only a cache: what has been dropped
--- to keep the budget is made again from its plan.
+-- Each worker keeps snapshots of the places to which runs return. They are only a cache: a snapshot that was dropped to
+-- stay within the memory budget is made again from its plan.
 local core = require "dejavm.core"
 local json = require "dkjson"
 local plans = require "dejavm.tools.explore.plans"
@@ -11,7 +11,7 @@ local plans = require "dejavm.tools.explore.plans"
 local SnapshotCache = {}
 SnapshotCache.__index = SnapshotCache
 
--- What a snapshot holds outside the store is small, but not nothing.
+-- Each snapshot also takes a little memory outside the store, so their number is limited too.
 local MOST_ITEMS = 256
 
 ---@param target dejavm.explore.Target

@@ -1,4 +1,5 @@
--- The strategies that come with the explorer, and users' own. Both have only the methods of trial.lua.
+-- Defines the strategies that come with the explorer, and loads those that users write. Both sorts can use only the
+-- methods of trial.lua.
 local core = require "dejavm.core"
 local host = require "dejavm.util.host"
 local source = require "dejavm.launch.source"
@@ -69,7 +70,8 @@ local function sites(trial)
   hold_at_sites(trial, 1 + trial.draw(MOST_HOLDS), draw_duration_ns)
 end
 
----The steps of one race tend to be on one variable. Each hold outlasts those before it, so that threads take turns.
+---Puts several holds on uses of one word, because the steps of a race tend to be on one variable. Each hold outlasts
+---those before it, so that the threads take turns.
 ---@param trial dejavm.explore.Trial
 local function focus(trial)
   local place, count = survey_anywhere(trial), 2 + trial.draw(MOST_HOLDS)
@@ -81,7 +83,7 @@ local function focus(trial)
   end
 end
 
----After Burckhardt, Kothari, Musuvathi and Nagarakatte's PCT, for depths of 1 to 4.
+---This follows the PCT algorithm of Burckhardt, Kothari, Musuvathi and Nagarakatte, for bug depths of 1 to 4.
 ---@param trial dejavm.explore.Trial
 local function pct(trial)
   trial:schedule "priorities"
@@ -95,8 +97,10 @@ local function mixed(trial)
   (trial.kind == "script" and random or MIX[1 + trial.draw(#MIX)])(trial)
 end
 
----Half the runs start afresh. For the rest each power of two is equally likely as the bound on a discovery's
----age, so the newest get most. What a run finds later mostly follows from what it found first, so that gets half.
+---Chooses the discovery from which a run starts. Half the runs start from the set-up instead. For the rest, a limit on
+---the discovery's age is drawn, with each power of two equally likely, so the newest discoveries are chosen most often.
+---Half the time the choice then moves to the first discovery of the same run, because a run's later discoveries mostly
+---follow from its first.
 ---@param discoveries dejavm.explore.Discovery[]
 ---@param draw dejavm.explore.Draw
 ---@return dejavm.explore.Discovery?

@@ -11,7 +11,8 @@ local function say(format, ...)
   print(recording.printable(format:format(...)))
 end
 
----Earlier releases did not store where the set-up ends. A program's recording ends where its run does, so it tells.
+---Works out where the set-up ends, which earlier releases did not store. A program's recording ends where its run does,
+---so the answer is the recording's length minus the run's.
 ---@param finding dejavm.explore.Finding
 ---@param directory string
 ---@return integer? start

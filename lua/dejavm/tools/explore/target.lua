@@ -54,7 +54,7 @@ local units = require "dejavm.util.units"
 local Target = {}
 Target.__index = Target
 
--- Long enough that no short test is preempted unless its plan says so.
+-- This time slice is long enough that no short test is preempted unless its plan says so.
 local FAIR_SLICE_NS = 4000000
 local RUNS_PER_LINUX_SEED = 16
 
@@ -78,12 +78,12 @@ local PAUSER = {
       self.most_instructions + self.held_ns - self.start)
   end,
   paused = function() coroutine.yield() end,
-  -- A script's test may run any machine, also where it cannot yield.
+  -- A script's test may run other machines too, and may run where it cannot yield. So every run gets the time limit.
   time_limit = function() return current and current.kind == "script" and current.most_ns or nil end,
   stopped = function(sim)
     if current and current.kind == "script" and sim.now_ns >= current.most_ns then
       current.has_hung = true
-      if can_yield() then -- it is never resumed, whereas the test could catch an error
+      if can_yield() then -- Yielding ends the run for good, whereas the test could catch an error.
         coroutine.yield()
       end
       error("no end in sight", 0)
@@ -91,7 +91,7 @@ local PAUSER = {
   end,
 }
 
----Makes the set-up. The caller fills in the rest.
+---Makes a target and runs its set-up. The caller fills in the remaining fields.
 ---@param scenario dejavm.explore.Scenario
 ---@param is_script? boolean
 ---@return dejavm.explore.Target
@@ -108,7 +108,8 @@ function Target.new(scenario, is_script)
   }, Target)
 end
 
----Makes the set-up again, for a run that is to be recorded from its very start. Its first turn must come next.
+---Makes the set-up again, for a run that is to be recorded from its very start. The caller must next apply the plan's
+---first turn (see plans.lua).
 ---@return dejavm.explore.Target
 function Target:anew()
   printing.is_muted = self.kind == "script"
@@ -142,7 +143,7 @@ function Target:load(snapshot)
   self.subject:restore(snapshot)
 end
 
----The seed of a run's first turn. Runs in Linux share seeds; see skip_start_up.
+---Draws the seed with which a run starts. Several runs in Linux share one seed; see skip_start_up.
 ---@param draw dejavm.explore.Draw
 ---@param run integer
 ---@return integer
@@ -157,7 +158,7 @@ function Target:draw_faults(draw)
   return self.scenario.draw_faults and self.scenario.draw_faults(draw, self.subject) or {}
 end
 
----From here on, randomness comes from the turn's seed.
+---Applies a turn: from here on, randomness comes from the turn's seed.
 ---@param turn dejavm.explore.Turn
 function Target:turn(turn)
   self.subject:reseed(turn.seed)
@@ -237,7 +238,7 @@ local function resume(self, position)
     coroutine.close(self.thread)
   end
   current, printing.is_muted = nil, false
-  if self.take_printed then -- which only a recording keeps
+  if self.take_printed then -- Only a recording keeps what the script prints.
     self.take_printed()
   end
   if not done and self.kind ~= "script" then
@@ -284,7 +285,7 @@ function Target:finish()
   end
 end
 
----How the recording of a run that has finished is to end.
+---Returns the status and the reason with which the recording of a finished run is to end.
 ---@param failure? dejavm.explore.Failure
 ---@return table<string, any>
 function Target:describe_ending(failure)

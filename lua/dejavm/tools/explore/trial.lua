@@ -1,4 +1,5 @@
--- One run, as a strategy sees it. All that is done to it goes into its plan. docs/explorer.md is the reference.
+-- A trial is one run as a strategy sees it. All that the strategy does to it is added to its plan. docs/explorer.md is
+-- the reference.
 local core = require "dejavm.core"
 local Lookout = require "dejavm.tools.explore.lookout"
 local plans = require "dejavm.tools.explore.plans"
@@ -35,7 +36,8 @@ Trial.__index = Trial
 local check_position = validate.integer(0)
 local check_schedule = validate.one_of("schedule", { "fair", "slices", "priorities" })
 
----The turn is put off until the strategy has had its chance to choose a schedule.
+---Applies the run's new seed, if that is still to be done. It is put off until now so that the strategy can first
+---choose a thread schedule.
 ---@param self dejavm.explore.Trial
 ---@return dejavm.explore.Target
 local function ready(self)
