@@ -49,6 +49,11 @@ void commands_add_input(const char *bytes, size_t size) {
     must(write(next_input, bytes, size) == (ssize_t)size ? 0 : -1, "hold", "a command's input");
 }
 
+void commands_drop_input(void) {
+    close(next_input);
+    next_input = -1;
+}
+
 static void add_output(int descriptor, struct output output) {
     must(descriptor < MAX_DESCRIPTORS ? 0 : -1, "follow", "so many commands");
     outputs[descriptor] = output;

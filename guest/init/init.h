@@ -150,6 +150,7 @@ pid_t commands_start_main(const struct job *job, int input);
 
 // The bytes that were added since the last start are the next command's standard input.
 void commands_add_input(const char *bytes, size_t size);
+void commands_drop_input(void);
 void commands_start(uint64_t id, char *job_bytes, size_t size);
 void commands_signal(uint64_t id, int signal, const char *name);
 bool commands_are_copying(void); // whether a file is on its way in or out

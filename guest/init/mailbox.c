@@ -11,7 +11,8 @@
 
 #define BELL "/dev/ttyS1"
 
-static volatile bool has_frozen;
+// After a freeze, what the recorded script had sent is dropped, up to an empty INIT_MESSAGE_INPUT.
+static volatile bool has_frozen, is_dropping;
 
 // DejaVM asks for a freeze with the serial port's ring indicator. Linux cannot poll for that, so
 // this thread waits for it, and then stops all other processes. Its priority is above init's.
@@ -20,7 +21,7 @@ static void *freeze_when_asked(void *bell) {
     system_take_priority(
         HIGHEST_PRIORITY); // or init could start a command first, to be stopped too
     while (ioctl(*(int *)bell, TIOCMIWAIT, TIOCM_RNG) == 0) {
-        has_frozen = true;
+        has_frozen = is_dropping = true;
         kill(-1, SIGSTOP);
     }
     return NULL;
@@ -54,6 +55,11 @@ void mailbox_silence(int bell) {
 static void obey(struct init_message *message) {
     union init_numbers numbers;
     memcpy(&numbers, message->bytes, sizeof numbers);
+    if (is_dropping) {
+        is_dropping = message->type != INIT_MESSAGE_INPUT || message->size > 0;
+        commands_drop_input();
+        return;
+    }
     switch (message->type) {
     case INIT_MESSAGE_KEYS:
         terminal_type(message->bytes, message->size);

@@ -37,8 +37,8 @@ subtest 'a file is as it was at that instruction' => sub {
 subtest 'positions' => sub {
     is shell($run->{path}, @$_, qw(-- tail -n 1 /tmp/n))->{out}, "400\n", "the end, with (@$_)" for [], [qw(--at end)];
     like shell($run->{path}, '--at', $run->{report}{time_ns} - 5e6 . 'ns', qw(-- tail -n 1 /tmp/n))->{out}, qr/^[123]\d\d$/, 'a time';
-    my $early = shell($run->{path}, qw(--at 0 -- cat /tmp/n));
-    is_deeply [ @$early{qw(status out)} ], [ 1, '' ], 'before the command has started';
+    is_deeply [ @{ shell($run->{path}, '--at', $_, qw(-- sh -c), 'sleep 1; cat /tmp/n') }{qw(status out)} ], [ 1, '' ],
+        "inside the boot, at $_, the command never starts" for 0, 1e8;
     fails_with shell($run->{path}, qw(--at 1e12 -- true)), 125, 'outside the recorded history, which runs from', 'past the end';
     fails_with shell($run->{path}, qw(--at soon -- true)), 125, 'must be a number of instructions, a time', 'no position';
 };
@@ -85,10 +85,34 @@ LUA
 
 subtest 'a node of a world' => sub {
     is shell($world->{path}, qw(--node db --at 3s -- cat /data/log))->{out}, "00\n01\n02\n", 'although it is paused then';
-    like shell($world->{path}, qw(--node db:2 -- cat /data/log))->{out}, qr/^00\n.*07\n\z/s, 'in its second life';
+    like shell($world->{path}, qw(--node db --at 7.9s -- cat /data/log))->{out}, qr/^00\n.*07\n\z/s, 'in its second life';
     is shell($world->{path}, qw(--node client --at 8s -- cat /tmp/note))->{out}, 'hello', 'at the very end';
     fails_with shell($world->{path}, qw(-- true)), 125, 'choose with --node among client, db', 'must be named';
-    fails_with shell($world->{path}, qw(--node db -- true)), 125, 'no longer running .*power was cut', 'not after its power cut';
+    fails_with shell($world->{path}, qw(--node db:1 -- true)), 125, 'no longer running .*power was cut', 'not after its power cut';
+};
+
+subtest 'a machine that restarts' => sub {
+    my $restarted = record(script(<<~'LUA'));
+        local vm = dejavm.machine {
+          program = "sh", args = { "-c", "for i in 1 2 3 4 5 6; do echo $i >>/data/n; sync; sleep 1; done" }, disk = "16M",
+          faults = { { at = "3s", kind = "restart" } },
+        }
+        vm:run { at = "5s" }
+        vm:put("/tmp/large", ("x"):rep(1 << 20))
+        print(vm:run().time_ns)
+        LUA
+    my $path = $restarted->{path};
+    is_deeply [ map { "$_->{report}{time_ns}\n" } $restarted, tool('replay', $path), tool('info', $path) ], [ ($restarted->{out}) x 3 ],
+        'has one clock in every report';
+    is shell($path, '--at', $_->[0], qw(-- xargs -a /data/n))->{out}, "$_->[1]\n", "at $_->[0]"
+        for [ '2s', '1 2' ], [ '4.5s', '1 2 3 1 2' ], [ 'end', '1 2 3 1 2 3 4 5 6' ];
+    is shell($path, qw(--at 5.002s -- wc -c))->{out}, "0\n", 'a file that is half sent is not its input';
+    is run_lua(<<~'LUA', $path), "4500000000\t53ef\ttrue\nfalse\n", 'a machine from it has its time, its disk and its symbols';
+        local recording = dejavm.recording(arg[1])
+        local vm = recording:machine { at = "4.5s" }
+        print((vm:time()), ("%x%x"):format(vm:read_disk(1080, 2):byte(1, 2)), vm:symbol "linux_banner" < 0)
+        print(recording:machine { node = "machine:1" }:is_up())
+        LUA
 };
 
 subtest 'from Lua' => sub {

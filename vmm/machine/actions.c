@@ -47,7 +47,8 @@ static void flip(struct machine *machine, const struct fault *fault) {
 }
 
 static void apply_fault(struct machine *machine, const struct fault *fault) {
-    if (fault->kind == FAULT_CLOCK_JUMP)
+    // Linux reads the wall clock only as it boots, so its init must be asked to move that.
+    if (fault->kind == FAULT_CLOCK_JUMP && (fault->target || !machine_has(machine, PART_COMMANDS)))
         clock_jump(&machine->state.clock, (int64_t)fault->amount, fault->target);
     else if (fault->kind == FAULT_FLIP)
         flip(machine, fault);
@@ -67,9 +68,9 @@ void actions_apply_due_faults(struct machine *machine) {
 
 bool actions_add_fault(struct machine *machine, const struct fault *fault, struct error *error) {
     if (machine->image->guest->bit == FOR_LINUX && !fault_suits(fault, FOR_LINUX))
-        return fail(error, "faults on system calls and threads are for program guests; a Linux "
-                           "guest takes clock_jump, flip, and kill with no thread. A program runs "
-                           "inside Linux unless it is linked with -static");
+        return fail(error, "faults on system calls and threads are for program guests, and this "
+                           "is a Linux guest. A program runs inside Linux unless it is linked "
+                           "with -static");
     if (!fields_check(fault_fields, fault, machine->image, error))
         return false;
     if (!faults_add(&machine->state.faults, fault))

@@ -31,10 +31,10 @@ static uint32_t tag_of(const struct history *history) {
 static uint32_t number_of(const struct chunks *chunks, const struct history *history) {
     size_t probes = 0;
     uint32_t number;
-    while ((number = index_next(&chunks->numbers, tag_of(history), &probes)) &&
-           chunks->items[number - 1].history != history)
-        continue;
-    return number;
+    while (chunks->count && (number = index_next(&chunks->numbers, tag_of(history), &probes)))
+        if (chunks->items[number - 1].history == history)
+            return number;
+    return 0;
 }
 
 static void add_chunks(struct chunks *chunks, struct history *history, uint64_t kind) {
@@ -109,8 +109,9 @@ bool bundle_save(const struct bundle *bundle, const char *path, struct error *er
 static struct history *read_reference(struct archive_reader *reader, const struct chunks *chunks,
                                       uint64_t kind) {
     const uint64_t number = archive_get_below(reader, chunks->count + 1, "the number of a chunk");
-    if (!number || !archive_expect(reader, chunks->items[number - 1].kind == kind,
-                                   "a history goes on from one of another kind"))
+    if (number - 1 >= chunks->count ||
+        !archive_expect(reader, chunks->items[number - 1].kind == kind,
+                        "a history goes on from one of another kind"))
         return NULL;
     return history_retain(chunks->items[number - 1].history);
 }

@@ -82,6 +82,9 @@ function Common:restore(snapshot)
   local saved = objects.saved(snapshot, sim.config.is_single and "snapshot" or "world snapshot")
   if saved.config ~= sim.config and not sim.config.is_single then
     validate.fail "the snapshot is of another world; use snapshot:branch() to get a world for it"
+  elseif saved.config ~= sim.config and (not sim.machines[1] or not saved.machines[1])
+    and nodes.last_machine(sim, 1):identity().image ~= (saved.machines[1] or saved.state.nodes[1].medium):image() then
+    validate.fail "the snapshot is of another program than this machine; use snapshot:branch() to get a machine for it"
   end
   if observers.has "call" then
     observers.announce("restore", simulation.describe(saved))

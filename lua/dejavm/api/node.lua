@@ -42,14 +42,13 @@ end
 
 ---Changes the node's machine through its journal.
 ---@param node any
----@param entry dejavm.Entry
+---@param entry dejavm.Entry checked
 local function enter(node, entry)
   local sim, index = objects.node(node)
   if not sim.machines[index] then
     fail_as_off(sim, index)
   end
   entry.time_ns = sim.now_ns
-  entry = journal.check(entry, entry.kind)
   observers.announce(entry.kind, entry)
   actions.perform(sim, { kind = "enter", node = index, entry = entry })
 end
@@ -78,7 +77,7 @@ end
 ---@param address integer|string
 ---@param bytes string
 function Node:write(address, bytes)
-  enter(self, { kind = "write", address = resolve(self, address), bytes = bytes })
+  enter(self, { kind = "write", address = resolve(self, address), bytes = validate.bytes(bytes, "bytes") })
 end
 
 ---Registers of up to 64 bits are integers, and wider ones are strings.
@@ -98,7 +97,8 @@ end
 function Node:set_register(name, value, thread)
   local threads, current = handle_of(self):threads()
   thread = thread or current and threads[current].number or 1
-  enter(self, { kind = "register", name = name, value = value, thread = thread })
+  local entry = { kind = "register", time_ns = 0, name = name, value = value, thread = thread }
+  enter(self, journal.check(entry, "register"))
 end
 
 ---@return integer time_ns of the simulation

@@ -4,6 +4,7 @@ local Cursor = require "dejavm.recording.cursor"
 local moments = require "dejavm.recording.moments"
 local objects = require "dejavm.api.objects"
 local overwriting = require "dejavm.util.overwriting"
+local places = require "dejavm.image.places"
 local recipe = require "dejavm.sim.recipe"
 local recording = require "dejavm.recording"
 local simulation = require "dejavm.sim"
@@ -44,7 +45,9 @@ function Recording:machine(options)
   local rec = objects.unwrap(self, "recording")
   local given, target, attachment = read_options(options, "recording:machine")
   attachment.echo = given.echo
-  local sim = moments.machine(recording.choose_history(rec, given.node, "'node'"), target, attachment, true)
+  local history = moments.choose_history(rec, given.node, target, "'node'")
+  local sim = moments.machine(history, target, attachment, true)
+  moments.use_recorded_time(sim, history)
   simulation.show_single(sim)
   return objects.wrap_simulation(sim)
 end
@@ -56,7 +59,7 @@ function Recording:world(options)
   local given, target, attachment = read_options(options, "recording:world")
   local time_ns = given.at
   if given.instruction then
-    local history = recording.choose_history(rec, given.node, "'node'")
+    local history = moments.choose_history(rec, given.node, target, "'node'")
     local cursor <close> = Cursor.new(history, { engine = attachment.engine, forgets_output = true })
     cursor:seek(target)
     time_ns = cursor.handle:clock() + (history.intervals[1].offset_ns or 0)
@@ -73,6 +76,7 @@ objects.define("recording", Recording)
 return function(path)
   overwriting.check_named(validate.text(path, "the path"), "a recording that is opened")
   local rec, names = recording.open(path), {}
+  places.trust_other_images()
   local last = rec.world or rec.intervals[#rec.intervals] or { time_ns = 0 }
   for i, node in ipairs(recording.nodes(rec)) do
     names[i] = node.name

@@ -42,11 +42,12 @@ function Outcome:listen()
 end
 
 ---@param handle dejavm.core.Machine a single machine that has run
-function Outcome:see(handle)
+---@param offset_ns? integer the time of the whole run minus that of the machine, which may have been restarted
+function Outcome:see(handle, offset_ns)
   local last = self.last
   if self.request.report then
     local time_ns, _, instructions = handle:clock()
-    last.engine, last.time_ns, last.instructions = handle:identity().engine, time_ns, instructions
+    last.engine, last.time_ns, last.instructions = handle:identity().engine, time_ns + (offset_ns or 0), instructions
     last.state, last.memory, last.registers = handle:hashes()
   end
 end
@@ -56,9 +57,9 @@ function Outcome:follow_runs()
   if self.request.report then
     self.last_world:observe()
     observers.add {
-      checkpoint = function(handle, world)
+      checkpoint = function(handle, world, offset_ns)
         if not world then
-          self:see(handle)
+          self:see(handle, offset_ns)
         end
       end,
     }

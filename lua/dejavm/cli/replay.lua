@@ -37,7 +37,7 @@ local function replay(rec, attachment, outcome)
   end
   core.set_timeout(nil)
   if played.handle then
-    outcome:see(played.handle)
+    outcome:see(played.handle, rec.intervals[#rec.intervals].offset_ns)
   end
   outcome.world = not played.mismatch and rec.world or nil
   if played.mismatch then

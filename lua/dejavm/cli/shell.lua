@@ -5,9 +5,9 @@ local loop = require "dejavm.sim.loop"
 local moments = require "dejavm.recording.moments"
 local nodes = require "dejavm.sim.nodes"
 local Outcome = require "dejavm.cli.outcome"
+local processes = require "dejavm.sim.processes"
 local recording = require "dejavm.recording"
 local state = require "dejavm.sim.state"
-local stops = require "dejavm.sim.stops"
 local terminal = require "dejavm.sim.terminal"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
@@ -36,10 +36,16 @@ end
 ---Stops every process where it stands, and lets the kernel run again if the recorded run had ended.
 ---@param sim dejavm.Simulation
 local function freeze(sim)
-  local stop = loop.run(sim, { deadline_ns = sim.now_ns, limits = {} })
-  if stop.status and stops.what_survives(stop) == "nothing" then
+  if not sim.machines[1] then
+    local ending = assert(sim.state.nodes[1].ending)
     validate.fail("the guest is no longer running at instruction %d (%s); give an earlier position with --at",
-      stop.instructions, stop.message)
+      ending.instructions, ending.message)
+  end
+  local now = sim.machines[1]:snapshot()
+  local is_booted = now:fields().is_booted:find "[^\0]"
+  now:close()
+  if not is_booted then -- until then there is no init to ask, and no process but init to stop
+    loop.run(sim, { deadline_ns = nodes.NEVER, limits = { boot = true } })
   end
   state.prepare_for_change(sim)
   for _, control in ipairs(HINDERING_CONTROLS) do
@@ -47,6 +53,7 @@ local function freeze(sim)
   end
   nodes.control(sim, 1, "resume", 0)
   nodes.control(sim, 1, "freeze", 0)
+  processes.post(sim, 1, "input", "") -- the end of what init is to drop
 end
 
 ---@param request dejavm.Request
@@ -64,12 +71,13 @@ return function(request)
   core.set_timeout(request.timeout, function()
     Outcome.say("timed out after %s of host time (--timeout)", units.show_duration(request.timeout))
   end)
-  local history = recording.choose_history(recording.open(request.files[1]), request.node)
+  local target = request.at or "end"
+  local history = moments.choose_history(recording.open(request.files[1]), request.node, target)
   check_history(history)
   if request.engine == "kvm" then
     validate.fail "the kvm engine cannot run Linux"
   end
-  local sim = moments.machine(history, request.at or "end", { engine = request.engine, console = request.console })
+  local sim = moments.machine(history, target, { engine = request.engine, console = request.console })
   freeze(sim)
   local has_terminal = core.is_interactive() and not request["no-tty"]
   local words = request.command[1] and request.command or { "sh" }

@@ -7,10 +7,6 @@ local validate = require "dejavm.util.validate"
 
 local places = {}
 
--- These are the paths of the kernels that the user has named in this process. A recording cannot make us open any
--- other.
-local own_kernels = {} ---@type table<string, true>
-
 local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
 
 ---@alias dejavm.CodeAddress { address: integer, page?: string } with the hash of the page that holds it
@@ -25,9 +21,7 @@ function places.notes(kernel, files)
   for _, file in ipairs(files) do
     lines[#lines + 1] = ("%d %d %s"):format(file.offset, file.size, (file.path:gsub("\n", "?")))
   end
-  local notes = table.concat(lines, "\n")
-  own_kernels[lines[1]] = true
-  return notes
+  return table.concat(lines, "\n")
 end
 
 -- For each image from a recording, by its hash, this holds a machine at time 0 that can be booted to list the kernel's
@@ -40,7 +34,12 @@ local trusts_notes = true
 ---@param origin dejavm.core.Snapshot
 ---@param is_unbooted boolean only such a state can be made to list them
 function places.adopt(origin, is_unbooted)
-  adopted[origin:image()], trusts_notes = is_unbooted and origin or adopted[origin:image()], false
+  adopted[origin:image()], trusts_notes = is_unbooted and origin or adopted[origin:image()] or "", false
+end
+
+---A script that has opened a recording also makes machines of its own, whose notes are its own.
+function places.trust_other_images()
+  trusts_notes = true
 end
 
 ---Returns the kernel's symbols. Listing them may boot another machine, to which the user's options do not apply.
@@ -48,7 +47,7 @@ end
 ---@return string text of /proc/kallsyms
 function places.kernel_symbols(handle)
   local linux, image = require "dejavm.image", handle:identity().image
-  if trusts_notes or not adopted[image] and own_kernels[handle:notes():match "^[^\n]*"] then
+  if trusts_notes and not adopted[image] then
     return settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
   end
   local known = adopted[image] or ""
@@ -142,8 +141,9 @@ end
 ---@return integer? address
 ---@return integer? size
 function places.symbol(handle, wanted)
-  if not handle:identity().boot then
-    return handle:symbol(wanted)
+  local is_program, address, size = pcall(handle.symbol, handle, wanted) -- This is quicker than to ask for its kind.
+  if is_program then
+    return address, size
   end
   for digits, name in each_kernel_symbol(handle) do
     if name == wanted then
@@ -174,7 +174,9 @@ function places.find_symbol(handle, name)
   local address, size = places.symbol(handle, name)
   if not address then
     local known = places.symbol_names(handle)
-    if handle:identity().boot then
+    if handle:identity().boot and #known == 0 then
+      validate.fail("unknown symbol '%s': the recording does not hold the boot that would list the kernel's", name)
+    elseif handle:identity().boot then
       validate.fail("unknown symbol '%s': a Linux guest has only the kernel's, such as '%s'; for a program's own, link "
         .. "it with -static, so that it runs alone", name, validate.nearest(name, known))
     elseif #known == 0 then

@@ -4,14 +4,39 @@ local actions = require "dejavm.sim.actions"
 local create = require "dejavm.sim.create"
 local Cursor = require "dejavm.recording.cursor"
 local loop = require "dejavm.sim.loop"
+local nodes = require "dejavm.sim.nodes"
 local observers = require "dejavm.sim.observers"
 local recording = require "dejavm.recording"
 local simulation = require "dejavm.sim"
+local state = require "dejavm.sim.state"
+local stops = require "dejavm.sim.stops"
 local storage = require "dejavm.sim.storage"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
 local moments = {}
+
+---As recording.choose_history. But if a time or the end is wanted and no life is named, it takes the life of that
+---moment.
+---@param rec dejavm.Recording
+---@param wanted? string NAME or NAME:LIFE
+---@param target dejavm.Target
+---@param option? string
+---@return dejavm.History
+function moments.choose_history(rec, wanted, target, option)
+  local history = recording.choose_history(rec, wanted, option)
+  local name, time_ns = history.intervals[1].node, target == "end" and math.maxinteger or target.time_ns
+  if not name or not time_ns or (wanted or ""):find ":" then
+    return history
+  end
+  for index = #rec.intervals, 1, -1 do
+    local origin = rec.intervals[index]
+    if origin.node == name and not origin.parent and origin.time_ns + origin.offset_ns <= time_ns then
+      return recording.choose_history(rec, ("%s:%d"):format(name, origin.life), option)
+    end
+  end
+  return history
+end
 
 ---@param history dejavm.History
 ---@param target dejavm.Target
@@ -32,7 +57,28 @@ function moments.machine(history, target, attachment, keeps_output)
     cursor:seek(target)
     handle = cursor:fork(attachment)
   end
-  return create.around(handle, attachment)
+  attachment.cold = true -- so that nothing from a file gets into the cache of boots
+  local sim, stop = create.around(handle, attachment), handle:run { deadline_ns = 0 }
+  if stop.status and sim.config.is_linux and stops.what_survives(stop) == "nothing" then
+    state.prepare_for_change(sim)
+    nodes.retire(sim, 1)
+  end
+  return sim
+end
+
+---A later life of a node has a clock of its own. This makes the machine's time that of the whole recorded run.
+---@param sim dejavm.Simulation as moments.machine gives it
+---@param history dejavm.History
+function moments.use_recorded_time(sim, history)
+  local offset_ns = history.intervals[1].offset_ns or 0
+  if offset_ns ~= 0 then
+    state.prepare_for_change(sim)
+    local node = sim.state.nodes[1]
+    node.offset_ns, sim.now_ns = offset_ns, sim.now_ns + offset_ns
+    if node.ending then
+      node.ending.time_ns = sim.now_ns
+    end
+  end
 end
 
 ---A recording holds each node's machine, but not the switch, the agenda or the log. So a world is made again from its
@@ -51,25 +97,6 @@ local function read_description(rec)
     origins[index] = not interval.parent and interval.state or nil
   end
   return storage.decode(rec.path, rec.world_description, origins, {})
-end
-
----Compares each node with the recording's checkpoints at its present position, if there are any.
----@param rec dejavm.Recording
----@param sim dejavm.Simulation
-local function verify_nodes(rec, sim)
-  for index, handle in pairs(sim.machines) do
-    local here, is_known, is_equal = recording.describe(handle), false, false
-    for _, interval in ipairs(rec.intervals) do
-      if interval.node == sim.config.names[index] and interval.life == sim.state.nodes[index].boots
-        and interval.time_ns == here.time_ns and interval.entry_count == here.entry_count then
-        is_known, is_equal = true, is_equal or interval.hash == here.hash
-      end
-    end
-    if is_known and not is_equal then
-      Cursor.fail_on(("the node '%s' is not in its recorded state at %s"):format(sim.config.names[index],
-        units.show_duration(sim.now_ns)))
-    end
-  end
 end
 
 ---@param rec dejavm.Recording
@@ -94,7 +121,6 @@ function moments.world(rec, time_ns, attachment)
       actions.perform(sim, action)
     end
     loop.run(sim, { deadline_ns = time_ns })
-    verify_nodes(rec, sim)
     if time_ns == ending.time_ns and simulation.hash(sim).state ~= ending.state then
       Cursor.fail_on "the world does not end in its recorded state"
     end

@@ -102,11 +102,31 @@ function Recorder:checkpoint(handle, sim)
   self.last, self.last_interval, self.world = handle, handle:interval(), sim or self.world
 end
 
+---A single machine's first life turns out to be one only when a second begins.
+---@param intervals dejavm.Interval[]
+---@param index integer of some interval of that life
+---@param node string
+local function label_first_life(intervals, index, node)
+  if not intervals[index] or intervals[index].node then
+    return
+  end
+  while intervals[index].parent do
+    index = intervals[index].parent --[[@as integer]]
+  end
+  recording.label(intervals[index], { node = node, life = 1, offset_ns = 0 })
+  for later = index + 1, #intervals do
+    recording.label(intervals[later], intervals[intervals[later].parent])
+  end
+end
+
 ---@param handle dejavm.core.Machine
 ---@param life? dejavm.Life
 function Recorder:begin(handle, life)
   self:checkpoint(handle)
   recording.label(self.intervals[handle:interval()], life)
+  if life and life.earlier_interval then
+    label_first_life(self.intervals, life.earlier_interval, life.node)
+  end
   if life and life.template and handle:identity().leaks == 0 then
     self.origins[life.template.state] = handle:interval()
   end

@@ -16,7 +16,7 @@ local AT_ONCE = { exits = 0, entries = 0 }
 function checkpoints.make(sim, handle)
   if observers.has "checkpoint" then
     sim.checkpoints[handle] = nil
-    observers.notify("checkpoint", handle, not sim.config.is_single and sim or nil)
+    observers.notify("checkpoint", handle, not sim.config.is_single and sim or nil, sim.state.nodes[1].offset_ns)
   end
 end
 

@@ -20,6 +20,8 @@ local validate = require "dejavm.util.validate"
 
 local create = {}
 
+local SECTOR_BYTES = 512
+
 ---Returns the attachment (see init.lua) for a simulation that comes from a file. No script has given it options, so
 ---they all come from the command line.
 ---@return dejavm.sim.Attachment
@@ -39,7 +41,13 @@ end
 ---@return dejavm.sim.Config
 function create.config_for(handle)
   local identity = handle:identity()
-  return configs.of_machine(identity.boot ~= nil, identity.takes_commands)
+  local now = identity.boot and handle:snapshot()
+  local size = now and SECTOR_BYTES * string.unpack("<i8", now:fields()["data_block.sectors"]) or 0
+  if now then
+    now:close()
+  end
+  local disk = size > 0 and { size = size, mount = false, options = "" } or nil
+  return configs.of_machine(identity.boot ~= nil, identity.takes_commands, { disk = disk })
 end
 
 ---Makes a simulation around an existing machine of the VMM. The simulation owns that machine from then on.
@@ -96,6 +104,27 @@ local function replay(sim, entries)
   end
 end
 
+---Boots an image until init waits for its first message, and gives a template to each node that uses the image.
+---@param made table<string, any>
+---@param own_nodes dejavm.sim.NodeConfig[]
+---@param goal "mark"|"boot" a node's init says when it is ready, and a single machine's goes on to its command
+local function make_templates(made, own_nodes, goal)
+  local handle = core.machine(made)
+  announce(made, handle)
+  local sim = create.around(handle, attachment_of(made))
+  local limits = { [goal] = goal == "mark" and "node ready" or true }
+  local stop = loop.run(sim, { deadline_ns = nodes.NEVER, limits = limits })
+  if stop.reason ~= goal then
+    template.fail_to_boot(stop, handle:console())
+  end
+  local plain = template.of(handle)
+  for _, node in ipairs(own_nodes) do
+    handle:restore(plain.state)
+    node.template, node.options = node.disk and template.of(handle, node.disk) or plain, nil
+  end
+  simulation.close(sim)
+end
+
 ---Makes a single machine that has a data disk. The disk can be attached only after the boot, so the machine starts as a
 ---branch of its template, as a world's node does. Its time therefore starts at the end of the boot, and not at 0.
 ---@param config dejavm.sim.Config
@@ -103,8 +132,8 @@ end
 ---@param has_journal boolean which then holds the messages that turning it on would send
 ---@return dejavm.Simulation
 local function machine_with_disk(config, made, has_journal)
-  local handle = template.get(config.nodes[1]).state:branch(attachment_of(made))
-  announce(made, handle)
+  make_templates(made, config.nodes, "boot")
+  local handle = config.nodes[1].template.state:branch(attachment_of(made))
   if has_journal then
     return create.around(handle, attachment_of(made), config)
   end
@@ -112,6 +141,7 @@ local function machine_with_disk(config, made, has_journal)
   sim.machines[1], sim.now_ns = handle, handle:clock()
   state.prepare_for_change(sim)
   handle:close()
+  sim.state.nodes[1].boots = 0
   effects.start_node(sim, 1)
   return sim
 end
@@ -150,7 +180,7 @@ function create.machine(options)
   local is_linux = made.linux ~= nil
   local config = configs.of_machine(is_linux, is_linux, { disk = given.disk or nil, memory = made.memory })
   faults.check_all(config, given.faults, 0) -- This reports a bad fault before anything boots.
-  if is_linux then
+  if is_linux and not given.disk then
     template.promise(config.nodes[1], made)
   end
   local sim
@@ -188,25 +218,6 @@ local function image_key(options)
   return table.concat(validate.sorted_keys(words), "\n")
 end
 
----Boots an image until init waits for its first message, and gives a template to each node that uses the image.
----@param made table<string, any>
----@param own_nodes dejavm.sim.NodeConfig[]
-local function make_templates(made, own_nodes)
-  local handle = core.machine(made)
-  announce(made, handle)
-  local sim = create.around(handle, attachment_of(made))
-  local stop = loop.run(sim, { deadline_ns = nodes.NEVER, limits = { mark = "node ready" } })
-  if stop.reason ~= "mark" then
-    template.fail_to_boot(stop, handle:console())
-  end
-  local plain = template.of(handle)
-  for _, node in ipairs(own_nodes) do
-    handle:restore(plain.state)
-    node.template, node.options = node.disk and template.of(handle, node.disk) or plain, nil
-  end
-  simulation.close(sim)
-end
-
 ---Makes a world and turns on its nodes, which must already have their templates.
 ---@param config dejavm.sim.Config
 ---@param attachment dejavm.sim.Attachment
@@ -240,7 +251,7 @@ function create.world(options)
     table.insert(by_key[key].nodes, node)
   end
   for _, image in ipairs(images) do
-    make_templates(image.made, image.nodes)
+    make_templates(image.made, image.nodes, "mark")
   end
   local attachment = attachment_of(images[1].made)
   attachment.prints_log = echo

@@ -1,6 +1,7 @@
 -- What faults do as they strike and heal. The faults that are in force are listed in `state.active`. A node's settings,
 -- such as the latency of its disk, are always worked out from that list, so faults can overlap and outlive a restart.
 local faults = require "dejavm.sim.faults"
+local journal = require "dejavm.sim.journal"
 local kinds = require "dejavm.sim.faults.kinds"
 local log = require "dejavm.sim.log"
 local nodes = require "dejavm.sim.nodes"
@@ -116,15 +117,38 @@ local function rot(sim, index, fault)
   end
 end
 
+---The disk of a node that is off lies in a snapshot, which is replaced with a changed one.
+---@param sim dejavm.Simulation
+---@param index integer
+---@param fault dejavm.Fault
+local function rot_while_off(sim, index, fault)
+  local node = sim.state.nodes[index]
+  local handle = node.medium:branch { engine = sim.attachment.engine }
+  sim.machines[index] = handle
+  rot(sim, index, fault)
+  sim.machines[index], node.medium = nil, handle:snapshot()
+  handle:close()
+end
+
+---The faults that a single machine was handed are in its own state, and would be lost with its power. So those that are
+---still to come go on the agenda, and the jumps of its wall clock are remembered.
+---@param sim dejavm.Simulation
+local function rescue_inside_faults(sim)
+  local node = sim.state.nodes[1]
+  for _, entry in ipairs(journal.read(sim.machines[1])) do
+    local fault = entry.fault
+    if fault and fault.at + node.offset_ns > sim.now_ns and fault.at > entry.time_ns then
+      state.add_to_agenda(sim.state, { at = fault.at + node.offset_ns, inside = fault })
+    elseif fault and fault.kind == "clock_jump" then
+      node.wall_offset_ns = node.wall_offset_ns + fault.by
+    end
+  end
+end
+
 ---@param sim dejavm.Simulation
 ---@param index integer of a node that is off
 function effects.start_node(sim, index)
-  local node = sim.state.nodes[index]
   nodes.turn_on(sim, index)
-  for _, fault in ipairs(node.rot) do
-    rot(sim, index, fault)
-  end
-  node.rot = {}
   refresh(sim, index)
   processes.start_services(sim, index)
 end
@@ -139,6 +163,9 @@ local function cut_power(sim, index, fault)
   local cut, unflushed = nodes.random(sim, index, "power")(#kinds.CUTS), sim.machines[index]:cached_writes()
   for number, name in ipairs(kinds.CUTS) do
     cut = name == fault.writes and number - 1 or cut
+  end
+  if sim.config.is_single then
+    rescue_inside_faults(sim)
   end
   nodes.control(sim, index, "power_cut", cut)
   nodes.retire(sim, index)
@@ -194,7 +221,7 @@ local on_strike = {
     if sim.machines[index] then
       rot(sim, index, fault)
     else
-      table.insert(sim.state.nodes[index].rot, fault)
+      rot_while_off(sim, index, fault)
     end
   end,
 }

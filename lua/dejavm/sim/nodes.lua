@@ -68,18 +68,24 @@ end
 -- that scripts can look at it.
 local remains = setmetatable({}, { __mode = "k" }) ---@type table<dejavm.core.Snapshot, dejavm.core.Machine>
 
+---@param sim dejavm.Simulation
+---@param index integer
+---@return dejavm.core.Machine?
+function nodes.medium_machine(sim, index)
+  local medium = sim.state.nodes[index].medium
+  if medium then
+    remains[medium] = remains[medium] or medium:branch { engine = sim.attachment.engine }
+    return remains[medium]
+  end
+end
+
 ---Returns the node's machine. If the node is off, it returns that machine in the state in which it was turned off, and
 ---the caller must not change it.
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@return dejavm.core.Machine? # nil for a world's node that is off and has no disk
 function nodes.last_machine(sim, index)
-  local handle, medium = sim.machines[index], sim.state.nodes[index].medium
-  if handle or not medium then
-    return handle
-  end
-  remains[medium] = remains[medium] or medium:branch { engine = sim.attachment.engine }
-  return remains[medium]
+  return sim.machines[index] or nodes.medium_machine(sim, index)
 end
 
 ---Returns a random stream that belongs to this node, this purpose and this moment alone. A single machine keeps its
@@ -122,10 +128,13 @@ end
 ---@param index integer
 ---@param from? dejavm.sim.Template if it is an unchanged branch of that
 function nodes.introduce(sim, index, from)
-  local node = sim.state.nodes[index]
-  local is_new_life = not sim.config.is_single and sim.machines[index]:interval() == 0
-  observers.notify("begin", sim.machines[index], is_new_life and {
+  local node, handle = sim.state.nodes[index], sim.machines[index]
+  -- A single machine is just a machine to the observers, until it has had a second life.
+  local is_new_life = handle:interval() == 0 and (not sim.config.is_single or node.boots > 1)
+  local earlier = is_new_life and sim.config.is_single and node.medium and nodes.medium_machine(sim, index)
+  observers.notify("begin", handle, is_new_life and {
     node = sim.config.names[index], life = node.boots, offset_ns = node.offset_ns, template = from,
+    earlier_interval = earlier and earlier:interval() or nil,
   } or nil)
 end
 
@@ -199,7 +208,7 @@ function nodes.outlive_ending(sim)
   sim.state.nodes[1].ending = sim.state.nodes[1].ending or ending
   nodes.control(sim, 1, "resume", 0)
   if survivor == "all" then -- or else the main command would run on past its end
-    nodes.control(sim, 1, "freeze", 0)
+    processes.kill_main_command(sim)
   end
 end
 

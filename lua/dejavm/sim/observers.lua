@@ -4,7 +4,12 @@
 local observers = {}
 
 ---One life of a world's node lasts from when it is turned on until it is turned off.
----@alias dejavm.Life { node: string, life: integer, offset_ns: integer, template?: dejavm.sim.Template }
+---@class dejavm.Life
+---@field node string
+---@field life integer
+---@field offset_ns integer the simulation's time minus the machine's
+---@field template? dejavm.sim.Template if the machine is an unchanged branch of it
+---@field earlier_interval? integer of a single machine: the recorder's label of the life before
 
 ---An observer has a function for each notification that it cares about. The last three, from `next_checkpoint` on, are
 ---questions, and return an answer.
@@ -12,7 +17,7 @@ local observers = {}
 ---@field call? fun(name: string, details: table<string, any>) the script has asked for something
 ---@field begin? fun(handle: dejavm.core.Machine, life?: dejavm.Life) a machine is new, and has not yet been used
 ---@field restored? fun(handle: dejavm.core.Machine, from: dejavm.core.Snapshot) or branched, and not yet changed
----@field checkpoint? fun(handle: dejavm.core.Machine, world?: dejavm.Simulation) a machine has run
+---@field checkpoint? fun(handle: dejavm.core.Machine, world?: dejavm.Simulation, offset_ns: integer) a machine has run
 ---@field report? fun(sighting: dejavm.Sighting) a guest has sent an assertion or an event
 ---@field world? fun(world: dejavm.Simulation) a world has been made, restored or run
 ---@field closing? fun(sim: dejavm.Simulation)

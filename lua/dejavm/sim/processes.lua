@@ -176,4 +176,9 @@ function processes.lose_all(sim, index)
   node.running, node.mail = {}, {}
 end
 
+---@param sim dejavm.Simulation of a single machine, whose main command init knows as command 1
+function processes.kill_main_command(sim)
+  processes.post(sim, 1, "signal", string.pack("<i8i8z", 1, names.signal.number.SIGKILL, ""))
+end
+
 return processes

@@ -41,7 +41,6 @@ local state = {}
 ---@field mail { type: integer, bytes: string }[] messages for which the machine's mailbox has had no room
 ---@field running integer[] processes
 ---@field services integer[] the last process of each of its own commands
----@field rot dejavm.Fault[] bit rot that struck while it was off
 
 ---A task is an item of the agenda. Besides `at`, it has one of `fault`, `inside` and `revives`.
 ---@class dejavm.sim.Task
@@ -85,7 +84,7 @@ function state.new(node_count, seed)
   for i = 1, node_count do
     new.nodes[i] = {
       boots = 0, turned_on_ns = 0, offset_ns = 0, wall_offset_ns = 0, skewed_since_ns = 0, skew_ppm = 0,
-      controls = {}, inbox = {}, mail = {}, running = {}, services = {}, rot = {},
+      controls = {}, inbox = {}, mail = {}, running = {}, services = {},
     }
   end
   for link = 1, node_count * node_count do
@@ -104,6 +103,7 @@ function state.prepare_for_change(sim)
   if sim.state == state.UNUSED then
     local handle = sim.machines[1]
     sim.state = state.new(1, 0)
+    sim.state.nodes[1].boots = 1
     -- The machine may come from a recording, with commands already running. The ids of new commands start above this
     -- base, so that they cannot collide with those.
     sim.state.id_base, sim.state.past.events_seen = handle:entries() + 1 << 24, handle:event_count()

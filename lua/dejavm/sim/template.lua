@@ -53,7 +53,7 @@ function template.get(node)
     if stop.reason ~= "boot" then
       template.fail_to_boot(stop, handle:console())
     end
-    node.template, recipes[node] = template.of(handle, node.disk), nil
+    node.template, recipes[node] = template.of(handle), nil
     handle:close()
   end
   return node.template

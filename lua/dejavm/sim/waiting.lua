@@ -9,6 +9,7 @@ local processes = require "dejavm.sim.processes"
 local simulation = require "dejavm.sim"
 local state = require "dejavm.sim.state"
 local tables = require "dejavm.util.tables"
+local template = require "dejavm.sim.template"
 local validate = require "dejavm.util.validate"
 
 local waiting = {}
@@ -30,12 +31,13 @@ function waiting.start(sim, index, command, mode)
     validate.fail "a static program that runs alone has no other commands or files; make its machine with linux = true"
   elseif not sim.config.takes_commands then
     validate.fail "this machine was stored by a release in which a single machine took no further commands"
-  elseif not sim.machines[index] then
-    validate.fail("%s is off; %s:is_up() tells", processes.describe_node(sim, index),
-      sim.config.is_single and "vm" or "node")
   -- Boot first, because a message before the boot would rule out the cached boot.
   elseif nodes.instructions(sim, index) == 0 then
     loop.run(sim, { deadline_ns = nodes.NEVER, limits = { boot = true } })
+  end
+  if not sim.machines[index] then
+    validate.fail("%s is off; %s:is_up() tells", processes.describe_node(sim, index),
+      sim.config.is_single and "vm" or "node")
   end
   observers.announce(mode or "start", { node = sim.config.names[index], command = command })
   return actions.perform(sim, { kind = "start", node = index, command = command, mode = mode })
@@ -100,6 +102,9 @@ end
 ---@return string? bytes
 ---@return string? problem
 function waiting.get_while_off(sim, index, path)
+  if not template.is_available(sim.config.nodes[index]) then
+    validate.fail "the machine is off, and one from a recording cannot be turned on; vm:save_disk exports its disk"
+  end
   local _ <close> = observers.hidden()
   local name = sim.config.names[index]
   local config = tables.merged(sim.config, {

@@ -80,6 +80,28 @@ tap.test("a machine without a disk restarts too, and a pending fault outlives th
   tap.is({ stop.reason, stop.time_ns, vm:output() }, { "crash", 5000000000, "up\nup\n" })
 end)
 
+tap.test("faults that a machine holds itself outlive a later restart", function()
+  local vm <close> = shell("date +%F; sleep 100", {
+    faults = { { at = "1s", kind = "clock_jump", by = "48h" }, { at = "10s", kind = "kill" } },
+  })
+  vm:run { at = "1.5s" }
+  local copy <close> = shell("date +%F; sleep 100", { journal = vm:journal() })
+  copy:run { at = "1.5s" }
+  tap.is(copy:hash(), vm:hash(), "they are in its journal")
+  vm:inject { at = "2s", kind = "restart" }
+  vm:run { at = "9s" }
+  tap.is(vm:start "sleep 3; echo outlived":wait().stdout, "outlived\n", "the kill spares a command that is awaited")
+  local stop = vm:run()
+  tap.is({ stop.status, stop.time_ns, vm:output() }, { 137, 10000000000, "2020-01-01\n2020-01-03\n" })
+end)
+
+tap.test("faults can be drawn for a Linux machine", function()
+  local schedule = dejavm.random_faults { kinds = { "power_cut", "pause", "clock_skew" }, count = 6, from = "1s" }
+  local vm <close> = shell("sleep 20", { faults = schedule })
+  tap.is({ #schedule, vm:run().status }, { 6, 0 })
+  tap.raises("needs 'nodes'", dejavm.random_faults, { kinds = { "partition" } })
+end)
+
 tap.test("a machine takes the faults of clocks, disks and processes", function()
   local vm <close> = shell("sleep 1000", { disk = { size = "16M", mount = false } })
   local function output(line) return vm:start(line):wait().stdout end
@@ -177,6 +199,8 @@ tap.test("the disk of a node that is off can be read, exported, and given to ano
   a:save_disk(path)
   tap.is(world:hash(), hash, "none of which changes the world")
   tap.ok(files.read(path, "the image") == a:read_disk(0, "32M"), "the file is the disk")
+  world:inject { kind = "bit_rot", node = "a", text = "a precious text" }
+  tap.ok(a:get "/data/file" ~= "a precious text", "rot shows while it is off")
   tap.raises("pass the end", a.read_disk, a, "32M", 1)
   tap.raises("'b' has no disk", world.nodes.b.save_disk, world.nodes.b, path)
   local other <close> = dejavm.world { nodes = { c = { disk = { image = path, mount = "/mnt" } } } }

@@ -4,6 +4,13 @@
 
 #include <signal.h>
 
+void linux_apply_fault(struct machine *machine, const struct fault *fault) {
+    struct error error;
+    if (fault->kind == FAULT_CLOCK_JUMP &&
+        !mailbox_post(machine, INIT_MESSAGE_CLOCK, &fault->amount, sizeof fault->amount, &error))
+        machine_warn(machine, "a clock_jump fault did nothing: %s", error.message);
+}
+
 bool linux_apply_control(struct machine *machine, enum control control, uint64_t value) {
     struct pc *pc = machine_pc(machine);
     // These controls do no more than store their value in the state.

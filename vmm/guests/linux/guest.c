@@ -115,6 +115,7 @@ const struct guest_kind linux_guest = {
     .describe_deadlock = describe_deadlock,
     .restore = restore,
     .covers = covers,
+    .apply_fault = linux_apply_fault,
     .apply_control = linux_apply_control,
     .receive_frame = virtio_net_receive,
     .receive_message = mailbox_post,

@@ -1,8 +1,10 @@
 -- Draws a fault schedule for a single machine from a seed.
 local core = require "dejavm.core"
+local for_worlds = require "dejavm.sim.faults.for_worlds"
 local kinds = require "dejavm.sim.faults.kinds"
 local names = require "dejavm.util.names"
 local settings = require "dejavm.util.settings"
+local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
@@ -29,10 +31,32 @@ local function generators(options, below)
   }
 end
 
+---A Linux machine takes the faults of a node, which are drawn as for a world.
+---@param given any
+---@return boolean
+local function wants_node_faults(given)
+  local is_wanted = false
+  for _, name in ipairs(type(given) == "table" and type(given.kinds) == "table" and given.kinds or {}) do
+    local kind = kinds.all[name]
+    if kind and not kind.inside and kind.outside.target == "link" then
+      validate.fail("%s faults are for a world, so dejavm.random_faults needs 'nodes'", name)
+    end
+    is_wanted = is_wanted or kind ~= nil and not kind.inside
+  end
+  return is_wanted
+end
+
 ---Returns a fault schedule that is drawn from a seed, in order of time.
 ---@param given? table<string, any>
 ---@return dejavm.Fault[]
 return function(given)
+  if wants_node_faults(given) then
+    local schedule = for_worlds(tables.merged(assert(given), { nodes = { "machine" } }))
+    for _, fault in ipairs(schedule) do
+      fault.node = nil
+    end
+    return schedule
+  end
   local options = validate.options(given, keys, "dejavm.random_faults")
   local defaults = {
     seed = settings.seed, count = 3, from = 0, to = (options.from or 0) + 10000000, threads = 1,

@@ -115,9 +115,10 @@ kinds.all = {
   clock_skew = { outside = { target = "node", keys = { rate = between(0.5, 2) } } },
   heal = { outside = { target = "world", keys = {}, is_instant = true } },
 
-  -- Outside, init sets Linux's wall clock. Inside, the machine's own clocks move.
+  -- Outside, the simulation tells init to set the wall clock, and can set it back when the fault heals. Inside, the
+  -- machine moves its own clocks for good, and tells init if it has one.
   clock_jump = {
-    is_inside = function(fault) return fault.clock == "all" end,
+    is_inside = function(fault) return fault.clock == "all" or not fault.duration end,
     outside = {
       target = "node", keys = { by = units.signed_duration, clock = validate.one_of("clock", { "wall" }) },
       defaults = { clock = false },

@@ -13,6 +13,8 @@ local Target = require "dejavm.tools.explore.target"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
+-- What is drawn for a Linux machine unless the script names the kinds.
+local LINUX_FAULTS = { "power_cut", "pause", "slow", "clock_skew", "clock_jump" }
 local HOUR_NS = 3600 * 1000000000
 -- A program's first run may take FIRST_INSTRUCTIONS and FIRST_NS. Any later run counts as a hang if it takes
 -- HANG_FACTOR times as long as the first, and at least LEAST_INSTRUCTIONS.
@@ -75,6 +77,8 @@ local function draw_schedule(allowed, draw, made)
   local options = tables.merged(allowed)
   if objects.kind_of(made) == "world" then
     options.nodes = options.nodes or objects.simulation(made).config.names
+  elseif objects.simulation(made).config.is_linux and not options.kinds then
+    options.kinds = options.addresses and { "clock_jump", "flip" } or LINUX_FAULTS
   end
   local most = validate.integer(0)(options.count or 3, "the count of the faults")
   options.seed, options.count = draw(plans.SEEDS), most > 0 and 1 + draw(most) or 0
