@@ -5,7 +5,10 @@ set -eu
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
     libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl gdb sqlite3 xz-utils python3 openssl stress-ng golang-go luajit nodejs
-    clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh e2fsprogs git time"
+    clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh e2fsprogs git time
+    jq binutils tzdata netbase python3-pytest python3-numpy python3-venv"
+STACK_PACKAGES="golang-go default-jdk-headless wine wine64 gcc-mingw-w64-x86-64-win32 pocl-opencl-icd
+    ocl-icd-opencl-dev"
 EXPERIMENT_PACKAGES="hyperfine"
 PEER_PACKAGES="qemu-system-x86 qemu-utils"
 PAPER_PACKAGES="texlive-latex-base texlive-latex-recommended texlive-fonts-recommended"
@@ -26,7 +29,7 @@ usage() {
 Usage:
   ./run.sh                             set up, build, and give the tour
   ./run.sh test                        set up, build, and run the tests
-  ./run.sh test-long                   the slow tests: every sample bug, the release's files, Slurm, the paper
+  ./run.sh test-long                   the slow tests: every sample bug, the release's files, Wine, Slurm, the paper
   ./run.sh setup                       set up and build only; leaves build/dejavm
   ./run.sh deb                         set up, and build build/dejavm_VERSION_amd64.deb
   ./run.sh NAME [--quick] [--out DIR]  run an experiment; its data and plots go to results/
@@ -77,6 +80,7 @@ prepare() {
         provide_server etcd etcd-server
         ;;
     memory-growth) build time all ;;
+    host-files) build "$EXPERIMENT_PACKAGES python3 git" experiments ;;
     leak-matrix) build stress-ng all ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
     sqlite-power) build sqlite3 all ;;
@@ -123,7 +127,7 @@ test)
     exec make -s -j "$(nproc)" test
     ;;
 test-long)
-    build "slurm-client e2fsprogs git" all
+    build "slurm-client e2fsprogs git $STACK_PACKAGES" all
     provide_server slurmctld-wlm slurmctld slurmd
     exec prove --verbose t/on-demand
     ;;

@@ -7,7 +7,8 @@ LUALS ?= $(firstword $(wildcard build/luals/libexec/lua-language-server/bin/lua-
 
 lint_files = $(sort $(patsubst ./%,%,$(shell \
 	find . \( -path ./build -o -path ./.git \) -prune -o -type f -name '$(1)' -print)))
-LINT_C = $(call lint_files,*.c)
+# The programs of t/on-demand need the headers of Windows and OpenCL, so they are only formatted.
+LINT_C = $(filter-out t/on-demand/programs/%,$(call lint_files,*.c))
 # Libraries' headers are not ours to lint.
 LINT_FLAGS = $(patsubst -I/%,-isystem /%,$(LANGUAGE)) -Iguest -It $(WARNINGS)
 for_each_c = printf '%s\n' $(LINT_C) | xargs -P $(LINT_JOBS) -I FILE

@@ -5,6 +5,7 @@
 -- In a world, the node that differs first is the one to report, since the others may only have received its messages.
 local Cursor = require "dejavm.recording.cursor"
 local explain = require "dejavm.checker.explain"
+local file_inputs = require "dejavm.checker.file_inputs"
 local hex = require "dejavm.util.hex"
 local histories = require "dejavm.checker.histories"
 local journal = require "dejavm.sim.journal"
@@ -50,11 +51,14 @@ local function compare_origins(a, b)
   ---@cast ours -nil
   ---@cast theirs -nil
   local our_identity, their_identity = a.handle:identity(), b.handle:identity()
+  local file = file_inputs.differing_file(a.handle, b.handle, { a.name, b.name })
   if a.last.offset_ns ~= b.last.offset_ns and a.origin.time_ns == b.origin.time_ns then
     local early, late = table.unpack(a.last.offset_ns < b.last.offset_ns and { a, b } or { b, a })
     return finding("input", early.origin, "The node is turned on here in %s, and later in %s.", early.name, late.name)
-  elseif ours:hash() == theirs:hash() and our_identity.image == their_identity.image then
+  elseif ours:hash() == theirs:hash() and our_identity.image == their_identity.image and not file then
     return nil
+  elseif a.last.node and file then
+    return finding("input", a.origin, "The node is turned on with other files. The first that differs is %s.", file)
   elseif a.last.node then
     return finding("input", a.origin, "The node is turned on with another %s.",
       our_identity.image == their_identity.image and "disk or size of memory" or "set of files")
@@ -66,12 +70,17 @@ local function compare_origins(a, b)
     { "the kind of guest", our_identity.boot and "Linux" or "a program",
       their_identity.boot and "Linux" or "a program" },
     { "the clock", our_identity.clock, their_identity.clock },
+    { "the kernel", file_inputs.part(a.handle, "kernel"), file_inputs.part(b.handle, "kernel") },
+    { "the hash of DejaVM's init", file_inputs.part(a.handle, "init"), file_inputs.part(b.handle, "init") },
     { "the hash of the kernel and the size of memory", our_identity.boot, their_identity.boot },
+    { file = file },
     { "the hash of the guest's files" .. (our_identity.boot and ", arguments and environment" or ""),
       our_identity.image, their_identity.image },
   }
   for _, input in ipairs(inputs) do
-    if input[2] ~= input[3] then
+    if input.file then
+      return finding("input", nil, "The first input that differs is %s.", input.file)
+    elseif input[2] ~= input[3] then
       return finding("input", nil, "The first input that differs is %s: %s in %s, and %s in %s.", input[1], input[2],
         a.name, input[3], b.name)
     end

@@ -62,6 +62,7 @@ return function(request)
   local runs = validate.integer(2)(request.runs or DEFAULT_RUNS, "--runs")
   local session = {
     request = request, runs = runs, spool = request.spool or core.create_spool(), cores = core.cores(),
+    answers = core.create_spool(),
     deadline = request.timeout and began + request.timeout / 1e9,
   }
   -- A script may not expect to run twice at once. And if there are only two runs, the second may have to start later.

@@ -11,6 +11,7 @@ local TIMEOUT = 124
 ---@field request dejavm.Request
 ---@field runs integer
 ---@field spool integer
+---@field answers integer The file through which a program's replicas get the same answers about files.
 ---@field cores integer[]
 ---@field deadline? number The host time at which --timeout ends the check.
 
@@ -49,7 +50,7 @@ function Remote.start(session, run, stop_at, recording)
   local request = session.request
   local arguments = table.move(request.arguments, 2, #request.arguments, 3, { "dejavm", "--replica" })
   local host_core, is_quiet = session.cores[(run - 1) % #session.cores + 1], run > 1 or stop_at ~= nil
-  local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet)
+  local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet, session.answers)
   local remote = setmetatable({ process = process, input = input, output = output }, Remote)
   remote:send {
     by_count = Remote.compares_translator(request), recording = recording,

@@ -75,7 +75,7 @@ end
 ---@param request dejavm.Request
 ---@return integer status
 return function(request)
-  local from_checker, to_checker = core.join_checker()
+  local from_checker, to_checker, shared_answers = core.join_checker()
   local function send(line)
     assert(to_checker:write(line, "\n"):flush())
   end
@@ -104,6 +104,7 @@ return function(request)
 
   subject.configure(request)
   sources.watch()
+  settings.shared_answers = request.program and shared_answers -- A script may itself write the files, each time anew.
   settings.cold = settings.cold or plan.by_count -- or one engine's boot would serve both
   settings.engine = plan.engine or settings.engine
   settings.forgetful = request.program and not plan.stop_at

@@ -26,6 +26,8 @@ claims.all = {
     factor = 2 },
   { number = "memory-growth", experiment = "memory-growth", text = "memory for ten times the output or traffic (worst)",
     factor = 1.5 },
+  { number = "python-start", experiment = "host-files", text = "starting Python, over the first release",
+    factor = 1.5 },
   { number = "bugs-found", experiment = "bug-finding", text = "sample bugs that the default strategy finds" },
   { number = "upstream-found", experiment = "upstream-bugs", text = "known bugs found in etcd and SQLite" },
   { number = "mended-failures", experiment = "upstream-bugs", text = "failures in the releases that mend them" },

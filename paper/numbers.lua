@@ -143,6 +143,7 @@ local function recordings(results, put)
     growth = math.max(growth, row.peak_mib / smallest.peak_mib)
   end
   put("memory-growth", growth, format.ratio)
+  put("python-start", results:rows "host-files"[1].ratio, format.ratio)
   put("record-file", linux[#linux].file_bytes, format.bytes)
   put("reverse-step", math.max(table.unpack(results:column("reverse", "first_step_s"))), format.seconds)
   local gains = {}

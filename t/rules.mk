@@ -1,6 +1,6 @@
 # make test runs everything; T='t/cli/errors.t t/sim/faults.lua' runs some. t/run says how each kind starts.
 
-LUA_TESTS := $(addsuffix /*.lua,t/util t/vmm t/sim t/tools t/experiment)
+LUA_TESTS := $(addsuffix /*.lua,t/util t/files t/vmm t/sim t/tools t/experiment)
 T ?= $(sort $(filter-out t/on-demand/%,$(wildcard t/*/*.t)) $(wildcard $(LUA_TESTS) t/unit/*.c))
 PROVE_FLAGS ?= -j2
 

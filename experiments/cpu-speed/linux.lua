@@ -47,11 +47,11 @@ end
 ---@param trials cpu_speed.Trial[]
 ---@param system "qemu"|"qemu-icount"
 local function time_qemu(trials, system)
-  local with = {}
-  for _, trial in ipairs(trials) do
-    table.move(trial.workload.with, 1, #trial.workload.with, #with + 1, with)
+  local scripts = {}
+  for i, trial in ipairs(trials) do
+    scripts[i] = trial.workload.script
   end
-  local peer <close> = qemu.boot { memory_mib = 2048, icount = system == "qemu-icount", with = with }
+  local peer <close> = qemu.boot { memory_mib = 2048, icount = system == "qemu-icount", scripts = scripts }
   for _, trial in ipairs(trials) do
     record(trial, system, peer:run(trial.workload.script))
   end

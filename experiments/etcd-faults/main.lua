@@ -19,7 +19,8 @@ local WRITER = [[#!/bin/sh
 key=$2
 while sleep "$3"; do
   key=$((key + 1))
-  timeout 1 wget -qO /dev/null --post-data "{\"key\": \"$key\"}" "http://$1:2379/v3/kv/put" && echo "$key acknowledged"
+  timeout 1 busybox wget -qO /dev/null --post-data "{\"key\": \"$key\"}" "http://$1:2379/v3/kv/put" &&
+    echo "$key acknowledged"
 done
 ]]
 
@@ -39,7 +40,7 @@ local client = world.nodes.client
 ---@return string reply Empty if there is no reply. It is passed through a file, to keep it out of the world's log.
 local function ask(member, path, request)
   local url = ("http://%s:2379/v3/%s"):format(member, path)
-  local result = client:run({ "wget", "-qO", "/tmp/reply", "--post-data", request, url }, "5s")
+  local result = client:run({ "busybox", "wget", "-qO", "/tmp/reply", "--post-data", request, url }, "5s")
   return result.status == 0 and client:get "/tmp/reply" or ""
 end
 

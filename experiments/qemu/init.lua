@@ -85,12 +85,12 @@ function Peer:__close()
   experiment.command { "rm", "-r", "--", self.directory }
 end
 
----@param options { memory_mib: integer, icount?: boolean, with?: string[] }
+---@param options { memory_mib: integer, icount?: boolean, scripts?: string[] } the guest gets what the scripts read
 ---@return qemu.Peer
 function qemu.boot(options)
   local directory = experiment.command { "mktemp", "-d" }:match "[^\n]+"
   local function path(name) return directory .. "/" .. name end
-  write_archive(path "initramfs", options.with or {})
+  write_archive(path "initramfs", options.scripts or {})
   experiment.command { "mkfifo", path "serial", path "monitor.in", path "monitor.out" }
   experiment.command { "qemu-img", "create", "-f", "qcow2", path "snapshots", "1M" }
   local command = experiment.quote {

@@ -8,10 +8,10 @@ local URL = "http://db:2379"
 local WRITER = [[key=10000000
 while sleep 0.02; do
   key=$((key + 1))
-  timeout 1 wget -qO /dev/null --post-data "{\"key\": \"$key\"}" %s/v3/kv/put && echo "$key acknowledged"
+  timeout 1 busybox wget -qO /dev/null --post-data "{\"key\": \"$key\"}" %s/v3/kv/put && echo "$key acknowledged"
 done]]
 
-local READER = [[until timeout 5 wget -qO- --post-data '{"key": "AA==", "range_end": "AA=="}' %s/v3/kv/range
+local READER = [[until timeout 5 busybox wget -qO- --post-data '{"key": "AA==", "range_end": "AA=="}' %s/v3/kv/range
 do sleep 0.5; done]]
 
 return {

@@ -26,7 +26,7 @@ static struct output {
 
 static struct command {
     uint64_t id;
-    pid_t process;
+    pid_t process, group;
     enum job_mode mode;
 } commands[MAX_DESCRIPTORS];
 
@@ -86,9 +86,10 @@ static pid_t start(uint64_t id, const struct job *job, int input) {
     sdk_file_watch(job->environment);
     const bool has_room =
         streams[0] >= 0 && streams[1] >= 0 && streams[2] >= 0 && command_count < MAX_DESCRIPTORS;
-    const pid_t process = has_room ? job_start(job, streams) : -1;
+    pid_t group;
+    const pid_t process = has_room ? job_start(job, streams, &group) : -1;
     if (process > 0)
-        commands[command_count++] = (struct command){id, process, job->mode};
+        commands[command_count++] = (struct command){id, process, group, job->mode};
     close(input);
     for (int i = STDOUT_FILENO; i <= STDERR_FILENO && !has_terminal; i++)
         close(streams[i]);
@@ -143,7 +144,7 @@ bool commands_carry_output(int descriptor) {
         hypercall(INIT_WRITE, (long)bytes, size, is_error ? STDERR_FILENO : STDOUT_FILENO);
     else if (size > 0)
         tell(output->stream, output->id, bytes, size);
-    if (size > 0 && (is_error || output->is_terminal))
+    if (size > 0 && (is_error || output->is_terminal) && memchr(bytes, '\n', size))
         diagnosis_check_space();
     if (size == 0) {
         close(descriptor);
@@ -159,8 +160,10 @@ static void finish(struct command command, int status) {
     for (int descriptor = 0; descriptor < output_end; descriptor++)
         while (outputs[descriptor].id == command.id && commands_carry_output(descriptor))
             continue;
-    if (is_main(command.id))
+    if (is_main(command.id)) {
         sdk_file_finish();
+        export_tell_of_writes();
+    }
     diagnosis_read_log();
     diagnosis_check_space();
     if (is_main(command.id))
@@ -206,12 +209,16 @@ static void signal_by_name(int signal, const char *name) {
         complain("found no process named", name, 0);
 }
 
-// Each command leads a process group, and the whole group gets the signal. A command that has only
-// just started has no group yet, so it is signalled alone.
+// Each command has a process group, and the whole group gets the signal. If the command has left
+// that group, or is not in it yet, it is signalled as well, with the group that it may lead.
 void commands_signal(uint64_t id, int signal, const char *name) {
     if (!id)
         signal_by_name(signal, name);
     for (const struct command *command = commands; command < commands + command_count; command++)
-        if (command->id == id && kill(-command->process, signal) < 0)
-            kill(command->process, signal);
+        if (command->id == id) {
+            const bool is_in_group = getpgid(command->process) == command->group;
+            kill(-command->group, signal);
+            if (!is_in_group && kill(-command->process, signal) < 0)
+                kill(command->process, signal);
+        }
 }

@@ -78,7 +78,8 @@ void diagnosis_read_log(void) {
 }
 
 // Warns if a file system in memory is full. The kernel does not log that, so init checks whenever a
-// command writes to standard error or ends, which is usually before its files are removed.
+// command ends a line of standard error, or itself ends, which is usually before its files are
+// removed.
 void diagnosis_check_space(void) {
     static struct {
         const char *path;

@@ -17,20 +17,33 @@ long hypercall(enum init_call call, long first, long second, long third);
 // SUBJECT: errno".
 long must(long result, const char *action, const char *subject);
 
-// system.c. system_boot() does all that can be done without the seed, the disk and the job.
+// system.c. system_boot() does all that can be done without the seed, the files and the job.
 void system_boot(void);
 void system_reseed(const unsigned char seed[INIT_SEED_BYTES]);
 enum { HIGHEST_PRIORITY = 99 };
 void system_take_priority(int priority); // makes the calling thread a real-time one
 void system_enter_root(void);
-void system_prepare_node(void); // loads the drivers of the network and the data disk, once
+int system_upper(void); // The open directory that holds all that the guest has written.
+void system_set_date(int64_t seconds); // Moves the wall clock as if it had started then.
+void system_prepare_node(void);        // loads the drivers of the network and the data disk, once
 void system_bind_data_disk(void);
 
 // job.c
-enum job_mode { JOB_RUN, JOB_TERMINAL, JOB_SYMBOLS, JOB_NODE, JOB_PUT, JOB_GET, JOB_MODES };
+enum job_mode {
+    JOB_RUN,
+    JOB_TERMINAL,
+    JOB_SYMBOLS,
+    JOB_NODE,
+    JOB_PUT,
+    JOB_GET,
+    JOB_EXPORT,
+    JOB_MODES
+};
 
 struct job {
     enum job_mode mode;
+    int64_t date; // Where the wall clock starts, in seconds, or 0 for the usual date.
+    char *user;   // NAME or UID, perhaps with a colon and a group. It is empty for root.
     char *directory, *path;
     char **arguments, **environment;
 };
@@ -44,7 +57,16 @@ struct job job_fetch(size_t size);
 void job_free(struct job *job);
 
 // `streams` become the command's descriptors 0 to 2. Returns -1 if there is no room for a process.
-pid_t job_start(const struct job *job, const int streams[3]);
+// The number of the command's process group is stored in `group`.
+pid_t job_start(const struct job *job, const int streams[3], pid_t *group);
+
+// user.c: `text` is a job's `user`. This also sets HOME, unless the job has set it.
+void user_become(char *text);
+
+// export.c. export_path() writes a file or a directory to standard output, as protocol.h describes.
+// Unless `wants_all` is set, it leaves out of a directory the files that the guest has not changed.
+void export_tell_of_writes(void);
+_Noreturn void export_path(char *named, bool wants_all);
 
 // input.c: feeds the pipe that is the command's standard input.
 struct input {

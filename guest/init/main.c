@@ -74,7 +74,8 @@ static void serve_events(void) {
         input_serve_poll(&input, watches[POLLS].fd);
 }
 
-// Does all that is the same for every seed, disk and job, so that DejaVM can cache the result.
+// Does all that is the same for every seed, job and set of files, so that DejaVM can cache the
+// result.
 static void boot(void) {
     system_boot();
     watch(SIGNALS, open_signals());
@@ -92,7 +93,10 @@ int main(void) {
     errno = (int)-job_size;
     const struct job job = job_fetch(must(job_size, "reach", "DejaVM"));
     system_reseed(seed);
-    system_enter_root();
+    if (job.date)
+        system_set_date(job.date);
+    if (job.mode != JOB_SYMBOLS)
+        system_enter_root();
     errno = ENODEV;
     if (job.mode == JOB_NODE || job.mode == JOB_TERMINAL)
         must(watches[BELL].fd, "find", "the second serial port, which nodes and terminals need");

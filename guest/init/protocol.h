@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 enum init_call {
-    INIT_BOOTED = 0x100, // (): all before this is the same for every seed, disk and job
-    INIT_ATTACH,         // (seed[INIT_SEED_BYTES]): attaches the disk; returns the job's size
+    INIT_BOOTED = 0x100, // (): all before this is the same for every seed, job and set of files
+    INIT_ATTACH,         // (seed[INIT_SEED_BYTES]): returns the job's size
     INIT_JOB,            // (bytes, size): copies the job
     INIT_READ,           // (bytes, size): standard input; returns how much, and 0 at its end
     INIT_WRITE,          // (bytes, size, descriptor)
@@ -19,6 +19,7 @@ enum init_call {
     INIT_EVENT,          // (bytes, size, target << INIT_EVENT_KIND_BITS | kind)
     INIT_IS_BY_LINES,    // (): whether INIT_READ can return less than was asked before the end
     INIT_WARN,           // (text, is_shortage): tells the user; a shortage is of memory
+    INIT_WROTE,          // (path): the command has written this file in the project
 };
 
 enum event_kind {
@@ -52,6 +53,12 @@ enum init_message_type {
 struct init_message {
     uint32_t type, size;
     char bytes[INIT_MESSAGE_BYTES];
+};
+
+// An export (guest/init/export.c) is a sequence of these, each followed by its path and its data.
+// The path is empty for the first, and starts with a slash for those inside that directory.
+struct init_export {
+    uint64_t mode, time_ns, path_size, size;
 };
 
 struct init_window {

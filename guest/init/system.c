@@ -25,7 +25,6 @@
 #define DISK_DRIVER "/sys/bus/virtio/drivers/virtio_blk"
 
 // Linux numbers the virtio devices in the order of the ACPI tables.
-#define IMAGE_DEVICE "virtio0"
 #define DATA_DEVICE "virtio1"
 
 static void mount_new(const char *source, const char *path, const char *type, long flags,
@@ -67,6 +66,12 @@ static void occupy_standard_descriptors(void) {
 // guest's root file system hides it.
 static int node_modules;
 
+static int upper;
+
+int system_upper(void) {
+    return upper;
+}
+
 static int open_folder(const char *path) {
     return (int)must(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open", path);
 }
@@ -89,11 +94,10 @@ static void load_modules(int directory) {
     must(chdir("/"), "enter", "/");
 }
 
-// The disks are empty until the boot is over. Their driver reads the size when it is bound again.
-static void release_disks(void) {
+// The data disk is empty until the boot is over. Its driver reads the size when it is bound again.
+static void release_disk(void) {
     errno = ENODEV;
-    must(access(DISK_DRIVER "/" IMAGE_DEVICE, F_OK), "find", "the virtio disk");
-    write_text(DISK_DRIVER "/unbind", IMAGE_DEVICE);
+    must(access(DISK_DRIVER "/" DATA_DEVICE, F_OK), "find", "the virtio disk");
     write_text(DISK_DRIVER "/unbind", DATA_DEVICE);
 }
 
@@ -118,10 +122,11 @@ void system_boot(void) {
     occupy_standard_descriptors();
     load_modules(open_folder("/modules"));
     node_modules = open_folder("/node-modules");
-    release_disks();
+    release_disk();
     start_network();
     mount_new("tmpfs", "/changes", "tmpfs", 0, "size=75%");
     must(mkdir("/changes/upper", 0755), "make", "/changes/upper");
+    upper = open_folder("/changes/upper");
     must(mkdir("/changes/work", 0755), "make", "/changes/work");
     // At this priority, init runs as soon as the command writes or reads. So standard output and
     // standard error keep their order, and no output is left in a pipe when the kernel panics.
@@ -162,12 +167,17 @@ void system_bind_data_disk(void) {
     write_text(DISK_DRIVER "/bind", DATA_DEVICE);
 }
 
+void system_set_date(int64_t seconds) {
+    enum { USUAL_DATE = 1577836800 };
+    setup_step_clock((seconds - USUAL_DATE) * 1000000000);
+}
+
+// With `index`, a file that has several names is still one file after the guest has written to it.
 void system_enter_root(void) {
-    write_text(DISK_DRIVER "/bind", IMAGE_DEVICE);
-    mount_new("/dev/vda", "/image", "erofs", MS_RDONLY, NULL);
+    mount_new("dejavm", "/image", "virtiofs", MS_RDONLY, NULL);
     mount_new("overlay", "/root", "overlay", 0,
               "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work,"
-              "redirect_dir=on,xino=on");
+              "redirect_dir=on,xino=on,index=on");
     must(chdir("/root"), "enter", "the root file system");
     static const char *const kept[] = {"/dev", "/proc", "/sys"};
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)

@@ -155,6 +155,7 @@ int open_core(lua_State *lua) {
     bind_profile(lua);
     bind_snapshot(lua);
     bind_bundle(lua);
+    bind_answers(lua);
     bind_recording(lua);
     bind_history(lua);
     bind_node(lua);

@@ -56,7 +56,8 @@ void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
 #define MACHINE_CLASS "dejavm.core.machine"
 #define SNAPSHOT_CLASS "dejavm.core.snapshot"
 #define HISTORY_CLASS "dejavm.core.history"
-#define DISK_CLASS "dejavm.core.disk" // its userdata is a store_id
+#define ANSWERS_CLASS "dejavm.core.answers" // its userdata is a pointer to a struct answers
+#define DISK_CLASS "dejavm.core.disk"       // its userdata is a store_id
 
 struct machine_handle {
     struct machine *machine; // NULL once closed
@@ -84,6 +85,7 @@ void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
 void bind_socket(lua_State *lua);
 void bind_watcher(lua_State *lua);
+void bind_answers(lua_State *lua);
 void bind_linux(lua_State *lua);
 void bind_mapping(lua_State *lua);
 void bind_profile(lua_State *lua);
@@ -106,6 +108,10 @@ void bind_disk(lua_State *lua);
 void bind_terminal(lua_State *lua);
 
 int open_core(lua_State *lua);
+
+// vmm/answers.c: makes this process, and those that it forks from now on, give each guest the same
+// answers about files.
+void share_all_answers(lua_State *lua);
 
 // host/allocator.c numbers Lua's objects in order of creation, since their addresses vary between
 // processes.

@@ -32,7 +32,11 @@ local Snapshot = {}
 ---@field path string
 ---@field arguments string[]
 ---@field environment string[]
----@field with string[]
+---@field executable? string of a program guest, in place of the file at `path`
+---@field answers? dejavm.core.Answers
+---@field stamp? string
+---@field start_ns? integer where a program guest's wall clock starts
+---@field parts? integer the parts that the machine may have; see vmm/machine/makeup.h
 ---@field memory integer bytes
 ---@field leaks? integer one bit for each of core.names "leak"
 ---@field seed? integer
@@ -214,10 +218,10 @@ function Machine:load_boot(path) end
 ---@return string? tail nil for a program guest
 function Machine:console() end
 
----@return table<string, integer> positions on the disk, by the hash of the page there
+---@return table<string, integer> positions among the pages of all files, by the hash of the page there
 function Machine:disk_pages() end
 
----@param start integer of the file on the disk
+---@param start integer of the file among those pages
 ---@param size integer
 ---@param offsets integer[] in the file
 ---@return dejavm.core.Place[]
@@ -234,6 +238,9 @@ function Machine:read_physical(address) end
 
 ---@return integer time_ns when a Linux guest next has work, which may be now
 function Machine:wake_time() end
+
+---@return string? path in the project, of a file that the main command had written when it ended
+function Machine:written() end
 
 ---@param size integer
 ---@return boolean # for a message of that size
@@ -566,6 +573,7 @@ function core.kvm_tracking() end
 function core.clock_was_read() end
 
 ---@class dejavm.core.Mapping the bytes of a file, which must not change meanwhile
+---@field bytes fun(self: dejavm.core.Mapping): string a copy
 ---@field close fun(self: dejavm.core.Mapping)
 
 ---@param path string
@@ -615,10 +623,11 @@ function core.read_input_through(spool, limit) end
 ---@param spool integer
 ---@param host_core integer
 ---@param is_quiet boolean
+---@param answers integer a file that the replicas may give to Answers:share
 ---@return integer process
 ---@return file* from
 ---@return file* to
-function core.start_replica(arguments, spool, host_core, is_quiet) end
+function core.start_replica(arguments, spool, host_core, is_quiet, answers) end
 
 ---@param process integer
 ---@param by_force? boolean
@@ -627,6 +636,7 @@ function core.end_replica(process, by_force) end
 
 ---@return file* from
 ---@return file* to
+---@return integer answers
 function core.join_checker() end
 
 -- bind/host/workers.c: core.end_replica ends a worker too.
@@ -678,13 +688,83 @@ function Snapshot:input() end
 ---@return boolean
 function Snapshot:has_image_of(other) end
 
+-- bind/vmm/answers.c: see vmm/files/answers.h.
+
+---@class dejavm.core.Answer
+---@field kind integer
+---@field number integer
+---@field path string
+---@field problem? integer the errno that the guest gets; or else there is:
+---@field bytes? string of any kind but a piece
+---@field offset? integer of a piece, for Answers:read
+---@field size? integer of a piece
+
+---@class dejavm.core.Answers: userdata
+local Answers = {}
+
+---@type integer every part that this DejaVM has
+core.ALL_PARTS = 0
+
+---@return dejavm.core.Answers # with no answers and no source
+function core.answers() end
+
+---@return dejavm.core.Answers? # nil for a machine that was given all its files at the start
+function Machine:answers() end
+
+---@return dejavm.core.Answers?
+function Snapshot:answers() end
+
+---@return string
+function Snapshot:notes() end
+
+---@param source dejavm.files.Source which may use its first argument only until it returns
+function Answers:set_source(source) end
+
+---@return boolean
+function Answers:has_source() end
+
+---@param descriptor integer of a file through which other processes give the same answers
+function Answers:share(descriptor) end
+
+---@return integer count
+---@return integer early_count
+function Answers:count() end
+
+---@return userdata # equal for two handles of the same answers, for as long as those exist
+function Answers:identity() end
+
+---@param index integer
+---@return dejavm.core.Answer?
+function Answers:get(index) end
+
+---@param kind integer
+---@param number integer
+---@param path string
+---@return dejavm.core.Answer? # if it has been given
+function Answers:find(kind, number, path) end
+
+---Asks the source if need be, and raises an error if that has no answer.
+---@param kind integer
+---@param number integer
+---@param path string
+---@return dejavm.core.Answer
+function Answers:ask(kind, number, path) end
+
+---@param offset integer
+---@param size integer
+---@return string
+function Answers:read(offset, size) end
+
 -- bind/host/files.c
 
 ---@class dejavm.core.FileStatus
 ---@field kind "file"|"directory"|"link"|"other"
 ---@field mode integer
 ---@field size integer
----@field time integer of the last change, in seconds
+---@field time_ns integer of the last change
+---@field links integer
+---@field user integer
+---@field group integer
 ---@field identity string equal for all the names of one file
 ---@field target? string of a link
 
@@ -695,8 +775,34 @@ function core.file_status(path) end
 
 ---@param path string
 ---@return string[]? names in order
----@return string? message
+---@return any kinds of those names, which may be "unknown"; or a message
+---@return integer? errno
 function core.list_directory(path) end
+
+---@param path string whose last name is no link
+---@param offset integer
+---@param size integer
+---@return string? bytes fewer where the file ends
+---@return string? message
+---@return integer? errno
+function core.read_part(path, offset, size) end
+
+---@param target string
+---@param path string
+---@return boolean? is_made
+---@return string? message
+function core.make_link(target, path) end
+
+---@param path string
+---@param mode integer
+---@return boolean? is_set
+---@return string? message
+function core.set_mode(path, mode) end
+
+---@param path string
+---@return boolean? is_writable
+---@return string? message
+function core.is_writable(path) end
 
 ---@param path string
 ---@return string? path absolute, with no links in it
@@ -752,7 +858,9 @@ local Archive = {}
 ---@field path string
 ---@field kind "file"|"directory"|"link"|"hard link"|"other"
 ---@field mode integer
----@field time integer
+---@field time_ns integer
+---@field user integer
+---@field group integer
 ---@field target? string of either kind of link
 
 ---@param source string a path, or with "bytes" or "stream" the data

@@ -1,4 +1,4 @@
--- The figures of the experiments record-replay and memory-growth.
+-- The figures of the experiments record-replay, memory-growth and host-files.
 local format = require "paper.format"
 
 local SERVICES = { awk = "awk", python = "Python in Linux" }
@@ -74,8 +74,22 @@ local function memory(results, figures)
 end
 
 ---@type paper.Topic
+local function host_files(results, figures)
+  local rows = {}
+  for i, row in ipairs(results:rows "host-files") do
+    local show = row.unit == "s" and format.seconds or format.bytes
+    rows[i] = {
+      row.measure, show(row.ours), show(row.other), format.ratio(row.ratio), ("at most %g×"):format(row.target),
+      row.ratio <= row.target,
+    }
+  end
+  figures:table("host-files", { "measurement", "DejaVM", "compared with", "ratio", "target", "met" }, rows)
+end
+
+---@type paper.Topic
 return function(results, figures)
   targets(results, figures)
   services(results, figures)
   memory(results, figures)
+  host_files(results, figures)
 end

@@ -30,7 +30,7 @@ subtest 'a file is as it was at that instruction' => sub {
         LUA
     is scalar(keys %after), 5, 'the moments are found' or diag %after;
     is shell($run->{path}, '--at', $after{$_}, qw(-- tail -n 1 /tmp/n))->{out}, "$_\n", "after line $_" for sort keys %after;
-    like shell($run->{path}, '--at', $after{50}, qw(-- ps))->{out}, qr/sh -c sleep 77.*\n.* sleep 77\n/s, 'and so are the processes';
+    like shell($run->{path}, '--at', $after{50}, qw(-- ps ax))->{out}, qr/sh -c sleep 77.*\n.* sleep 77\n/s, 'and so are the processes';
     is shell($run->{path}, '--at', $after{50}, qw(-- sh -c), 'sleep 100; wc -l </tmp/n')->{out}, "50\n", 'which stand still';
 };
 

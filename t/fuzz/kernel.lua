@@ -3,14 +3,11 @@ local core = require "dejavm.core"
 local journal = require "dejavm.sim.journal"
 local recording = require "dejavm.recording"
 
-local disk = core.disk()
-disk:write(0, "a disk")
 local handle = core.machine {
   linux = {
     kernel = assert(io.open("build/t/fuzz/kernel", "rb")):read "a", initramfs = "", command_line = "", job = "a job",
-    kernel_path = "", files = {}, disk = disk, disk_bytes = 4096,
   },
-  path = "kernel", arguments = { "kernel" }, environment = {}, with = {}, memory = 64 << 20, input = "some input",
+  path = "kernel", arguments = { "kernel" }, environment = {}, memory = 64 << 20, input = "some input",
 }
 local intervals = {}
 

@@ -1,7 +1,7 @@
 -- Saves the real states that the `state` target changes, in the directory arg[1]. A run from one is
 -- short, so each is taken just before something happens.
-local core = require "dejavm.core"
 local dejavm = require "dejavm"
+local node = require "dejavm.api.node"
 
 local LEAD, NEVER_NS = 300, 1 << 62
 
@@ -22,24 +22,23 @@ for _, clock in ipairs { "exits", "instructions" } do
     },
   }
   vm:run { exits = 6 }
+  vm:snapshot():branch():run()
   save(vm, clock)
 end
 
-local path = arg[1] .. "/disk.snapshot"
+local path = arg[1] .. "/files.snapshot"
 local booted <close> = dejavm.machine { program = "echo", args = { "hello" }, linux = true }
 booted:run { boot = true }
-save(booted, "disk")
-local start = select(2, core.load_bundle(path))[1]
-local handle, deadline_ns = start:branch { engine = "soft" }, NEVER_NS
+local handle, deadline_ns = node.handle_of(booted):snapshot():branch { engine = "soft" }, NEVER_NS
+local output_ns = booted:run { output = "hello" }.time_ns -- The states that are saved then hold all the files.
 
--- Requests complete 20 µs after they are made.
+-- Requests complete 2 µs after they are made.
 while deadline_ns == NEVER_NS do
-  assert(handle:run { deadline_ns = handle:clock() + 15000 }.reason == "time")
-  deadline_ns = string.unpack("<i8", handle:snapshot():fields()["block.deadline_ns"])
+  assert(handle:run { deadline_ns = handle:clock() + 1500 }.reason == "time")
+  deadline_ns = string.unpack("<i8", handle:snapshot():fields()["fs.deadline_ns"])
 end
 handle:run { deadline_ns = deadline_ns - LEAD }
 handle:snapshot():save(path)
 
-local output_ns = booted:run { output = "hello" }.time_ns
 handle:run { deadline_ns = output_ns - LEAD }
 handle:snapshot():save(arg[1] .. "/output.snapshot")

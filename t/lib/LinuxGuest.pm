@@ -27,7 +27,7 @@ sub linux (@arguments) {
 
 # A cache that holds nothing but the kernel, which need not be downloaded again.
 sub fresh_cache ($name) {
-    linux('true') unless -e "$CACHE/kernels/default";
+    linux('true') unless -e "$CACHE/kernels/pinned";
     mkdir my $directory = scratch($name);
     system('cp', '-r', "$CACHE/kernels", $directory) == 0 or die "cannot copy the kernel to $directory";
     return $directory;

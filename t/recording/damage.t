@@ -200,8 +200,9 @@ subtest 'what a recording names is left alone' => sub {
 subtest 'a write that is cut short' => sub {
     mkdir my $directory = scratch('writing');
     my ($path, $earlier) = (scratch('writing/file', slurp($recordings{program})), slurp($recordings{program}));
-    my $noise = scratch('noise', pack('L*', map { rand 2**32 } 1 .. 1 << 20) x 16);
-    my @record = command('record', '-o', $path, '--with', $noise, qw(-- build/t/fuzz/program));
+    my $block = pack 'L*', map { rand 2**32 } 1 .. 1 << 20;
+    my $noise = scratch('noise', join '', map { "$_$block" } 1 .. 16);    # no two pages are alike
+    my @record = command('record', '-o', $path, '--with', $noise, qw(-- busybox dd of=/dev/null bs=1M status=none), "if=$noise");
     my $is_as_before = sub ($name) {
         ok slurp($path) eq $earlier, "$name leaves the earlier file";
         is_deeply [glob "$directory/*"], [$path], 'and no other';

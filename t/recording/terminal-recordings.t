@@ -10,7 +10,7 @@ use Time::HiRes 'sleep';
 
 Terminal::need();
 my ($FILE, $REPORT) = (scratch('session.rec'), scratch('session.json'));
-my $PROMPT = qr/bash-[\d.]+# /;
+my $PROMPT = qr/(?:bash-[\d.]+|dejavm:\/project)# /;
 
 sub record (@arguments) {
     return Terminal->start(command('record', '-o', $FILE, '--report', $REPORT, @arguments));

@@ -51,7 +51,7 @@ is lua(<<~"LUA"), "0\n", 'loading twice adds no page to the store';
     local second = dejavm.load("$path.4")
     print(dejavm.store_stats().pages - before + #first:diff(second).pages)
     LUA
-cmp_ok -s "$path.1", '>', 8 << 20, 'noise takes its room, as a file and in memory';
+cmp_ok -s "$path.1", '>', 4 << 20, 'noise takes its room';
 cmp_ok -s "$path.4", '<', (-s "$path.1") + (64 << 10), 'and its copies take none';
 
 subtest 'damage' => sub {

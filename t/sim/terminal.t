@@ -8,7 +8,7 @@ use Test::More;
 use Time::HiRes qw(sleep time);
 
 Terminal::need();
-my $PROMPT = qr/bash-[\d.]+# /;
+my $PROMPT = qr/(?:bash-[\d.]+|dejavm:\/project)# /;
 
 sub shell (@options) {
     my $terminal = Terminal->start(command('run', @options, qw(-- bash)));

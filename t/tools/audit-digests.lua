@@ -3,7 +3,7 @@ local core = require "dejavm.core"
 local tap = require "lib.tap"
 
 local function machine(changes)
-  local recipe = { path = "build/guest/bank", arguments = { "bank" }, environment = {}, with = {}, memory = 1 << 28 }
+  local recipe = { path = "build/guest/bank", arguments = { "bank" }, environment = {}, memory = 1 << 28 }
   for key, value in pairs(changes or {}) do
     recipe[key] = value
   end
@@ -44,8 +44,7 @@ tap.test("all that a guest can see makes one", function()
   expect_new("a leak", { leaks = 1 })
   expect_new("the other clock", { clock = "instructions" })
   expect_new("the third clock", { clock = "both" })
-  expect_new("a file", { with = { file_holding(path, "one") } })
-  expect_new("a changed file", { with = { file_holding(path, "two") } })
+  expect_new("a date", { start_ns = 1 })
   expect_new("a byte that is not loaded", { path = file_holding(path, program:read "a" .. "\0") })
   os.remove(path)
 end)

@@ -9,10 +9,10 @@ use Test::More;
 # The word and the limit are made at run time, so keyframes hold them and the image does not. On kvm a keyframe is
 # at a system call, which srand() makes.
 my $PROGRAM = <<'END';
-BEGIN { word = toupper("wordly"); limit = toupper("limit") "000000000001"; for (i = 0; i < 300; i++); srand() }
+BEGIN { getline given < ENVIRON["GIVEN"]; word = toupper("wordly"); limit = toupper("limit") "000000000001"; for (i = 0; i < 300; i++); srand() }
 { for (i = 0; i < substr(limit, 6) + 0; i++); print word, $1; print "to stderr" > "/dev/stderr" }
 END
-my @AWK = ('--with', scratch('given', 'given content'), qw(-- busybox awk), $PROGRAM);
+my @AWK = ('--with', scratch('given', 'given content'), '--env', 'GIVEN=' . scratch('given'), qw(-- busybox awk), $PROGRAM);
 my $honest = traced({ stdin => "request\n" }, qw(--keyframes 100000), @AWK);
 
 # Gives every interval the hash that a replay from the latest keyframe finds.
@@ -50,7 +50,7 @@ subtest 'a changed trace' => sub {
 };
 
 subtest 'a changed image' => sub {
-    rejects(with_bytes($honest, 'given content', 'other content'), 'the image', 'a file that the guest never opens');
+    rejects(with_bytes($honest, 'given content', 'other content'), 'the image', 'a file whose content shows in no output');
     rejects(with_bytes($honest, 'multi-call binary', 'multi-call BINARY'), 'the image', 'the executable');
     rejects(with_bytes($honest, 'wordly', 'worldy'), 'the image', 'an argument');
     my $other = traced({ stdin => "request\n" }, qw(--seed 1), @AWK);

@@ -128,7 +128,7 @@ subtest 'trouble' => sub {
         'not JSON' => scratch('cut', substr $text, 0, 100),
         'more after' => scratch('twice', $text x 2),
         'not a trace' => scratch('other', '{}'),
-        'version 2' => with_trace($case, sub ($, $trace) { $trace->{version} = 2 })->{trace},
+        'version 3' => with_trace($case, sub ($, $trace) { $trace->{version} = 3 })->{trace},
         'outputs has no "stdout"' => with_trace($case, sub ($run, $) { delete $run->{outputs}{stdout} })->{trace},
         'stdin must be a string' => with_trace($case, sub ($run, $) { $run->{inputs}{stdin} = { hex => 'f' } })->{trace},
         'did you mean .stderr' => with_trace($case, sub ($run, $) { $run->{outputs}{stder} = '' })->{trace},

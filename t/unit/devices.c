@@ -44,8 +44,6 @@ static struct machine *create(struct host *host, struct kernel_file kernel, uint
     memset(page, 7, sizeof page);
     struct linux_recipe given = {
         .kernel = {(uint8_t *)&kernel, sizeof kernel, 0},
-        .disk = tree_update(host->store, 0, &(struct page_change){1, page}, 1),
-        .disk_bytes = DISK_BYTES,
     };
     struct image_recipe recipe = {.guest = &linux_guest,
                                   .guest_recipe = &given,
@@ -53,7 +51,10 @@ static struct machine *create(struct host *host, struct kernel_file kernel, uint
                                   .counts_instructions = true};
     struct machine *machine =
         machine_create(host, &recipe, &(struct machine_options){.engine = "interp"}, 1, error);
-    tree_release(host->store, given.disk);
+    if (machine) {
+        machine->image->disk = tree_update(host->store, 0, &(struct page_change){1, page}, 1);
+        machine->image->disk_bytes = DISK_BYTES;
+    }
     return machine;
 }
 

@@ -36,7 +36,7 @@ static const struct change program_changes[] = {
     SET_PROCESS(directory, NODE_NULL, "directory is no directory"),
     SET_PROCESS(break_start, 0, "break_start"),
     SET_PROCESS(memory_limit, PAGE_BYTES, "regions hold more than memory_limit"),
-    SET_PROCESS(descriptors[1].node, NODE_URANDOM + 1, "descriptors[2].node is no file"),
+    SET_PROCESS(descriptors[1].node, 1000, "descriptors[2].node is no file"),
     SET_PROCESS(threads[1].number, 1, "threads.number"),
     SET_PROCESS(threads[1].status, THREAD_ENDED + 1, "threads[2].status"),
     SET_PROCESS(threads[1].name, UINT64_MAX, "threads[2].name has no end"),
@@ -119,7 +119,7 @@ static const char *const none[] = {NULL}, *const arguments[] = {"guest", NULL};
 static void states_of_a_program(void **unused) {
     (void)unused;
     const struct program_recipe program = {
-        .path = "build/t/fuzz/program", .arguments = arguments, .environment = none, .with = none};
+        .path = "build/t/fuzz/program", .arguments = arguments, .environment = none};
     try_changes(&(struct image_recipe){.guest = &program_guest,
                                        .guest_recipe = &program,
                                        .memory_bytes = 1 << 20,
@@ -131,7 +131,7 @@ static void states_of_a_program(void **unused) {
 
 static void states_of_linux(void **unused) {
     (void)unused;
-    struct linux_recipe given = {.disk_bytes = PAGE_BYTES};
+    struct linux_recipe given = {0};
     assert_true(file_read("build/t/fuzz/kernel", PAGE_BYTES, &given.kernel, &(struct error){0}));
     try_changes(&(struct image_recipe){.guest = &linux_guest,
                                        .guest_recipe = &given,

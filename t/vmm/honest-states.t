@@ -18,10 +18,10 @@ my $programs = script(<<~'LUA');
       "traps", "exceptions", "portable.pie", "fuzz/program",
     } do
       local name, mode = command:match "(%S+) ?(%S*)"
-      local handle = core.machine {
-        path = "build/t/" .. name, arguments = { name, mode ~= "" and mode or nil }, environment = {}, with = { "t/fuzz" },
-        memory = 256 << 20, engine = engine, clock = step, input = "some input",
-      }
+      local handle = core.machine((require("dejavm.sim.recipe").make {
+        program = "build/t/" .. name, args = { mode ~= "" and mode or nil }, memory = 256 << 20, engine = engine, clock = step,
+        stdin = "some input",
+      }))
       for count = 1, 60 do
         local stop = handle:run(step == "exits" and { exit_limit = count } or { instruction_limit = count ^ 3 // 1 | 0 })
         stop = count == 60 and handle:run {} or stop

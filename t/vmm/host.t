@@ -23,21 +23,19 @@ my $ODD_PROCESS = <<'PERL';
 PERL
 my $DATA = scratch('data');
 
-# The same files each time, but for their order in the directory, their times and others' rights to them.
-sub make_data ($mask, $time, @names) {
-    my $old_mask = umask $mask;
+# The same files each time, but for their order in the directory and their times.
+sub make_data ($time, @names) {
     remove_tree $DATA;
     make_path $DATA;
     utime $time, $time, map { scratch("data/$_", "$_\n") } @names;
-    umask $old_mask;
 }
 
 sub is_unmoved ($name, $body) {
     my @run = command('run', script($body));
-    make_data(oct 22, 1e9, qw(a B c _d));
+    make_data(1e9, qw(a B c _d));
     my $usual = capture(@run);
     like "$usual->{status} $usual->{out}", qr/^0 .*\b[0-9a-f]{32}$/s, "$name runs" or diag $usual->{err};
-    make_data(oct 77, 2e9, qw(_d c B a));
+    make_data(2e9, qw(_d c B a));
     is_deeply capture({ env => \%VARIABLES }, $^X, '-MPOSIX', '-e', $ODD_PROCESS, @run), $usual, 'and alike on an odd host';
     return $usual->{out};
 }

@@ -6,11 +6,12 @@ use LinuxGuest;
 use Recording;
 use Test::More;
 
-my @ALONE = qw(spin spin_on_sleeper calibrate own_code masks advice signal_stack named_file facts copy_input seeks_devices);
+my @ALONE = qw(spin spin_on_sleeper calibrate own_code masks advice signal_stack named_file facts copy_input seeks_devices
+    system_folders);
 my @IN_LINUX = qw(
     forks executes pipes sockets temporary_file own_path own_file own_stack devices shared_memory reserves raises timer
     faults cancels kills_other_thread robust inherits_priority thread_time limits usage privileges short_x87_state
-    polls_input reads_then_forks read_only_share system_folders
+    polls_input reads_then_forks read_only_share
 );
 my @GO = qw(hello sleeps spins counts_lines listens signals recovers);
 

@@ -44,6 +44,7 @@ subtest 'how a pipe delivers its bytes does not show' => sub {
 subtest 'files' => sub {
     mkdir my $directory = scratch('some files');
     my @files = map { scratch("some files/$_", "$_\n") } qw(b c a);
+    utime 2e9, 2e9, @files;
     my @list = ('run', '--with', $directory, qw(-- busybox ls -lni), $directory);
     my $before = reported(@list);
     like $before->{out}, qr/ a\n.* b\n.* c\n$/, 'a directory is listed';
@@ -51,7 +52,7 @@ subtest 'files' => sub {
     utime 1, 1, map { scratch("some files/$_", "$_\n") } qw(a c b);
     is_deeply reported(@list), $before, 'times, inodes and order on the host do not show';
     is dejavm(qw(run -- busybox cat), $files[0])->{out}, "b\n", 'a file that an argument names';
-    fails_with dejavm(qw(run -- busybox ls), $directory), 1, qr/unless it is given with --with/, 'a directory not given';
+    fails_with dejavm(qw(run -- busybox ls), $directory), 1, qr/add --with '\Q$directory\E'/, 'a directory not given';
     fails_with dejavm(qw(run --clock exits --with), $directory, qw(-- busybox tee), $files[0]), 125, qr/to write a file/,
         'no writing';
     my @users = (qw(-- busybox sh -c), 'for f in passwd group; do while read -r l; do echo $l; done </etc/$f; done');

@@ -25,6 +25,8 @@ const struct field pc_fields[] = {
     FIELD(struct pc, boot_random),
     FIELD(struct pc, disk_bytes),
     FIELD(struct pc, disk_hash),
+    FIELD_OF_PART(struct pc, has_job, PART_HOST_FILES),
+    FIELD_OF_PART(struct pc, written, PART_HOST_FILES),
     FIELD_STRUCT(struct pc, apic, apic_fields),
     FIELD_STRUCT(struct pc, io_apic, io_apic_fields),
     FIELD_STRUCT(struct pc, rtc, rtc_fields),
@@ -32,6 +34,10 @@ const struct field pc_fields[] = {
     FIELD_STRUCT(struct pc, block, virtio_block_fields),
     FIELD_STRUCT(struct pc, data_block, virtio_block_fields),
     FIELD_STRUCT(struct pc, net, virtio_fields),
+    {.name = "fs",
+     FIELD_PLACE(struct pc, fs),
+     .members = virtio_fs_fields,
+     .part = PART_HOST_FILES},
     FIELD_STRUCT(struct pc, console, console_fields),
     FIELD_STRUCT(struct pc, mailbox, mailbox_fields),
     FIELD_STRUCT(struct pc, disk, disk_fields),
@@ -45,6 +51,7 @@ void pc_reset(struct pc *pc, uint64_t memory_bytes) {
     io_apic_reset(&pc->io_apic);
     virtio_block_reset(&pc->block);
     virtio_block_reset(&pc->data_block);
+    pc->fs.deadline_ns = NEVER_NS;
 }
 
 uint64_t pc_ram_end(const struct pc *pc) {

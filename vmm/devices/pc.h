@@ -12,6 +12,7 @@
 #include "vmm/devices/rtc.h"
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_block.h"
+#include "vmm/devices/virtio_fs.h"
 #include "vmm/devices/virtio_net.h"
 #include "vmm/machine/machine.h"
 
@@ -30,12 +31,16 @@ struct pc {
     uint64_t is_booted, boot_random, disk_bytes;
     struct hash disk_hash;
 
+    uint64_t has_job;  // Init has asked for its seed and its job; see pc_has_job().
+    char written[128]; // A file that the main command had written in the project when it ended.
+
     struct apic apic;
     struct io_apic io_apic;
     struct rtc rtc;
     struct serial serial;
     struct virtio_block block, data_block;
     struct virtio net;
+    struct virtio_fs fs;
     struct console console;
     struct mailbox mailbox;
     struct disk disk; // The storage behind `data_block`.
@@ -50,6 +55,11 @@ static inline struct pc *state_pc(const struct state *state) {
 
 static inline struct pc *machine_pc(const struct machine *machine) {
     return state_pc(&machine->state);
+}
+
+// A machine with a read-only disk gets that at the same moment.
+static inline bool pc_has_job(const struct pc *pc) {
+    return pc->has_job || pc->disk_bytes;
 }
 
 // Sets the devices as they are at power-on.

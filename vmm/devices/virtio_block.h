@@ -1,8 +1,9 @@
-// A machine has two virtio block devices (Virtio 1.2, section 5.2). The first is the image's disk,
-// which is read-only. The second is the writable data disk, whose storage is in disk.h.
+// The writable data disk is a virtio block device (Virtio 1.2, section 5.2), whose storage is in
+// disk.h. Before it comes another, which is read-only. On a machine without PART_HOST_FILES that
+// holds the image's files. On any other it is empty, and only keeps the data disk's name /dev/vdb.
 //
-// Both have a size of zero during the boot, so that the boot is the same for every image. Init
-// binds their driver afterwards, and the driver then reads the real size.
+// A disk has a size of zero during the boot, so that the boot is the same for every image. Init
+// binds its driver afterwards, and the driver then reads the real size.
 #pragma once
 
 #include "vmm/devices/virtio.h"

@@ -17,11 +17,19 @@ struct image *image_create_empty(struct store *store, const struct guest_kind *g
     return image;
 }
 
+static struct hash quick_hash(const struct image *image) {
+    const struct hash own = image->guest->image->hash(image);
+    return image->answers ? hash_extend(own, &image->stamp, sizeof image->stamp) : own;
+}
+
 struct image *image_create(struct store *store, const struct image_recipe *recipe,
                            struct error *error) {
     struct image *image = image_create_empty(store, recipe->guest);
     image->parts = recipe->parts;
     image->leaks = recipe->leaks;
+    image->stamp = recipe->stamp;
+    if (image->parts & PART_HOST_FILES)
+        image->answers = recipe->answers ? answers_retain(recipe->answers) : answers_create(store);
     image->tape.source = recipe->input;
     image->tape.is_by_lines = recipe->input && isatty(STDIN_FILENO);
     buffer_append(&image->tape.held, recipe->input_bytes, recipe->input_size);
@@ -30,7 +38,7 @@ struct image *image_create(struct store *store, const struct image_recipe *recip
         image_release(image);
         return NULL;
     }
-    image->digest = image->guest->image->hash(image);
+    image->digest = quick_hash(image);
     return image;
 }
 
@@ -39,12 +47,12 @@ const char *image_check(const struct image *image) {
     const char *problem = kind->check ? kind->check(image) : NULL;
     if (problem)
         return problem;
-    if (image->disk_bytes > MAX_IMAGE_DISK_BYTES)
+    if (max64(image->disk_bytes, image_pages_bytes(image)) > MAX_IMAGE_DISK_BYTES)
         return "its disk is larger than a disk can be";
-    if (!tree_is_zero(image->store, image->disk, page_ceiling(image->disk_bytes) / PAGE_BYTES,
-                      TREE_PAGES))
+    if (!tree_is_zero(image->store, *image_pages((struct image *)image),
+                      page_ceiling(image_pages_bytes(image)) / PAGE_BYTES, TREE_PAGES))
         return "its disk has pages beyond its end";
-    return hash_equal(image->digest, kind->hash(image)) ? NULL
+    return hash_equal(image->digest, quick_hash(image)) ? NULL
                                                         : "its digest is not that of its files";
 }
 
@@ -71,6 +79,7 @@ static void free_files(struct image *image) {
     if (image->guest->image->release)
         image->guest->image->release(image);
     tree_release(image->store, image->disk);
+    answers_release(image->answers);
     buffer_free(&image->notes);
 }
 

@@ -1,9 +1,11 @@
-// An image is everything that a machine is given before it starts, apart from its seed: the program
-// or the kernel, its files, and its standard input. It is read from the host once. After that it is
-// shared, with a reference count, by every branch and snapshot of that machine.
+// An image is everything that a machine is given, apart from its seed and its journal: the program
+// or the kernel, its files, and its standard input. Each part is read from the host once, the last
+// two only as the guest asks for them. The image is shared, with a reference count, by every branch
+// and snapshot of that machine.
 #pragma once
 
 #include "vmm/base/digest.h"
+#include "vmm/files/answers.h"
 #include "vmm/machine/guest.h"
 #include "vmm/machine/makeup.h"
 
@@ -14,6 +16,9 @@ struct image_recipe {
     const struct guest_kind *guest;
     const void *guest_recipe; // A struct program_recipe or linux_recipe, to match `guest`.
     const char *notes;        // Any text that the embedder wants to keep with the image, or NULL.
+    struct answers *answers;  // The guest's files. If it is NULL, there are none.
+    struct hash stamp;        // See struct image.
+    uint64_t start_ns;        // Where a program's wall clock starts, or 0 for the usual date.
     uint64_t memory_bytes;
     bool counts_instructions; // Whether instructions make time pass. In Linux they always do.
     uint64_t parts;           // See makeup.h.
@@ -47,14 +52,18 @@ struct image {
 
     // A guest can ask for these inputs while it runs. Those that it has no use for are empty.
     struct tape tape;
-    store_id disk; // A read-only disk, as a tree in the store.
+    struct answers *answers; // The files, if the machine has PART_HOST_FILES.
+    store_id disk;           // Without that part, Linux's files are on this read-only disk.
     uint64_t disk_bytes;
     struct buffer job; // Tells the guest's init what to run. The VMM does not look inside.
 
-    struct hash digest;         // A quick hash of all the files that the guest can read.
-    struct digest files_digest; // Their cryptographic digest; use image_files_digest().
+    // The embedder's hash of the files that the user has named. It tells images apart before their
+    // guests have asked for anything.
+    struct hash stamp;
+
+    struct hash digest;         // A quick hash of all that is given at the start, and of the stamp.
+    struct digest files_digest; // A cryptographic one, without the stamp; use image_files_digest().
     bool has_files_digest;
-    bool is_foreign; // It came from a stored file, so its paths mean nothing on this host.
     struct {
         uint64_t *items;
         size_t count, capacity;
@@ -90,6 +99,15 @@ const char *image_check(const struct image *image);
 // Makes an image that is like `base` but has other standard input and, unless `job` is NULL,
 // another job. It takes over the caller's reference to `base`.
 struct image *image_vary(struct image *base, const struct buffer *input, const struct buffer *job);
+
+// The tree that holds the content of the image's files, and how far that is filled.
+static inline store_id *image_pages(struct image *image) {
+    return image->answers ? &image->answers->pages : &image->disk;
+}
+
+static inline uint64_t image_pages_bytes(const struct image *image) {
+    return image->answers ? image->answers->pages_bytes : image->disk_bytes;
+}
 
 struct image *image_retain(struct image *image);
 void image_release(struct image *image);

@@ -103,7 +103,8 @@ struct machine *machine_create(struct host *host, const struct image_recipe *rec
     if (!machine)
         return NULL;
     machine->state.clock =
-        (struct clock){.counts_instructions = counts, .wall_offset_ns = WALL_START_NS};
+        (struct clock){.counts_instructions = counts,
+                       .wall_offset_ns = recipe->start_ns ? recipe->start_ns : WALL_START_NS};
     machine_seed(machine, seed);
     if (machine->image->guest->load(machine, recipe, error))
         return machine;

@@ -11,11 +11,12 @@ enum part {
     PART_SEEDED_TSC = 1 << 1,  // The seed offsets a program's time-stamp counter.
     PART_EXACT_CALLS = 1 << 2, // A program guest stops where Linux would answer differently.
     PART_COMMANDS = 1 << 3,    // Init takes commands at any time, and can freeze other processes.
-    ALL_PARTS = (1 << 4) - 1,
+    PART_HOST_FILES = 1 << 4,  // The guest asks for files as it runs; see files.h.
+    ALL_PARTS = (1 << 5) - 1,
 };
 
 // The parts that every new guest of each kind has.
 enum {
-    PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS,
-    LINUX_PARTS = PART_COMMANDS,
+    PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS | PART_HOST_FILES,
+    LINUX_PARTS = PART_COMMANDS | PART_HOST_FILES,
 };

@@ -31,7 +31,7 @@ const struct field state_fields[] = {
     STREAM("stderr", 2),
     FIELD_STRUCT(struct state, events, stream_fields),
     FIELD_STRUCT(struct state, result, result_fields),
-
     FIELD_STRUCT(struct state, faults, faults_fields),
+    FIELD_OF_PART(struct state, files_seen, PART_HOST_FILES),
     FIELD_RULES(check_state),
 };

@@ -31,6 +31,7 @@ struct state {
     struct stream events;
     struct result result;
     struct faults faults;
+    uint64_t files_seen; // Stands for the files that have been given a rank; see file_status.h.
     // The guest's own part follows: a struct process for a program, or a struct pc for Linux. The
     // code in machine/ knows only its size and its field list, from struct guest_kind.
     uint64_t guest[];

@@ -182,7 +182,7 @@ static void notice(struct watch *watch, enum watch_event event, const struct cpu
 
 struct survey *survey_start(struct machine *machine, uint64_t seed, uint64_t steps, uint64_t word) {
     struct survey *survey = allocate(sizeof *survey);
-    bool is_new = machine_is_linux(machine) && !machine_pc(machine)->disk_bytes;
+    bool is_new = machine_is_linux(machine) && !pc_has_job(machine_pc(machine));
     *survey = (struct survey){.watch = {.notice = notice},
                               .machine = machine,
                               .random = seed,

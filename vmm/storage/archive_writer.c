@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-enum { COMPRESSION_LEVEL = 1, LIGHT_LEVEL = -20, COMPRESSION_THREADS = 2 };
+enum { COMPRESSION_LEVEL = 3, LIGHT_LEVEL = -20, COMPRESSION_THREADS = 2 };
 
 struct archive_writer {
     struct replacement file;

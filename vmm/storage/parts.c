@@ -9,9 +9,9 @@
 
 #include <stdlib.h>
 
-enum { MAX_FILES = 1 << 24, MAX_IMAGES = 1 << 16 };
+enum { MAX_FILES = 1 << 24, MAX_ANSWERS = 1 << 26, MAX_IMAGES = 1 << 16 };
 
-static void write_files(struct archive_writer *writer, const struct files *files) {
+static void write_files(struct archive_writer *writer, const struct nodes *files) {
     archive_limit(writer, files->count <= MAX_FILES, "2^24 files for one program");
     archive_put_number(writer, files->count);
     for (const struct node *node = files->items; node < files->items + files->count; node++) {
@@ -40,14 +40,62 @@ static void read_program(struct archive_reader *reader, struct image *image) {
     program_image(image)->executable = executable_from(file, "its program", &error);
     archive_expect(reader, program_image(image)->executable, "%s", error.message);
     archive_get_sized(reader, &program_image(image)->arguments);
-    struct files *files = &program_image(image)->files;
+    struct nodes *files = &program_image(image)->files;
     for (uint64_t count = archive_get_below(reader, MAX_FILES + 1, "the number of files");
          files->count < count && archive_is_well(reader);) {
         APPEND(*files, (struct node){0});
         read_node(reader, &files->items[files->count - 1]);
     }
-    const char *problem = archive_is_well(reader) ? files_link(files) : NULL;
+    const char *problem = archive_is_well(reader) ? nodes_link(files) : NULL;
     archive_expect(reader, !problem, "in its program's files, %s", problem);
+}
+
+static void write_answers(struct archive_writer *writer, const struct answers *answers) {
+    archive_limit(writer, answers->count <= MAX_ANSWERS, "2^26 answers about files");
+    archive_put_number(writer, answers->early_count);
+    archive_put_number(writer, answers->count);
+    for (size_t i = 0; i < answers->count; i++) {
+        const struct answer *answer = answers->items[i];
+        archive_put_number(writer, answer->question.kind);
+        archive_put_number(writer, answer->question.number);
+        archive_put_sized(writer, answer->question.path, strlen(answer->question.path));
+        archive_put_number(writer, answer->problem);
+        if (answer->question.kind == ASK_PIECE)
+            archive_put_number(writer, answer->size);
+        else
+            archive_put_sized(writer, answer->bytes, answer->size);
+    }
+}
+
+static void read_answer(struct archive_reader *reader, struct answers *answers) {
+    struct answer answer = {0};
+    struct buffer path = {0}, bytes = {0};
+    answer.question.kind = archive_get_number(reader);
+    answer.question.number = archive_get_number(reader);
+    archive_get_sized(reader, &path);
+    buffer_append(&path, "", 1);
+    answer.question.path = (const char *)path.bytes;
+    answer.problem = archive_get_number(reader);
+    if (answer.question.kind != ASK_PIECE)
+        archive_get_sized(reader, &bytes);
+    answer.bytes = bytes.bytes;
+    answer.size = answer.question.kind == ASK_PIECE ? archive_get_number(reader) : bytes.size;
+    const char *problem = answers_add_stored(answers, &answer);
+    archive_expect(reader, !problem, "in answer %zu about files, %s", answers->count + 1, problem);
+    buffer_free(&path);
+    buffer_free(&bytes);
+}
+
+// A snapshot file has its trees before its image, so the pages may have been read already.
+static void read_answers(struct archive_reader *reader, struct image *image) {
+    struct answers *answers = image->answers = answers_create(image->store);
+    answers->pages = image->disk;
+    image->disk = 0;
+    answers->early_count = archive_get_number(reader);
+    const uint64_t count = archive_get_below(reader, MAX_ANSWERS + 1, "the number of answers");
+    archive_expect(reader, answers->early_count <= count, "it has more early answers than answers");
+    while (answers->count < count && archive_is_well(reader))
+        read_answer(reader, answers);
 }
 
 // The kernel and the initramfs are left out: they are in the guest's memory from the start.
@@ -68,11 +116,14 @@ void image_write(struct archive_writer *writer, const struct image *image) {
         archive_put_number(writer, image->disk_bytes);
         archive_put_buffer(writer, &image->job);
     }
+    if (image->answers) {
+        archive_put(writer, &image->stamp, sizeof image->stamp);
+        write_answers(writer, image->answers);
+    }
 }
 
 void image_read(struct archive_reader *reader, struct image *image) {
     archive_get(reader, &image->digest, sizeof image->digest);
-    image->is_foreign = true;
     image->parts = archive_format(reader) >= FORMAT_WITH_PARTS ? archive_get_number(reader) : 0;
     archive_expect(reader, image->parts <= ALL_PARTS,
                    "its machine has a part that this DejaVM lacks; a later release may have it");
@@ -87,6 +138,10 @@ void image_read(struct archive_reader *reader, struct image *image) {
                     sizeof linux_image(image)->boot_digest);
         image->disk_bytes = archive_get_number(reader);
         archive_get_sized(reader, &image->job);
+    }
+    if (image->parts & PART_HOST_FILES) {
+        archive_get(reader, &image->stamp, sizeof image->stamp);
+        read_answers(reader, image);
     }
 }
 
@@ -174,7 +229,7 @@ void images_write(struct archive_writer *writer, const struct images *images, st
         archive_put_number(writer, images->items[i]->guest == &program_guest ? CONTENT_PROGRAM
                                                                              : CONTENT_LINUX);
         image_write(writer, images->items[i]);
-        APPEND(*roots, images->items[i]->disk);
+        APPEND(*roots, *image_pages(images->items[i]));
     }
 }
 
@@ -194,7 +249,7 @@ void images_read(struct archive_reader *reader, struct host *host, struct images
 void images_take_disks(struct archive_reader *reader, const struct images *images,
                        const store_id *roots) {
     for (size_t i = 0; i < images->count; i++) {
-        images->items[i]->disk = roots[i];
+        *image_pages(images->items[i]) = roots[i];
         image_expect_sound(reader, images->items[i]);
     }
 }

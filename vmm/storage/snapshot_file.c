@@ -13,7 +13,8 @@ static bool save(const struct snapshot *snapshot, enum content content, const ch
         return false;
     if (content == CONTENT_BOOT)
         archive_favour_reading(writer);
-    const store_id roots[] = {snapshot->root, content == CONTENT_BOOT ? 0 : snapshot->image->disk};
+    const store_id roots[] = {snapshot->root,
+                              content == CONTENT_BOOT ? 0 : *image_pages(snapshot->image)};
     archive_put_number(writer, content);
     state_write(writer, snapshot);
     trees_write(writer, snapshot->host->store, roots, COUNT_OF(roots));

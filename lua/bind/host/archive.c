@@ -72,7 +72,10 @@ static int next_member(lua_State *lua) {
     set_string(lua, "path", archive_entry_pathname(entry));
     set_string(lua, "kind", kind_name(entry));
     set_integer(lua, "mode", archive_entry_perm(entry));
-    set_integer(lua, "time", archive_entry_mtime(entry));
+    set_integer(lua, "time_ns",
+                archive_entry_mtime(entry) * SECOND_NS + archive_entry_mtime_nsec(entry));
+    set_integer(lua, "user", archive_entry_uid(entry));
+    set_integer(lua, "group", archive_entry_gid(entry));
     set_string(lua, "target", original ? original : archive_entry_symlink(entry));
     return 1;
 }

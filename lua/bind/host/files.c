@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -13,6 +14,10 @@
 
 static const char *kind_name(mode_t mode) {
     return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "link" : "other";
+}
+
+static uint64_t time_of(const struct stat *status) {
+    return status->st_mtim.tv_sec * SECOND_NS + status->st_mtim.tv_nsec;
 }
 
 // Of a symbolic link itself, not of its target.
@@ -23,13 +28,16 @@ static int file_status(lua_State *lua) {
     if (lstat(path, &status) ||
         (S_ISLNK(status.st_mode) && readlink(path, target, sizeof target - 1) < 0))
         return luaL_fileresult(lua, false, path);
-    lua_createtable(lua, 0, 8);
+    lua_createtable(lua, 0, 9);
     set_string(lua, "kind", kind_name(status.st_mode));
     set_integer(lua, "mode", status.st_mode & ALLPERMS);
     lua_pushfstring(lua, "%I:%I", (lua_Integer)status.st_dev, (lua_Integer)status.st_ino);
     lua_setfield(lua, -2, "identity");
     set_integer(lua, "size", status.st_size);
-    set_integer(lua, "time", status.st_mtime);
+    set_integer(lua, "time_ns", time_of(&status));
+    set_integer(lua, "links", status.st_nlink);
+    set_integer(lua, "user", status.st_uid);
+    set_integer(lua, "group", status.st_gid);
     set_string(lua, "target", S_ISLNK(status.st_mode) ? target : NULL);
     return 1;
 }
@@ -49,13 +57,56 @@ static int list_directory(lua_State *lua) {
     if (count < 0)
         return luaL_fileresult(lua, false, path);
     lua_createtable(lua, count, 0);
+    lua_createtable(lua, count, 0);
     for (int i = 0; i < count; i++) {
         lua_pushstring(lua, entries[i]->d_name);
+        lua_rawseti(lua, -3, i + 1);
+        lua_pushstring(lua, entries[i]->d_type ? kind_name(DTTOIF(entries[i]->d_type)) : "unknown");
         lua_rawseti(lua, -2, i + 1);
         free(entries[i]);
     }
     free(entries);
+    return 2;
+}
+
+// Follows no link at the path's end, and does not wait if a pipe has taken the file's place.
+static int read_part(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    const off_t offset = luaL_checkinteger(lua, 2);
+    const size_t size = luaL_checkinteger(lua, 3);
+    luaL_Buffer content;
+    char *bytes = luaL_buffinitsize(lua, &content, size);
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0)
+        return luaL_fileresult(lua, false, path);
+    size_t done = 0;
+    ssize_t part = 1;
+    while (done < size &&
+           ((part = pread(file, bytes + done, size - done, offset + (off_t)done)) > 0 ||
+            (part < 0 && errno == EINTR)))
+        done += part > 0 ? part : 0;
+    const int problem = errno;
+    close(file);
+    errno = problem;
+    if (part < 0)
+        return luaL_fileresult(lua, false, path);
+    luaL_pushresultsize(&content, done);
     return 1;
+}
+
+static int make_link(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 2);
+    return luaL_fileresult(lua, symlink(luaL_checkstring(lua, 1), path) == 0, path);
+}
+
+static int set_mode(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    return luaL_fileresult(lua, chmod(path, luaL_checkinteger(lua, 2)) == 0, path);
+}
+
+static int is_writable(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    return luaL_fileresult(lua, access(path, W_OK) == 0, path);
 }
 
 static int real_path(lua_State *lua) {
@@ -168,6 +219,10 @@ void bind_files(lua_State *lua) {
     static const luaL_Reg functions[] = {
         {"file_status", file_status},
         {"list_directory", list_directory},
+        {"read_part", read_part},
+        {"make_link", make_link},
+        {"set_mode", set_mode},
+        {"is_writable", is_writable},
         {"real_path", real_path},
         {"make_directory", make_directory},
         {"make_private_directory", make_private_directory},

@@ -47,8 +47,13 @@ struct buffer to_bytes(lua_State *lua, int index) {
     return bytes;
 }
 
+static int copy_mapping(lua_State *lua) {
+    push_bytes(lua, luaL_checkudata(lua, 1, MAPPING_CLASS));
+    return 1;
+}
+
 void bind_mapping(lua_State *lua) {
-    static const luaL_Reg methods[] = {{"close", close_mapping}, {0}};
+    static const luaL_Reg methods[] = {{"close", close_mapping}, {"bytes", copy_mapping}, {0}};
     define_class(lua, MAPPING_CLASS, methods);
     lua_pushcfunction(lua, map_file);
     lua_setfield(lua, -2, "map_file");

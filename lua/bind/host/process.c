@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 // Where a replica finds them.
-enum { CHANNEL = 3, SPOOL = 4, FIRST_FREE = 5 };
+enum { CHANNEL = 3, SPOOL = 4, ANSWERS = 5, FIRST_FREE = 6 };
 
 static int close_stream(lua_State *lua) {
     luaL_Stream *stream = luaL_checkudata(lua, 1, LUA_FILEHANDLE);
@@ -32,8 +32,8 @@ static int push_channel(lua_State *lua, int descriptor) {
     return 2;
 }
 
-static _Noreturn void become_replica(const char **arguments, int channel, int spool, int core,
-                                     bool is_quiet) {
+static _Noreturn void become_replica(const char **arguments, int channel, int spool, int answers,
+                                     int core, bool is_quiet) {
     cpu_set_t cores;
     CPU_ZERO(&cores);
     CPU_SET(core, &cores);
@@ -48,6 +48,8 @@ static _Noreturn void become_replica(const char **arguments, int channel, int sp
         dup2(null, STDERR_FILENO);
     channel = fcntl(channel, F_DUPFD_CLOEXEC, FIRST_FREE);
     spool = fcntl(spool, F_DUPFD_CLOEXEC, FIRST_FREE);
+    answers = fcntl(answers, F_DUPFD_CLOEXEC, FIRST_FREE);
+    dup2(answers, ANSWERS);
     dup2(channel, CHANNEL);
     dup2(spool, SPOOL);
     execv("/proc/self/exe", (char *const *)arguments);
@@ -56,6 +58,7 @@ static _Noreturn void become_replica(const char **arguments, int channel, int sp
 
 static int start_replica(lua_State *lua) {
     int spool = (int)luaL_checkinteger(lua, 2), core = (int)luaL_checkinteger(lua, 3), ends[2];
+    const int answers = (int)luaL_checkinteger(lua, 5);
     bool is_quiet = lua_toboolean(lua, 4);
     signal(SIGPIPE, SIG_IGN); // a replica that dies must not take the checker with it
     lua_pushvalue(lua, 1);
@@ -64,7 +67,7 @@ static int start_replica(lua_State *lua) {
     if (child < 0)
         raise_error(lua, "cannot start a replica: %s", strerror(errno));
     if (child == 0)
-        become_replica(arguments, ends[1], spool, core, is_quiet);
+        become_replica(arguments, ends[1], spool, answers, core, is_quiet);
     close(ends[1]);
     lua_pushinteger(lua, child);
     return 1 + push_channel(lua, ends[0]);
@@ -82,10 +85,13 @@ static int end_replica(lua_State *lua) {
 }
 
 static int join_checker(lua_State *lua) {
-    if (fcntl(CHANNEL, F_SETFD, FD_CLOEXEC) || fcntl(SPOOL, F_SETFD, FD_CLOEXEC))
+    if (fcntl(CHANNEL, F_SETFD, FD_CLOEXEC) || fcntl(SPOOL, F_SETFD, FD_CLOEXEC) ||
+        fcntl(ANSWERS, F_SETFD, FD_CLOEXEC))
         raise_error(lua, "only `dejavm check` starts replicas");
     read_input_through(lua, SPOOL, 0);
-    return push_channel(lua, CHANNEL);
+    push_channel(lua, CHANNEL);
+    lua_pushinteger(lua, ANSWERS);
+    return 3;
 }
 
 void bind_process(lua_State *lua) {

@@ -29,6 +29,7 @@ static _Noreturn void become_worker(lua_State *lua, pid_t parent, int line) {
 static int start_worker(lua_State *lua) {
     luaL_checktype(lua, 1, LUA_TFUNCTION);
     lua_settop(lua, 1);
+    share_all_answers(lua);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         raise_error(lua, "cannot open a line to a worker: %s", strerror(errno));

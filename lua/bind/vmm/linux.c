@@ -1,4 +1,4 @@
-// The methods for what only a Linux guest has: a boot that can be cached, a console, a disk that
+// The methods for what only a Linux guest has: a boot that can be cached, a console, the files that
 // its code came from, physical memory, a mailbox and a job.
 #include "lua/bind/bindings.h"
 
@@ -43,22 +43,23 @@ static void list_page(void *lua, uint64_t page, const uint8_t *bytes) {
     lua_rawset(lua, -3);
 }
 
-// Files lie page-aligned on the disk, so a page of code can be traced to its file by its content,
+// Files lie page-aligned in one tree, so a page of code can be traced to its file by its content,
 // with no knowledge of the kernel's structures.
 static int disk_pages(lua_State *lua) {
     const struct machine *machine = check_linux(lua);
     lua_newtable(lua);
-    tree_diff(machine->host->store, 0, machine->image->disk, 0, TREE_PAGES, list_page, lua);
+    tree_diff(machine->host->store, 0, *image_pages(machine->image), 0, TREE_PAGES, list_page, lua);
     return 1;
 }
 
 // There are fewer bytes at the disk's end.
 static void copy_from_disk(const struct machine *machine, uint64_t start, uint64_t size,
                            struct buffer *bytes) {
-    const struct image *image = machine->image;
-    uint64_t at = min64(start, image->disk_bytes), end = at + min64(size, image->disk_bytes - at);
+    const uint64_t filled = image_pages_bytes(machine->image);
+    uint64_t at = min64(start, filled), end = at + min64(size, filled - at);
     for (; at < end && at / PAGE_BYTES < TREE_PAGES; at += page_remainder(at)) {
-        const uint8_t *page = tree_page(machine->host->store, image->disk, at / PAGE_BYTES);
+        const uint8_t *page =
+            tree_page(machine->host->store, *image_pages(machine->image), at / PAGE_BYTES);
         buffer_append(bytes, page + at % PAGE_BYTES, min64(end - at, page_remainder(at)));
     }
 }
@@ -84,7 +85,7 @@ static int locate_in_file(lua_State *lua) {
     const struct machine *machine = check_linux(lua);
     uint64_t start = luaL_checkinteger(lua, 2), size = luaL_checkinteger(lua, 3);
     luaL_checktype(lua, 4, LUA_TTABLE);
-    luaL_argcheck(lua, size <= machine->image->disk_bytes, 3, "larger than the disk");
+    luaL_argcheck(lua, size <= image_pages_bytes(machine->image), 3, "larger than the disk");
     struct buffer file = {0};
     copy_from_disk(machine, start, size, &file);
     struct symbols *symbols = symbols_open(&file, 0);
@@ -130,6 +131,12 @@ static int has_room(lua_State *lua) {
     return 1;
 }
 
+static int written(lua_State *lua) {
+    const struct machine *machine = check_machine(lua, 1);
+    const char *path = machine_is_linux(machine) ? machine_pc(machine)->written : "";
+    return *path && lua_pushlstring(lua, path, strnlen(path, sizeof machine_pc(machine)->written));
+}
+
 static int job(lua_State *lua) {
     push_bytes(lua, &check_machine(lua, 1)->image->job);
     return 1;
@@ -147,6 +154,7 @@ void bind_linux(lua_State *lua) {
         {"wake_time", wake_time},
         {"has_room", has_room},
         {"job", job},
+        {"written", written},
         {0},
     };
     define_class(lua, MACHINE_CLASS, methods);

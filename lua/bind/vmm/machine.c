@@ -51,13 +51,10 @@ static bool get_linux(lua_State *lua, struct linux_recipe *recipe) {
     if (lua_getfield(lua, 1, "linux") != LUA_TTABLE)
         return false;
     int table = lua_gettop(lua);
-    lua_getfield(lua, table, "disk");
     *recipe = (struct linux_recipe){.kernel = borrow_bytes(lua, table, "kernel"),
                                     .initramfs = borrow_bytes(lua, table, "initramfs"),
                                     .command_line = borrow_bytes(lua, table, "command_line"),
-                                    .job = borrow_bytes(lua, table, "job"),
-                                    .disk = *(store_id *)luaL_checkudata(lua, -1, DISK_CLASS),
-                                    .disk_bytes = get_integer(lua, table, "disk_bytes", 0)};
+                                    .job = borrow_bytes(lua, table, "job")};
     return true;
 }
 
@@ -73,18 +70,25 @@ static int create(lua_State *lua) {
         .path = get_string(lua, 1, "path", NULL),
         .arguments = get_strings(lua, "arguments"),
         .environment = get_strings(lua, "environment"),
-        .with = get_strings(lua, "with"),
+        .executable = borrow_bytes(lua, 1, "executable"),
     };
+    lua_getfield(lua, 1, "answers");
+    struct answers *const *answers = luaL_testudata(lua, -1, ANSWERS_CLASS);
+    const struct buffer stamp = borrow_bytes(lua, 1, "stamp");
     struct image_recipe recipe = {
         .guest = is_linux ? &linux_guest : &program_guest,
         .guest_recipe = is_linux ? (const void *)&kernel : &program,
         .notes = get_string(lua, 1, "notes", NULL),
+        .answers = answers ? *answers : NULL,
+        .stamp = hash_bytes(stamp.bytes, stamp.size),
+        .start_ns = get_integer(lua, 1, "start_ns", 0),
         .counts_instructions = clock != EXITS,
         .memory_bytes = get_integer(lua, 1, "memory", 0),
         .leaks = get_integer(lua, 1, "leaks", 0),
         .input = get_boolean(lua, 1, "inherits_input") ? stdin : NULL,
     };
     recipe.parts = is_linux ? LINUX_PARTS : PROGRAM_PARTS | (clock == BOTH ? PART_TIMED_EXITS : 0);
+    recipe.parts &= get_integer(lua, 1, "parts", ALL_PARTS) | PART_HOST_FILES;
     recipe.input_bytes = get_string(lua, 1, "input", &recipe.input_size);
     luaL_argcheck(lua, program.path && program.arguments[0], 1, "needs a path and arguments");
     struct machine_handle *handle = push_machine_handle(lua);

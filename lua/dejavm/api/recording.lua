@@ -77,6 +77,7 @@ return function(path)
   overwriting.check_named(validate.text(path, "the path"), "a recording that is opened")
   local rec, names = recording.open(path), {}
   places.trust_other_images()
+  recording.connect(rec, {})
   local last = rec.world or rec.intervals[#rec.intervals] or { time_ns = 0 }
   for i, node in ipairs(recording.nodes(rec)) do
     names[i] = node.name

@@ -72,7 +72,7 @@ commands.statuses = {
   { of = "explore, merge", meaning = "0 nothing found, 1 found, 2 trouble" },
   { of = "audit", meaning = "0 accepted, 1 rejected, 2 trouble" },
   { of = "info", meaning = "0, or 125 for an error" },
-  { of = "digest", meaning = "0, or 2 for trouble" },
+  { of = "digest", meaning = "0, or 1 if a trace has other files, 2 trouble" },
   { of = "leaks", meaning = "0, or 1 for a wrong answer, 2 trouble" },
   { of = "doctor", meaning = "0 usable, 1 an engine misbehaves" },
 }

@@ -1,6 +1,8 @@
 -- `dejavm info`: describes what a recording holds, without running it.
+local inputs = require "dejavm.files.inputs"
 local journal = require "dejavm.sim.journal"
 local leaks = require "dejavm.image.leaks"
+local notes = require "dejavm.files.notes"
 local recording = require "dejavm.recording"
 local report = require "dejavm.util.report"
 local units = require "dejavm.util.units"
@@ -8,12 +10,21 @@ local validate = require "dejavm.util.validate"
 
 ---@param facts table<string, any>
 ---@param origin dejavm.Interval
-local function add_machine(facts, origin)
+---@param bytes table<string, integer> of each file, which is added to
+local function add_machine(facts, origin, bytes)
   local handle = origin.state:branch { engine = "interp" }
   local identity = handle:identity()
   facts.machines, facts.input_bytes = facts.machines + 1, facts.input_bytes + #handle:input()
   facts.guest, facts.clock, facts.image = identity.boot and "linux" or "program", identity.clock, identity.image
   facts.leaks = leaks.unpack(identity.leaks)
+  facts.kernel = notes.get(handle:notes(), "kernel")[1] or facts.kernel
+  local known = handle:answers()
+  if known then
+    inputs.count_bytes(known, bytes)
+  end
+  for size, path in (known and "" or handle:notes()):gmatch "\n%d+ (%d+) ([^\n]*)" do
+    bytes[path] = tonumber(size)
+  end
   handle:close()
 end
 
@@ -35,9 +46,10 @@ local function gather(rec)
     facts.instructions, facts.state = nil, rec.world and rec.world.state
     facts.time_ns = rec.world and rec.world.time_ns or last.time_ns + last.offset_ns
   end
+  local bytes = {}
   for _, interval in ipairs(rec.intervals) do
     if not interval.parent then
-      add_machine(facts, interval)
+      add_machine(facts, interval, bytes)
     elseif interval.state then
       facts.keyframes = facts.keyframes + 1
     end
@@ -45,6 +57,10 @@ local function gather(rec)
     for _, entry in ipairs(journal.unpack(interval.entries)) do
       facts.entries[entry.kind] = (facts.entries[entry.kind] or 0) + 1
     end
+  end
+  facts.files = {}
+  for path, size in pairs(bytes) do
+    table.insert(facts.files, { path = path, bytes = size })
   end
   return facts
 end
@@ -62,7 +78,7 @@ local function describe(facts)
     { facts.script and "script" or "command", table.concat(facts.command, " ") },
     { "machines", facts.script and facts.machines },
     { "guest", facts.guest and ("%s, on clock %s"):format(facts.guest, facts.clock) },
-    { "image", facts.image }, { "engine", facts.engine }, { "seed", facts.seed },
+    { "kernel", facts.kernel }, { "image", facts.image }, { "engine", facts.engine }, { "seed", facts.seed },
     { "open leaks", facts.leaks and facts.leaks[1] and table.concat(facts.leaks, ", ") },
     { "ending", ("%s, with status %d"):format(facts.reason, facts.status) },
     { "instructions", facts.instructions }, { "virtual time", facts.time_ns and units.show_duration(facts.time_ns) },
@@ -74,6 +90,9 @@ local function describe(facts)
     table.insert(rows, 3 + i, { i == 1 and "nodes" or "", ("%s, with %d %s%s"):format(node.name, node.lives,
       node.lives == 1 and "life" or "lives",
       node.histories > node.lives and (" in %d histories"):format(node.histories) or "") })
+  end
+  for i, file in ipairs(facts.files) do
+    rows[#rows + 1] = { i == 1 and "files read" or "", ("%s (%d bytes)"):format(file.path:gsub("\n", "?"), file.bytes) }
   end
   local lines = {}
   for _, row in ipairs(rows) do
@@ -89,7 +108,7 @@ end
 return function(request)
   local write_report, facts = report.open(request.report), gather(recording.open(request.files[1]))
   io.write(describe(facts))
-  for _, key in ipairs { "guest", "clock", "image", "leaks", "instructions", "time_ns", "state" } do
+  for _, key in ipairs { "guest", "clock", "kernel", "image", "leaks", "instructions", "time_ns", "state" } do
     facts[key] = report.or_null(facts[key])
   end
   write_report(facts)

@@ -1,4 +1,5 @@
 -- The options of all commands, from which the parser, --help, the manual page and the shells' completion are made.
+local accounts = require "dejavm.files.accounts"
 local commands = require "dejavm.cli.commands"
 local leaks = require "dejavm.image.leaks"
 local recipe = require "dejavm.sim.recipe"
@@ -21,6 +22,12 @@ local options = {}
 ---@field clock? string
 ---@field memory? integer
 ---@field with string[]
+---@field mount table<string, string>[]
+---@field export string[]
+---@field user? string
+---@field date? integer
+---@field freeze? string
+---@field image? string
 ---@field env table<string, string>[]
 ---@field leak string[]
 ---@field mystery? integer
@@ -107,6 +114,25 @@ local function check_position(text, name)
   return { time_ns = units.duration(text, name) }
 end
 
+---@type dejavm.Checker
+local function check_mount(text, name)
+  local source, target = text:match "^(.+)=([^=]+)$"
+  if not source then
+    validate.fail("%s needs SOURCE=TARGET, a path of the host and one of the guest, not '%s'", name, text)
+  end
+  return recipe.check_mounts({ [target] = source }, name)
+end
+
+---A name alone stands for the host's value.
+---@type dejavm.Checker
+local function check_variable(text, name)
+  if text:find "^[^=]+$" then
+    return { [text] = os.getenv(text) or validate.fail("%s %s passes on the host's value, but %s is not set; "
+      .. "to set it, write NAME=value", name, text, text) }
+  end
+  return recipe.check_environment({ text }, name)
+end
+
 ---@class dejavm.Option
 ---@field name string
 ---@field short? string its other name, of one letter
@@ -118,6 +144,7 @@ end
 ---@field commands? string those that take it, if not the ones that make machines
 
 local MAKERS = "run check record explore digest doctor"
+local BRANCHERS = MAKERS .. " replay shell"
 local STRATEGIES = { "mixed", "sites", "focus", "pct", "random", "guided" }
 
 ---@type dejavm.Option[]
@@ -129,8 +156,9 @@ options.all = {
     choices = recipe.CLOCKS },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
   { name = "kernel", value = "FILE", check = validate.text,
-    help = "a bzImage or vmlinux (default: Debian's cloud kernel)" },
-  { name = "root", value = "DIR|TAR", check = validate.text, help = "the root file system of the Linux guest" },
+    help = "a bzImage, a vmlinux, or a release of Debian's kernel" },
+  { name = "user", value = "NAME|UID[:GID]", check = accounts.check, help = "who runs the command (default root)" },
+  { name = "date", value = "DATE", check = units.date, help = "where the clock starts, as in 2026-01-31, or now" },
   { name = "console", check = validate.boolean, help = "show the kernel's console on standard error",
     commands = MAKERS .. " replay shell" },
   { name = "cold", check = validate.boolean, help = "boot Linux afresh, not from the cache" },
@@ -139,10 +167,20 @@ options.all = {
   { name = "no-tty", check = validate.boolean, commands = "run record shell",
     help = "give it pipes, even from a terminal" },
   { name = "memory", value = "SIZE", check = recipe.check_memory, help = "the guest's memory (default 2G)" },
-  { name = "with", value = "PATH", check = validate.text, repeats = true,
-    help = "give the guest a read-only file or directory" },
-  { name = "env", value = "K=V", repeats = true, help = "set a variable; the host's are not inherited",
-    check = function(text, name) return recipe.check_environment({ text }, name) end },
+  { name = "env", value = "K[=V]", check = check_variable, repeats = true,
+    help = "set a variable, or pass on the host's; no others are inherited" },
+  { name = "with", value = "PATH", check = validate.text, repeats = true, commands = BRANCHERS,
+    help = "let the guest read a path outside the project; repeatable" },
+  { name = "mount", value = "SOURCE=TARGET", check = check_mount, repeats = true, commands = BRANCHERS,
+    help = "show a path of the host elsewhere in the guest; repeatable" },
+  { name = "root", value = "DIR|TAR", check = validate.text, commands = BRANCHERS,
+    help = "a root file system or a container image, in place of the host's software" },
+  { name = "image", value = "FILE", check = validate.text, commands = BRANCHERS .. " audit",
+    help = "take the kernel and all files from what --freeze wrote" },
+  { name = "freeze", value = "FILE", check = validate.text, commands = "run record",
+    help = "write the kernel and all files that were read into one image" },
+  { name = "export", value = "PATH", check = validate.text, repeats = true, commands = "run record replay",
+    help = "copy this from the guest to the host at the end; repeatable" },
   { name = "leak", value = "NAME", check = leaks.check, repeats = true, choices = validate.sorted_keys(leaks.by_name),
     help = "reopen a leak; `dejavm leaks` lists them" },
   { name = "timeout", value = "TIME", check = check_timeout, help = "give up after this much host time, as in 30s",
@@ -162,7 +200,7 @@ options.all = {
   { name = "output", short = "o", value = "FILE", check = validate.text, commands = "record", help = "the recording" },
   { name = "keyframes", value = "N", check = whole_number(1), commands = "record",
     help = "keep the state every N instructions, as in 1e9" },
-  { name = "trace", value = "FILE", check = validate.text, commands = "record audit", repeats = true,
+  { name = "trace", value = "FILE", check = validate.text, commands = "record audit digest", repeats = true,
     help = "what an audit trusts: record writes it, audit takes one for each FILE" },
   { name = "input", value = "FILE", check = validate.text, commands = "replay",
     help = "start just before the first read, on this input; - for ours" },
@@ -281,6 +319,11 @@ local function take_option(request, command, words)
     value = words[1] ~= "--" and table.remove(words, 1)
       or validate.fail("%s needs a value: %s %s", flag, flag, option.value)
   end
+  if option.name == "date" and value == "now" then -- The checker's replicas must get the same date.
+    value = os.date "!%Y-%m-%dT%H:%M:%S"
+    local at = #request.arguments - #words
+    request.arguments[at] = request.arguments[at]:gsub("now$", value)
+  end
   local checked = option.check(value or true, flag)
   if option.repeats then
     table.insert(request[option.name], checked)
@@ -307,6 +350,7 @@ function options.parse(command, arguments)
   local words, operands = table.move(arguments, 2, #arguments, 1, {}), commands.by_name[command].operands
   local request = {
     arguments = arguments, args = words, with = {}, env = {}, leak = {}, trace = {}, files = {}, command = {},
+    mount = {}, export = {},
   }
   while words[1] and words[1] ~= "--" and (operands or words[1]:match "^%-.") do
     if words[1] == "--help" or words[1] == "-h" then
@@ -325,6 +369,9 @@ function options.parse(command, arguments)
     request.program = table.remove(words, 1)
   else
     request.script = table.remove(words, 1)
+  end
+  if not (request.program or request.script or operands) and (request.root or request.image) then
+    request.program = "" -- A container image has a command of its own.
   end
   if command ~= "doctor" and not (request.program or request.script or operands) then
     validate.fail("nothing to %s: give a script, or -- and a program (see dejavm --help)", command)

@@ -1,8 +1,15 @@
 -- Describes the end of a run for `run`, `record` and `replay`, on standard error and in the report.
 local core = require "dejavm.core"
+local export = require "dejavm.cli.export"
+local files = require "dejavm.util.files"
+local frozen = require "dejavm.files.frozen"
+local hints = require "dejavm.files.hints"
+local inputs = require "dejavm.files.inputs"
 local LastWorld = require "dejavm.sim.last_world"
 local observers = require "dejavm.sim.observers"
+local recording = require "dejavm.recording"
 local report = require "dejavm.util.report"
+local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
 
 ---@class dejavm.Outcome
@@ -10,6 +17,7 @@ local units = require "dejavm.util.units"
 ---@field write fun(content: table)
 ---@field last table<string, any> what the report says of the machine that ran last
 ---@field properties? fun(): table[]
+---@field exports dejavm.Export[]
 ---@field last_world dejavm.LastWorld
 ---@field world? dejavm.WorldEnd as a recording has it
 local Outcome = {}
@@ -25,11 +33,17 @@ end
 
 local say = Outcome.say
 
+local OWN_ERROR, ERROR_BYTES = 125, 1024
+
 ---@param request dejavm.Request
 ---@param seed integer
 ---@return dejavm.Outcome
 function Outcome.new(request, seed)
+  if request.freeze then
+    files.check_writable(request.freeze, "the frozen image")
+  end
   return setmetatable({
+    exports = export.check(request),
     request = request, write = report.open(request.report), last = { seed = seed }, last_world = LastWorld.new(),
   }, Outcome)
 end
@@ -91,13 +105,44 @@ local function describe_crash(stop)
   }
 end
 
+---Says what a user may have forgotten: to give the command a file, or to keep what it wrote.
+---@param handle dejavm.core.Machine
+---@param status integer
+function Outcome:advise(handle, status)
+  local request, known = self.request, handle:answers()
+  local hint = known and status ~= 0 and not request.root and not request.image
+    and hints.missed_paths(known, tables.joined(request.args, { handle:last_output("stderr", ERROR_BYTES) }))
+  if hint then
+    say("%s", recording.printable(hint))
+  end
+  local written = not request.export[1] and handle:written()
+  if written then
+    say("the run wrote files in the project, such as %s, and they were not kept; --export PATH copies them out",
+      recording.printable(written):gsub("\n", "?"))
+  end
+end
+
+---@return table
+local function describe_inputs()
+  local list = inputs.list()
+  return {
+    dejavm = require("dejavm").version, kernel = report.or_null(list.kernel), init = report.or_null(list.init),
+    files = list.files,
+  }
+end
+
 ---@param status integer
 ---@param reason string
 ---@param stop? dejavm.Stop
 ---@param more? table<string, any> for the report
-function Outcome:finish(status, reason, stop, more)
+---@param handle? dejavm.core.Machine of a program that has run to its end
+---@return integer status to exit with
+function Outcome:finish(status, reason, stop, more, handle)
   if stop then
     explain(stop)
+  end
+  if handle and self.request.program then
+    self:advise(handle, status)
   end
   if self.request.report then
     local null, last, content = report.or_null, self.world or self.last_world:get() or self.last, more or {}
@@ -107,8 +152,17 @@ function Outcome:finish(status, reason, stop, more)
     content.crash = null(describe_crash(stop))
     content.properties = null(self.properties and self.properties())
     content.hash = { state = null(last.state), memory = null(last.memory), registers = null(last.registers) }
+    content.inputs = describe_inputs()
     self.write(content)
   end
+  local problems = export.all(self.exports, handle)
+  for _, problem in ipairs(problems) do
+    say("%s", recording.printable(problem))
+  end
+  if self.request.freeze then
+    frozen.save(self.request.freeze)
+  end
+  return status == 0 and problems[1] and OWN_ERROR or status
 end
 
 ---Forgets the machine's time and hashes after a time-out or a signal. The machine may have been stopped between two

@@ -2,6 +2,7 @@
 local core = require "dejavm.core"
 local files = require "dejavm.util.files"
 local leaks = require "dejavm.image.leaks"
+local node = require "dejavm.api.node"
 local observers = require "dejavm.sim.observers"
 local Outcome = require "dejavm.cli.outcome"
 local Recorder = require "dejavm.recording.recorder"
@@ -95,12 +96,12 @@ return function(request)
     outcome:note_cut_short()
     outcome:finish(status, "interrupt")
   end)
-  local done, result = pcall(subject.run, request, function(status, reason, stop)
+  local done, result = pcall(subject.run, request, function(status, reason, stop, vm)
     save(status, reason)
     if recording.CUT_SHORT[reason] then
       tell_extent()
     end
-    outcome:finish(status, reason, stop)
+    return outcome:finish(status, reason, stop, nil, vm and node.handle_of(vm))
   end)
   if not done and not is_finished and not (request.may_restart and stops.why_kernel_is_needed(result)) then
     local is_saved, problem = pcall(save, OWN_ERROR, "error", tostring(result))

@@ -1,11 +1,13 @@
 -- `dejavm replay`: repeats a recorded run, runs it on new input, or serves it to gdb.
 local core = require "dejavm.core"
 local files = require "dejavm.util.files"
+local inputs = require "dejavm.files.inputs"
 local Outcome = require "dejavm.cli.outcome"
 local places = require "dejavm.image.places"
 local recording = require "dejavm.recording"
 local report = require "dejavm.util.report"
 local stops = require "dejavm.sim.stops"
+local subject = require "dejavm.launch.subject"
 local terminal = require "dejavm.sim.terminal"
 local validate = require "dejavm.util.validate"
 
@@ -50,8 +52,9 @@ local function replay(rec, attachment, outcome)
     Outcome.say("the recording ends here, where its run %s%s", recording.CUT_SHORT[rec.reason],
       rec.message and ": " .. recording.printable(rec.message) or "")
   end
-  outcome:finish(rec.status, rec.reason, played.stop)
-  return rec.status
+  recording.connect(rec, { on_unknown = function() end }) -- An export copies what the recording holds.
+  return outcome:finish(rec.status, rec.reason, played.stop, nil, not recording.CUT_SHORT[rec.reason] and played.handle
+    or nil)
 end
 
 ---@param handle dejavm.core.Machine
@@ -84,6 +87,7 @@ local function replay_on_new_input(rec, path, attachment, outcome)
     validate.fail("%s was typed at a terminal, and has no standard input to replace; record it with --no-tty", rec.path)
   end
   local input = files.read(path, "the new input", path == "-" and io.stdin or nil)
+  recording.connect(rec, {})
   local handle, fit = require "dejavm.recording.new_input"(rec, input, attachment)
   tell_fit(handle, fit)
   local is_shown, problem = io.stdout:write(table.concat(handle:history "stdout"))
@@ -101,8 +105,8 @@ local function replay_on_new_input(rec, path, attachment, outcome)
   core.set_timeout(nil)
   outcome:see(handle)
   local function position(at) return at and { instruction = null(at.instructions), time_ns = at.time_ns } end
-  outcome:finish(status, stop.reason, stop, { start = position(fit.start), parting = null(position(fit.parting)) })
-  return status
+  return outcome:finish(status, stop.reason, stop,
+    { start = position(fit.start), parting = null(position(fit.parting)) }, handle)
 end
 
 ---@param request dejavm.Request
@@ -127,11 +131,23 @@ return function(request)
     outcome:note_timeout()
     outcome:finish(status, "timeout")
   end)
+  subject.configure(request)
   local rec = recording.open(request.files[1])
+  if request.export[1] and (rec.is_script or request.gdb) then
+    validate.fail("--export needs a replay of a program to its end, and cannot be used with %s",
+      request.gdb and "--gdb" or "the recording of a script")
+  end
   if request.gdb then
     return require "dejavm.tools.gdb"(request, rec)
   end
   outcome.last.seed = rec.seed
+  for _, interval in ipairs(request.report and rec.intervals or {}) do
+    local origin = not interval.parent and interval.state:branch { engine = "interp" }
+    if origin then
+      inputs.note_stored(origin)
+      origin:close()
+    end
+  end
   local attachment = { engine = request.engine, console = request.console }
   if request.input then
     return replay_on_new_input(rec, request.input, attachment, outcome)

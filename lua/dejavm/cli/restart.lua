@@ -2,6 +2,7 @@
 -- more, the whole command is carried out again with --linux, and the user sees one run: the second attempt reads
 -- the same input (lua/bind/host/input.c), and shows no output twice (vmm/machine/echo.h).
 local core = require "dejavm.core"
+local frozen = require "dejavm.files.frozen"
 local observers = require "dejavm.sim.observers"
 local recipe = require "dejavm.sim.recipe"
 local stops = require "dejavm.sim.stops"
@@ -50,8 +51,12 @@ end
 ---@param request dejavm.Request
 ---@return integer status
 return function(command, request)
+  if request.image then
+    frozen.open(request.image)
+  end
   local starts_alone = request.program and not recipe.is_linux {
     program = request.program, linux = request.linux, kernel = request.kernel, root = request.root, tty = request.tty,
+    user = request.user,
   }
   if not starts_alone then
     return command(request)

@@ -1,5 +1,6 @@
 -- `dejavm run`: runs a program or a script once, and reports how it ended.
 local core = require "dejavm.core"
+local node = require "dejavm.api.node"
 local Outcome = require "dejavm.cli.outcome"
 local settings = require "dejavm.util.settings"
 local subject = require "dejavm.launch.subject"
@@ -16,8 +17,8 @@ return function(request)
     outcome:note_timeout()
     outcome:finish(status, "timeout")
   end)
-  return subject.run(request, function(status, reason, stop)
+  return subject.run(request, function(status, reason, stop, vm)
     core.set_timeout(nil)
-    outcome:finish(status, reason, stop)
+    return outcome:finish(status, reason, stop, nil, vm and node.handle_of(vm))
   end)
 end

@@ -8,6 +8,8 @@ local Outcome = require "dejavm.cli.outcome"
 local processes = require "dejavm.sim.processes"
 local recording = require "dejavm.recording"
 local state = require "dejavm.sim.state"
+local stored = require "dejavm.files.stored"
+local subject = require "dejavm.launch.subject"
 local terminal = require "dejavm.sim.terminal"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
@@ -18,6 +20,7 @@ local waiting = require "dejavm.sim.waiting"
 local HINDERING_CONTROLS = { "pause", "slow", "disk_latency", "read_errors", "write_errors" }
 -- A command gets our standard input if something comes from there within this time.
 local INPUT_PATIENCE_NS = 250000000
+local MOST_TOLD_FILES = 3
 
 ---@param history dejavm.History
 local function check_history(history)
@@ -56,6 +59,21 @@ local function freeze(sim)
   processes.post(sim, 1, "input", "") -- the end of what init is to drop
 end
 
+---The shell gets the host's installed software. Any other file that the recording lacks looks missing, and is named.
+---@param handle dejavm.core.Machine
+local function tell_of_unknown_files(handle)
+  local count, advice = 0, stored.advice(handle:notes())
+  stored.connect(handle, {
+    on_unknown = function(path)
+      count = count + 1
+      if count <= MOST_TOLD_FILES then
+        Outcome.say("the recording does not hold %s, because its run never read that; %s", recording.printable(path),
+          advice)
+      end
+    end,
+  })
+end
+
 ---@param request dejavm.Request
 ---@return string? # what a command without a terminal is given to read
 local function read_input(request)
@@ -74,11 +92,13 @@ return function(request)
   local target = request.at or "end"
   local history = moments.choose_history(recording.open(request.files[1]), request.node, target)
   check_history(history)
+  subject.configure(request)
   if request.engine == "kvm" then
     validate.fail "the kvm engine cannot run Linux"
   end
   local sim = moments.machine(history, target, { engine = request.engine, console = request.console })
   freeze(sim)
+  tell_of_unknown_files(sim.machines[1])
   local has_terminal = core.is_interactive() and not request["no-tty"]
   local words = request.command[1] and request.command or { "sh" }
   local id = actions.perform(sim, {

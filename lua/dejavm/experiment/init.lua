@@ -3,6 +3,7 @@ local core = require "dejavm.core"
 local csv = require "dejavm.experiment.csv"
 local files = require "dejavm.util.files"
 local gnuplot = require "dejavm.experiment.gnuplot"
+local inputs = require "dejavm.files.inputs"
 local settings = require "dejavm.util.settings"
 local shell = require "dejavm.util.shell"
 local tables = require "dejavm.util.tables"
@@ -169,6 +170,9 @@ function experiment.start(arguments)
     end
   end
   lab.out = lab.out or lab.quick and "build/quick" or "results" -- small sizes must not replace real results
+  if not inputs.is_wanted() then
+    inputs.start()
+  end
   lab.host, lab.commit = describe_host(), describe_commit()
   experiment.command { "mkdir", "-p", "--", lab.out }
   return setmetatable(lab, { __index = Lab })
@@ -207,6 +211,9 @@ function Lab:save(name, rows, columns)
   for _, column in ipairs { "engine", "host", "commit" } do
     add(column, function() return self[column] end)
   end
+  local kernel, hash = inputs.list().kernel, inputs.hash()
+  add("guest_kernel", function() return kernel and kernel:match "^%S+" end)
+  add("inputs", function() return hash end)
   files.write(("%s/%s.csv"):format(self.out, name), "the results", function(write)
     for i = 0, #rows do
       write(table.concat(lines[i], ",") .. "\n")

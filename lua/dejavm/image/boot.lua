@@ -24,7 +24,7 @@ local function drop_old_entries()
   local entries = {}
   for _, name in ipairs(core.list_directory(cache.directory()) or {}) do
     local status = name:match "^boot%-" and core.file_status(cache.path(name))
-    entries[#entries + 1] = status and { path = cache.path(name), time = status.time } or nil
+    entries[#entries + 1] = status and { path = cache.path(name), time = status.time_ns } or nil
   end
   table.sort(entries, function(a, b) return a.time > b.time end)
   for i = MOST_ENTRIES + 1, #entries do

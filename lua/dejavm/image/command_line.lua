@@ -6,6 +6,8 @@ local skipped_initcalls = {
   "init_uprobe_trace", "init_blk_tracer",
   -- Self-tests, and /sys/kernel/slab.
   "crypto_kdf108_init", "slab_sysfs_init",
+  -- A source of randomness that measures the jitter of the CPU's timing, of which this CPU has none.
+  "jent_mod_init",
   -- This one would complain that there is no PCI.
   "pci_arch_init",
 }

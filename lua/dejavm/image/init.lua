@@ -1,16 +1,14 @@
 -- Prepares what a Linux guest is given: see vmm/guests/linux/image.h and docs/linux.md.
 local boot = require "dejavm.image.boot"
-local bytecode = require "dejavm.image.bytecode"
 local cache = require "dejavm.util.cache"
-local command_line = require "dejavm.image.command_line"
 local core = require "dejavm.core"
-local encode = require("dejavm.image.job").encode
-local erofs = require "dejavm.image.erofs"
-local executable = require "dejavm.image.executable"
+local executable = require "dejavm.files.executable"
+local frozen = require "dejavm.files.frozen"
 local host = require "dejavm.util.host"
+local inputs = require "dejavm.files.inputs"
+local job = require "dejavm.image.job"
 local kernel = require "dejavm.image.kernel"
-local root = require "dejavm.image.root"
-local sdk = require "dejavm.image.sdk"
+local tables = require "dejavm.util.tables"
 local validate = require "dejavm.util.validate"
 
 local linux = {}
@@ -21,48 +19,33 @@ local SYMBOLS_MEMORY_BYTES = 2 << 30
 -- Nearly every terminal understands this type. Using the host's own TERM would make the run depend on the host.
 local TERMINAL_TYPE = "xterm-256color"
 
----@class dejavm.linux.Request
----@field program string as typed
----@field args string[]
----@field env string[] each NAME=value
----@field with string[]
----@field root? string a directory or a tar archive
----@field kernel? string a bzImage or vmlinux
----@field tty? boolean
----@field is_node? boolean a world's node has no program of its own
----@field contents dejavm.linux.Contents
-
----What a script puts into the image.
----@class dejavm.linux.Contents
----@field programs string[] as typed
----@field files table<string, string> contents by path
-
 ---@class dejavm.linux.Image
 ---@field kernel string|dejavm.core.Mapping the vmlinux
 ---@field initramfs string
 ---@field command_line string
 ---@field job string
----@field disk dejavm.core.Disk
----@field disk_bytes integer
----@field files dejavm.linux.PackedFile[]
 
 -- This turns off the throttling of real-time tasks. If a node is paused while init is running, Linux counts the pause
 -- as init's real-time work, and would then keep init from running for a twentieth as long.
 local NODE_OPTIONS = " sysctl.kernel.sched_rt_runtime_us=-1"
 
+local frozen_kernel ---@type dejavm.linux.Kernel? the last that came from a frozen image
+
 ---@param kernel_path? string
----@param files dejavm.linux.Tree
----@param job dejavm.linux.Job
----@return dejavm.linux.Image
-local function assemble(kernel_path, files, job)
-  local loaded = kernel.load(kernel_path)
-  bytecode.redate_all(files.root, erofs.FILE_TIME)
-  local disk, disk_bytes, packed = erofs.pack(files.root)
-  return {
-    kernel = loaded.vmlinux, initramfs = loaded.initramfs,
-    command_line = command_line .. (job.mode == "node" and NODE_OPTIONS or ""), job = encode(job),
-    disk = disk, disk_bytes = disk_bytes, files = packed,
-  }
+---@param facts dejavm.files.Facts
+---@return dejavm.linux.Kernel
+local function take_kernel(kernel_path, facts)
+  if not frozen.is_in_use() and not frozen.is_freezing() then
+    return kernel.load(kernel_path)
+  end
+  local taken = {}
+  for _, part in ipairs { "vmlinux", "initramfs", "command_line", "name", "init" } do
+    taken[part] = facts(part, function() return kernel.load(kernel_path, true)[part] end, "a kernel")
+  end
+  if frozen.is_in_use() then
+    frozen_kernel = frozen_kernel and frozen_kernel.name == taken.name and frozen_kernel or taken
+  end
+  return taken
 end
 
 ---@param path string
@@ -75,27 +58,29 @@ end
 ---@param handle dejavm.core.Machine
 ---@return boolean
 function linux.has_terminal(handle)
-  return handle:job():match "^[^\0]*" == "terminal"
+  return job.decode(handle:job()).mode == "terminal"
 end
 
----@param request dejavm.linux.Request
+---@param request dejavm.files.Request
+---@param files dejavm.files.Prepared whose notes are added to
+---@param options { kernel?: string, tty?: boolean }
 ---@return dejavm.linux.Image
-function linux.prepare(request)
-  local variables = {}
-  for _, variable in ipairs(request.env) do
-    local name, value = variable:match "^([^=]*)=(.*)$"
-    variables[name] = value
-  end
-  variables.TERM = variables.TERM or request.tty and TERMINAL_TYPE or nil
-  local made = root.make(request, variables)
-  variables.PATH, variables.HOME = variables.PATH or made.search_path, variables.HOME or "/root"
-  sdk.add_variables(variables)
-  local directory = made.tree:find(host.working_directory())
-  return assemble(request.kernel, made.tree, {
-    mode = request.is_node and "node" or request.tty and "terminal" or "run",
-    directory = directory and directory.children and host.working_directory() or "/", program = made.program,
-    arguments = table.move(request.args, 1, #request.args, 2, { request.program }), variables = variables,
-  })
+function linux.prepare(request, files, options)
+  local launch = files.launch()
+  local loaded = take_kernel(options.kernel, files.facts)
+  local variables = tables.merged(launch.variables, request.variables)
+  variables.TERM = request.variables.TERM or options.tty and TERMINAL_TYPE or variables.TERM
+  files.notes.kernel, files.notes.init = loaded.name, loaded.init
+  inputs.note_linux(loaded.name, loaded.init)
+  return {
+    kernel = loaded.vmlinux, initramfs = loaded.initramfs,
+    command_line = loaded.command_line .. (request.program and "" or NODE_OPTIONS),
+    job = job.encode {
+      mode = not request.program and "node" or options.tty and "terminal" or "run", directory = launch.directory,
+      program = launch.program, arguments = tables.joined(launch.words, request.program and request.args or {}),
+      variables = variables, user = launch.user, start_ns = request.start_ns,
+    },
+  }
 end
 
 local SYMBOLS_JOB = { mode = "symbols", directory = "/", program = "", arguments = {}, variables = {} }
@@ -108,7 +93,7 @@ local SYMBOLS_PATIENCE_NS = 20000000000
 function linux.symbols_of(origin)
   local handle = origin:branch { engine = "soft" }
   local is_listed = handle:clock() == 0 and pcall(function()
-    handle:vary { job = encode(SYMBOLS_JOB) }
+    handle:vary { job = job.encode(SYMBOLS_JOB) }
     assert(handle:run { deadline_ns = SYMBOLS_PATIENCE_NS }.status == 0)
   end)
   local text = is_listed and table.concat(handle:history "stdout") or ""
@@ -116,18 +101,20 @@ function linux.symbols_of(origin)
   return text
 end
 
----@param kernel_path? string
+---@param loaded dejavm.linux.Kernel
 ---@return string
-local function list_symbols(kernel_path)
-  local image = assemble(kernel_path, root.bare(), SYMBOLS_JOB)
+local function list_symbols(loaded)
+  local image = {
+    kernel = loaded.vmlinux, initramfs = loaded.initramfs, command_line = loaded.command_line,
+    job = job.encode(SYMBOLS_JOB),
+  }
   local handle = core.machine {
-    linux = image, path = "init", arguments = { "init" }, environment = {}, with = {}, memory = SYMBOLS_MEMORY_BYTES,
+    linux = image, path = "init", arguments = { "init" }, environment = {}, memory = SYMBOLS_MEMORY_BYTES,
   }
   local limits = { deadline_ns = math.maxinteger }
   local stop = boot.skip(handle, limits) or handle:run(limits)
   local text = table.concat(handle:history "stdout")
   handle:close()
-  image.disk:close()
   if stop.status ~= 0 then
     validate.fail("cannot list the kernel's symbols: %s", stop.message or stop.reason)
   end
@@ -141,10 +128,10 @@ local symbols = {}
 ---@param kernel_path? string as for prepare
 ---@return string text of /proc/kallsyms
 function linux.kernel_symbols(kernel_path)
-  local loaded = kernel.load(kernel_path)
+  local loaded = frozen_kernel or kernel.load(kernel_path)
   if not symbols[loaded] then
-    local name = "symbols-" .. core.hash(core.hash(loaded.vmlinux) .. loaded.initramfs .. command_line)
-    symbols[loaded] = cache.remember(name, function() return list_symbols(kernel_path) end)
+    local name = "symbols-" .. core.hash(core.hash(loaded.vmlinux) .. loaded.initramfs .. loaded.command_line)
+    symbols[loaded] = cache.remember(name, function() return list_symbols(loaded) end)
   end
   return symbols[loaded]
 end

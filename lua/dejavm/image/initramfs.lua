@@ -10,7 +10,7 @@ local DIRECTORY, EXECUTABLE, FILE = tonumber("40755", 8), tonumber("100755", 8),
 -- built in.
 local DRIVERS = {
   { module = "virtio_mmio", sign = "virtio-mmio\0" }, { module = "virtio_blk", sign = "virtio-blk\0" },
-  { module = "erofs", sign = "erofs_inode\0" }, { module = "overlay", sign = "ovl_inode\0" },
+  { module = "virtiofs", sign = "virtio-fs: " }, { module = "overlay", sign = "ovl_inode\0" },
 }
 -- Only a guest with a network or a data disk loads these drivers, so other guests can use a kernel that lacks them.
 local NODE_DRIVERS = { "virtio_net", "crc32c_generic", "ext4" }

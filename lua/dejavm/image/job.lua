@@ -4,7 +4,9 @@ local validate = require "dejavm.util.validate"
 local job = {}
 
 ---@class dejavm.linux.Job
----@field mode "run"|"terminal"|"symbols"|"node"|"put"|"get"
+---@field mode "run"|"terminal"|"symbols"|"node"|"put"|"get"|"export"
+---@field user? string
+---@field start_ns? integer where the wall clock starts
 ---@field directory string
 ---@field program string
 ---@field arguments string[]
@@ -13,7 +15,11 @@ local job = {}
 ---@param plain dejavm.linux.Job
 ---@return string
 function job.encode(plain)
-  local strings = { plain.mode, plain.directory, plain.program, #plain.arguments }
+  local mode = plain.mode
+  if plain.user or plain.start_ns then
+    mode = ("%s %d %s"):format(mode, (plain.start_ns or 0) // 1000000000, plain.user or "")
+  end
+  local strings = { mode, plain.directory, plain.program, #plain.arguments }
   table.move(plain.arguments, 1, #plain.arguments, #strings + 1, strings)
   for _, name in ipairs(validate.sorted_keys(plain.variables)) do
     strings[#strings + 1] = name .. "=" .. plain.variables[name]
@@ -34,8 +40,9 @@ function job.decode(bytes)
     local name, value = strings[i]:match "^([^=]*)=?(.*)$"
     variables[name] = value
   end
+  local mode, user = (strings[1] or "run"):match "^(%S*) ?%S* ?(.*)$"
   return {
-    mode = strings[1] or "run", directory = strings[2] or "/", program = strings[3] or "",
+    mode = mode, user = user ~= "" and user or nil, directory = strings[2] or "/", program = strings[3] or "",
     arguments = table.move(strings, 5, last_argument, 1, {}), variables = variables,
   }
 end

@@ -1,5 +1,6 @@
 -- Converts between addresses and symbols, for both kinds of guest. In Linux, the kernel's symbols come from
 -- /proc/kallsyms, and those of a process come from the file that its code was read from.
+local answers = require "dejavm.files.answers"
 local core = require "dejavm.core"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
@@ -10,19 +11,6 @@ local places = {}
 local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
 
 ---@alias dejavm.CodeAddress { address: integer, page?: string } with the hash of the page that holds it
-
----Returns the notes that a Linux machine's image keeps for this module: the kernel's path, and where each file lies on
----the disk.
----@param kernel? string as the user gave it
----@param files { path: string, offset: integer, size: integer }[]
----@return string
-function places.notes(kernel, files)
-  local lines = { ((kernel or ""):gsub("\n", "?")) }
-  for _, file in ipairs(files) do
-    lines[#lines + 1] = ("%d %d %s"):format(file.offset, file.size, (file.path:gsub("\n", "?")))
-  end
-  return table.concat(lines, "\n")
-end
 
 -- For each image from a recording, by its hash, this holds a machine at time 0 that can be booted to list the kernel's
 -- symbols, or the list once that is done.
@@ -89,6 +77,20 @@ local function name_in_kernel(handle, wanted, found)
   end
 end
 
+---Lists where each file lies in the tree that holds the content of all. An ELF file is always in one piece.
+---@param handle dejavm.core.Machine
+---@return { offset: integer, size: integer, path: string }[]
+local function list_files(handle)
+  local files, known = {}, handle:answers()
+  for answer in known and answers.each(known) or function() end do
+    files[#files + 1] = answer.size and answer.number == 0 and answer or nil
+  end
+  for offset, size, path in (known and "" or handle:notes()):gmatch "\n(%d+) (%d+) ([^\n]*)" do
+    files[#files + 1] = { offset = tonumber(offset, 10), size = tonumber(size, 10), path = path }
+  end
+  return files
+end
+
 ---@param handle dejavm.core.Machine
 ---@param wanted dejavm.CodeAddress[]
 ---@param found table<string, any>[]
@@ -98,15 +100,15 @@ local function name_in_files(handle, wanted, found)
     local page = code.address >= 0 and pages[code.page]
     positions[#positions + 1] = page and { index = i, position = page + code.address % PAGE_BYTES } or nil
   end
-  for start_digits, size_digits, path in handle:notes():gmatch "\n(%d+) (%d+) ([^\n]*)" do
-    local start, size, indices, offsets = tonumber(start_digits, 10), tonumber(size_digits, 10), {}, {}
+  for _, file in ipairs(list_files(handle)) do
+    local start, size, indices, offsets = file.offset, file.size, {}, {}
     for _, code in ipairs(positions) do
       if math.ult(code.position - start, size) then
         indices[#indices + 1], offsets[#offsets + 1] = code.index, code.position - start
       end
     end
     for i, place in ipairs(#offsets > 0 and handle:locate_in_file(start, size, offsets) or {}) do
-      found[indices[i]], place.object = place, path
+      found[indices[i]], place.object = place, file.path
     end
   end
 end

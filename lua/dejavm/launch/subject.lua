@@ -1,6 +1,8 @@
 -- Runs what the command line names, a program or a script, for `run` and for the checker alike.
 local core = require "dejavm.core"
 local dejavm = require "dejavm"
+local frozen = require "dejavm.files.frozen"
+local inputs = require "dejavm.files.inputs"
 local leaks = require "dejavm.image.leaks"
 local objects = require "dejavm.api.objects"
 local recipe = require "dejavm.sim.recipe"
@@ -14,7 +16,8 @@ local validate = require "dejavm.util.validate"
 local subject = {}
 
 local SETTINGS = {
-  "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact", "tty",
+  "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact", "tty", "user",
+  "date",
 }
 
 ---@param request dejavm.Request
@@ -32,6 +35,18 @@ function subject.configure(request)
   settings.leaks = tables.joined({ request.mystery and leaks.mystery(request.mystery).name }, request.leak)
   for _, variables in ipairs(request.env) do
     settings.env = tables.merged(settings.env, variables)
+  end
+  for _, mounts in ipairs(request.mount) do
+    settings.mounts = tables.merged(settings.mounts, mounts)
+  end
+  if request.freeze then
+    frozen.start_freezing()
+  end
+  if request.image then
+    frozen.open(request.image)
+  end
+  if request.report then
+    inputs.start()
   end
   reproducible.start(settings.leaks)
 end
@@ -130,19 +145,19 @@ function subject.run_script(request, finish)
   finish(0)
 end
 
+---`finish` may return another status.
 ---@param request dejavm.Request
----@param finish fun(status: integer, reason: string, stop?: dejavm.Stop)
+---@param finish fun(status: integer, reason: string, stop?: dejavm.Stop, vm?: dejavm.Machine): integer?
 ---@return integer status
 function subject.run(request, finish)
   if request.script then
     subject.run_script(request, function(status) finish(status, "exit") end)
     return 0
   end
-  local stop = subject.run_program(request, true)
+  local stop, vm = subject.run_program(request, true)
   core.finish_output()
   local status = assert(stops.status(stop))
-  finish(status, stop.reason, stop)
-  return status
+  return finish(status, stop.reason, stop, vm) or status
 end
 
 return subject

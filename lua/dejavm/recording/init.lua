@@ -7,6 +7,7 @@
 local core = require "dejavm.core"
 local properties = require "dejavm.sim.properties"
 local places = require "dejavm.image.places"
+local stored = require "dejavm.files.stored"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
@@ -99,6 +100,17 @@ function recording.open(path)
     end
   end
   return rec
+end
+
+---Lets branches of a recording ask for files that its run never read.
+---@param rec dejavm.Recording
+---@param leniency dejavm.files.Leniency
+function recording.connect(rec, leniency)
+  for _, interval in ipairs(rec.intervals) do
+    if interval.state then
+      stored.connect(interval.state, leniency)
+    end
+  end
 end
 
 ---@param rec dejavm.Recording

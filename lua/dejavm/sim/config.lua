@@ -1,5 +1,6 @@
 -- A simulation's configuration: its nodes and its network. It never changes once the nodes have their templates, and
 -- it is shared by the simulation's snapshots and branches. This file also checks the table given to dejavm.world.
+local accounts = require "dejavm.files.accounts"
 local disks = require "dejavm.sim.disks"
 local faults = require "dejavm.sim.faults"
 local kinds = require "dejavm.sim.faults.kinds"
@@ -17,6 +18,7 @@ local config = {}
 ---@field env table<string, string>
 ---@field directory? string
 ---@field stdin? string
+---@field user? string
 
 ---@class dejavm.sim.NodeConfig
 ---@field name string
@@ -40,12 +42,14 @@ local config = {}
 ---@field bandwidth? integer bytes a second
 ---@field quantum_ns integer no frame arrives sooner, so nodes can run this long without one another
 ---@field seed integer
+---@field start_ns? integer where the wall clock starts, if not at the usual date
 ---@field faults dejavm.Fault[] that a world starts with
 
 local MOST_NODES, LONGEST_QUANTUM_NS, SHORTEST_DELAY_NS = 254, 1000000, 1000
 
 local command_keys = {
   name = validate.text, env = recipe.check_environment, directory = validate.text, stdin = validate.bytes,
+  user = accounts.check,
 }
 
 ---Checks a command. It is either a line for the shell, or a list of words that may also have the keys of `command_keys`
@@ -97,7 +101,8 @@ end
 local shared_keys = {
   programs = validate.list(validate.text), with = validate.list(validate.text), files = recipe.check_files,
   env = recipe.check_environment, memory = recipe.check_memory, disk = disks.check, root = validate.text,
-  kernel = validate.text, commands = validate.list(config.check_command),
+  kernel = validate.text, commands = validate.list(config.check_command), mounts = recipe.check_mounts,
+  user = accounts.check,
 }
 
 local node_keys = tables.merged(shared_keys, { name = check_name, address = check_address })
@@ -125,6 +130,7 @@ local network_keys = { delay = units.duration, bandwidth = kinds.check_rate }
 
 local world_keys = tables.merged(shared_keys, {
   nodes = check_nodes, seed = validate.integer(), engine = recipe.check_engine, echo = validate.boolean,
+  date = units.date,
   faults = validate.table, network = function(value, name) return validate.options(value, network_keys, name) end,
 })
 
@@ -139,7 +145,8 @@ local function node_of_world(world, given, number)
   local options = {
     programs = list "programs", files = map "files", args = {}, with = list "with", env = map "env",
     memory = given.memory or world.memory or settings.memory, root = given.root or world.root,
-    kernel = given.kernel or world.kernel, engine = world.engine,
+    kernel = given.kernel or world.kernel, engine = world.engine, mounts = map "mounts", user = given.user
+      or world.user,
   }
   for _, command in ipairs(commands) do
     options.programs[#options.programs + 1] = not options.files[command.words[1]] and command.words[1] or nil
@@ -160,7 +167,8 @@ function config.of_world(options)
   local network, hosts, owners = given.network or {}, {}, {}
   local made = {
     nodes = {}, index = {}, names = {}, seed = given.seed or settings.seed, is_linux = true, takes_commands = true,
-    delay_ns = network.delay or 100000, bandwidth = network.bandwidth or (1 << 30),
+    delay_ns = network.delay or 100000, bandwidth = network.bandwidth or (1 << 30), start_ns = given.date
+      or settings.date,
   }
   if not (given.nodes or {})[1] then
     validate.fail "dejavm.world needs 'nodes': a list of names, or a table of nodes by their names"

@@ -4,6 +4,7 @@ local configs = require "dejavm.sim.config"
 local core = require "dejavm.core"
 local effects = require "dejavm.sim.effects"
 local faults = require "dejavm.sim.faults"
+local frozen = require "dejavm.files.frozen"
 local host = require "dejavm.util.host"
 local journal = require "dejavm.sim.journal"
 local loop = require "dejavm.sim.loop"
@@ -179,6 +180,7 @@ function create.machine(options)
   local made, given = recipe.make(options)
   local is_linux = made.linux ~= nil
   local config = configs.of_machine(is_linux, is_linux, { disk = given.disk or nil, memory = made.memory })
+  config.start_ns = made.start_ns
   faults.check_all(config, given.faults, 0) -- This reports a bad fault before anything boots.
   if is_linux and not given.disk then
     template.promise(config.nodes[1], made)
@@ -199,21 +201,33 @@ function create.machine(options)
   end)
 end
 
+---@param node dejavm.sim.NodeConfig
+---@return string[] users that its own commands run as
+local function users_of(node)
+  local users = {}
+  for _, command in ipairs(node.commands) do
+    users[#users + 1] = command.user
+  end
+  return users
+end
+
 ---@param options table<string, any> of a node's machine
+---@param users string[]
 ---@return string key equal for nodes whose images would be
-local function image_key(options)
+local function image_key(options, users)
   local words = {}
   local function add(prefix, map)
     for key, value in pairs(map) do
       words[("%s %q %q"):format(prefix, math.type(key) and "" or key, value)] = true
     end
   end
-  add("", { memory = options.memory, root = options.root, kernel = options.kernel })
-  for _, key in ipairs { "with", "env", "programs", "files" } do
+  add("", { memory = options.memory, root = options.root, kernel = options.kernel, user = options.user })
+  add("users", users)
+  for _, key in ipairs { "with", "env", "programs", "files", "mounts" } do
     add(key, options[key])
   end
-  for _, path in ipairs(options.args) do
-    add("path", { host.kind(path) == "file" and path or nil })
+  for _, path in ipairs(options.args) do -- A frozen image has the files, and the host may lack them.
+    add("path", { not frozen.is_in_use() and host.kind(path) == "file" and path or nil })
   end
   return table.concat(validate.sorted_keys(words), "\n")
 end
@@ -243,9 +257,9 @@ function create.world(options)
   local images, by_key = {}, {}
   -- Prepare all images first, so that a missing program is reported before any boot.
   for _, node in ipairs(config.nodes) do
-    local key = image_key(assert(node.options))
+    local key = image_key(assert(node.options), users_of(node))
     if not by_key[key] then
-      by_key[key] = { made = recipe.make(node.options, true), nodes = {} }
+      by_key[key] = { made = recipe.make(node.options, { users = users_of(node) }), nodes = {} }
       images[#images + 1] = by_key[key]
     end
     table.insert(by_key[key].nodes, node)

@@ -170,7 +170,8 @@ function nodes.turn_on(sim, index)
   nodes.reseed(sim, index, nodes.random(sim, index, "seed"))
   node.medium = nil
   nodes.settle_clock(sim, index)
-  local wall_ns = math.max(WALL_START_NS + sim.now_ns + node.wall_offset_ns, handle:clock() + 1000000000)
+  local wall_ns = math.max((sim.config.start_ns or WALL_START_NS) + sim.now_ns + node.wall_offset_ns,
+    handle:clock() + 1000000000)
   processes.post(sim, index, "setup", string.pack("zzzzzz", sim.config.is_single and "" or config.name, config.address,
     sim.config.hosts, wall_ns, disk and (disk.mount or "raw") or "", disk and disk.options or ""))
 end

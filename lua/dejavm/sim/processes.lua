@@ -44,16 +44,16 @@ end
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@param command dejavm.sim.Command
----@param mode? "terminal"|"put"|"get" the words of the last two are a path, and the mode of its file
+---@param mode? "terminal"|"put"|"get"|"export" the words of the last three are a path, and perhaps one more
 ---@return integer id
 function processes.start(sim, index, command, mode)
   local state, node = sim.state, sim.config.nodes[index]
   local defaults, id, input = job.decode(sim.machines[index]:job()), #state.past.processes + 1, command.stdin or ""
-  local is_copy = mode == "put" or mode == "get"
+  local is_copy = mode == "put" or mode == "get" or mode == "export"
   local start = string.pack("<i8", state.id_base + id) .. job.encode {
     mode = mode or "run", directory = command.directory or defaults.directory, program = command.words[1],
     arguments = is_copy and { command.words[2] } or command.words,
-    variables = tables.merged(defaults.variables, command.env),
+    variables = tables.merged(defaults.variables, command.env), user = command.user or defaults.user,
   }
   if #start > MESSAGE_BYTES then
     validate.fail "a command's words and variables take at most 64 KiB; give it more as its stdin"

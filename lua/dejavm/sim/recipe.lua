@@ -1,10 +1,17 @@
 -- Turns the options of dejavm.machine into a recipe, which is the table from which the VMM makes a machine.
+local accounts = require "dejavm.files.accounts"
 local core = require "dejavm.core"
 local disks = require "dejavm.sim.disks"
+local files = require "dejavm.files"
+local frozen = require "dejavm.files.frozen"
 local host = require "dejavm.util.host"
+local inputs = require "dejavm.files.inputs"
 local journal = require "dejavm.sim.journal"
 local leaks = require "dejavm.image.leaks"
+local notes = require "dejavm.files.notes"
 local overwriting = require "dejavm.util.overwriting"
+local project = require "dejavm.files.project"
+local search = require "dejavm.files.search"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
@@ -66,11 +73,26 @@ end
 
 ---@type dejavm.Checker
 function recipe.check_files(value, name)
-  local files = {}
+  local contents = {}
   for path, content in pairs(validate.table(value, name)) do
-    files[disks.check_absolute(path, "a key of " .. name)] = validate.bytes(content, ("%s[%q]"):format(name, path))
+    contents[disks.check_absolute(path, "a key of " .. name)] = validate.bytes(content, ("%s[%q]"):format(name, path))
   end
-  return files
+  return contents
+end
+
+---Checks the host's paths, which are given by the paths that they are to have in the guest.
+---@type dejavm.Checker
+function recipe.check_mounts(value, name)
+  local mounts = {}
+  for target, source in pairs(validate.table(value, name)) do
+    local path = host.normal(validate.filled(validate.text(target, "a key of " .. name), "a target of " .. name),
+      project.PATH)
+    if path == "/" then
+      validate.fail("%s cannot have / as a target; --root gives the guest a root of its own", name)
+    end
+    mounts[path] = validate.text(source, ("%s[%q]"):format(name, target))
+  end
+  return mounts
 end
 
 local keys = {
@@ -81,6 +103,7 @@ local keys = {
   journal = validate.list(journal.check), echo = validate.boolean, linux = validate.boolean, kernel = validate.text,
   root = validate.text, console = validate.boolean, cold = validate.boolean, tty = validate.boolean,
   files = recipe.check_files, programs = validate.list(validate.text), disk = disks.check,
+  mounts = recipe.check_mounts, user = accounts.check, date = units.date,
 }
 
 ---@param program string
@@ -98,10 +121,10 @@ local function search_path(program)
   return nil
 end
 
----@param own? table<string, string>
+---@param variables table<string, string>
 ---@return string[]
-local function environment(own)
-  local variables, list = tables.merged(settings.env, own), {}
+local function environment(variables)
+  local list = {}
   for i, name in ipairs(validate.sorted_keys(variables)) do
     list[i] = name .. "=" .. variables[name]
   end
@@ -119,16 +142,18 @@ end
 function recipe.is_linux(given)
   if given.root or settings.root or given.linux or settings.linux or given.kernel or settings.kernel then
     return true
-  elseif given.files or given.programs or given.disk then
+  elseif given.files or given.programs or given.disk or given.user or settings.user then
     return true
+  elseif frozen.is_in_use() then
+    return has_terminal(given) or not frozen.all("executable " .. given.program)[1]
   end
   local path = search_path(given.program)
   return has_terminal(given) or path ~= nil and require("dejavm.image").needs_linux(path)
 end
 
----@param made table<string, any> the recipe, to which the Linux image is added
+---@param made table<string, any> the recipe
 ---@param given table<string, any>
-local function add_linux(made, given)
+local function check_linux(made, given)
   if made.engine == "kvm" then
     validate.fail("%s runs in a Linux guest, which the kvm engine cannot run; "
       .. "leave out the engine, or link it with -static", given.program)
@@ -137,59 +162,71 @@ local function add_linux(made, given)
   elseif has_terminal(given) and given.stdin then
     validate.fail "a guest with a terminal has no 'stdin'; give it keys with vm:type"
   end
-  local kernel = given.kernel or settings.kernel
-  made.linux = require("dejavm.image").prepare {
-    program = given.program, args = given.args or {}, env = made.environment, with = made.with,
-    root = given.root or settings.root, kernel = kernel, tty = has_terminal(given), is_node = given.is_node,
-    contents = { programs = given.programs or {}, files = given.files or {} },
-  }
-  made.notes = require("dejavm.image.places").notes(kernel, made.linux.files)
 end
 
----Gives a program guest each regular file that one of its arguments names, as is done for a Linux guest.
+---A program guest's executable is loaded by the VMM, which reads it from the host unless it is frozen.
 ---@param made table<string, any> the recipe of a program guest
----@param arguments string[]
-local function add_named_files(made, arguments)
-  for _, argument in ipairs(arguments) do
-    if host.read(argument, 0) and not require("dejavm.image.tree").is_hidden(host.absolute(argument)) then
-      made.with[#made.with + 1] = argument
-    end
+---@param facts dejavm.files.Facts
+local function add_executable(made, facts)
+  local name = made.arguments[1]
+  if frozen.is_in_use() or frozen.is_freezing() or inputs.is_wanted() then
+    made.executable = facts("executable " .. name, function() return host.read(made.path) or "" end, name)
+    inputs.note_piece(name, 0, made.executable)
   end
 end
 
 ---@param options any
----@param is_node? boolean it has no program, and its `args` only name files for it to have
+---@param node? { users: string[] } for a world's node, which has no program; its `args` only name files for it to have
 ---@return table<string, any> recipe for core.machine
 ---@return table<string, any> options checked
-function recipe.make(options, is_node)
+function recipe.make(options, node)
   local given = validate.options(options, keys, "dejavm.machine")
-  if is_node then
-    given.is_node, given.program, given.linux, given.tty = true, "a node", true, false
-  elseif not given.program then
+  local root = given.root or settings.root
+  if node then
+    given.program, given.linux, given.tty = "a node", true, false
+  elseif not given.program and not root and not frozen.is_in_use() then
     validate.fail "dejavm.machine needs 'program': the executable to run"
   end
+  given.program = given.program or ""
   overwriting.check_machine(given)
-  local leak_bits = leaks.pack(tables.joined(settings.leaks, given.leaks))
-  local engine, with = given.engine or settings.engine, tables.joined(settings.with, given.with)
+  local with, input = tables.joined(settings.with, given.with), given.stdin or journal.input(given.journal or {})
   table.sort(with)
-  local input = given.stdin or journal.input(given.journal or {})
-  local path = search_path(given.program)
+  local variables, path = tables.merged(settings.env, given.env), search_path(given.program)
   local made = {
     path = path or given.program, arguments = tables.joined({ given.program }, given.args),
-    environment = environment(given.env), with = with, memory = given.memory or settings.memory,
-    seed = given.seed or settings.seed, engine = engine, leaks = leak_bits,
+    environment = environment(variables), with = with, memory = given.memory or settings.memory,
+    seed = given.seed or settings.seed, engine = given.engine or settings.engine,
+    leaks = leaks.pack(tables.joined(settings.leaks, given.leaks)), start_ns = given.date or settings.date,
     input = input ~= true and input or nil, inherits_input = input == true, echo = given.echo,
     clock = recipe.clock(given), folds = settings.exact,
     console = given.console or settings.console, cold = given.cold or settings.cold, forgetful = settings.forgetful,
   }
-  if not path and not (is_node or given.root or settings.root) then
-    require("dejavm.image.search").fail_not_found(given.program)
+  if not path and not (node or root or frozen.is_in_use()) then
+    search.fail_not_found(given.program)
   end
-  if recipe.is_linux(given) then
-    add_linux(made, given)
+  local is_linux, kernel = recipe.is_linux(given), given.kernel or settings.kernel
+  if is_linux then
+    check_linux(made, given)
+  end
+  ---@type dejavm.files.Request
+  local request = {
+    program = is_linux and not node and given.program or nil, args = given.args or {}, variables = variables,
+    with = with, mounts = tables.merged(settings.mounts, given.mounts), programs = given.programs or {},
+    files = given.files or {}, root = root, user = given.user or settings.user, users = node and node.users or {},
+    start_ns = made.start_ns,
+  }
+  local prepared = files.prepare(request)
+  if is_linux then
+    made.linux = require("dejavm.image").prepare(request, prepared, { kernel = kernel, tty = has_terminal(given) })
   else
-    add_named_files(made, given.args or {})
+    add_executable(made, prepared.facts)
+    prepared.notes.program = given.program
   end
+  if settings.shared_answers then
+    prepared.answers:share(settings.shared_answers)
+  end
+  made.answers, made.stamp, made.notes = prepared.answers, prepared.stamp, notes.encode(kernel, prepared.notes)
+  made.parts = prepared.facts("parts", function() return core.ALL_PARTS end)
   return made, given
 end
 

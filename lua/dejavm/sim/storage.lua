@@ -6,6 +6,7 @@ local overwriting = require "dejavm.util.overwriting"
 local reports = require "dejavm.sim.reports"
 local serial = require "dejavm.util.serial"
 local state = require "dejavm.sim.state"
+local stored_files = require "dejavm.files.stored"
 local template = require "dejavm.sim.template"
 local validate = require "dejavm.util.validate"
 
@@ -52,7 +53,9 @@ function storage.decode(path, description, snapshots, histories)
     end
     return (letter == "h" and histories or snapshots)[tonumber(rest)]
   end)
-  if not is_read or type(whole.content) ~= "table" then
+  if is_read and whole.format then
+    validate.fail("%s is a frozen image, not a snapshot; --image uses it", path)
+  elseif not is_read or type(whole.content) ~= "table" then
     validate.fail("%s is damaged: its description cannot be read", path)
   elseif whole.version ~= VERSION then
     validate.fail("%s has a description of version %s, and this DejaVM reads version %d", path, whole.version, VERSION)
@@ -79,6 +82,7 @@ end
 function storage.save(path, by_name, is_one)
   local only = is_one and by_name[1]
   if only and only.state == state.UNUSED and not template.is_available(only.config.nodes[1]) then
+    stored_files.complete(only.machines[1])
     return only.machines[1]:save(path) -- There is no state outside the machine.
   end
   local stored, entries = {}, {}
@@ -94,6 +98,15 @@ function storage.save(path, by_name, is_one)
   local snapshots, number_snapshot = numbered_list()
   local histories, number_history = numbered_list()
   local description = storage.encode({ snapshots = entries, is_one = is_one }, number_snapshot, number_history)
+  local is_complete = {}
+  ---@cast snapshots dejavm.core.Snapshot[]
+  for _, snapshot in ipairs(snapshots) do
+    local known = snapshot:answers()
+    if known and not is_complete[known:identity()] then
+      is_complete[known:identity()] = true
+      stored_files.complete(snapshot)
+    end
+  end
   core.save_bundle(path, description, snapshots, histories)
 end
 
@@ -123,6 +136,9 @@ function storage.load(path)
   local description, snapshots, histories = core.load_bundle(path)
   local content = description == "" and { snapshots = { single_of(snapshots[1]) }, is_one = true }
     or storage.decode(path, description, snapshots, histories)
+  for _, snapshot in ipairs(snapshots) do
+    stored_files.connect(snapshot, { uses_project = true })
+  end
   local attachment = create.usual_attachment()
   for _, saved in pairs(type(content.snapshots) == "table" and content.snapshots or { false }) do
     if not is_saved_simulation(saved) then

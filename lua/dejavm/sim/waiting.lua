@@ -24,7 +24,7 @@ local waiting = {}
 ---@param sim dejavm.Simulation
 ---@param index integer
 ---@param command dejavm.sim.Command
----@param mode? "terminal"|"put"|"get"
+---@param mode? "terminal"|"put"|"get"|"export"
 ---@return integer id
 function waiting.start(sim, index, command, mode)
   if not sim.config.is_linux then

@@ -52,9 +52,10 @@ end
 ---Does the same as cache.read, but maps the file into memory, which suits a large entry.
 ---@param name string
 ---@return dejavm.core.Mapping? content
+---@return string? hash of the content
 function cache.map(name)
   local content, checksum = core.map_file(cache.path(name), CHECKSUM_BYTES)
-  return content and checksum == core.hash(content) and content or nil
+  return content and checksum == core.hash(content) and content or nil, checksum
 end
 
 local has_warned = false

@@ -34,6 +34,29 @@ function host.absolute(path)
   return path:sub(1, 1) == "/" and path or host.join(host.working_directory(), path)
 end
 
+---Makes a path absolute, and takes out each "." and "..", without following links.
+---@param path string
+---@param directory? string that a relative path starts from; by default the working directory
+---@return string
+function host.normal(path, directory)
+  local names = {}
+  for name in (path:find "^/" and path or (directory or host.working_directory()) .. "/" .. path):gmatch "[^/]+" do
+    if name == ".." then
+      names[#names] = nil
+    elseif name ~= "." then
+      names[#names + 1] = name
+    end
+  end
+  return "/" .. table.concat(names, "/")
+end
+
+---@param path string
+---@param directory string
+---@return boolean # whether the path is that directory, or lies below it
+function host.is_within(path, directory)
+  return path == directory or path:find(host.join(directory, ""), 1, true) == 1
+end
+
 ---@param path string
 ---@return string? kind of what the path leads to: "file", "directory" or "other"
 function host.kind(path)

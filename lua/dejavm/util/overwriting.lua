@@ -11,12 +11,17 @@ local overwriting = {}
 -- that of most other programs.
 local RECORDING_START, JSON_START = "^DEJAVM\r\n", '^{\n  "[%l_]+":%S'
 
+local FIRST_KEYS = { engine = true, deterministic = true, runs = true, format = true, accepted = true }
+local USUAL_ENDINGS = { rec = true, json = true, snap = true, snapshot = true, img = true, image = true }
+local MOST_CANDIDATES = 1000 -- A directory with more such names is one of data, and opening them all would be slow.
+
 ---@class dejavm.Output
 ---@field path string
 ---@field what string
 ---@field is_foreign boolean the file is there, and holds something other than an earlier output of its kind
 
 local outputs = {} ---@type table<string, dejavm.Output> by identity
+local unlisted = {} ---@type string[]
 local trouble_status ---@type integer
 local exit = os.exit -- The os.exit that scripts are given would save the outputs.
 
@@ -91,6 +96,33 @@ function overwriting.check_machine(inputs)
   overwriting.check_named(inputs.kernel, "the kernel")
 end
 
+---@param path string
+---@return boolean # whether it is a recording, a snapshot, an image, a report or a trace
+local function is_own_file(path)
+  local start = core.read_part(path, 0, 64) or ""
+  return start:find(RECORDING_START) ~= nil or FIRST_KEYS[start:match '^{\n  "([%l_]+)":%S'] or false
+end
+
+---Takes DejaVM's own outputs out of a listing that a guest is to see. Otherwise making them would change the next run
+---of any program that lists its directory, as `make` and Python do. They are this command's outputs, and those of
+---earlier commands that lie directly in the working directory under a usual name.
+---@param directory string with no link in it
+---@param names table<string, any>
+function overwriting.leave_out_outputs(directory, names)
+  for _, path in ipairs(unlisted) do
+    if core.real_path(host.parent(path)) == directory then
+      names[host.name(path)] = nil
+    end
+  end
+  local candidates = {}
+  for name in pairs(directory == host.working_directory() and names or {}) do
+    candidates[#candidates + 1] = USUAL_ENDINGS[name:match "%.(%l+)$"] and name or nil
+  end
+  for _, name in ipairs(#candidates <= MOST_CANDIDATES and candidates or {}) do
+    names[name] = not is_own_file(host.join(directory, name)) and names[name] or nil
+  end
+end
+
 ---Wraps the Lua functions with which a script reads files, so that they declare each file as an input.
 local function watch_reading()
   for _, reader in ipairs { { io, "open" }, { io, "lines" }, { io, "input" }, { _G, "loadfile" }, { _G, "dofile" } } do
@@ -116,6 +148,7 @@ local function add_output(path, what, own_start)
   if path and identity then
     local start = host.read(path, 64) or ""
     outputs[identity] = { path = path, what = what, is_foreign = start ~= "" and not start:find(own_start) }
+    unlisted[#unlisted + 1] = not outputs[identity].is_foreign and host.normal(path) or nil
     return outputs[identity].is_foreign
   end
 end
@@ -130,7 +163,10 @@ function overwriting.start(command, request)
     is_at_risk = add_output(path, "the trace", JSON_START) or is_at_risk
   end
   is_at_risk = add_output(request.report, "the report", JSON_START) or is_at_risk
+  is_at_risk = add_output(request.freeze, "the frozen image", RECORDING_START) or is_at_risk
+  table.move({ host.normal "dejavm-failures", request.out and host.normal(request.out) }, 1, 2, #unlisted + 1, unlisted)
   overwriting.check_machine(request)
+  overwriting.check_named(request.image, "the image")
   overwriting.check_named(request.script, "what is to run")
   overwriting.check_named(request.input, "the new input")
   overwriting.check_named("/dev/stdin", "standard input")

@@ -8,6 +8,10 @@
 ---@field memory integer
 ---@field leaks string[]
 ---@field with string[]
+---@field mounts table<string, string>
+---@field user? string
+---@field date? integer nanoseconds since 1970
+---@field shared_answers? integer the descriptor through which the checker's replicas share their files
 ---@field env table<string, string>
 ---@field linux? boolean
 ---@field kernel? string
@@ -21,7 +25,7 @@ local settings = {}
 
 ---@return table<string, any>
 local function defaults()
-  return { seed = 0, engine = "soft", memory = 2 << 30, leaks = {}, with = {}, env = {} }
+  return { seed = 0, engine = "soft", memory = 2 << 30, leaks = {}, with = {}, mounts = {}, env = {} }
 end
 
 local values = defaults()

@@ -239,7 +239,7 @@ test("pause", function()
 end)
 
 test("slow", function()
-  local work = "time awk 'BEGIN { while (i++ < 5000); }'"
+  local work = "busybox time awk 'BEGIN { while (i++ < 5000); }'"
   local function inside() return tonumber(c:run(work).stderr:match "real%s+0m ([%d.]+)s") end
   local usual = seconds(c, work)
   world:inject { kind = "slow", node = "c", factor = 100 }

@@ -108,6 +108,8 @@ static const struct description {
      .line = VIRTIO_DATA_LINE},
     {"CARD", "LNRO0005", .address = VIRTIO_NET_ADDRESS, .bytes = VIRTIO_BYTES,
      .line = VIRTIO_NET_LINE},
+    {"FILE", "LNRO0005", .address = VIRTIO_FS_ADDRESS, .bytes = VIRTIO_BYTES,
+     .line = VIRTIO_FS_LINE},
 };
 
 // 6.4.2.5

@@ -25,6 +25,7 @@ static const struct placement {
     {SPACE_MEMORY, VIRTIO_BLOCK_ADDRESS, VIRTIO_BYTES, virtio_block_read, virtio_block_write},
     {SPACE_MEMORY, VIRTIO_DATA_ADDRESS, VIRTIO_BYTES, virtio_data_read, virtio_data_write},
     {SPACE_MEMORY, VIRTIO_NET_ADDRESS, VIRTIO_BYTES, virtio_net_read, virtio_net_write},
+    {SPACE_MEMORY, VIRTIO_FS_ADDRESS, VIRTIO_BYTES, virtio_fs_read, virtio_fs_write},
     {SPACE_PORT, SERIAL_PORT, SERIAL_PORTS, serial_read, serial_write},
     {SPACE_PORT, MAILBOX_BELL_PORT, SERIAL_PORTS, mailbox_read, mailbox_write},
     {SPACE_PORT, RTC_PORT, RTC_PORTS, rtc_read, rtc_write},

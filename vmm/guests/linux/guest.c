@@ -8,7 +8,6 @@
 #include "vmm/leaks/snapshot_bugs.h"
 
 static const char *check_times(const void *object, const struct image *image) {
-    (void)image;
     const struct state *state = object;
     if (!state->clock.counts_instructions)
         return "clock.counts_instructions is not set, as it always is for Linux";
@@ -16,6 +15,9 @@ static const char *check_times(const void *object, const struct image *image) {
         return "block.deadline_ns is in the past";
     if (state_pc(state)->data_block.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
         return "data_block.deadline_ns is in the past";
+    if (image->parts & PART_HOST_FILES &&
+        state_pc(state)->fs.deadline_ns < min64(state->clock.now_ns, NEVER_NS))
+        return "fs.deadline_ns is in the past";
     return NULL;
 }
 
@@ -38,6 +40,8 @@ static void restore(struct machine *machine, const uint8_t *saved) {
         snapshot_bugs_spoil_timer(machine, &pc->apic.deadline_ns, old_now_ns);
     snapshot_bugs_spoil_request(machine, &pc->block.deadline_ns);
     snapshot_bugs_spoil_request(machine, &pc->data_block.deadline_ns);
+    if (machine_has(machine, PART_HOST_FILES))
+        snapshot_bugs_spoil_request(machine, &pc->fs.deadline_ns);
 }
 
 static bool covers(const struct state *state, const struct store *store, store_id memory) {
@@ -64,6 +68,7 @@ static void save_registers(const struct machine *machine, struct buffer *saved) 
 static void settle(struct machine *machine) {
     apic_settle(machine);
     virtio_block_settle(machine);
+    virtio_fs_settle(machine);
 }
 
 static bool choose(struct machine *machine) {
@@ -75,7 +80,7 @@ static bool choose(struct machine *machine) {
 
 static uint64_t next_event_ns(struct machine *machine) {
     const struct pc *pc = machine_pc(machine);
-    uint64_t next_ns = min64(apic_next_event_ns(machine),
+    uint64_t next_ns = min64(min64(apic_next_event_ns(machine), virtio_fs_next_event_ns(machine)),
                              min64(pc->block.deadline_ns, pc->data_block.deadline_ns));
     return machine->state.clock.now_ns < pc->paused_until_ns ? min64(next_ns, pc->paused_until_ns)
                                                              : next_ns;

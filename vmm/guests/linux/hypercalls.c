@@ -65,6 +65,15 @@ static int64_t warn(struct machine *machine, uint64_t address, bool is_shortage)
     return 0;
 }
 
+static int64_t note_written(struct machine *machine, uint64_t address) {
+    char text[MAX_MARK_BYTES];
+    fetch_text(machine, address, text);
+    if (!machine_has(machine, PART_HOST_FILES))
+        return -EINVAL;
+    memcpy(machine_pc(machine)->written, text, sizeof machine_pc(machine)->written - 1);
+    return 0;
+}
+
 static int64_t give_random(struct machine *machine, uint64_t address) {
     demand(machine, address, sizeof(uint64_t), RIGHT_WRITE);
     uint64_t value = random_next(&machine->state.random.sdk);
@@ -81,12 +90,13 @@ static int64_t end_boot(struct machine *machine) {
 
 static int64_t attach(struct machine *machine, uint64_t address) {
     const struct image *image = machine->image;
-    if (!machine_pc(machine)->is_booted || machine_pc(machine)->disk_bytes)
+    if (!machine_pc(machine)->is_booted || pc_has_job(machine_pc(machine)))
         return -EINVAL;
     uint8_t seed[INIT_SEED_BYTES];
     demand(machine, address, sizeof seed, RIGHT_WRITE);
     source_random_bytes(machine, seed, sizeof seed);
     guest_write(machine, address, seed, sizeof seed, RIGHT_WRITE);
+    machine_pc(machine)->has_job = machine_has(machine, PART_HOST_FILES);
     machine_pc(machine)->disk_bytes = image->disk_bytes;
     machine_pc(machine)->disk_hash = tree_hash(machine->host->store, image->disk);
     return (int64_t)image->job.size;
@@ -200,6 +210,8 @@ int64_t linux_hypercall(struct machine *machine, const uint64_t arguments[4]) {
         return machine->image->tape.is_by_lines;
     case INIT_WARN:
         return warn(machine, arguments[1], arguments[2]);
+    case INIT_WROTE:
+        return note_written(machine, arguments[1]);
     default:
         return -EINVAL;
     }

@@ -7,8 +7,6 @@ static struct hash hash_after(struct hash earlier, const struct buffer *part) {
 static bool gather(struct image *image, const struct image_recipe *recipe, struct error *error) {
     (void)error;
     const struct linux_recipe *given = recipe->guest_recipe;
-    image->disk = tree_retain(image->store, given->disk);
-    image->disk_bytes = given->disk_bytes;
     buffer_append(&image->job, given->job.bytes, given->job.size);
     struct hash boot = hash_after((struct hash){0}, &given->kernel);
     boot = hash_after(boot, &given->initramfs);

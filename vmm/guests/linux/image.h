@@ -1,5 +1,5 @@
 // What a Linux guest is given. The boot depends only on the kernel, its command line, the initramfs
-// and the size of memory. The disk, the job and the seed reach the guest only when init asks for
+// and the size of memory. The files, the job and the seed reach the guest only when init asks for
 // them after the boot, so one cached boot serves every command and seed.
 #pragma once
 
@@ -9,14 +9,11 @@ struct linux_recipe {
     struct buffer kernel; // An uncompressed ELF vmlinux.
     struct buffer initramfs;
     struct buffer command_line; // It has no NUL at its end.
-
-    store_id disk; // The root file system, which is a read-only EROFS.
-    uint64_t disk_bytes;
-    struct buffer job; // Tells init the command, its environment and so on.
+    struct buffer job;          // Tells init the command, its environment and so on.
 };
 
 // The loader copies the kernel, the initramfs and the command line straight into the guest's
-// memory, so the image keeps only their hash. The disk and the job are in struct image.
+// memory, so the image keeps only their hash. The files and the job are in struct image.
 struct linux_image {
     struct hash boot_digest;
 };

@@ -3,10 +3,13 @@
 static bool gather(struct image *image, const struct image_recipe *recipe, struct error *error) {
     const struct program_recipe *given = recipe->guest_recipe;
     struct program_image *own = program_image(image);
-    own->executable = executable_open(given->path, error);
-    if (!own->executable ||
-        !files_gather(&own->files, given->with, image->parts & PART_EXACT_CALLS, error))
+    struct buffer copy = {0};
+    buffer_append(&copy, given->executable.bytes, given->executable.size);
+    own->executable =
+        copy.size ? executable_from(copy, given->path, error) : executable_open(given->path, error);
+    if (!own->executable)
         return false;
+    nodes_make(&own->files);
     for (const char *const *argument = given->arguments; *argument; argument++)
         buffer_append(&own->arguments, *argument, strlen(*argument) + 1);
     return true;
@@ -15,14 +18,14 @@ static bool gather(struct image *image, const struct image_recipe *recipe, struc
 static struct hash hash(const struct image *image) {
     const struct program_image *own = program_image(image);
     const struct buffer *file = &own->executable->file;
-    return hash_extend(files_digest(&own->files), file->bytes, file->size);
+    return hash_extend(nodes_digest(&own->files), file->bytes, file->size);
 }
 
 // Segments, trap sites and symbols are left out, because they all follow from the executable's
 // file.
 static void digest(const struct image *image, struct digester *digester) {
     const struct program_image *own = program_image(image);
-    const struct files *files = &own->files;
+    const struct nodes *files = &own->files;
     digester_add_buffer(digester, &own->executable->file);
     digester_add_buffer(digester, &own->arguments);
     digester_add_number(digester, files->count);
@@ -44,7 +47,7 @@ static void release(struct image *image) {
     struct program_image *own = program_image(image);
     if (own->executable)
         executable_close(own->executable);
-    files_free(&own->files);
+    nodes_free(&own->files);
     buffer_free(&own->arguments);
 }
 

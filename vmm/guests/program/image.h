@@ -2,19 +2,19 @@
 #pragma once
 
 #include "vmm/guests/program/executable.h"
-#include "vmm/guests/program/files.h"
+#include "vmm/guests/program/nodes.h"
 #include "vmm/machine/image.h"
 
 // Each list of strings ends with NULL.
 struct program_recipe {
-    const char *path; // Where the executable is on the host.
+    const char *path;         // Where the executable is on the host.
+    struct buffer executable; // If this is not empty, it is used in place of that file.
     const char *const *arguments, *const *environment;
-    const char *const *with; // The host's files and directories that the program may read.
 };
 
 struct program_image {
     struct executable *executable;
-    struct files files;
+    struct nodes files;
     struct buffer arguments; // Each ends with NUL.
     bool warned_of_spin;     // See stalls.c.
 };

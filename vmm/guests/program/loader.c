@@ -2,6 +2,7 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/model.h"
+#include "vmm/guests/program/file_system.h"
 #include "vmm/guests/program/image.h"
 #include "vmm/guests/program/mappings.h"
 #include "vmm/guests/program/sites.h"
@@ -140,7 +141,7 @@ bool program_load(struct machine *machine, const struct image_recipe *recipe, st
     const struct program_recipe *given = recipe->guest_recipe;
     struct process *process = machine_process(machine);
     process->memory_limit = recipe->memory_bytes;
-    process->directory = program_image(machine->image)->files.first_directory;
+    process->directory = machine_has(machine, PART_HOST_FILES) ? FIRST_DIRECTORY : NODE_ROOT;
     process->umask = FIRST_UMASK;
     open_standard_streams(process);
     load_segments(machine);

@@ -1,6 +1,6 @@
 #include "vmm/guests/program/process.h"
 
-#include "vmm/guests/program/image.h"
+#include "vmm/guests/program/file_system.h"
 #include "vmm/guests/program/mappings.h"
 
 #include <sys/stat.h>
@@ -41,8 +41,7 @@ static const struct field thread_fields[] = {
 
 static const char *check_descriptor(const void *object, const struct image *image) {
     const struct descriptor *descriptor = object;
-    return descriptor->node < program_image(image)->files.count ? NULL
-                                                                : "node is no file of the image";
+    return file_of(image, descriptor->node).mode ? NULL : "node is no file of the image";
 }
 
 static const struct field descriptor_fields[] = {
@@ -68,8 +67,8 @@ static const char *check_process(const void *object, const struct image *image) 
         return "current is no thread";
     if (!threads_are_numbered(process))
         return "threads.number does not rise from 1 to at most threads_created";
-    if (process->directory >= program_image(image)->files.count ||
-        !S_ISDIR(program_image(image)->files.items[process->directory].mode))
+    if (!(process->directory == FIRST_DIRECTORY && image->answers) &&
+        !S_ISDIR(file_of(image, process->directory).mode))
         return "directory is no directory of the image";
     if (process->break_start < PAGE_BYTES || process->break_start > process->break_end)
         return "break_start is not between the first page and break_end";

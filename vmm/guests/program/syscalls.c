@@ -34,7 +34,7 @@ static syscall_handler *const handlers[SYSCALL_NUMBERS] = {
     SERVED(poll), SERVED(ioctl), SERVED(fcntl), SERVED(close), SERVED(dup), SERVED(dup2),
     SERVED(dup3), SERVED(fadvise64), SERVED(sendfile), SERVED(copy_file_range),
 
-    SERVED(open), SERVED(openat), SERVED(stat), [SYS_lstat] = sys_stat, SERVED(fstat),
+    SERVED(open), SERVED(openat), SERVED(stat), SERVED(lstat), SERVED(fstat),
     SERVED(newfstatat), SERVED(statx), SERVED(access), SERVED(faccessat), SERVED(faccessat2),
     SERVED(readlink), SERVED(readlinkat), SERVED(getdents64), SERVED(getcwd), SERVED(chdir),
     [SYS_mkdir] = refuse_to_write, [SYS_unlink] = refuse_to_write, [SYS_rename] = refuse_to_write,

@@ -3,6 +3,7 @@
 -- The steps are judged in order, no matter in which order they were executed. So the first one that fails began in a
 -- state that is known to be true: the origin, or a keyframe that the step before it reached.
 local claims = require "dejavm.tools.audit.claims"
+local files = require "dejavm.tools.audit.files"
 local recording = require "dejavm.recording"
 local segments = require "dejavm.tools.audit.segments"
 
@@ -56,6 +57,10 @@ local function refuse_claims(run, trusted)
   local claimed = claims.of_run(run)
   if claimed.image ~= trusted.image then
     return ("the image has the digest %s, and the trace has %s"):format(claimed.image, trusted.image)
+  end
+  local unfrozen = files.find_unfrozen(run.intervals[1].state)
+  if unfrozen then
+    return ("the recording's %s is not that of the frozen image"):format(unfrozen)
   end
   local path = claims.difference(claimed.inputs, trusted.inputs, "inputs")
     or claims.difference(claimed.length, trusted.length, "length")

@@ -1,6 +1,7 @@
 -- A recording's claims are what it says was run: the image, the inputs and the length. `record --trace` writes them
 -- into the trace. An audit begins by reading them from the recording again, and comparing them with the trace.
 local core = require "dejavm.core"
+local files = require "dejavm.tools.audit.files"
 local hex = require "dejavm.util.hex"
 local journal = require "dejavm.sim.journal"
 local recording = require "dejavm.recording"
@@ -41,12 +42,15 @@ local function readable(value, key)
   return value
 end
 
----The digest of the image. It covers the origin's counts, because the positions in the journal start from them.
+---The digest of the image. It covers the origin's counts, because the positions in the journal start from them. It
+---also covers the files that the run read early.
 ---@param origin dejavm.core.Snapshot
 ---@return string
 function claims.image(origin)
   local entry_count, instructions = origin:progress()
-  return core.digest(("image %s %d %d"):format(origin:digest(), entry_count, instructions or -1))
+  local own = files.of(origin)
+  return core.digest(("image %s %d %d%s"):format(origin:digest(), entry_count, instructions or -1,
+    own and " " .. own.early or ""))
 end
 
 ---A run is one whole history of the recording, with its inputs.
@@ -95,6 +99,7 @@ function claims.of_run(run)
     inputs = {
       stdin = claims.text(run.stdin), by_lines = run.is_by_lines, actions = actions,
       leaked_values = #run.entries - #actions, journal = core.digest(run.packed),
+      files = (files.of(run.intervals[1].state) or {}).late,
     },
     length = { time_ns = last.time_ns, exits = last.exits, instructions = last.instructions },
   }

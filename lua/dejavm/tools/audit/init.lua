@@ -3,6 +3,7 @@
 local Case = require "dejavm.tools.audit.case"
 local core = require "dejavm.core"
 local execute_batch = require "dejavm.tools.audit.batch"
+local frozen = require "dejavm.files.frozen"
 local report = require "dejavm.util.report"
 local trace = require "dejavm.tools.audit.trace"
 local units = require "dejavm.util.units"
@@ -48,6 +49,9 @@ return function(request)
       units.show_duration(request.timeout)))
     os.exit(TROUBLE)
   end)
+  if request.image then
+    frozen.open(request.image)
+  end
   for i, path in ipairs(request.trace) do
     traces[i] = trace.read(path)
   end
@@ -64,6 +68,9 @@ return function(request)
     if case.verdict == "accepted" and not case.is_script then
       local outputs = case.trace.runs[1].outputs
       io.write(verdict.ending("Its run", { status = outputs.status, errors = outputs.stderr }))
+      if not request.image and ((case.trace.files or {})[case.trace.runs[1].inputs.files] or {})[1] then
+        print "It used files that the image's digest does not cover; `dejavm digest --trace` compares them with yours."
+      end
     end
   end
   if #cases > 1 then

@@ -1,6 +1,7 @@
 -- A segment is the part of a run between two stored states: from the origin or a keyframe to the next keyframe or the
 -- end. It can be executed by itself. Its key is a text that holds everything on which the outcome depends.
 local core = require "dejavm.core"
+local files = require "dejavm.tools.audit.files"
 local recording = require "dejavm.recording"
 
 local segments = {}
@@ -125,6 +126,11 @@ function segments.key(segment)
     ("%s %s %s %s %s"):format(from, to, core.digest(run.stdin:sub(from + 1, to)), #run.stdin > to, run.is_by_lines),
     core.digest(segments.entries(segment, segment.first)), tostring(segment.expects_deadlock or false),
   }
+  local own, last = files.of(start), run.intervals[segment.last]
+  if own then -- The files that are read late may differ between runs that share their start.
+    local is_early = last.is_before_input and last.entry_count == 0 and last.time_ns < files.EARLY_NS
+    parts[#parts + 1] = own.early .. (is_early and "" or own.late)
+  end
   for index = segment.first, segment.last do
     local interval = run.intervals[index]
     table.insert(parts,

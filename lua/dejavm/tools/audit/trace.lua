@@ -4,6 +4,7 @@ local claims = require "dejavm.tools.audit.claims"
 local core = require "dejavm.core"
 local Executor = require "dejavm.tools.audit.executor"
 local files = require "dejavm.util.files"
+local guest_files = require "dejavm.tools.audit.files"
 local json = require "dkjson"
 local recording = require "dejavm.recording"
 local segments = require "dejavm.tools.audit.segments"
@@ -11,10 +12,10 @@ local validate = require "dejavm.util.validate"
 
 local trace = {}
 
-local FORMAT, VERSION = "dejavm-trace", 1
+local FORMAT, VERSION = "dejavm-trace", 2
 
 local ORDER = {
-  "format", "version", "runs", "labels", "image", "inputs", "outputs", "length", "stdin", "by_lines", "actions",
+  "format", "version", "runs", "labels", "path", "image", "inputs", "outputs", "length", "stdin", "by_lines", "actions",
   "leaked_values", "journal", "stdout", "stderr", "command", "seed", "ending", "reason", "status", "script_printed",
   "kind", "time_ns", "exits", "instructions",
 }
@@ -42,7 +43,7 @@ end
 ---@param path string
 ---@param machine? dejavm.core.Machine The machine that ran last, which has kept its output.
 function trace.write(rec, path, machine)
-  local runs, executor = {}, Executor.new "soft"
+  local runs, executor, lists = {}, Executor.new "soft", setmetatable({}, { __jsontype = "object" })
   for i, run in ipairs(claims.runs(rec)) do
     local last = run.intervals[#run.intervals]
     local ends_program = not rec.is_script and last == rec.intervals[#rec.intervals]
@@ -55,13 +56,15 @@ function trace.write(rec, path, machine)
       outputs = find_outputs(run, executor, expects_deadlock)
     end
     runs[i] = claims.of_run(run)
+    local own = assert(guest_files.of(run.intervals[1].state))
+    lists[own.late] = own.list
     runs[i].outputs = {
       stdout = claims.text(outputs.stdout), stderr = claims.text(outputs.stderr), ending = outputs.ending,
       status = outputs.status or json.null,
     }
     runs[i].length.instructions = runs[i].length.instructions or json.null
   end
-  local content = { format = FORMAT, version = VERSION, runs = runs, labels = claims.labels(rec) }
+  local content = { format = FORMAT, version = VERSION, runs = runs, files = lists, labels = claims.labels(rec) }
   core.replace_file(path, json.encode(content, { indent = true, keyorder = ORDER }) .. "\n")
 end
 
@@ -111,25 +114,44 @@ end
 
 local count = validate.integer(0)
 
-local check_trace = object {
-  format = validate.bytes, version = count, labels = validate.table,
+local check_list = validate.list(object {
+  path = check_text, kind = validate.one_of("kind", { "status", "listing", "piece", "rank" }), number = validate.text,
+  hash = check_digest,
+})
+
+---Checks the lists of files, each of which is kept under its own digest.
+---@type dejavm.Checker
+local function check_lists(value, name)
+  local lists = {}
+  for digest, list in pairs(validate.table(value, name)) do
+    lists[digest] = check_list(list, ("%s.%s"):format(name, digest))
+    if guest_files.digest(lists[digest]) ~= digest then
+      validate.fail("%s.%s is not the list with that digest", name, digest)
+    end
+  end
+  return lists
+end
+
+local check_trace = object({
+  format = validate.bytes, version = count, labels = validate.table, files = check_lists,
   runs = validate.list(object {
     image = check_digest,
-    inputs = object {
+    inputs = object({
       stdin = check_text, by_lines = validate.boolean, actions = validate.list(validate.table), leaked_values = count,
-      journal = check_digest,
-    },
+      journal = check_digest, files = check_digest,
+    }, "files"),
     outputs = object({
       stdout = check_bytes, stderr = check_bytes, status = validate.integer(),
       ending = validate.one_of("ending", { "exit", "crash", "deadlock", "unfinished" }),
     }, "status"),
     length = object({ time_ns = count, exits = count, instructions = count }, "instructions"),
   }),
-}
+}, "files")
 
 ---@class dejavm.audit.Trace
 ---@field runs { image: string, inputs: table, outputs: dejavm.audit.Outputs, length: table }[]
 ---@field labels table
+---@field files? table<string, dejavm.audit.File[]> by their digests; version 1 has none
 
 ---@param text string
 ---@return dejavm.audit.Trace
@@ -139,10 +161,16 @@ local function parse(text)
     validate.fail("it is not JSON (%s)", recording.printable(problem or "there is more after the value"))
   elseif type(content) ~= "table" or content.format ~= FORMAT then
     validate.fail "it is not a trace; `dejavm record --trace` writes one"
-  elseif content.version ~= VERSION then
-    validate.fail("it has version %s, and this DejaVM reads version %d", validate.show(content.version), VERSION)
+  elseif content.version ~= VERSION and content.version ~= 1 then
+    validate.fail("it has version %s, and this DejaVM reads up to %d", validate.show(content.version), VERSION)
   end
-  return check_trace(content, "trace")
+  local checked = check_trace(content, "trace")
+  for number, run in ipairs(checked.runs) do
+    if run.inputs.files and not (checked.files or {})[run.inputs.files] then
+      validate.fail("trace.files lacks the list of run %d", number)
+    end
+  end
+  return checked
 end
 
 ---@param path string

@@ -49,11 +49,12 @@ local function for_program(request)
   local factor = target.stop and target.stop.status and HANG_FACTOR or 0
   target.length, target.most_ns = target:position(), math.max(HOUR_NS, factor * target.sim.now_ns)
   target.most_instructions = target.start + math.max(LEAST_INSTRUCTIONS, factor * target.length)
+  local ending = vm:hash().state -- It differs if any file that this run has read does.
   local input = handle:first_read() and handle:input() .. core.read_rest_of_input() or ""
   options.stdin = input
   target:load(first)
   handle:vary { input = input }
-  target.base, target.identity = target:save(), vm:hash().state .. vm:image() .. core.hash(input)
+  target.base, target.identity = target:save(), vm:hash().state .. ending .. vm:image() .. core.hash(input)
   target:begin(plain_turn())
   target.start_up = target:position()
   local company = target.kind == "program" and holds.peek(target, 0, FIRST_THREADED_STEPS, {})
@@ -122,6 +123,7 @@ local function for_script(request)
     .. core.hash(table.concat(request.args, "\0") .. (host.read(request.script) or ""))
   target:begin(plain_turn())
   target:finish()
+  target.identity = target.identity .. target.subject:hash().state -- It differs if any file that was read does.
   target.length = target:position()
   return target
 end

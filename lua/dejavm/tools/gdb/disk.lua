@@ -1,5 +1,7 @@
--- Reads files from the root file system of a Linux guest, as image/erofs.lua packed it. The disk comes from a
--- recording, so nothing on it can be trusted to be well formed.
+-- Reads the files that a Linux guest was given. They are in its answers, or in a machine without those on its read-only
+-- disk, which is an uncompressed EROFS. That comes from a recording, so nothing on it can be trusted to be well formed.
+local answers = require "dejavm.files.answers"
+
 local disk = {}
 
 local PAGE_BYTES, SUPERBLOCK_OFFSET, SLOT_BYTES, INODE_BYTES, ENTRY_BYTES = 4096, 1024, 32, 64, 12
@@ -51,6 +53,10 @@ end
 ---@param path string An absolute path in the guest.
 ---@return dejavm.gdb.File?
 function disk.open(handle, path)
+  local known = handle:answers()
+  if known then
+    return answers.open(known, path)
+  end
   local superblock = handle:read_disk(SUPERBLOCK_OFFSET, 16)
   local root = #superblock == 16 and read_inode(handle, string.unpack("<I2", superblock, 15)) or nil
   local inode, links = root, 0

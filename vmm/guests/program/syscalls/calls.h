@@ -11,6 +11,7 @@
 // The host is x86-64 Linux too, so its headers give the guest's constants and structures.
 #pragma once
 
+#include "vmm/guests/program/file_system.h"
 #include "vmm/guests/program/guest.h"
 #include "vmm/machine/access.h"
 
@@ -59,20 +60,21 @@ static inline int64_t call_put_optional(struct call *call, uint64_t address, con
 
 // descriptors.c
 struct descriptor *call_descriptor(struct call *call, uint64_t number); // NULL if it is not open
-const struct node *call_node(const struct call *call, const struct descriptor *descriptor);
+struct file call_file(const struct call *call, const struct descriptor *descriptor);
 int64_t descriptor_add(struct process *process, uint64_t lowest, struct descriptor descriptor);
 void descriptor_seek(struct process *process, const struct descriptor *descriptor, uint64_t offset);
 syscall_handler sys_lseek, sys_poll, sys_ioctl, sys_fcntl, sys_close, sys_dup, sys_dup2, sys_dup3,
     sys_fadvise64;
 
-// transfers.c
+// transfers.c. call_read_file() returns how many bytes it has read, which is fewer only at the end.
+size_t call_read_file(struct call *call, uint64_t node, uint64_t offset, void *bytes, size_t size);
 syscall_handler sys_read, sys_readv, sys_pread64, sys_write, sys_writev, sys_sendfile,
     sys_copy_file_range, sys_getrandom;
 
 // paths.c
-syscall_handler sys_open, sys_openat, sys_stat, sys_fstat, sys_newfstatat, sys_statx, sys_access,
-    sys_faccessat, sys_faccessat2, sys_readlink, sys_readlinkat, sys_getdents64, sys_getcwd,
-    sys_chdir;
+syscall_handler sys_open, sys_openat, sys_stat, sys_lstat, sys_fstat, sys_newfstatat, sys_statx,
+    sys_access, sys_faccessat, sys_faccessat2, sys_readlink, sys_readlinkat, sys_getdents64,
+    sys_getcwd, sys_chdir;
 
 // memory.c
 syscall_handler sys_brk, sys_mmap, sys_munmap, sys_mprotect, sys_mremap, sys_madvise;

@@ -16,8 +16,8 @@ struct descriptor *call_descriptor(struct call *call, uint64_t number) {
                : NULL;
 }
 
-const struct node *call_node(const struct call *call, const struct descriptor *descriptor) {
-    return &program_image(call->machine->image)->files.items[descriptor->node];
+struct file call_file(const struct call *call, const struct descriptor *descriptor) {
+    return file_of(call->machine->image, descriptor->node);
 }
 
 static int64_t descriptor_set(struct process *process, uint64_t number,
@@ -52,17 +52,17 @@ int64_t sys_lseek(struct call *call) {
     const struct descriptor *descriptor = call_descriptor(call, call->argument[0]);
     if (!descriptor)
         return -EBADF;
-    const struct node *node = call_node(call, descriptor);
-    if (S_ISFIFO(node->mode))
+    const struct file file = call_file(call, descriptor);
+    if (S_ISFIFO(file.mode))
         return -ESPIPE;
     const uint64_t bases[] = {
-        [SEEK_SET] = 0, [SEEK_CUR] = descriptor->offset, [SEEK_END] = node->content.size};
+        [SEEK_SET] = 0, [SEEK_CUR] = descriptor->offset, [SEEK_END] = file.size};
     uint32_t whence = call->argument[2];
     call_covers(call, whence != SEEK_DATA && whence != SEEK_HOLE, "to find data or a hole");
-    if (S_ISCHR(node->mode) && whence <= SEEK_END && call_is_exact(call))
+    if (S_ISCHR(file.mode) && whence <= SEEK_END && call_is_exact(call))
         return 0; // these devices have no position
     call_covers(call,
-                S_ISREG(node->mode) || whence == SEEK_SET ||
+                S_ISREG(file.mode) || whence == SEEK_SET ||
                     (whence == SEEK_CUR && !call->argument[1]),
                 "on a directory");
     int64_t offset = whence <= SEEK_END ? (int64_t)(bases[whence] + call->argument[1]) : -1;
@@ -122,7 +122,7 @@ int64_t sys_fadvise64(struct call *call) {
     const struct descriptor *descriptor = call_descriptor(call, call->argument[0]);
     if (!call_is_exact(call))
         return 0;
-    if (!descriptor || S_ISFIFO(call_node(call, descriptor)->mode))
+    if (!descriptor || S_ISFIFO(call_file(call, descriptor).mode))
         return descriptor ? -ESPIPE : -EBADF;
     return (int64_t)call->argument[2] < 0 || (uint32_t)call->argument[3] > POSIX_FADV_NOREUSE
                ? -EINVAL

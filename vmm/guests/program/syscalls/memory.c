@@ -69,8 +69,9 @@ static int64_t choose_address(const struct call *call, uint64_t hint, uint64_t s
     return address ? (int64_t)address : -ENOMEM;
 }
 
-// The bytes that a mapping starts with: NULL for zeros. Returns 0 or a negative errno.
-static int64_t find_content(struct call *call, const struct buffer **content) {
+// Finds the file that a mapping starts with, and leaves `content` alone if it starts with zeros.
+// Returns 0 or a negative errno.
+static int64_t find_content(struct call *call, const struct descriptor **content) {
     if (call->argument[3] & MAP_ANONYMOUS)
         return 0;
     const struct descriptor *descriptor = call_descriptor(call, call->argument[4]);
@@ -78,10 +79,12 @@ static int64_t find_content(struct call *call, const struct buffer **content) {
         return -EBADF;
     if (descriptor->node == NODE_ZERO)
         return 0;
-    if (!S_ISREG(call_node(call, descriptor)->mode))
+    if (!S_ISREG(call_file(call, descriptor).mode))
         return -ENODEV;
-    *content = &call_node(call, descriptor)->content;
-    call_covers(call, call->argument[5] + call->argument[1] <= page_ceiling((*content)->size),
+    *content = descriptor;
+    call_covers(call,
+                call->argument[5] + call->argument[1] <=
+                    page_ceiling(call_file(call, descriptor).size),
                 "beyond the end of a file");
     return call->argument[3] & MAP_SHARED && call->argument[2] & PROT_WRITE ? -EACCES : 0;
 }
@@ -95,7 +98,7 @@ int64_t sys_mmap(struct call *call) {
                 "with such flags");
     call_covers(call, !(options & MAP_SHARED && call->argument[2] & PROT_WRITE),
                 "for shared memory");
-    const struct buffer *content = NULL;
+    const struct descriptor *content = NULL;
     int64_t problem = size ? find_content(call, &content) : -ENOMEM;
     int64_t address = problem ? problem : choose_address(call, call->argument[0], size, options);
     if (address < 0)
@@ -111,9 +114,12 @@ int64_t sys_mmap(struct call *call) {
     if (!mappings_allow(call->machine, address, address + size, flags))
         return -ENOMEM;
     mappings_replace(call->machine, address, address + size, flags);
-    if (content && offset < content->size)
-        guest_write(call->machine, address, content->bytes + offset,
-                    min64(size, content->size - offset), 0);
+    uint8_t page[PAGE_BYTES];
+    for (uint64_t done = 0, part;
+         content && done < size &&
+         (part = call_read_file(call, content->node, offset + done, page, sizeof page));
+         done += part)
+        guest_write(call->machine, address + done, page, part, 0);
     return address;
 }
 

@@ -1,5 +1,4 @@
-// Calls that name files, in the read-only file system of files.h.
-#include "vmm/base/allocate.h"
+// Calls that name files, in the read-only file system of file_system.h.
 #include "vmm/guests/program/syscalls/calls.h"
 #include "vmm/leaks/leaks.h"
 
@@ -10,43 +9,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-static const struct node *node_at(const struct call *call, int64_t node) {
-    return &program_image(call->machine->image)->files.items[node];
-}
-
-// Whether a Linux guest has something at this absolute path that a program guest may lack. A name
-// that ends with a slash stands for all that is below it too.
-static bool is_path_of_linux(const char *path) {
-    static const char *const names[] = {"/proc/",
-                                        "/sys/",
-                                        "/dev/",
-                                        "/run/",
-                                        "/bin/",
-                                        "/sbin/",
-                                        "/usr/bin/",
-                                        "/usr/lib/locale/",
-                                        "/usr/lib",
-                                        "/usr/lib64",
-                                        "/lib",
-                                        "/lib64",
-                                        "/var",
-                                        "/var/tmp",
-                                        "/tmp",
-                                        "/root",
-                                        "/usr",
-                                        "/etc",
-                                        "/etc/hosts",
-                                        "/etc/hostname",
-                                        "/etc/nsswitch.conf"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const bool is_tree = names[i][strlen(names[i]) - 1] == '/';
-        const size_t length = strlen(names[i]) - is_tree;
-        if (strncmp(path, names[i], length) == 0 &&
-            (is_tree ? !path[length] || path[length] == '/'
-                     : !path[length + strspn(path + length, "/.")]))
-            return true;
-    }
-    return false;
+static struct file file_at(const struct call *call, int64_t node) {
+    return file_of(call->machine->image, node);
 }
 
 // A static glibc asks where its executable is as it starts, when its heap holds only the first
@@ -58,59 +22,39 @@ static bool is_asked_by_start_up(const struct call *call, const char *path) {
     return heap_bytes > 0 && heap_bytes < FIRST_HEAP_BYTES && strcmp(path, "/proc/self/exe") == 0;
 }
 
-// Reporting a path as missing is right only if a Linux guest would lack it too. Otherwise the
-// program needs a kernel.
-static void expect_missing_in_linux(struct call *call, size_t directory, const char *path) {
-    const struct image *image = call->machine->image;
-    struct buffer whole = {0};
-    if (*path != '/' && directory != NODE_ROOT)
-        files_path(&program_image(image)->files, directory, &whole);
-    buffer_append(&whole, "/", *path != '/');
-    buffer_append(&whole, path, strlen(path) + 1);
-    char use[sizeof call->uncovered];
-    snprintf(use, sizeof use, "on %.150s", path);
-    const bool is_there = is_path_of_linux((const char *)whole.bytes) ||
-                          strcmp(path, (const char *)program_image(image)->arguments.bytes) == 0;
-    call_covers(call, !is_there || is_asked_by_start_up(call, path), use);
-    buffer_free(&whole);
+enum { MAY_BE_EMPTY = AT_EMPTY_PATH, KEEPS_LAST_LINK = AT_SYMLINK_NOFOLLOW };
+
+static int64_t working_directory(struct call *call) {
+    return call->process->directory == FIRST_DIRECTORY ? file_first_directory(call->machine)
+                                                       : (int64_t)call->process->directory;
 }
 
-// Warns if the missing file is an argument that exists on the host, which is the likeliest reason
-// for a first run to fail.
-static void hint_at_missing_file(struct machine *machine, const char *path) {
-    const struct buffer *arguments = &program_image(machine->image)->arguments;
-    if (machine->image->is_foreign)
-        return;
-    for (size_t at = 0; at < arguments->size; at += strlen((const char *)arguments->bytes + at) + 1)
-        if (at && strcmp((const char *)arguments->bytes + at, path) == 0 && access(path, F_OK) == 0)
-            machine_warn(machine, "the guest cannot see %s unless it is given with --with", path);
-}
-
-// Returns a node's number, or a negative errno.
-static int64_t resolve(struct call *call, int directory, uint64_t path_address, bool may_be_empty) {
+// Returns a node's number, or a negative errno. `flags` may have the two bits above.
+static int64_t resolve(struct call *call, int directory, uint64_t path_address, uint64_t flags) {
     char path[PATH_MAX];
     int problem = guest_read_string(call->machine, path_address, path, sizeof path);
     if (problem)
         return problem;
-    uint64_t start = call->process->directory;
-    if (directory != AT_FDCWD && *path != '/') {
+    int64_t start = NODE_ROOT;
+    if (*path != '/' && directory == AT_FDCWD) {
+        start = working_directory(call);
+    } else if (*path != '/') {
         const struct descriptor *descriptor = call_descriptor(call, directory);
-        if (!descriptor)
-            return -EBADF;
-        start = descriptor->node;
+        start = descriptor ? (int64_t)descriptor->node : -EBADF;
     }
-    if (!*path)
-        return may_be_empty ? (int64_t)start : -ENOENT;
-    const int64_t node = files_resolve(&program_image(call->machine->image)->files, start, path);
-    if (node == -ENOENT)
-        expect_missing_in_linux(call, start, path);
-    if (node == -ENOENT && !*call->uncovered)
-        hint_at_missing_file(call->machine, path);
+    if (start < 0 || !*path)
+        return start < 0 || flags & MAY_BE_EMPTY ? start : -ENOENT;
+    bool linux_may_have_it = false;
+    const int64_t node =
+        file_resolve(call->machine, start, path, !(flags & KEEPS_LAST_LINK), &linux_may_have_it);
+    char use[sizeof call->uncovered];
+    snprintf(use, sizeof use, "on %.150s", path);
+    call_covers(call, !linux_may_have_it || is_asked_by_start_up(call, path), use);
     return node;
 }
 
 static int64_t open_at(struct call *call, int directory, uint64_t path_address, uint64_t flags) {
-    int64_t node = resolve(call, directory, path_address, false);
+    int64_t node = resolve(call, directory, path_address, flags & O_NOFOLLOW ? KEEPS_LAST_LINK : 0);
     const bool is_device = node > NODE_DEV && node <= NODE_URANDOM;
     const bool writes = (flags & O_ACCMODE) != O_RDONLY;
     call_covers(call, is_device || !(flags & (O_CREAT | O_TRUNC) || (writes && node >= 0)),
@@ -122,11 +66,13 @@ static int64_t open_at(struct call *call, int directory, uint64_t path_address, 
                 "on the other end of a standard stream");
     if (node < 0)
         return node == -ENOENT && flags & O_CREAT ? -EROFS : node;
-    uint32_t mode = node_at(call, node)->mode;
+    uint32_t mode = file_at(call, node).mode;
     if (flags & O_CREAT && flags & O_EXCL)
         return -EEXIST;
     if (flags & O_DIRECTORY && !S_ISDIR(mode))
         return -ENOTDIR;
+    if (S_ISLNK(mode))
+        return -ELOOP;
     if (writes && (S_ISDIR(mode) || S_ISREG(mode)))
         return S_ISDIR(mode) ? -EISDIR : -EROFS;
     const uint64_t large_file = 0100000; // Linux sets it, though the C library defines it as 0
@@ -152,13 +98,16 @@ int64_t sys_openat(struct call *call) {
 static struct stat status_of(struct call *call, int64_t node) {
     static const unsigned minors[] = {
         [NODE_NULL] = 3, [NODE_ZERO] = 5, [NODE_RANDOM] = 8, [NODE_URANDOM] = 9};
+    const struct file file = file_at(call, node);
+    uint64_t time_ns = source_file_time_ns(call->machine), own_ns = time_ns;
     struct stat status;
     memset(&status, 0, sizeof status);
-    status.st_dev = status.st_nlink = 1;
-    status.st_ino = node + 1;
-    status.st_mode = node_at(call, node)->mode;
+    status.st_dev = 1;
+    status.st_nlink = file.links;
+    status.st_ino = file_identify(call->machine, node, &own_ns);
+    status.st_mode = file.mode;
     status.st_uid = status.st_gid = USER_ID;
-    status.st_size = (off_t)node_at(call, node)->content.size;
+    status.st_size = (off_t)file.size;
     if (call_is_exact(call) && S_ISDIR(status.st_mode))
         status.st_size = PAGE_BYTES;
     if (call_is_exact(call) && node >= NODE_NULL && node <= NODE_URANDOM)
@@ -166,7 +115,7 @@ static struct stat status_of(struct call *call, int64_t node) {
     status.st_blksize = PAGE_BYTES;
     status.st_blocks = (status.st_size + 511) / 512;
     status.st_atim = status.st_mtim = status.st_ctim =
-        to_timespec(source_file_time_ns(call->machine));
+        to_timespec(leak_is_open(call->machine, LEAK_MTIME) ? time_ns : own_ns);
     return status;
 }
 
@@ -178,7 +127,12 @@ static int64_t put_status(struct call *call, int64_t node, uint64_t address) {
 }
 
 int64_t sys_stat(struct call *call) {
-    return put_status(call, resolve(call, AT_FDCWD, call->argument[0], false), call->argument[1]);
+    return put_status(call, resolve(call, AT_FDCWD, call->argument[0], 0), call->argument[1]);
+}
+
+int64_t sys_lstat(struct call *call) {
+    return put_status(call, resolve(call, AT_FDCWD, call->argument[0], KEEPS_LAST_LINK),
+                      call->argument[1]);
 }
 
 int64_t sys_fstat(struct call *call) {
@@ -187,17 +141,16 @@ int64_t sys_fstat(struct call *call) {
 }
 
 int64_t sys_newfstatat(struct call *call) {
-    return put_status(
-        call,
-        resolve(call, (int)call->argument[0], call->argument[1], call->argument[3] & AT_EMPTY_PATH),
-        call->argument[2]);
+    return put_status(call,
+                      resolve(call, (int)call->argument[0], call->argument[1], call->argument[3]),
+                      call->argument[2]);
 }
 
 int64_t sys_statx(struct call *call) {
     if (!call_is_exact(call))
         return -ENOSYS;
     const int64_t node =
-        resolve(call, (int)call->argument[0], call->argument[1], call->argument[2] & AT_EMPTY_PATH);
+        resolve(call, (int)call->argument[0], call->argument[1], call->argument[2]);
     if (node < 0)
         return node;
     const struct stat status = status_of(call, node);
@@ -224,75 +177,66 @@ int64_t sys_statx(struct call *call) {
 static int64_t check_access(struct call *call, int64_t node, uint64_t wanted) {
     if (node < 0)
         return node;
-    uint64_t missing = wanted & (R_OK | W_OK | X_OK) & ~node_at(call, node)->mode;
+    const uint64_t mode = file_at(call, node).mode;
+    const uint64_t rights = node & QUESTION_ID_BIT ? R_OK | (mode & 0111 ? X_OK : 0) : mode;
+    const uint64_t missing = wanted & (R_OK | W_OK | X_OK) & ~rights;
     call_covers(call, !(missing & W_OK), "to ask whether it can write a file");
     return missing & W_OK ? -EROFS : missing ? -EACCES : 0;
 }
 
 int64_t sys_access(struct call *call) {
-    return check_access(call, resolve(call, AT_FDCWD, call->argument[0], false), call->argument[1]);
+    return check_access(call, resolve(call, AT_FDCWD, call->argument[0], 0), call->argument[1]);
 }
 
 int64_t sys_faccessat(struct call *call) {
-    return check_access(call, resolve(call, (int)call->argument[0], call->argument[1], false),
+    return check_access(call, resolve(call, (int)call->argument[0], call->argument[1], 0),
                         call->argument[2]);
 }
 
 int64_t sys_faccessat2(struct call *call) {
     if (!call_is_exact(call) || call->argument[3] & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW))
         return call_unsupported(call, "with such flags");
-    return sys_faccessat(call);
+    return check_access(call,
+                        resolve(call, (int)call->argument[0], call->argument[1], call->argument[3]),
+                        call->argument[2]);
 }
 
-// There are no links.
-static int64_t read_link(int64_t node) {
-    return node < 0 ? node : -EINVAL;
+static int64_t read_link(struct call *call, int directory, const uint64_t arguments[3]) {
+    const int64_t node = resolve(call, directory, arguments[0], KEEPS_LAST_LINK);
+    if (node < 0 || !S_ISLNK(file_at(call, node).mode) || (int)arguments[2] <= 0)
+        return node < 0 ? node : -EINVAL;
+    const char *target = file_at(call, node).target;
+    const size_t size = min64(strlen(target), (int)arguments[2]);
+    return call_put(call, arguments[1], target, size) ? -EFAULT : (int64_t)size;
 }
 
 int64_t sys_readlink(struct call *call) {
-    return read_link(resolve(call, AT_FDCWD, call->argument[0], false));
+    return read_link(call, AT_FDCWD, call->argument);
 }
 
 int64_t sys_readlinkat(struct call *call) {
-    return read_link(resolve(call, (int)call->argument[0], call->argument[1], false));
-}
-
-// Positions 0 and 1 of a directory are "." and "..".
-static void describe_entry(const struct call *call, size_t directory, uint64_t position,
-                           struct dirent64 *entry) {
-    const struct node *parent = node_at(call, (int64_t)directory);
-    size_t node = position == 0   ? directory
-                  : position == 1 ? parent->parent
-                                  : parent->children.items[position - 2];
-    memset(entry, 0, sizeof *entry);
-    int length = snprintf(entry->d_name, sizeof entry->d_name, "%s",
-                          position < 2 ? &".."[1 - position] : node_at(call, (int64_t)node)->name);
-    entry->d_ino = node + 1;
-    entry->d_off = (off_t)position + 1;
-    entry->d_reclen = (offsetof(struct dirent64, d_name) + length + 8) & ~7;
-    entry->d_type = IFTODT(node_at(call, (int64_t)node)->mode);
-}
-
-static bool is_directory_of_linux(const struct call *call, size_t node) {
-    if (node_at(call, (int64_t)node)->parent == NODE_ROOT &&
-        strcmp(node_at(call, (int64_t)node)->name, "etc") == 0)
-        return true;
-    while (node_at(call, (int64_t)node)->parent != NODE_ROOT)
-        node = node_at(call, (int64_t)node)->parent;
-    const char *top = node_at(call, (int64_t)node)->name;
-    return node <= NODE_DEV || strcmp(top, "proc") == 0 || strcmp(top, "sys") == 0;
+    return read_link(call, (int)call->argument[0], call->argument + 1);
 }
 
 int64_t sys_getdents64(struct call *call) {
     const struct descriptor *descriptor = call_descriptor(call, call->argument[0]);
-    if (!descriptor || !S_ISDIR(call_node(call, descriptor)->mode))
+    if (!descriptor || !S_ISDIR(call_file(call, descriptor).mode))
         return descriptor ? -ENOTDIR : -EBADF;
-    call_covers(call, !is_directory_of_linux(call, descriptor->node),
+    call_covers(call, !file_is_of_kernel(call->machine->image, descriptor->node),
                 "to list a directory of the system");
     int64_t used = 0;
-    while (descriptor->offset < call_node(call, descriptor)->children.count + 2) {
+    struct directory_entry found;
+    for (int64_t result;
+         (result = file_list(call->machine, descriptor->node, descriptor->offset, &found));) {
+        if (result < 0)
+            return result;
         struct dirent64 entry;
-        describe_entry(call, descriptor->node, descriptor->offset, &entry);
+        memset(&entry, 0, sizeof entry);
+        const int length = snprintf(entry.d_name, sizeof entry.d_name, "%s", found.name);
+        entry.d_ino = found.node;
+        entry.d_off = (off_t)found.next_position;
+        entry.d_reclen = (offsetof(struct dirent64, d_name) + length + 8) & ~7;
+        entry.d_type = found.type;
         if (used + entry.d_reclen > (uint32_t)call->argument[2])
             return used ? used : -EINVAL;
         if (call_put(call, call->argument[1] + used, &entry, entry.d_reclen))
@@ -304,8 +248,11 @@ int64_t sys_getdents64(struct call *call) {
 }
 
 int64_t sys_getcwd(struct call *call) {
+    const int64_t directory = working_directory(call);
+    if (directory < 0)
+        return directory;
     struct buffer path = {0};
-    files_path(&program_image(call->machine->image)->files, call->process->directory, &path);
+    file_path(call->machine->image, directory, &path);
     buffer_append(&path, "", 1);
     int64_t size = (int64_t)path.size;
     int64_t problem = path.size > call->argument[1]
@@ -316,8 +263,8 @@ int64_t sys_getcwd(struct call *call) {
 }
 
 int64_t sys_chdir(struct call *call) {
-    int64_t node = resolve(call, AT_FDCWD, call->argument[0], false);
-    if (node < 0 || !S_ISDIR(node_at(call, node)->mode))
+    int64_t node = resolve(call, AT_FDCWD, call->argument[0], 0);
+    if (node < 0 || !S_ISDIR(file_at(call, node).mode))
         return node < 0 ? node : -ENOTDIR;
     call->process->directory = node;
     return 0;

@@ -17,22 +17,25 @@ struct span {
 // Moves at most PIECE_BYTES, which the guest is known to be able to access, and returns how many.
 typedef size_t mover(struct call *call, struct descriptor *file, struct span piece);
 
+size_t call_read_file(struct call *call, uint64_t node, uint64_t offset, void *bytes, size_t size) {
+    const int64_t got = file_read_at(call->machine, node, offset, bytes, size);
+    return call_covers(call, got >= 0, "on a file that the host cannot read") ? got : 0;
+}
+
 static size_t read_piece(struct call *call, struct descriptor *file, struct span piece) {
     uint8_t made[PIECE_BYTES];
     const uint8_t *bytes = made;
-    const struct buffer *content = &call_node(call, file)->content;
     if (file->node == NODE_STDIN) {
         piece.size = streams_read(call->machine, piece.size, &bytes);
     } else if (file->node == NODE_ZERO) {
         memset(made, 0, piece.size);
     } else if (file->node == NODE_RANDOM || file->node == NODE_URANDOM) {
         source_random_bytes(call->machine, made, piece.size);
-    } else if (file->offset < content->size) {
-        bytes = content->bytes + file->offset;
-        piece.size = min64(piece.size, content->size - file->offset);
-        file->offset += piece.size;
     } else {
-        return 0;
+        piece.size = call_read_file(call, file->node, file->offset, made, piece.size);
+        file->offset += piece.size;
+        if (!piece.size)
+            return 0;
     }
     call_put(call, piece.address, bytes, piece.size);
     return piece.size;
@@ -76,9 +79,9 @@ static int64_t transfer_file(struct call *call, const struct span *spans, size_t
     if (!descriptor ||
         (descriptor->flags & O_ACCMODE) == (rights == RIGHT_WRITE ? O_WRONLY : O_RDONLY))
         return -EBADF;
-    if (S_ISDIR(call_node(call, descriptor)->mode))
+    if (S_ISDIR(call_file(call, descriptor).mode))
         return -EISDIR;
-    if (position && S_ISFIFO(call_node(call, descriptor)->mode))
+    if (position && S_ISFIFO(call_file(call, descriptor).mode))
         return -ESPIPE;
     struct descriptor file = *descriptor;
     if (position)
@@ -135,15 +138,14 @@ int64_t sys_sendfile(struct call *call) {
         return call_unsupported(call, "for more than to print a file");
     if (from->node == NODE_STDIN)
         return -EINVAL;
-    const struct node *node = call_node(call, from);
-    if (!S_ISREG(node->mode))
+    if (!S_ISREG(call_file(call, from).mode))
         return call_unsupported(call, "for more than to print a file");
-    const uint64_t left = node->content.size - min64(from->offset, node->content.size);
+    uint8_t bytes[PIECE_BYTES];
     const uint64_t size =
-        min64(min64(left, call->argument[3]), min64(call->transfer_limit, PIECE_BYTES));
+        call_read_file(call, from->node, from->offset, bytes,
+                       min64(call->argument[3], min64(call->transfer_limit, PIECE_BYTES)));
     if (size)
-        streams_write(call->machine, (int)(to->node - NODE_STDIN),
-                      node->content.bytes + from->offset, size);
+        streams_write(call->machine, (int)(to->node - NODE_STDIN), bytes, size);
     descriptor_seek(call->process, from, from->offset + size);
     return (int64_t)size;
 }
@@ -152,8 +154,8 @@ int64_t sys_sendfile(struct call *call) {
 int64_t sys_copy_file_range(struct call *call) {
     const struct descriptor *from = call_descriptor(call, call->argument[0]),
                             *to = call_descriptor(call, call->argument[2]);
-    return call_is_exact(call) && from && to && S_ISFIFO(call_node(call, to)->mode) &&
-                   !S_ISDIR(call_node(call, from)->mode)
+    return call_is_exact(call) && from && to && S_ISFIFO(call_file(call, to).mode) &&
+                   !S_ISDIR(call_file(call, from).mode)
                ? -EINVAL
                : call_unsupported(call, "");
 }

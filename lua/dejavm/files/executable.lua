@@ -1,7 +1,7 @@
 -- Reads what an executable needs in order to start: from an ELF file's program headers, or a #! line.
 local executable = {}
 
----@class dejavm.linux.Needs
+---@class dejavm.files.Needs
 ---@field interpreter? string
 ---@field argument? string the rest of a #! line
 ---@field is_script? boolean
@@ -11,7 +11,6 @@ local executable = {}
 
 local HEAD_BYTES, HEADER_BYTES, SEGMENT_BYTES, TAG_BYTES, MOST_TEXT_BYTES, MOST_TAGS = 256, 64, 56, 16, 4096, 4096
 local ELF_64_START, MACHINE_X86_64 = "^\127ELF\2", 62
-local ELF_32_START = "\127ELF\1"
 local PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 local DT_NULL, DT_NEEDED, DT_STRTAB, DT_RPATH, DT_RUNPATH = 0, 1, 5, 15, 29
 
@@ -72,7 +71,7 @@ end
 
 ---@param file file*
 ---@param head string
----@return dejavm.linux.Needs
+---@return dejavm.files.Needs
 local function read_elf(file, head)
   local segments, needs, tags = read_segments(file, head), {}, {}
   for _, segment in ipairs(segments) do
@@ -95,7 +94,7 @@ local function read_elf(file, head)
 end
 
 ---@param path string of a regular file
----@return dejavm.linux.Needs? needs none unless it is an x86-64 ELF file or a script
+---@return dejavm.files.Needs? needs none unless it is an x86-64 ELF file or a script
 function executable.read(path)
   local file <close> = io.open(path, "rb")
   local head = file and file:read(HEAD_BYTES) or ""
@@ -105,13 +104,6 @@ function executable.read(path)
   elseif #head >= HEADER_BYTES and head:find(ELF_64_START) and string.unpack("<I2", head, 19) == MACHINE_X86_64 then
     return read_elf(file --[[@as file*]], head)
   end
-end
-
----@param path string of a regular file
----@return boolean
-function executable.is_32_bit(path)
-  local file <close> = io.open(path, "rb")
-  return file ~= nil and read_at(file, 0, #ELF_32_START) == ELF_32_START
 end
 
 return executable
