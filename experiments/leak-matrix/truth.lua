@@ -5,7 +5,7 @@ local host = require "dejavm.util.host"
 
 local FIELDS = {
   mxcsr = "mxcsr$", shadow = "^interrupt_shadow$", deadline = "[tc]%.deadline_ns$",
-  ["in-flight"] = "block%.deadline_ns$",
+  ["in-flight"] = "^fs%.deadline_ns$",
 }
 local FUNCTIONS = { pairs = " pairs", ["math-random"] = " math.random", address = " tostring" }
 

@@ -1,4 +1,4 @@
-// Has only to be read from the disk.
+// Has only to be read from its file.
 #include <stdio.h>
 
 int main(void) {

@@ -1,11 +1,11 @@
--- Runs until the disk has been asked for something, and branches before it answers.
+-- Runs until the guest has asked for a file, and branches before the answer comes.
 local vm = require("dejavm").machine { program = arg[1], linux = true }
 vm:run { boot = true }
 local idle = vm:snapshot()
 repeat
   vm:run { time = "10us" }
   local now <close> = vm:snapshot()
-until table.concat(idle:diff(now).fields, " "):find "block.deadline_ns"
+until table.concat(idle:diff(now).fields, " "):find "fs.deadline_ns"
 local branch = vm:snapshot():branch()
 print("straight: " .. vm:run { time = "10s" }.reason)
 print("restored: " .. branch:run { time = "10s" }.reason)

@@ -19,9 +19,9 @@ my %planted = (
     flags => { text => 'div' }, 'trap-flag' => { text => 'pushf' }, tsc => { text => 'rdtsc' },
     rep => { text => 'rep stosb' }, clock => { call => 'clock_gettime' }, getrandom => { call => 'getrandom' },
     mtime => { call => 'stat' }, preempt => { field => 'current' }, interrupt => { field => 'apic.deadline_ns' },
-    disk => { field => 'block.deadline_ns' }, mxcsr => { field => 'threads[1].mxcsr' },
+    disk => { field => 'fs.deadline_ns' }, mxcsr => { field => 'threads[1].mxcsr' },
     shadow => { field => 'interrupt_shadow' }, deadline => { field => 'threads[1].wait.deadline_ns' },
-    'in-flight' => { field => 'block.deadline_ns' }, dirty => { variable => 'answer' }, pairs => { function => 'pairs' },
+    'in-flight' => { field => 'fs.deadline_ns' }, dirty => { variable => 'answer' }, pairs => { function => 'pairs' },
     'math-random' => { function => 'math.random' }, address => { function => 'tostring' },
 );
 is_deeply [ sort @names ], [ sort keys %planted ], 'dejavm leaks lists them';

@@ -28,7 +28,7 @@ export LC_ALL=C
 musl-gcc --version; as --version; ld --version
 cat "$(musl-gcc -print-file-name=libgcc.a)" "${MUSL_LIBRARY:-/usr/lib/x86_64-linux-musl}/libc.a"
 SH
-my $kernel = content('cd "$DEJAVM_CACHE/kernels"; sha256sum "$(head -c -32 default)/vmlinux"');
+my $kernel = content('cd "$DEJAVM_CACHE/kernels"; sha256sum "$(head -c -32 pinned)/vmlinux"');
 
 my @guests = (
     ['counted', 'program = "build/t/fixed/counted"', 'any'],
