@@ -2,13 +2,13 @@
 use v5.36;
 use lib 't/lib';
 use DejaVM;
-use File::Spec;
 use Gdb;
 use LinuxGuest;
 use Test::More;
 
-# The library is found by a relative path.
-my $library = File::Spec->abs2rel(compile('libextra.so', qw(-g -shared -fPIC), scratch('extra.c', "__thread int extra = 42;\n")));
+# The library is found by a path that is relative to /project.
+my $library = compile('libextra.so', qw(-g -shared -fPIC), '-Wl,-soname,..' . scratch('libextra.so'),
+    scratch('extra.c', "__thread int extra = 42;\n"));
 my $guest = compile('corrupt', qw(-g -O0 -pthread -Iguest t/guests/corrupt.c), '-Wl,--no-as-needed', $library);
 my $threads = recorded('threads', '--', $guest, 'threads');
 my $wrapped = recorded('wrapped', { stdin => '0' x 40 }, '--with', $guest, qw(-- sh -c), "$guest; exec $guest read");
