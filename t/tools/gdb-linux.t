@@ -6,8 +6,8 @@ use Gdb;
 use LinuxGuest;
 use Test::More;
 
-# The library is found by a path that is relative to /project.
-my $library = compile('libextra.so', qw(-g -shared -fPIC), '-Wl,-soname,..' . scratch('libextra.so'),
+# The library is found by a relative path, which leads to it from the checkout and from /project alike.
+my $library = compile('libextra.so', qw(-g -shared -fPIC), '-Wl,-soname,..' . '/..' x 16 . scratch('libextra.so'),
     scratch('extra.c', "__thread int extra = 42;\n"));
 my $guest = compile('corrupt', qw(-g -O0 -pthread -Iguest t/guests/corrupt.c), '-Wl,--no-as-needed', $library);
 my $threads = recorded('threads', '--', $guest, 'threads');
