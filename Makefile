@@ -14,13 +14,13 @@ DKJSON ?= /usr/share/lua/5.4/dkjson.lua
 # Systems differ in what they call Lua 5.4, and their plain `lua` may be another version.
 LUA_PACKAGE ?= $(or $(shell for name in lua5.4 lua-5.4 lua54 lua; do \
 	pkg-config --exists "$$name >= 5.4" "$$name < 5.5" && echo $$name && break; done),lua5.4)
-PACKAGES := libzstd $(LUA_PACKAGE) libarchive libdw libelf libxxhash nettle
+PACKAGES := libzstd $(LUA_PACKAGE) libarchive libbpf libdw libelf libxxhash nettle
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes $(WERROR)
 # Zydis 4.0 writes its version in a way that #if cannot read.
 ZYDIS_FLAGS := $(shell $(CC) $(CPPFLAGS) -include Zydis/Zydis.h -E -x c /dev/null | \
 	grep -qw ZYDIS_ISA_SET_FCOMI && echo -DHAS_ZYDIS_4_1)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE $(ZYDIS_FLAGS) -I. -I$(BUILD) $(shell pkg-config --cflags $(PACKAGES))
-LIBRARIES := $(shell pkg-config --libs $(PACKAGES)) -lZydis
+LIBRARIES := $(shell pkg-config --libs $(PACKAGES)) -lZydis -lsupc++
 # Sources are named by relative paths, so that any checkout builds the same bytes.
 RELATIVE_PATHS = -ffile-prefix-map="$$PWD"=.
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

@@ -3,14 +3,18 @@
 set -eu
 
 BUILD_PACKAGES="build-essential pkg-config liblua5.4-dev libzydis-dev libxxhash-dev libelf-dev
-    libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
+    libbpf-dev libdw-dev libzstd-dev libarchive-dev nettle-dev musl-tools lua-dkjson busybox-static gnuplot-nox"
 TEST_PACKAGES="libcmocka-dev perl gdb sqlite3 xz-utils python3 openssl stress-ng golang-go luajit nodejs
     clang libclang-rt-dev zstd strace tshark libxml2-utils man-db zsh e2fsprogs git time
     jq binutils tzdata netbase python3-pytest python3-numpy python3-venv"
 STACK_PACKAGES="golang-go default-jdk-headless wine wine64 gcc-mingw-w64-x86-64-win32 pocl-opencl-icd
     ocl-icd-opencl-dev"
+# The client, and the libraries that the server needs besides.
+POSTGRESQL_PACKAGES="postgresql-client libxml2-utils libicu-dev tzdata"
 EXPERIMENT_PACKAGES="hyperfine"
 PEER_PACKAGES="qemu-system-x86 qemu-utils"
+REAL_PROGRAM_PACKAGES="python3 perl golang-go default-jdk-headless nodejs zip xz-utils openssh-client sqlite3
+    util-linux mawk git"
 PAPER_PACKAGES="texlive-latex-base texlive-latex-recommended texlive-fonts-recommended"
 WORKLOAD_PACKAGES="xz-utils gdb lua5.4 sqlite3 python3 perl vorbis-tools"
 
@@ -67,6 +71,16 @@ provide_server() {
     unpack_packages build/servers "$@"
 }
 
+# The name of the server's package has a version, which is taken from the client that is installed.
+provide_postgresql() {
+    for client in /usr/lib/postgresql/*/bin/psql; do
+        [ -x "$client" ] || return 0
+        folder=${client%/psql}
+    done
+    PATH=$PATH:$folder:$PWD/build/servers$folder
+    provide_server postgres "postgresql-$(basename "${folder%/bin}")"
+}
+
 # prepare EXPERIMENT
 prepare() {
     case $1 in
@@ -81,6 +95,7 @@ prepare() {
         ;;
     memory-growth) build time all ;;
     host-files) build "$EXPERIMENT_PACKAGES python3 git" experiments ;;
+    real-leaks) build "$REAL_PROGRAM_PACKAGES" all ;;
     leak-matrix) build stress-ng all ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
     sqlite-power) build sqlite3 all ;;
@@ -127,8 +142,9 @@ test)
     exec make -s -j "$(nproc)" test
     ;;
 test-long)
-    build "slurm-client e2fsprogs git $STACK_PACKAGES" all
+    build "slurm-client e2fsprogs git gdb $STACK_PACKAGES $POSTGRESQL_PACKAGES" all
     provide_server slurmctld-wlm slurmctld slurmd
+    provide_postgresql
     exec prove --verbose t/on-demand
     ;;
 *)

@@ -1,6 +1,6 @@
 # make test runs everything; T='t/cli/errors.t t/sim/faults.lua' runs some. t/run says how each kind starts.
 
-LUA_TESTS := $(addsuffix /*.lua,t/util t/files t/vmm t/sim t/tools t/experiment)
+LUA_TESTS := $(addsuffix /*.lua,t/util t/checker t/files t/vmm t/sim t/tools t/experiment)
 T ?= $(sort $(filter-out t/on-demand/%,$(wildcard t/*/*.t)) $(wildcard $(LUA_TESTS) t/unit/*.c))
 PROVE_FLAGS ?= -j2
 
@@ -8,6 +8,7 @@ UNIT_TESTS := $(patsubst %.c,build/sanitized/%,$(wildcard t/unit/*.c))
 TEST_GUESTS := $(patsubst t/guests/%.c,build/t/%,$(wildcard t/guests/*.c)) build/t/exceptions \
 	$(addprefix build/t/portable.,pie stripped musl musl-pie) \
 	$(addprefix build/t/native.,dynamic go-static go-dynamic) \
+	build/t/sources.dynamic build/t/probed.dynamic \
 	$(addprefix build/t/threads.,musl) $(addprefix build/t/corrupt.,unoptimised pie) \
 	$(foreach name,traps shapes,$(addprefix build/t/$(name).,pie stripped bare joined unoptimised musl))
 

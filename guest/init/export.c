@@ -104,10 +104,18 @@ static void put_tree(size_t start, bool wants_all) {
                        : S_ISREG(status.st_mode) ? status.st_size
                                                  : 0;
     check(size);
+    struct dirent **entries = NULL;
+    const int count = S_ISDIR(status.st_mode) ? scandir(path, &entries, NULL, alphasort) : 0;
+    check(count);
+    size_t names_size = 0;
+    for (int i = 0; i < count; i++)
+        names_size += strlen(entries[i]->d_name) + 1;
     const uint64_t time_ns = status.st_mtim.tv_sec * UINT64_C(1000000000) + status.st_mtim.tv_nsec;
-    put(&(struct init_export){status.st_mode, time_ns, length - start, size},
+    put(&(struct init_export){status.st_mode, time_ns, length - start, size + names_size},
         sizeof(struct init_export));
     put(path + start, length - start);
+    for (int i = 0; i < count; i++)
+        put(entries[i]->d_name, strlen(entries[i]->d_name) + 1);
     if (S_ISLNK(status.st_mode))
         put(target, size);
     else
@@ -115,9 +123,6 @@ static void put_tree(size_t start, bool wants_all) {
     close(file);
     if (!S_ISDIR(status.st_mode))
         return;
-    struct dirent **entries;
-    const int count = scandir(path, &entries, NULL, alphasort);
-    check(count);
     wants_all = wants_all || is_all_new();
     for (int i = 0; i < count; i++) {
         check(descend(length, entries[i]->d_name) ? 0 : -1);

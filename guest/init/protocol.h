@@ -56,7 +56,8 @@ struct init_message {
 };
 
 // An export (guest/init/export.c) is a sequence of these, each followed by its path and its data.
-// The path is empty for the first, and starts with a slash for those inside that directory.
+// The path is empty for the first, and starts with a slash for those inside that directory. The
+// data of a directory is the names in it, each with a NUL.
 struct init_export {
     uint64_t mode, time_ns, path_size, size;
 };

@@ -144,12 +144,6 @@ void system_reseed(const unsigned char seed[INIT_SEED_BYTES]) {
     must(ioctl(random, RNDADDENTROPY, &entropy), "add the seed to", "/dev/urandom");
     must(ioctl(random, RNDRESEEDCRNG, 0), "reseed", "/dev/urandom");
     close(random);
-    // Some programs use the time-stamp counter as a source of randomness, as Go does for the order
-    // of its maps. All seeds share one boot, so the counter would be the same for all of them. Init
-    // therefore sleeps for up to a millisecond, as the seed decides.
-    uint32_t bits;
-    memcpy(&bits, seed, sizeof bits);
-    nanosleep(&(struct timespec){.tv_nsec = bits % 1000000}, NULL);
 }
 
 // IPv6 is turned off, so that the network card sends nothing by itself.

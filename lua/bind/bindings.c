@@ -131,6 +131,8 @@ void define_class(lua_State *lua, const char *name, const luaL_Reg *methods) {
     luaL_setfuncs(lua, methods, 0);
     lua_getfield(lua, -1, "close");
     lua_setfield(lua, -2, "__gc");
+    lua_getfield(lua, -1, "close");
+    lua_setfield(lua, -2, "__close");
     lua_setfield(lua, -1, "__index");
 }
 
@@ -150,6 +152,9 @@ int open_core(lua_State *lua) {
     bind_inspection(lua);
     bind_socket(lua);
     bind_watcher(lua);
+    bind_tracer(lua);
+    bind_processes(lua);
+    bind_object(lua);
     bind_linux(lua);
     bind_mapping(lua);
     bind_profile(lua);

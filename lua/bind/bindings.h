@@ -50,7 +50,8 @@ void push_fields(lua_State *lua, const struct field *fields, uint64_t parts, con
 // Sets the symbol and the source line of an address, as far as they are known.
 void set_place(lua_State *lua, struct symbols *symbols, uint64_t address);
 
-// Adds methods to a class of userdata. The one named "close" is also its finaliser.
+// Adds methods to a class of userdata. The one named "close" is also its finaliser, and serves
+// `<close>`.
 void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
 
 #define MACHINE_CLASS "dejavm.core.machine"
@@ -70,6 +71,7 @@ struct machine_handle *push_machine_handle(lua_State *lua);
 // the one to use for anything but a probe, a snapshot or a look at the clock.
 struct machine_handle *check_machine_handle(lua_State *lua, int index);
 struct machine *check_machine(lua_State *lua, int index);
+struct kernel check_kernel(lua_State *lua, int index); // Its layout must be known.
 struct machine_options check_machine_options(lua_State *lua, int table);
 
 // The handle is closed until it is given a snapshot.
@@ -85,6 +87,9 @@ void bind_machine(lua_State *lua);
 void bind_inspection(lua_State *lua);
 void bind_socket(lua_State *lua);
 void bind_watcher(lua_State *lua);
+void bind_tracer(lua_State *lua);
+void bind_processes(lua_State *lua);
+void bind_object(lua_State *lua);
 void bind_answers(lua_State *lua);
 void bind_linux(lua_State *lua);
 void bind_mapping(lua_State *lua);

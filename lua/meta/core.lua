@@ -20,6 +20,7 @@ local Snapshot = {}
 ---@field mnemonic? string
 ---@field generated? boolean the loader never saw this code
 ---@field object? string "kernel", or the file of a Linux guest that holds the code
+---@field object_address? integer the address as that file has it
 
 ---@class dejavm.core.Attachment
 ---@field engine? string
@@ -56,6 +57,8 @@ local Snapshot = {}
 ---@field output? string
 ---@field earlier_output? string the end of what an earlier run wrote, in which `output` may begin
 ---@field command_end? boolean stop, with reason "command", when a command that a message started has ended
+---@field read_source? integer with the next: stop, with reason "read", after that read of that source
+---@field read_number? integer
 
 -- bindings.c, allocator.c, timeout.c
 
@@ -148,12 +151,16 @@ function Machine:hashes() end
 ---@return string
 function Machine:read(address, size) end
 
+---@return boolean # see struct progress in vmm/machine/machine.h
+function Machine:is_ahead() end
+
 ---@param thread? integer
 ---@return table<string, string> bytes by name
 function Machine:registers(thread) end
 
 ---@return { number: integer, name: string, status: string }[]
 ---@return integer? current an index into that list, which is empty for Linux
+---@return integer? pid
 function Machine:threads() end
 
 ---@param name "journal"|"stdout"|"stderr"
@@ -291,17 +298,29 @@ local Watcher = {}
 ---@field passed_size? integer
 ---@field needs? integer an address that Linux must first page in, which changes the run
 ---@field needs_to_write? boolean
+---@field sees_kernel? boolean breakpoints count while the kernel works for the followed process, too
+---@field catches? dejavm.core.Catches
+
+---Which system calls are sightings.
+---@class dejavm.core.Catches
+---@field forks? boolean
+---@field all_calls? boolean
+---@field calls? integer[]
+---@field known? { kind: string, position: integer } a sighting that is not to be made again
 
 ---@class dejavm.core.Sighting
----@field kind "breakpoint"|"watchpoint"|"arrival"|"program"|"step"|"diversion"
+---@field kind "breakpoint"|"watchpoint"|"arrival"|"program"|"fork"|"return"|"call"|"step"|"diversion"
 ---@field position integer
 ---@field thread integer
 ---@field address integer
 ---@field access? "read"|"write"|"any"
+---@field number integer of a system call, or the pid of a fork's child
+---@field called_at integer the position of a fork's system call
 
----@param follows_command? boolean see only the command of a Linux guest
+---@param follows_command? boolean see only one process of a Linux guest
+---@param ignores_layout? boolean act as if the kernel had no BTF
 ---@return dejavm.core.Watcher
-function core.watcher(follows_command) end
+function core.watcher(follows_command, ignores_layout) end
 
 ---Calls a function while the machine is watched. It must not restore or close the machine.
 ---@param handle dejavm.core.Machine
@@ -316,8 +335,17 @@ function Watcher:call(handle, query, action, ...) end
 ---@return string saved what it knows of the command
 function Watcher:save() end
 
----@param saved string
+---@param saved? string without it, the watcher follows the next process that starts
 function Watcher:restore(saved) end
+
+---@class dejavm.core.FollowedProcess
+---@field pid? integer unless the kernel has no BTF
+---@field status? integer once it has asked to exit
+---@field left_at integer the position at which it last left ring 3
+---@field is_fork boolean it still runs the program of the process that made it
+
+---@return dejavm.core.FollowedProcess
+function Watcher:process() end
 
 ---@return integer[] threads of the command
 ---@return integer? running
@@ -339,12 +367,162 @@ function Machine:set_count(instructions) end
 ---@class dejavm.core.Executable
 ---@field bytes string
 ---@field arguments string each ends with NUL
+---@field bias integer what is added to the addresses in the file
 ---@field entry integer
 ---@field headers integer the address of the program headers
 ---@field header_count integer
 
+---@param wants_bytes? boolean by default true
 ---@return dejavm.core.Executable
-function Machine:executable() end
+function Machine:executable(wants_bytes) end
+
+-- bind/vmm/processes.c
+
+---@class dejavm.core.Task
+---@field task integer its address in the kernel
+---@field pid integer
+---@field thread integer
+---@field parent integer
+---@field executions integer grows by one with each program that it executes
+---@field name string of its process
+
+---@class dejavm.core.MemoryMapping
+---@field start integer
+---@field finish integer
+---@field rights string as in /proc/PID/maps
+---@field flags integer the address at which the kernel keeps those rights
+---@field file? integer the address of its struct file; the next three come with it
+---@field offset integer
+---@field path string
+---@field is_of_host boolean
+
+---@class dejavm.core.Landmarks
+---@field stack integer
+---@field heap integer
+---@field path string of the executable
+
+---@return dejavm.core.Task[]? # the user's threads; nil unless this is Linux, has booted, and has a known layout
+function Machine:tasks() end
+
+---@return dejavm.core.Task? # unless the CPU is not the user's
+---@return boolean? is_in_ring_3
+---@return integer? number of the system call by which it last entered the kernel
+function Machine:running_task() end
+
+---@param task integer
+---@return dejavm.core.MemoryMapping[]
+---@return dejavm.core.Landmarks
+function Machine:mappings(task) end
+
+---@param task integer
+---@param address integer
+---@return integer? address at which the kernel sees that byte, if it is paged in
+---@return boolean? is_writable
+---@return integer? entry the address of its entry in the page table
+function Machine:translate(task, address) end
+
+---@param task integer
+---@return table<string, string> bytes by name, as the task last had them in ring 3
+function Machine:task_registers(task) end
+
+---@param file integer
+---@return string content as the page cache has it
+function Machine:cached_file(file) end
+
+---@param descriptor integer of the running process, in either kind of guest
+---@return string path or ""
+function Machine:descriptor_path(descriptor) end
+
+-- bind/vmm/object.c
+
+---@alias dejavm.core.SymbolKind "code"|"variable"|"indirect" the last is a GNU IFUNC
+
+---@param name string
+---@return string? # nil unless it is a mangled name of C++
+function core.demangle(name) end
+
+---@class dejavm.core.Object: userdata
+local Object = {}
+
+---@param bytes string
+---@param is_trusted? boolean it may name further files of the host's that have its debugging data
+---@return dejavm.core.Object? # nil if it is no ELF file
+function core.object(bytes, is_trusted) end
+
+---@param name string
+---@return integer? address
+---@return integer? size
+---@return dejavm.core.SymbolKind?
+function Object:symbol(name) end
+
+---@return string[]
+function Object:symbol_names() end
+
+---@param address integer
+---@return string? name
+---@return integer? start
+---@return integer? size
+function Object:symbol_at(address) end
+
+---@param address integer
+---@return dejavm.core.Place
+function Object:place(address) end
+
+---@param address integer
+---@return dejavm.core.Place[] # each function that was inlined there, the innermost first, with the place of its call
+function Object:inlined(address) end
+
+---@param offset integer of a page of code in the file
+---@return integer? address
+function Object:code_address(offset) end
+
+---@return string?
+function Object:build_id() end
+
+---@param task integer or for a program guest, the number of a thread
+---@param objects { elf?: dejavm.core.Object, bias?: integer }[]
+---@return integer[] addresses one in each frame
+function Machine:unwind(task, objects) end
+
+-- bind/vmm/tracer.c
+
+---@class dejavm.core.Tracer: userdata
+local Tracer = {}
+
+---@param wanted_calls table<integer, true>
+---@param profiles? boolean
+---@return dejavm.core.Tracer
+function core.tracer(wanted_calls, profiles) end
+
+---@param addresses table<integer, true>
+function Tracer:set_breakpoints(addresses) end
+
+---Calls a function while the machine is traced. The listener's `breakpoint`, `call`, `returned` and `program` get the
+---thread, the address or the call's number or its result, six arguments, and whether the instruction is being tried
+---again. Each may return "stop", and `call` may return "await". Its `find_function` serves the profile.
+---@param handle dejavm.core.Machine
+---@param listener table<string, function>
+---@param action function
+---@param ... any
+---@return any result
+function Tracer:call(handle, listener, action, ...) end
+
+---@return integer[] parents
+---@return integer[] functions
+---@return integer[] counts
+function Tracer:call_tree() end
+
+function Tracer:close() end
+
+---@param number integer of a system call
+---@return integer? index of the argument that is a path
+function core.path_argument(number) end
+
+---Lists the address space of a program guest.
+---@return { start: integer, finish: integer, rights: string }[]
+---@return integer heap_start
+---@return integer heap_finish
+function Machine:regions() end
 
 -- bind/host/socket.c
 
@@ -591,7 +769,7 @@ function core.hash(bytes) end
 ---@return fun(bound: integer): integer draw from 0 to bound - 1
 function core.random_stream(seed, name) end
 
----@param kind "leak"|"fault"|"entry"|"syscall"|"errno"|"signal"|"control"
+---@param kind "leak"|"fault"|"entry"|"syscall"|"errno"|"signal"|"control"|"source"
 ---@return table<integer, string>
 function core.names(kind) end
 

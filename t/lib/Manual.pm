@@ -13,7 +13,7 @@ use Text::ParseWords 'shellwords';
 our @EXPORT = qw(pages blocks_of run_page);
 
 sub pages () {
-    return glob 'README.md docs/*.md lab/*/README.md';
+    return glob 'README.md docs/*.md lab/*.md lab/*/*.md';
 }
 
 sub blocks_of ($page) {
@@ -26,8 +26,14 @@ sub blocks_of ($page) {
 }
 
 # Addresses, counts and times vary with the host and its compiler, and only some engines count instructions.
-# The name of the function that makes a system call varies with the C library.
+# The name of the function that makes a system call varies with the C library. In a verdict of the checker, the compiler
+# chooses the operands and registers, the kernel's version its functions, and chance the number of bytes that differ.
 sub shape ($line) {
+    $line =~ s/^(  0x\p{AHex}+  (?:rep )?\w+) .*? in /$1 in /;
+    $line =~ s/ in \S+ \[kernel\]$/ in F [kernel]/;
+    $line =~ s/^  (?:r[a-d]x|r[sd]i|r\d+|xmm\d+)(?= +0x)/R/;
+    $line =~ s/^  0x\p{AHex}+ +\p{AHex}+ +\p{AHex}+$/BYTES/;
+    $line =~ s/\b0x[[:xdigit:].]+p[-+]\d+/N/g;
     $line =~ s/\bsyscall in [\w.]+/syscall in F/;
     $line =~ s/, after \d+ instructions//;
     $line =~ s/\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{6,}|\d+(?:[.,]\d+)*)\b/N/g;

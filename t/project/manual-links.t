@@ -23,6 +23,8 @@ for my $page (pages()) {
     is_deeply [ grep({ is_broken($page, $_) } @links), grep { !-e && !/NAME/ } @files ], [], $page;
 }
 is_deeply [ sort(slurp('README.md') =~ m{^\| \[(docs/\S+?)\]}mg) ], [ sort glob 'docs/*.md' ], 'the README lists every page';
-is_deeply [ sort(slurp('docs/leaks.md') =~ m{\(\.\./(lab/\S+?)\)}g) ], [ sort glob 'lab/*/README.md' ], 'and the lab every lesson';
+is_deeply [ sort(slurp('docs/leaks.md') =~ m{\(\.\./(lab/\S+?/README\.md)\)}g) ], [ sort glob 'lab/*/README.md' ], 'and the lab every lesson';
+is_deeply [ sort map {"lab/real/$_"} slurp('lab/real/README.md') =~ /^\| \[\w+\]\((\S+?)\)/mg ],
+    [ sort grep { !/README/ } glob 'lab/real/*.md' ], 'and so does its part on real programs';
 
 done_testing;

@@ -75,7 +75,9 @@ subtest 'gdb' => sub {
     $run = debug({ server => [qw(--node a:2 --process cat)] }, $recorded->{path},
         'monitor where', 'x/s *(char **)($sp + 16)', '--', 'continue', 'monitor where');
     like $run->{after}[0], qr{time 1\.7\d* s in the world, on node a:2.*"/dev/null"}s, 'a process of a later life';
-    like $run->{after}[1], qr/last step of the process.*time 1\.7\d* s in/s, 'whose history ends with it, though others get its pages';
+    like $run->{after}[1], qr/process exits with status 0.*time 1\.7\d* s in/s, 'whose history ends with it, though others get its pages';
+    $run = debug({ server => [qw(--node a:1 --process cat)] }, $recorded->{path}, 'continue');
+    like $run->{all}, qr/process exits with status 0.*$NO_HISTORY/s, 'a process that exits before a power cut is not killed by it';
     $run = debug({ server => [qw(--node b:2 --gdb-kernel)] }, $recorded->{path}, 'break ip_output', 'continue', 'monitor where');
     like $run->{all}, qr/Breakpoint 1, .* in ip_output.*time 2\.\d+ s in the world, on node b:2/s, 'the kernel';
 

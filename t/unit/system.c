@@ -90,11 +90,28 @@ static bool carry_on(void *self, const struct cpu *sample) {
     return false;
 }
 
+static enum call_start begin_call(struct machine *machine) {
+    (void)machine;
+    return START_PLAINLY;
+}
+
+static bool enter_process(struct machine *machine) {
+    (void)machine;
+    return false;
+}
+
+static void begin_run(struct machine *machine) {
+    (void)machine;
+}
+
 static void plug_in(struct rig *self, const char *engine_name) {
     static const struct board board = {.ram_end = ram_end,
                                        .write = raise_line,
                                        .has_interrupt = has_interrupt,
-                                       .take_interrupt = take_interrupt};
+                                       .take_interrupt = take_interrupt,
+                                       .begin_call = begin_call,
+                                       .enter_process = enter_process,
+                                       .begin_run = begin_run};
     self->engine = host_create_engine(&host, engine_name, true, &(struct error){0});
     self->engine->board = &board;
     self->engine->system = &self->state.system;

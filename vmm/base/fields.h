@@ -51,6 +51,8 @@ struct field {
     { .rules = (function) }
 #define FIELD_STRUCT(type, member, list) \
     { .name = #member, FIELD_PLACE(type, member), .members = (list) }
+#define FIELD_STRUCT_OF_PART(type, member, list, owner) \
+    { .name = #member, FIELD_PLACE(type, member), .members = (list), .part = (owner) }
 #define FIELD_INLINE(type, member, list) \
     { .name = "", FIELD_PLACE(type, member), .members = (list) }
 #define FIELD_ARRAY(type, member, count, list) \

@@ -34,13 +34,11 @@ const struct field pc_fields[] = {
     FIELD_STRUCT(struct pc, block, virtio_block_fields),
     FIELD_STRUCT(struct pc, data_block, virtio_block_fields),
     FIELD_STRUCT(struct pc, net, virtio_fields),
-    {.name = "fs",
-     FIELD_PLACE(struct pc, fs),
-     .members = virtio_fs_fields,
-     .part = PART_HOST_FILES},
+    FIELD_STRUCT_OF_PART(struct pc, fs, virtio_fs_fields, PART_HOST_FILES),
     FIELD_STRUCT(struct pc, console, console_fields),
     FIELD_STRUCT(struct pc, mailbox, mailbox_fields),
     FIELD_STRUCT(struct pc, disk, disk_fields),
+    FIELD_STRUCT_OF_PART(struct pc, oversight, oversight_fields, PART_SOURCES),
     FIELD_RULES(check_pc),
 };
 

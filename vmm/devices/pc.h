@@ -14,6 +14,7 @@
 #include "vmm/devices/virtio_block.h"
 #include "vmm/devices/virtio_fs.h"
 #include "vmm/devices/virtio_net.h"
+#include "vmm/kernel/oversight.h"
 #include "vmm/machine/machine.h"
 
 // The CPU has 40 address bits, and the gap for devices takes 1 GiB.
@@ -26,8 +27,8 @@ struct pc {
     uint64_t paused_until_ns; // The CPU stands still until then, but the devices go on.
 
     // The boot must not depend on the seed or the disk, so that one cached boot can serve them all.
-    // So until init says that the boot is over, RDRAND draws from `boot_random`, and the disk's
-    // size and hash are zero.
+    // So until init says that the boot is over, the disk's size and hash are zero. The
+    // kernel's RDRAND draws from `boot_random`.
     uint64_t is_booted, boot_random, disk_bytes;
     struct hash disk_hash;
 
@@ -44,6 +45,7 @@ struct pc {
     struct console console;
     struct mailbox mailbox;
     struct disk disk; // The storage behind `data_block`.
+    struct oversight oversight;
 };
 
 extern const struct field pc_fields[];
@@ -55,6 +57,10 @@ static inline struct pc *state_pc(const struct state *state) {
 
 static inline struct pc *machine_pc(const struct machine *machine) {
     return state_pc(&machine->state);
+}
+
+static inline struct kernel machine_kernel(struct machine *machine) {
+    return (struct kernel){machine, &machine_pc(machine)->oversight.layout};
 }
 
 // A machine with a read-only disk gets that at the same moment.

@@ -20,6 +20,13 @@ enum space { SPACE_PORT, SPACE_MEMORY };
 
 struct machine;
 
+// What the board makes of a system call.
+enum call_start {
+    START_PLAINLY,  // The kernel is entered.
+    START_CHANGED,  // So it is, but the board may have changed registers, memory and deadlines.
+    START_ANSWERED, // The kernel is not entered, and the board has put the result in RAX.
+};
+
 struct board {
     // Returns the first physical address above RAM.
     uint64_t (*ram_end)(const struct machine *machine);
@@ -47,6 +54,16 @@ struct board {
     // DEJAVM_SYSCALL in RAX, and the guest's kernel never sees it. `arguments` are RDI, RSI, RDX
     // and R10, and the result goes to RAX.
     int64_t (*hypercall)(struct machine *machine, const uint64_t arguments[4]);
+
+    // The first is called when a process executes SYSCALL, and the second whenever the kernel has
+    // returned to a process. The state's general registers are up to date for both, with RIP after
+    // the instruction. The second returns whether it has changed anything. If neither has, the
+    // engine's run goes on.
+    enum call_start (*begin_call)(struct machine *machine);
+    bool (*enter_process)(struct machine *machine);
+
+    // Called at the start of each run. It may demand() a page for the process that is running.
+    void (*begin_run)(struct machine *machine);
 
     // Called when a process is about to get an invalid-opcode exception. It must change nothing,
     // and does not end the run. May be NULL.

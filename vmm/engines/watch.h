@@ -16,6 +16,7 @@ struct watchpoint {
 enum watch_event {
     WATCH_LOOK,       // Before a run's first step, and before each step while `wants_look` is set.
     WATCH_BREAKPOINT, // Before the instruction at a breakpoint.
+    WATCH_CALLING,    // Before a SYSCALL, if `wants_calls` is set. RIP is already past it.
     WATCH_ENTERED,    // After the kernel has returned to ring 3.
     WATCH_SYSCALL,    // In the step that leaves ring 3 by SYSCALL. RIP is already past it.
     WATCH_TRAP,       // In a step that leaves ring 3 by any other instruction.
@@ -33,8 +34,9 @@ struct watch {
         struct watchpoint *items;
         size_t count, capacity;
     } watchpoints;
-    bool wants_look; // Asks for WATCH_LOOK. Setting it again in each look single-steps the guest.
-    bool must_stop;  // Ends the run before the next step.
+    bool wants_look;  // Asks for WATCH_LOOK. Setting it again in each look single-steps the guest.
+    bool wants_calls; // Asks for WATCH_CALLING.
+    bool must_stop;   // Ends the run before the next step.
 
     void (*notice)(struct watch *watch, enum watch_event event, const struct cpu *registers);
 

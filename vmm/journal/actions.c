@@ -1,6 +1,7 @@
 #include "vmm/journal/actions.h"
 
 #include "vmm/base/nanoseconds.h"
+#include "vmm/memory/regions.h"
 
 enum { HIGHEST_ERRNO = 4095, HIGHEST_SIGNAL = 64 };
 
@@ -11,8 +12,8 @@ enum { HIGHEST_ERRNO = 4095, HIGHEST_SIGNAL = 64 };
 static const struct action_kind table[CONTROL_ROW(CONTROLS)] = {
     [FAULT_CLOCK_JUMP] = {"clock_jump", FOR_PROGRAM | FOR_LINUX, 0},
     [FAULT_FLIP] = {"flip", FOR_PROGRAM | FOR_LINUX, 0},
-    [FAULT_FAIL] = {"fail", FOR_PROGRAM, HIGHEST_ERRNO + 1},
-    [FAULT_SHORT] = {"short", FOR_PROGRAM, 0},
+    [FAULT_FAIL] = {"fail", FOR_PROGRAM | FOR_LINUX, HIGHEST_ERRNO + 1},
+    [FAULT_SHORT] = {"short", FOR_PROGRAM | FOR_LINUX, 0},
     [FAULT_PAUSE] = {"pause", FOR_PROGRAM, 0},
     [FAULT_KILL] = {"kill", FOR_PROGRAM | FOR_LINUX, HIGHEST_SIGNAL + 1},
 
@@ -30,6 +31,8 @@ static const struct action_kind table[CONTROL_ROW(CONTROLS)] = {
     [CONTROL_ROW(CONTROL_DEMOTION)] = {"demotion", FOR_PROGRAM, NEVER_NS},
     [CONTROL_ROW(CONTROL_FREEZE)] = {"freeze", FOR_LINUX, NEVER_NS},
     [CONTROL_ROW(CONTROL_RESUME)] = {"resume", FOR_LINUX, NEVER_NS},
+    [CONTROL_ROW(CONTROL_CALM)] = {"calm", FOR_LINUX, 2},
+    [CONTROL_ROW(CONTROL_PAGE_IN)] = {"page_in", FOR_LINUX, USER_ADDRESS_END},
 };
 
 const struct action_kind *kind_of_fault(enum fault_kind kind) {
@@ -47,53 +50,60 @@ bool fault_suits(const struct fault *fault, unsigned guest_bit) {
            !(kills_thread && guest_bit == FOR_LINUX);
 }
 
-static size_t count_due(const struct faults *faults, uint64_t now_ns) {
+uint64_t fault_key(const void *text, size_t size) {
+    return size ? hash_bytes(text, size).low | 1 : 0;
+}
+
+bool fault_unpack(const void *packed, size_t size, struct fault *fault) {
+    const size_t plain_bytes = offsetof(struct fault, skip),
+                 texts_offset = offsetof(struct fault, process);
+    *fault = (struct fault){0};
+    if (size == plain_bytes) {
+        memcpy(fault, packed, size);
+        return fault->kind < FAULT_KINDS;
+    }
+    if (size < texts_offset + 2)
+        return false;
+    const char *process = (const char *)packed + texts_offset, *end = (const char *)packed + size;
+    const size_t process_size = strnlen(process, end - process);
+    if (end[-1] || process + process_size + 1 == end)
+        return false;
+    const char *path = process + process_size + 1;
+    memcpy(fault, packed, texts_offset);
+    fault->process = fault_key(process, process_size);
+    fault->path = fault_key(path, strlen(path));
+    return fault_waits_for_syscall(fault);
+}
+
+size_t faults_count_due(const struct faults *faults, uint64_t now_ns) {
     return count_keys_up_to(faults->items, faults->count, sizeof *faults->items, now_ns);
 }
 
 bool faults_add(struct faults *faults, const struct fault *fault) {
     if (faults->count == MAX_FAULTS)
         return false;
-    size_t at = count_due(faults, fault->at_ns);
+    size_t at = faults_count_due(faults, fault->at_ns);
     memmove(&faults->items[at + 1], &faults->items[at], (faults->count++ - at) * sizeof *fault);
     faults->items[at] = *fault;
     return true;
 }
 
-static void remove_at(struct faults *faults, size_t at) {
+void faults_remove(struct faults *faults, size_t at) {
     memmove(&faults->items[at], &faults->items[at + 1],
             (--faults->count - at) * sizeof *faults->items);
 }
 
-static bool waits_for_syscall(const struct fault *fault) {
-    return fault->kind == FAULT_FAIL || fault->kind == FAULT_SHORT;
-}
-
 bool faults_take_due(struct faults *faults, uint64_t now_ns, struct fault *taken) {
     for (size_t at = 0; at < faults->count && faults->items[at].at_ns <= now_ns; at++)
-        if (!waits_for_syscall(&faults->items[at])) {
+        if (!fault_waits_for_syscall(&faults->items[at])) {
             *taken = faults->items[at];
-            remove_at(faults, at);
+            faults_remove(faults, at);
             return true;
         }
     return false;
 }
 
 uint64_t faults_next_ns(const struct faults *faults, uint64_t now_ns) {
-    size_t at = count_due(faults, now_ns);
+    size_t at = faults_count_due(faults, now_ns);
     return at < faults->count ? faults->items[at].at_ns : NEVER_NS;
-}
-
-bool faults_take_for_syscall(struct faults *faults, uint64_t now_ns, uint64_t number,
-                             struct fault *taken) {
-    for (size_t at = 0, due = count_due(faults, now_ns); at < due; at++) {
-        struct fault *fault = &faults->items[at];
-        if (waits_for_syscall(fault) && fault->target == number) {
-            *taken = *fault;
-            if (--fault->count == 0)
-                remove_at(faults, at);
-            return true;
-        }
-    }
-    return false;
 }

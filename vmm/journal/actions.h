@@ -40,6 +40,8 @@ enum control {
     CONTROL_DEMOTION,     // The thread with this number gets the lowest priority.
     CONTROL_FREEZE,       // Linux's init stops every other process. The value is not used.
     CONTROL_RESUME,       // Linux runs on after its main command has ended. The value is not used.
+    CONTROL_CALM,         // With 1, the CPU is not held up to vary the schedule, as with seed 0.
+    CONTROL_PAGE_IN,      // The running process takes a page fault, as if it wrote to this address.
     CONTROLS,
 };
 
@@ -73,7 +75,21 @@ static inline bool action_allows(const struct action_kind *kind, uint64_t value)
 
 struct fault {
     uint64_t at_ns, kind, target, amount, count;
+    // A fault on a system call lets this many calls pass first. It counts only those of a process
+    // with this name, and on this path. Each is a fault_key(), or 0 for any.
+    uint64_t skip, process, path;
 };
+
+uint64_t fault_key(const void *text, size_t size);
+
+// In the journal, a fault is its members up to `count`. If it has a further one, then `skip`, the
+// name of the process and the path follow, the last two each ending with a NUL. Returns false if
+// the bytes have another form.
+bool fault_unpack(const void *packed, size_t size, struct fault *fault);
+
+static inline bool fault_waits_for_syscall(const struct fault *fault) {
+    return fault->kind == FAULT_FAIL || fault->kind == FAULT_SHORT;
+}
 
 // Whether the kind of guest that has this bit can take the fault.
 bool fault_suits(const struct fault *fault, unsigned guest_bit);
@@ -97,6 +113,7 @@ uint64_t faults_next_ns(const struct faults *faults, uint64_t now_ns);
 // Removes the first fault that is due and does not wait for a system call, if there is one.
 bool faults_take_due(struct faults *faults, uint64_t now_ns, struct fault *taken);
 
-// Uses up one occurrence of the first fault that waits for this system call, if there is one.
-bool faults_take_for_syscall(struct faults *faults, uint64_t now_ns, uint64_t number,
-                             struct fault *taken);
+// Returns how many faults, from the first on, have reached their time.
+size_t faults_count_due(const struct faults *faults, uint64_t now_ns);
+
+void faults_remove(struct faults *faults, size_t index);

@@ -14,13 +14,14 @@
 enum entry_kind {
     ENTRY_WRITE,    // target: address; data: bytes
     ENTRY_REGISTER, // target: thread; data: a struct register_change
-    ENTRY_FAULT,    // data: a struct fault; see actions.h
+    ENTRY_FAULT,    // data: a packed fault; see actions.h
     ENTRY_SEED,     // target: the new seed
     ENTRY_INPUT,    // data: bytes that the guest read from standard input
     ENTRY_MESSAGE,  // target: an enum init_message_type; data: its bytes
     ENTRY_LEAK,     // target: an enum leak; data: the value that came from the host
     ENTRY_FRAME,    // data: a frame for the network card
     ENTRY_CONTROL,  // target: an enum control; data: its value, in 8 bytes
+    ENTRY_VARY,     // target: an enum source; data: a struct variation
     ENTRY_KINDS,
 };
 

@@ -16,6 +16,13 @@ bool guest_read(struct machine *machine, uint64_t address, void *bytes, size_t s
 bool guest_write(struct machine *machine, uint64_t address, const void *bytes, size_t size,
                  unsigned rights);
 
+// Returns the 8 bytes at an address, or 0 if they are not mapped.
+static inline uint64_t guest_word(struct machine *machine, uint64_t address) {
+    uint64_t word = 0;
+    guest_read(machine, address, &word, sizeof word, 0);
+    return word;
+}
+
 // These two access the RAM of a Linux guest by physical address, as a device does.
 bool physical_read(struct machine *machine, uint64_t address, void *bytes, size_t size);
 bool physical_write(struct machine *machine, uint64_t address, const void *bytes, size_t size);

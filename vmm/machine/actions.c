@@ -17,9 +17,15 @@ static const char *check_fault(const void *object, const struct image *image) {
 }
 
 static const struct field fault_fields[] = {
-    FIELD(struct fault, at_ns),  FIELD_BELOW(struct fault, kind, FAULT_KINDS),
-    FIELD(struct fault, target), FIELD(struct fault, amount),
-    FIELD(struct fault, count),  FIELD_RULES(check_fault),
+    FIELD(struct fault, at_ns),
+    FIELD_BELOW(struct fault, kind, FAULT_KINDS),
+    FIELD(struct fault, target),
+    FIELD(struct fault, amount),
+    FIELD(struct fault, count),
+    FIELD_OF_PART(struct fault, skip, PART_SOURCES),
+    FIELD_OF_PART(struct fault, process, PART_SOURCES),
+    FIELD_OF_PART(struct fault, path, PART_SOURCES),
+    FIELD_RULES(check_fault),
 };
 
 static const char *check_order(const void *object, const struct image *image) {
@@ -68,9 +74,11 @@ void actions_apply_due_faults(struct machine *machine) {
 
 bool actions_add_fault(struct machine *machine, const struct fault *fault, struct error *error) {
     if (machine->image->guest->bit == FOR_LINUX && !fault_suits(fault, FOR_LINUX))
-        return fail(error, "faults on system calls and threads are for program guests, and this "
-                           "is a Linux guest. A program runs inside Linux unless it is linked "
-                           "with -static");
+        return fail(error, "faults on threads are for program guests, and this is a Linux guest. "
+                           "A program runs inside Linux unless it is linked with -static");
+    if (!machine_has(machine, PART_SOURCES) && fault_waits_for_syscall(fault) &&
+        (machine_runs_kernel(machine) || fault->skip || fault->process || fault->path))
+        return fail(error, "this machine was stored by a release that had no such fault");
     if (!fields_check(fault_fields, fault, machine->image, error))
         return false;
     if (!faults_add(&machine->state.faults, fault))

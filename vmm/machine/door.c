@@ -25,6 +25,7 @@ static bool set_register(struct machine *machine, uint64_t number,
 static bool apply_entry(struct machine *machine, enum entry_kind kind, uint64_t target,
                         const void *data, size_t size, struct error *error) {
     const struct guest_kind *guest = machine->image->guest;
+    struct fault fault;
     switch (kind) {
     case ENTRY_WRITE:
         return guest_write(machine, target, data, size, 0) ||
@@ -32,7 +33,9 @@ static bool apply_entry(struct machine *machine, enum entry_kind kind, uint64_t 
     case ENTRY_REGISTER:
         return set_register(machine, target, data, error);
     case ENTRY_FAULT:
-        return actions_add_fault(machine, data, error);
+        return fault_unpack(data, size, &fault) && actions_add_fault(machine, &fault, error);
+    case ENTRY_VARY:
+        return sources_vary(machine, target, data, error);
     case ENTRY_SEED:
         machine_seed(machine, target);
         return true;

@@ -5,6 +5,7 @@
 
 #include "vmm/engines/engine.h"
 #include "vmm/journal/actions.h"
+#include "vmm/journal/sources.h"
 
 struct image_kind;
 struct image_recipe;
@@ -26,6 +27,9 @@ struct guest_kind {
 
     // Returns the registers of the thread that runs now, or that ran last.
     struct cpu *(*cpu)(struct machine *machine);
+
+    // Returns the number of that thread. The VMM sees all of Linux as thread 1.
+    uint64_t (*thread)(struct machine *machine);
 
     // Returns the registers of the living thread with this number, or NULL.
     struct cpu *(*cpu_of)(struct machine *machine, uint64_t thread);
@@ -76,6 +80,9 @@ struct guest_kind {
     // having changed nothing, if the value does not fit this machine.
     void (*apply_fault)(struct machine *machine, const struct fault *fault);
     bool (*apply_control)(struct machine *machine, enum control control, uint64_t value);
+
+    // Is told that a source has a new seed, if the guest must pass that on. May be NULL.
+    void (*renew_source)(struct machine *machine, enum source source);
 
     // These deliver a network frame and a message for init. Each is NULL if the guest takes none.
     void (*receive_frame)(struct machine *machine, const void *frame, size_t size);

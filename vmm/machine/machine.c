@@ -86,9 +86,17 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
 // Programs take the time-stamp counter for a source of randomness, as Go does for the order of its
 // maps. So a seed moves it on by up to a millisecond, and never back.
 void machine_seed(struct machine *machine, uint64_t seed) {
-    random_seed(&machine->state.random, seed);
+    struct state *state = &machine->state;
+    const uint64_t step = random_stream(seed, "tsc") % (SECOND_NS / 1000);
+    random_seed(&state->random, seed);
     if (machine_has(machine, PART_SEEDED_TSC))
-        machine->state.clock.tsc_offset += random_stream(seed, "tsc") % (SECOND_NS / 1000);
+        state->clock.tsc_offset += step;
+    if (!machine_has(machine, PART_SOURCES) || !machine_runs_kernel(machine))
+        return;
+    state->sources.tsc_offset += step; // The kernel keeps time by the counter, and must not see it.
+    state->sources.is_calm = seed == 0;
+    if (!sources_is_varied(machine, SOURCE_ASLR))
+        machine->image->guest->renew_source(machine, SOURCE_ASLR);
 }
 
 struct machine *machine_create(struct host *host, const struct image_recipe *recipe,

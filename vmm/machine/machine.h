@@ -47,6 +47,9 @@ struct progress {
     uint64_t fold;
     uint64_t entries;            // How many entries the journal has, not counting standard input.
     struct position diverged_at; // Where the run stopped following its replay, if it has.
+    // A probe has stopped a program just after a thread was chosen. A run that stops at the same
+    // position has not chosen it yet, so this state must not be compared with that one.
+    bool is_ahead;
     uint64_t label; // A number that the embedder may attach. The VMM only carries it along.
 };
 

@@ -12,11 +12,12 @@ enum part {
     PART_EXACT_CALLS = 1 << 2, // A program guest stops where Linux would answer differently.
     PART_COMMANDS = 1 << 3,    // Init takes commands at any time, and can freeze other processes.
     PART_HOST_FILES = 1 << 4,  // The guest asks for files as it runs; see files.h.
-    ALL_PARTS = (1 << 5) - 1,
+    PART_SOURCES = 1 << 5,     // Each source can be varied alone; see journal/sources.h.
+    ALL_PARTS = (1 << 6) - 1,
 };
 
 // The parts that every new guest of each kind has.
 enum {
-    PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS | PART_HOST_FILES,
-    LINUX_PARTS = PART_COMMANDS | PART_HOST_FILES,
+    PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS | PART_HOST_FILES | PART_SOURCES,
+    LINUX_PARTS = PART_COMMANDS | PART_HOST_FILES | PART_SOURCES,
 };

@@ -16,6 +16,8 @@ const char *const stop_names[STOP_REASONS] = {
     [STOP_BOOT] = "boot",
     [STOP_MARK] = "mark",
     [STOP_REPORT] = "report",
+    [STOP_READ] = "read",
+    [STOP_PROBE] = "probe",
     [STOP_COMMAND] = "command",
     [STOP_EXIT] = "exit",
     [STOP_CRASH] = "crash",
@@ -133,6 +135,8 @@ static void run_stretch(struct machine *machine, struct run *run, struct goal go
             serve(machine, &exit);
         machine_settle(machine);
     }
+    machine->progress.is_ahead = run->reason == STOP_PROBE && !machine_runs_kernel(machine) &&
+                                 machine->progress.instructions == instructions_before;
 }
 
 static void advance(struct machine *machine, struct run *run) {
@@ -141,6 +145,8 @@ static void advance(struct machine *machine, struct run *run) {
         replay_catch_up(machine, NO_LIMIT);
     struct goal goal = next_goal(machine, run);
     enum stop_reason reason = machine_prepare(machine, goal.deadline_ns);
+    if (run->reason == STOP_READ) // A program guest reads its schedule as it chooses a thread.
+        return;
     if (reason == STOP_NONE)
         run_stretch(machine, run, goal);
     else if (reason != STOP_TIME || clock->now_ns >= run->deadline_ns)
@@ -203,4 +209,13 @@ void run_saw_report(struct run *run, uint64_t time_ns, uint64_t format, const ui
 void run_saw_boot(struct run *run) {
     if (run->until_boot)
         run->reason = STOP_BOOT;
+}
+
+void run_saw_read(struct machine *machine, enum source source, uint64_t number, const char *call) {
+    struct run *run = machine->run;
+    if (!run->until_read || source != run->read_source || number != run->read_number)
+        return;
+    run->read_call = call;
+    run->read_thread = machine->image->guest->thread(machine);
+    run->reason = STOP_READ;
 }

@@ -15,6 +15,8 @@ enum stop_reason {
     STOP_BOOT,
     STOP_MARK,
     STOP_REPORT,
+    STOP_READ,    // The guest has made the read of a source that the caller waits for.
+    STOP_PROBE,   // A probe has asked to stop; see probes/tracer.h.
     STOP_COMMAND, // A command that init was told to start has ended.
     STOP_EXIT,
     STOP_CRASH,
@@ -39,9 +41,13 @@ struct run {
     size_t text_size;
     // Stop when the guest calls the SDK's mark with this name; "" for any; or NULL.
     const char *mark;
+    bool until_read; // Stop after the read of this source that has this number.
+    uint64_t read_source, read_number;
 
     enum stop_reason reason;
     char mark_reached[MAX_MARK_BYTES];
+    const char *read_call; // How that read was made.
+    uint64_t read_thread;  // In a program guest, the thread that had run up to then.
     uint64_t report_ns, report_format;
     struct buffer report, recent_output;
     struct error error;
@@ -62,3 +68,4 @@ void run_saw_mark(struct run *run, const char *name);
 void run_saw_report(struct run *run, uint64_t time_ns, uint64_t format, const uint8_t *bytes,
                     size_t size);
 void run_saw_boot(struct run *run);
+void run_saw_read(struct machine *machine, enum source source, uint64_t number, const char *call);

@@ -33,5 +33,6 @@ const struct field state_fields[] = {
     FIELD_STRUCT(struct state, result, result_fields),
     FIELD_STRUCT(struct state, faults, faults_fields),
     FIELD_OF_PART(struct state, files_seen, PART_HOST_FILES),
+    FIELD_STRUCT_OF_PART(struct state, sources, sources_fields, PART_SOURCES),
     FIELD_RULES(check_state),
 };

@@ -5,6 +5,7 @@
 // Positions here are counts of instructions, and the step at position N leads from N to N + 1.
 #pragma once
 
+#include "vmm/calls/calls.h"
 #include "vmm/probes/followed_process.h"
 
 #define ANY_THREAD UINT64_MAX
@@ -14,16 +15,32 @@ enum sighting_kind {
     SIGHTING_BREAKPOINT, // The step is the instruction at a breakpoint.
     SIGHTING_WATCHPOINT, // The step uses the bytes of a watchpoint.
     SIGHTING_ARRIVAL,    // The awaited thread is about to make the step.
-    SIGHTING_PROGRAM,    // The step is the first of a program that the command has executed.
-    SIGHTING_STEP,       // An ordinary step. This and the next appear only in `last_step`.
-    SIGHTING_DIVERSION,  // A fault or an interrupt kept the instruction from completing.
+    SIGHTING_PROGRAM,    // The step is the first of a program that the process has executed.
+    // These three are about system calls. They come in this order if they share a position.
+    SIGHTING_FORK,      // The step is the thread's first after a call that has made a process.
+    SIGHTING_RETURN,    // The step is the thread's first after a system call.
+    SIGHTING_CALL,      // The step makes a system call.
+    SIGHTING_STEP,      // An ordinary step. This and the next appear only in `last_step`.
+    SIGHTING_DIVERSION, // A fault or an interrupt kept the instruction from completing.
     SIGHTING_KINDS,
 };
 
 struct sighting {
     enum sighting_kind kind;
     uint64_t position, thread, address;
-    unsigned rights; // For a watchpoint, the accesses that trigger it.
+    unsigned rights;    // For a watchpoint, the accesses that trigger it.
+    uint64_t number;    // The number of a system call, or for a fork the pid of the child.
+    uint64_t called_at; // For a fork, the position of its system call.
+};
+
+// The last system call that a thread has made. A position of 0 stands for "not yet".
+struct watched_call {
+    uint64_t thread, number, called_at, returned_at;
+    // A signal handler may run before a fork's result is seen, and make calls of its own. So the
+    // last fork is kept apart, with the RIP and RSP to which it returns.
+    struct {
+        uint64_t called_at, returned_at, rip, rsp;
+    } fork;
 };
 
 // What the debugger asks of one run.
@@ -38,13 +55,23 @@ struct watch_query {
     // that right. Forcing that changes the run.
     uint64_t needed_byte;
     unsigned needed_right;
+    bool sees_kernel; // Breakpoints count while the kernel works for the followed process, too.
+    bool sees_forks;
+    bool caught_calls[SYSCALL_NUMBERS]; // The calls whose start and return are sightings.
+    // The debugger has seen this sighting about a system call, and those before it at its position.
+    struct sighting known;
 };
 
 struct watcher {
     struct watch watch;
-    // If set, only the main command of a Linux guest is seen. Otherwise all of Linux is thread 1.
+    // If set, only one process of a Linux guest is seen. Otherwise all of Linux is thread 1.
     bool follows_command;
     struct followed_process followed;
+    // Like `followed`, these must be restored with the machine.
+    struct {
+        struct watched_call *items;
+        size_t count, capacity;
+    } calls;
 
     struct machine *machine;
     struct watch_query query;

@@ -6,6 +6,8 @@
 #include "vmm/storage/parts.h"
 #include "vmm/storage/tree_file.h"
 
+#include <stdlib.h>
+
 static bool save(const struct snapshot *snapshot, enum content content, const char *path,
                  struct error *error) {
     struct archive_writer *writer = archive_create(path, error);
@@ -81,10 +83,19 @@ bool boot_load(struct machine *machine, const char *path, struct error *error) {
         snapshot_destroy(boot);
         return false;
     }
-    struct random_streams random = machine->state.random;
+    const struct random_streams random = machine->state.random;
+    const struct sources sources = machine->state.sources;
+    const size_t fault_bytes =
+        offsetof(struct faults, items) + machine->state.faults.count * sizeof(struct fault);
+    void *faults = duplicate(&machine->state.faults, fault_bytes);
+    const uint64_t is_id_due = machine_pc(machine)->oversight.is_id_due;
     machine->engine->operations->checkout(machine->engine, boot->root);
     fields_restore(linux_guest.fields, boot->image->parts, &machine->state, boot->fields.bytes);
     machine->state.random = random;
+    machine->state.sources = sources;
+    memcpy(&machine->state.faults, faults, fault_bytes);
+    free(faults);
+    machine_pc(machine)->oversight.is_id_due = is_id_due;
     machine->progress.instructions = boot->progress.instructions;
     snapshot_destroy(boot);
     return true;

@@ -96,20 +96,24 @@ static const char *control_name(int number) {
     return kind_of_control(number)->name;
 }
 
+static const char *source_name(int number) {
+    return source_names[number];
+}
+
 static const char *call_name(int number) {
     return syscall_name(number);
 }
 
 static int names(lua_State *lua) {
-    static const char *const kinds[] = {"leak",  "fault",  "entry",   "syscall",
-                                        "errno", "signal", "control", NULL};
+    static const char *const kinds[] = {"leak",   "fault",   "entry",  "syscall", "errno",
+                                        "signal", "control", "source", NULL};
     static const struct {
         const char *(*name)(int number);
         int first, end;
     } sets[] = {{leak_name, 0, LEAK_COUNT},   {fault_name, 0, FAULT_KINDS},
                 {entry_name, 0, ENTRY_KINDS}, {call_name, 0, SYSCALL_NUMBERS},
                 {strerrorname_np, 1, 256},    {sigabbrev_np, 1, 32},
-                {control_name, 0, CONTROLS}};
+                {control_name, 0, CONTROLS},  {source_name, 0, SOURCES}};
     int kind = luaL_checkoption(lua, 1, NULL, kinds);
     lua_newtable(lua);
     for (int number = sets[kind].first; number < sets[kind].end; number++) {

@@ -35,6 +35,11 @@ static int identity(lua_State *lua) {
     return 1;
 }
 
+static int is_ahead(lua_State *lua) {
+    lua_pushboolean(lua, check_machine_handle(lua, 1)->machine->progress.is_ahead);
+    return 1;
+}
+
 static int notes(lua_State *lua) {
     push_bytes(lua, &check_machine(lua, 1)->image->notes);
     return 1;
@@ -104,7 +109,8 @@ static int threads(lua_State *lua) {
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
     lua_pushinteger(lua, (lua_Integer)state_process(state)->current + 1);
-    return 2;
+    lua_pushinteger(lua, process_id(state_process(state)));
+    return 3;
 }
 
 static const char *const history_names[] = {"journal", "stdout", "stderr", NULL};
@@ -197,13 +203,21 @@ static int locate(lua_State *lua) {
 
 void bind_inspection(lua_State *lua) {
     static const luaL_Reg methods[] = {
-        {"clock", clock_of},      {"identity", identity},
-        {"notes", notes},         {"fold", fold},
-        {"hashes", hashes},       {"read", read_memory},
-        {"registers", registers}, {"threads", threads},
-        {"history", history},     {"last_output", last_output},
-        {"symbol", symbol},       {"symbol_names", symbol_names},
-        {"locate", locate},       {0},
+        {"clock", clock_of},
+        {"identity", identity},
+        {"notes", notes},
+        {"fold", fold},
+        {"hashes", hashes},
+        {"read", read_memory},
+        {"registers", registers},
+        {"threads", threads},
+        {"history", history},
+        {"last_output", last_output},
+        {"symbol", symbol},
+        {"symbol_names", symbol_names},
+        {"locate", locate},
+        {"is_ahead", is_ahead},
+        {0},
     };
     define_class(lua, MACHINE_CLASS, methods);
 }

@@ -118,7 +118,8 @@ static int wake_time(lua_State *lua) {
     uint64_t next_ns =
         min64(linux_guest.next_event_ns(machine), faults_next_ns(&machine->state.faults, now_ns));
     bool is_stuck = !(machine_cpu(machine)->rflags & FLAG_IF) && // a run will say so
-                    now_ns >= machine_pc(machine)->paused_until_ns;
+                    now_ns >= machine_pc(machine)->paused_until_ns &&
+                    now_ns >= machine_pc(machine)->oversight.stalled_until_ns;
     lua_pushinteger(lua, (lua_Integer)(is_stuck || linux_guest.choose(machine) ? now_ns : next_ns));
     return 1;
 }

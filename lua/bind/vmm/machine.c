@@ -120,6 +120,10 @@ static void push_stop(lua_State *lua, struct machine *machine, const struct run 
         set_integer(lua, "status", result->status);
     if (run->reason == STOP_MARK)
         set_string(lua, "mark", run->mark_reached);
+    if (run->reason == STOP_READ) {
+        set_string(lua, "call", run->read_call);
+        set_integer(lua, "thread", run->read_thread);
+    }
     if (run->reason == STOP_CRASH) {
         set_integer(lua, "signal", result->signal);
         set_string(lua, "message", result->message);
@@ -183,6 +187,9 @@ static int run_machine(lua_State *lua) {
                       .until_boot = get_boolean(lua, 2, "boot"),
                       .until_report = get_boolean(lua, 2, "on_report"),
                       .until_command_end = get_boolean(lua, 2, "command_end"),
+                      .until_read = get_boolean(lua, 2, "read_number"),
+                      .read_source = get_integer(lua, 2, "read_source", 0),
+                      .read_number = get_integer(lua, 2, "read_number", 0),
                       .mark = get_string(lua, 2, "mark", NULL)};
     run.text = get_string(lua, 2, "output", &run.text_size);
     luaL_argcheck(lua, !run.text || run.text_size, 2, "empty text");

@@ -1,8 +1,9 @@
-// Gives the debugger what it needs of a machine: watched runs, the threads of Linux's main command,
-// a program's executable, and edits that bypass the journal.
+// Gives the debugger what it needs of a machine: watched runs, the process that is followed in
+// Linux, a program's executable and regions, and edits that bypass the journal.
 #include "lua/bind/bindings.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/guests/program/process.h"
 #include "vmm/probes/watcher.h"
 
 #define WATCHER_CLASS "dejavm.core.watcher"
@@ -12,9 +13,10 @@ static struct watcher *check_watcher(lua_State *lua) {
 }
 
 static int create(lua_State *lua) {
-    bool follows_command = lua_toboolean(lua, 1);
+    const bool follows_command = lua_toboolean(lua, 1), ignores_layout = lua_toboolean(lua, 2);
     struct watcher *watcher = lua_newuserdatauv(lua, sizeof *watcher, 0);
-    *watcher = (struct watcher){.follows_command = follows_command};
+    *watcher = (struct watcher){.follows_command = follows_command,
+                                .followed.ignores_layout = ignores_layout};
     luaL_setmetatable(lua, WATCHER_CLASS);
     return 1;
 }
@@ -41,6 +43,40 @@ static void read_points(lua_State *lua, int query, struct watch *watch) {
     lua_settop(lua, top);
 }
 
+static const char *const sighting_names[SIGHTING_KINDS + 1] = {
+    [SIGHTING_NONE] = "none",
+    [SIGHTING_BREAKPOINT] = "breakpoint",
+    [SIGHTING_WATCHPOINT] = "watchpoint",
+    [SIGHTING_ARRIVAL] = "arrival",
+    [SIGHTING_PROGRAM] = "program",
+    [SIGHTING_FORK] = "fork",
+    [SIGHTING_RETURN] = "return",
+    [SIGHTING_CALL] = "call",
+    [SIGHTING_STEP] = "step",
+    [SIGHTING_DIVERSION] = "diversion",
+};
+
+static void read_catches(lua_State *lua, int table, struct watch_query *query) {
+    const int top = lua_gettop(lua), catches = top + 1;
+    if (lua_getfield(lua, table, "catches") == LUA_TTABLE) {
+        query->sees_forks = get_boolean(lua, catches, "forks");
+        memset(query->caught_calls, get_boolean(lua, catches, "all_calls"),
+               sizeof query->caught_calls);
+        if (lua_getfield(lua, catches, "calls") == LUA_TTABLE)
+            for (lua_pushnil(lua); lua_next(lua, catches + 1); lua_pop(lua, 1)) {
+                const uint64_t number = lua_tointeger(lua, -1);
+                if (number < SYSCALL_NUMBERS)
+                    query->caught_calls[number] = true;
+            }
+        if (lua_getfield(lua, catches, "known") == LUA_TTABLE) {
+            query->known.position = get_integer(lua, lua_gettop(lua), "position", 0);
+            lua_getfield(lua, -1, "kind");
+            query->known.kind = luaL_checkoption(lua, -1, NULL, sighting_names);
+        }
+    }
+    lua_settop(lua, top);
+}
+
 static struct watch_query read_query(lua_State *lua, int table) {
     uint64_t needed_byte = get_integer(lua, table, "needs", NO_ADDRESS);
     unsigned right = get_boolean(lua, table, "needs_to_write") ? RIGHT_WRITE : RIGHT_READ;
@@ -50,28 +86,23 @@ static struct watch_query read_query(lua_State *lua, int table) {
                                 .excuses_thread = get_boolean(lua, table, "excuses"),
                                 .passed_start = get_integer(lua, table, "passed_start", 0),
                                 .passed_size = get_integer(lua, table, "passed_size", 0),
+                                .sees_kernel = get_boolean(lua, table, "sees_kernel"),
                                 .needed_byte = needed_byte,
                                 .needed_right = needed_byte == NO_ADDRESS ? 0 : right};
 }
 
 static void push_sighting(lua_State *lua, const struct sighting *sighting) {
-    static const char *const names[SIGHTING_KINDS] = {
-        [SIGHTING_BREAKPOINT] = "breakpoint",
-        [SIGHTING_WATCHPOINT] = "watchpoint",
-        [SIGHTING_ARRIVAL] = "arrival",
-        [SIGHTING_PROGRAM] = "program",
-        [SIGHTING_STEP] = "step",
-        [SIGHTING_DIVERSION] = "diversion",
-    };
     if (sighting->kind == SIGHTING_NONE) {
         lua_pushnil(lua);
         return;
     }
     lua_newtable(lua);
-    set_string(lua, "kind", names[sighting->kind]);
+    set_string(lua, "kind", sighting_names[sighting->kind]);
     set_integer(lua, "position", sighting->position);
     set_integer(lua, "thread", sighting->thread);
     set_integer(lua, "address", sighting->address);
+    set_integer(lua, "number", sighting->number);
+    set_integer(lua, "called_at", sighting->called_at);
     if (sighting->rights)
         set_string(lua, "access",
                    sighting->rights == RIGHT_WRITE  ? "write"
@@ -86,6 +117,7 @@ static int watch_call(lua_State *lua) {
     luaL_argcheck(lua, machine->engine->operations->counts_instructions, 2, "cannot count");
     luaL_argcheck(lua, machine_is_linux(machine) || !watcher->follows_command, 2, "not Linux");
     struct watch_query query = read_query(lua, 3);
+    read_catches(lua, 3, &query);
     read_points(lua, 3, &watcher->watch);
     luaL_checktype(lua, 4, LUA_TFUNCTION);
     watcher_attach(watcher, machine, query);
@@ -98,28 +130,60 @@ static int watch_call(lua_State *lua) {
     return 3;
 }
 
+// The saved form is this, then the threads, and then the calls.
+struct saved_head {
+    struct followed_facts facts;
+    size_t thread_count;
+};
+
 static int save(lua_State *lua) {
-    const struct followed_process *followed = &check_watcher(lua)->followed;
-    lua_pushlstring(lua, (const char *)&followed->facts, sizeof followed->facts);
+    const struct watcher *watcher = check_watcher(lua);
+    const struct followed_process *followed = &watcher->followed;
+    const struct saved_head head = {followed->facts, followed->threads.count};
+    lua_pushlstring(lua, (const char *)&head, sizeof head);
     lua_pushlstring(lua, (const char *)followed->threads.items,
                     followed->threads.count * sizeof *followed->threads.items);
-    lua_concat(lua, 2);
+    lua_pushlstring(lua, (const char *)watcher->calls.items,
+                    watcher->calls.count * sizeof *watcher->calls.items);
+    lua_concat(lua, 3);
     return 1;
 }
 
 static int restore(lua_State *lua) {
-    struct followed_process *followed = &check_watcher(lua)->followed;
-    size_t size;
-    const char *saved = luaL_checklstring(lua, 2, &size);
-    luaL_argcheck(lua, size >= sizeof followed->facts, 2, "too short");
-    memcpy(&followed->facts, saved, sizeof followed->facts);
-    followed->threads.count = 0;
-    struct followed_thread thread;
-    for (size_t at = sizeof followed->facts; at + sizeof thread <= size; at += sizeof thread) {
+    struct watcher *watcher = check_watcher(lua);
+    struct followed_process *followed = &watcher->followed;
+    struct saved_head head = {0};
+    size_t size, at = sizeof head;
+    const char *saved = luaL_optlstring(lua, 2, NULL, &size);
+    luaL_argcheck(lua, !saved || size >= sizeof head, 2, "too short");
+    if (saved)
+        memcpy(&head, saved, sizeof head);
+    followed->facts = head.facts;
+    followed->threads.count = watcher->calls.count = 0;
+    for (struct followed_thread thread;
+         followed->threads.count < head.thread_count && at + sizeof thread <= size;
+         at += sizeof thread) {
         memcpy(&thread, saved + at, sizeof thread);
         APPEND(followed->threads, thread);
     }
+    for (struct watched_call call; at + sizeof call <= size; at += sizeof call) {
+        memcpy(&call, saved + at, sizeof call);
+        APPEND(watcher->calls, call);
+    }
     return 0;
+}
+
+static int process(lua_State *lua) {
+    const struct followed_facts *facts = &check_watcher(lua)->followed.facts;
+    lua_newtable(lua);
+    if (facts->pid)
+        set_integer(lua, "pid", facts->pid);
+    if (facts->has_exited)
+        set_integer(lua, "status", facts->status);
+    set_integer(lua, "left_at", facts->left_at);
+    lua_pushboolean(lua, facts->is_fork != 0);
+    lua_setfield(lua, -2, "is_fork");
+    return 1;
 }
 
 static int threads(lua_State *lua) {
@@ -181,29 +245,52 @@ static int executable(lua_State *lua) {
     const struct image *image = check_machine(lua, 1)->image;
     luaL_argcheck(lua, image->guest == &program_guest, 1, "not a program guest");
     const struct executable *program = program_image(image)->executable;
+    const bool wants_bytes = lua_isnone(lua, 2) || lua_toboolean(lua, 2);
     lua_newtable(lua);
-    set_bytes(lua, "bytes", &program->file);
+    if (wants_bytes)
+        set_bytes(lua, "bytes", &program->file);
     set_bytes(lua, "arguments", &program_image(image)->arguments);
+    set_integer(lua, "bias", program->bias);
     set_integer(lua, "entry", program->entry);
     set_integer(lua, "headers", program->headers_address);
     set_integer(lua, "header_count", program->header_count);
     return 1;
 }
 
+static int regions(lua_State *lua) {
+    const struct machine *machine = check_machine(lua, 1);
+    luaL_argcheck(lua, !machine_is_linux(machine), 1, "not a program guest");
+    const struct process *program = machine_process(machine);
+    lua_newtable(lua);
+    for (size_t i = 0; i < program->regions.count; i++) {
+        const struct region *region = &program->regions.items[i];
+        const char rights[] = {region->flags & RIGHT_READ ? 'r' : '-',
+                               region->flags & RIGHT_WRITE ? 'w' : '-',
+                               region->flags & RIGHT_EXECUTE ? 'x' : '-',
+                               region->flags & REGION_SHARED ? 's' : 'p', 0};
+        lua_newtable(lua);
+        set_integer(lua, "start", region->start);
+        set_integer(lua, "finish", region->end);
+        set_string(lua, "rights", rights);
+        lua_rawseti(lua, -2, (lua_Integer)i + 1);
+    }
+    lua_pushinteger(lua, (lua_Integer)program->break_start);
+    lua_pushinteger(lua, (lua_Integer)program->break_end);
+    return 3;
+}
+
 void bind_watcher(lua_State *lua) {
     static const luaL_Reg methods[] = {
-        {"close", close_watcher},
-        {"call", watch_call},
-        {"save", save},
-        {"restore", restore},
-        {"threads", threads},
-        {"registers", registers},
-        {0},
+        {"close", close_watcher}, {"call", watch_call},
+        {"save", save},           {"restore", restore},
+        {"process", process},     {"threads", threads},
+        {"registers", registers}, {0},
     };
     static const luaL_Reg machine_methods[] = {
         {"set_register", set_register},
         {"set_count", set_count},
         {"executable", executable},
+        {"regions", regions},
         {0},
     };
     define_class(lua, WATCHER_CLASS, methods);

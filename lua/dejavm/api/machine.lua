@@ -1,46 +1,14 @@
--- A single machine as scripts see it. It has the methods of common.lua and node.lua, and these. docs/lua.md is the
--- reference.
+-- A single machine as scripts see it. It has the methods of common.lua, node.lua and runner.lua, and these.
+-- docs/lua.md is the reference.
 local Common = require "dejavm.api.common"
 local image = require "dejavm.image"
-local loop = require "dejavm.sim.loop"
 local node = require "dejavm.api.node"
-local nodes = require "dejavm.sim.nodes"
 local objects = require "dejavm.api.objects"
-local observers = require "dejavm.sim.observers"
-local properties = require "dejavm.sim.properties"
-local stops = require "dejavm.sim.stops"
-local units = require "dejavm.util.units"
+local Runner = require "dejavm.api.runner"
 local validate = require "dejavm.util.validate"
 
-local perf_map = os.getenv "DEJAVM_PERF_MAP" and require "dejavm.sim.perf_map"
-
----@class dejavm.Machine: dejavm.Common, dejavm.AnyNode
+---@class dejavm.Machine: dejavm.Common, dejavm.AnyNode, dejavm.Runner
 local Machine = {}
-
-local run_keys = {
-  time = units.duration, at = units.duration, exits = validate.integer(0, 1 << 62), output = validate.filled,
-  mark = properties.check_name, event = properties.check_name, setup = validate.boolean, failure = validate.boolean,
-  instructions = validate.integer(0, 1 << 62), boot = validate.boolean, unflushed = validate.boolean,
-}
-
----Runs until the first of the conditions holds, or to the end.
----@param conditions? table<string, any> see run_keys
----@return dejavm.Stop
-function Machine:run(conditions)
-  local sim = objects.simulation(self)
-  local limits = validate.options(conditions, run_keys, "vm:run")
-  observers.announce("run", limits)
-  local goal = loop.goal(sim, limits, 1)
-  goal.limits = limits
-  local name_report = properties.watch(limits)
-  local stop = loop.run(sim, goal)
-  local handle = sim.machines[1]
-  stops.check_kernel_not_needed(stop)
-  if perf_map and handle then
-    perf_map.extend(handle)
-  end
-  return stops.complete(handle or assert(nodes.last_machine(sim, 1)), name_report and name_report(stop) or stop)
-end
 
 ---@param vm dejavm.Machine
 ---@param message_type string
@@ -89,4 +57,4 @@ function Machine:output(stream)
   return (objects.simulation(self).state.past[stream] or "") .. table.concat(node.handle_of(self):history(stream))
 end
 
-objects.define("machine", Common, node.methods, Machine)
+objects.define("machine", Common, node.methods, Runner, Machine)

@@ -9,6 +9,8 @@ local nodes = require "dejavm.sim.nodes"
 local objects = require "dejavm.api.objects"
 local observers = require "dejavm.sim.observers"
 local places = require "dejavm.image.places"
+local probed = require "dejavm.probes.process"
+local probing = require "dejavm.sim.probing"
 local process = require "dejavm.api.process"
 local processes = require "dejavm.sim.processes"
 local units = require "dejavm.util.units"
@@ -35,9 +37,12 @@ end
 
 ---@param node any
 ---@param address any
----@return integer
-local function resolve(node, address)
-  return places.resolve(handle_of(node), kinds.check_address(address, "an address"))
+---@param wanted any a process
+---@return integer address
+---@return dejavm.probes.Process? owner
+---@return integer? size
+local function resolve(node, address, wanted)
+  return probing.resolve((objects.node(node)), handle_of(node), kinds.check_address(address, "an address"), wanted)
 end
 
 ---Changes the node's machine through its journal.
@@ -55,29 +60,64 @@ end
 
 ---The address and size of a symbol.
 ---@param name string
+---@param wanted? string|integer the process; here and below, the likeliest by default
 ---@return integer address
 ---@return integer size
-function Node:symbol(name)
-  return places.find_symbol(handle_of(self), validate.text(name, "a symbol's name"))
+function Node:symbol(name, wanted)
+  local address, _, size = resolve(self, validate.text(name, "a symbol's name"), wanted)
+  return address, assert(size)
 end
 
 ---@param address integer|string
+---@param wanted? string|integer
 ---@return dejavm.core.Place
-function Node:locate(address)
-  return places.locate(handle_of(self), resolve(self, address))
+function Node:locate(address, wanted)
+  return places.locate(handle_of(self), resolve(self, address, wanted))
 end
 
 ---@param address integer|string
 ---@param size integer|string
+---@param wanted? string|integer
 ---@return string
-function Node:read(address, size)
-  return handle_of(self):read(resolve(self, address), units.size(size, "the size"))
+function Node:read(address, size, wanted)
+  local start, owner = resolve(self, address, wanted)
+  size = units.size(size, "the size")
+  return owner and probing.read(owner, start, size) or handle_of(self):read(start, size)
 end
 
 ---@param address integer|string
 ---@param bytes string
-function Node:write(address, bytes)
-  enter(self, { kind = "write", address = resolve(self, address), bytes = validate.bytes(bytes, "bytes") })
+---@param wanted? string|integer
+function Node:write(address, bytes, wanted)
+  local start, owner = resolve(self, address, wanted)
+  bytes = validate.bytes(bytes, "bytes")
+  if not owner then
+    return enter(self, { kind = "write", address = start, bytes = bytes })
+  end
+  for _, piece in ipairs(probing.prepare_write(objects.node(self), owner, start, #bytes)) do
+    local part = bytes:sub(piece.offset + 1, piece.offset + piece.size)
+    enter(self, { kind = "write", address = piece.address, bytes = part })
+  end
+end
+
+---@param wanted? string|integer
+---@return dejavm.Frame[] frames the innermost first; none if no process runs
+function Node:backtrace(wanted)
+  local view = probing.candidates(objects.node(self), handle_of(self), wanted)[1]
+  return view and view:backtrace() or {}
+end
+
+---The user's processes, the oldest first.
+---@return { pid: integer, name: string, parent: integer, threads: integer[] }[]
+function Node:processes()
+  local list = {}
+  for i, view in ipairs(probed.list(handle_of(self))) do
+    list[i] = { pid = view.pid, name = view.name, parent = view.parent, threads = {} }
+    for j, thread in ipairs(view.threads) do
+      list[i].threads[j] = thread.thread
+    end
+  end
+  return list
 end
 
 ---Registers of up to 64 bits are integers, and wider ones are strings.

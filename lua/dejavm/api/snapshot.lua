@@ -21,10 +21,11 @@ end
 
 local branch_keys = {
   seed = validate.integer(), faults = validate.table, engine = recipe.check_engine, echo = validate.boolean,
+  vary = recipe.check_vary,
 }
 
 ---A new machine or world in this state. Without a seed or faults it has the same future.
----@param options? { seed?: integer, faults?: dejavm.Fault[], engine?: string, echo?: boolean }
+---@param options? { seed?: integer, faults?: dejavm.Fault[], engine?: string, echo?: boolean, vary?: table }
 ---@return any
 function Snapshot:branch(options)
   local saved, given = saved_of(self), validate.options(options, branch_keys, "snapshot:branch")
@@ -35,12 +36,15 @@ function Snapshot:branch(options)
     attachment = tables.merged(attachment, { engine = given.engine, [echo_key] = given.echo })
   end
   if observers.has "call" then
-    observers.announce("branch", tables.merged(simulation.describe(saved), { seed = given.seed }))
+    observers.announce("branch", tables.merged(simulation.describe(saved), { seed = given.seed, vary = given.vary }))
   end
   local sim = simulation.branch(saved, attachment)
   return objects.wrap_simulation(create.complete(sim, function()
     if given.seed then
       actions.perform(sim, { kind = "reseed", seed = given.seed })
+    end
+    if given.vary then
+      actions.perform(sim, { kind = "vary", seeds = given.vary })
     end
     if schedule then
       create.inject(sim, schedule)

@@ -7,6 +7,7 @@ local names = require "dejavm.util.names"
 local boot = {}
 
 local MOST_ENTRIES, NEVER_NS = 8, 1 << 62
+local FAULT_KIND_AT = 41 -- A struct entry comes first, and then the time of the fault.
 
 ---Returns the name of a boot in the cache. The name depends on the build of DejaVM, because another build might boot
 ---differently.
@@ -32,12 +33,21 @@ local function drop_old_entries()
   end
 end
 
+---Such a fault only waits in the state until a process of the user's makes its call.
+---@param kind integer
+---@param record string
+---@return boolean
+local function is_fault_on_call(kind, record)
+  local fault = kind == names.entry.number.fault and names.fault.name[string.unpack("<i8", record, FAULT_KIND_AT)]
+  return fault == "fail" or fault == "short"
+end
+
 ---@param handle dejavm.core.Machine
 ---@return boolean
 local function is_untouched(handle)
   for _, record in ipairs(handle:history "journal") do
     local _, _, kind = string.unpack("<i8i8i8", record) -- struct entry
-    if kind ~= names.entry.number.seed then
+    if kind ~= names.entry.number.seed and kind ~= names.entry.number.vary and not is_fault_on_call(kind, record) then
       return false
     end
   end

@@ -20,6 +20,8 @@ local options = {
   "panic=-1 oops=panic reboot=acpi",
   -- The TSC's rate is known, and there is no other clock to measure it against.
   "tsc_early_khz=1000000 tsc=reliable no_timer_check",
+  -- Without the vDSO, a process reads a clock by a system call, which the VMM can count and vary.
+  "vdso=0",
   -- This CPU does not speculate, and LOCK costs it nothing.
   "mitigations=off noreplace-smp",
   -- Hardware that is not there.

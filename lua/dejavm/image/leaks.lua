@@ -35,7 +35,7 @@ leaks.all = {
     summary = "a long REP is counted again if the host interrupts it" },
   { name = "preempt", area = "scheduling", summary = "the host's clock picks threads and time slices" },
   { name = "interrupt", area = "scheduling", only = "linux", summary = "timer interrupts come up to 50 us late" },
-  { name = "getrandom", area = "devices", summary = "getrandom and /dev/urandom give the host's randomness" },
+  { name = "getrandom", area = "devices", summary = "getrandom, /dev/urandom and AT_RANDOM come from the host" },
   { name = "disk", area = "devices", only = "linux", summary = "the disk answers up to 50 us late" },
   { name = "mtime", area = "devices", only = "program", summary = "files get the host's time as their timestamp" },
   { name = "mxcsr", area = "snapshots", summary = "a restore forgets the SSE control register" },

@@ -2,13 +2,15 @@
 -- /proc/kallsyms, and those of a process come from the file that its code was read from.
 local answers = require "dejavm.files.answers"
 local core = require "dejavm.core"
+local kernel_symbols = require "dejavm.probes.kernel_symbols"
+local process = require "dejavm.probes.process"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
 local validate = require "dejavm.util.validate"
 
 local places = {}
 
-local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
+local PAGE_BYTES = 4096
 
 ---@alias dejavm.CodeAddress { address: integer, page?: string } with the hash of the page that holds it
 
@@ -16,6 +18,7 @@ local PAGE_BYTES, LONGEST_FUNCTION = 4096, 1 << 20
 -- symbols, or the list once that is done.
 local adopted = {} ---@type table<string, dejavm.core.Snapshot|string>
 local trusts_notes = true
+local listed = {} ---@type table<string, string>
 
 ---Registers a first state from a recording. A recording's notes name a kernel on another host, so from now on notes are
 ---not trusted, and the symbols of a recorded kernel come only from such states.
@@ -36,45 +39,13 @@ end
 function places.kernel_symbols(handle)
   local linux, image = require "dejavm.image", handle:identity().image
   if trusts_notes and not adopted[image] then
-    return settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
+    listed[image] = listed[image]
+      or settings.without_command_line(linux.kernel_symbols, handle:notes():match "^[^\n]+")
+    return listed[image]
   end
   local known = adopted[image] or ""
   adopted[image] = type(known) == "string" and known or linux.symbols_of(known --[[@as dejavm.core.Snapshot]])
   return adopted[image] --[[@as string]]
-end
-
----@param handle dejavm.core.Machine
----@return fun(): string, string each address, in hexadecimal, and its name
-local function each_kernel_symbol(handle)
-  return places.kernel_symbols(handle):gmatch "(%x+) %a (%S+)"
-end
-
----@param handle dejavm.core.Machine
----@param wanted dejavm.CodeAddress[]
----@param found table<string, any>[]
-local function name_in_kernel(handle, wanted, found)
-  local order = {}
-  for i, code in ipairs(wanted) do
-    order[#order + 1] = code.address < 0 and i or nil
-  end
-  if #order == 0 then
-    return
-  end
-  local starts, names = {}, {}
-  for digits, name in each_kernel_symbol(handle) do
-    starts[#starts + 1], names[tonumber(digits, 16)] = tonumber(digits, 16), name
-  end
-  table.sort(starts)
-  table.sort(order, function(a, b) return wanted[a].address < wanted[b].address end)
-  local at = 1
-  for _, i in ipairs(order) do
-    while starts[at + 1] and starts[at + 1] <= wanted[i].address do
-      at = at + 1
-    end
-    local offset = wanted[i].address - (starts[at] or 0)
-    found[i] = math.ult(offset, LONGEST_FUNCTION) and { symbol = names[starts[at]], offset = offset } or {}
-    found[i].object = "kernel"
-  end
 end
 
 ---Lists where each file lies in the tree that holds the content of all. An ELF file is always in one piece.
@@ -119,10 +90,10 @@ end
 function places.name_all(handle, wanted)
   local found, is_linux = {}, handle:identity().boot
   for i, code in ipairs(wanted) do
-    found[i] = is_linux and {} or handle:locate(code.address)
+    found[i] = not is_linux and handle:locate(code.address)
+      or code.address < 0 and kernel_symbols.locate(places.kernel_symbols(handle), code.address) or {}
   end
   if is_linux then
-    name_in_kernel(handle, wanted, found)
     name_in_files(handle, wanted, found)
   end
   return found
@@ -130,9 +101,19 @@ end
 
 ---@param handle dejavm.core.Machine
 ---@param address integer
+---@param owner? dejavm.probes.Process by default the one that is running
 ---@return dejavm.core.Place
-function places.locate(handle, address)
-  local place = handle:locate(address)
+function places.locate(handle, address, owner)
+  local running = handle:running_task()
+  owner = owner or running and process.of_task(handle, running)
+  local place = (not owner or running and running.pid == owner.pid) and handle:locate(address) or {}
+  if not handle:identity().boot then
+    return place
+  elseif address < 0 then
+    return tables.merged(place, kernel_symbols.locate(places.kernel_symbols(handle), address))
+  elseif owner and handle:answers() then
+    return tables.merged(place, owner:locate(address))
+  end
   local is_mapped, page = pcall(handle.read, handle, address & -PAGE_BYTES, PAGE_BYTES)
   local code = { address = address, page = is_mapped and core.hash(page) or nil }
   return tables.merged(place, places.name_all(handle, { code })[1])
@@ -147,40 +128,35 @@ function places.symbol(handle, wanted)
   if is_program then
     return address, size
   end
-  for digits, name in each_kernel_symbol(handle) do
-    if name == wanted then
-      return tonumber(digits, 16), 0
-    end
-  end
+  address = kernel_symbols.find(places.kernel_symbols(handle), wanted)
+  return address, address and 0
 end
 
 ---@param handle dejavm.core.Machine
 ---@return string[]
 function places.symbol_names(handle)
-  if not handle:identity().boot then
-    return handle:symbol_names()
-  end
-  local list = {}
-  for _, name in each_kernel_symbol(handle) do
-    list[#list + 1] = name
-  end
-  return list
+  return handle:identity().boot and kernel_symbols.names(places.kernel_symbols(handle)) or handle:symbol_names()
 end
 
 ---Turns the name of a symbol into its address and size, or fails with a hint.
 ---@param handle dejavm.core.Machine
 ---@param name string
+---@param view? dejavm.probes.Process the likeliest of the processes, none of which has the symbol
 ---@return integer address
 ---@return integer size
-function places.find_symbol(handle, name)
+function places.find_symbol(handle, name, view)
   local address, size = places.symbol(handle, name)
   if not address then
-    local known = places.symbol_names(handle)
-    if handle:identity().boot and #known == 0 then
+    local known = view and view:symbol_names() or places.symbol_names(handle)
+    if view then
+      validate.fail("unknown symbol '%s': neither a process nor the kernel has it%s", name,
+        known[1] and ("; the nearest in %s is '%s'"):format(view.name, validate.nearest(name, known)) or "")
+    elseif handle:identity().boot and #known == 0 then
       validate.fail("unknown symbol '%s': the recording does not hold the boot that would list the kernel's", name)
     elseif handle:identity().boot then
-      validate.fail("unknown symbol '%s': a Linux guest has only the kernel's, such as '%s'; for a program's own, link "
-        .. "it with -static, so that it runs alone", name, validate.nearest(name, known))
+      validate.fail("unknown symbol '%s': no process is running, so there are only the kernel's, such as '%s'; "
+        .. "for a program's own, run into it first, as with vm:run { call = \"main\" }", name,
+        validate.nearest(name, known))
     elseif #known == 0 then
       validate.fail("unknown symbol '%s': the program is stripped", name)
     end

@@ -39,6 +39,9 @@ function subject.configure(request)
   for _, mounts in ipairs(request.mount) do
     settings.mounts = tables.merged(settings.mounts, mounts)
   end
+  for _, seeds in ipairs(request.vary) do
+    settings.vary = tables.merged(settings.vary, seeds)
+  end
   if request.freeze then
     frozen.start_freezing()
   end

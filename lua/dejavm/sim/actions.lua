@@ -54,6 +54,12 @@ function kinds.reseed(sim, action)
   end
 end
 
+function kinds.vary(sim, action)
+  for index in pairs(sim.machines) do
+    nodes.vary(sim, index, action.seeds)
+  end
+end
+
 ---@param sim dejavm.Simulation
 ---@param action dejavm.sim.Action checked
 ---@return any result the id of a command that was started

@@ -14,7 +14,7 @@ local AT_ONCE = { exits = 0, entries = 0 }
 ---@param sim dejavm.Simulation
 ---@param handle dejavm.core.Machine
 function checkpoints.make(sim, handle)
-  if observers.has "checkpoint" then
+  if observers.has "checkpoint" and not handle:is_ahead() then
     sim.checkpoints[handle] = nil
     observers.notify("checkpoint", handle, not sim.config.is_single and sim or nil, sim.state.nodes[1].offset_ns)
   end

@@ -42,6 +42,8 @@ local config = {}
 ---@field bandwidth? integer bytes a second
 ---@field quantum_ns integer no frame arrives sooner, so nodes can run this long without one another
 ---@field seed integer
+---@field has_other_seed? boolean a single machine was made with a seed other than 0, which only its machine keeps
+---@field vary? table<string, integer> the seeds that sources have of their own
 ---@field start_ns? integer where the wall clock starts, if not at the usual date
 ---@field faults dejavm.Fault[] that a world starts with
 
@@ -130,7 +132,7 @@ local network_keys = { delay = units.duration, bandwidth = kinds.check_rate }
 
 local world_keys = tables.merged(shared_keys, {
   nodes = check_nodes, seed = validate.integer(), engine = recipe.check_engine, echo = validate.boolean,
-  date = units.date,
+  date = units.date, vary = recipe.check_vary,
   faults = validate.table, network = function(value, name) return validate.options(value, network_keys, name) end,
 })
 
@@ -168,7 +170,7 @@ function config.of_world(options)
   local made = {
     nodes = {}, index = {}, names = {}, seed = given.seed or settings.seed, is_linux = true, takes_commands = true,
     delay_ns = network.delay or 100000, bandwidth = network.bandwidth or (1 << 30), start_ns = given.date
-      or settings.date,
+      or settings.date, vary = tables.merged(settings.vary, given.vary),
   }
   if not (given.nodes or {})[1] then
     validate.fail "dejavm.world needs 'nodes': a list of names, or a table of nodes by their names"

@@ -10,12 +10,14 @@ local journal = require "dejavm.sim.journal"
 local loop = require "dejavm.sim.loop"
 local nodes = require "dejavm.sim.nodes"
 local observers = require "dejavm.sim.observers"
+local probing = require "dejavm.sim.probing"
 local recipe = require "dejavm.sim.recipe"
 local settings = require "dejavm.util.settings"
 local simulation = require "dejavm.sim"
 local state = require "dejavm.sim.state"
 local stops = require "dejavm.sim.stops"
 local switch = require "dejavm.sim.switch"
+local tables = require "dejavm.util.tables"
 local template = require "dejavm.sim.template"
 local validate = require "dejavm.util.validate"
 
@@ -164,6 +166,9 @@ end
 ---@param sim dejavm.Simulation
 ---@param schedule dejavm.Fault[] checked
 function create.inject(sim, schedule)
+  for _, fault in ipairs(schedule) do
+    probing.aim_flip(sim, fault)
+  end
   if sim.config.is_single then
     for _, fault in ipairs(schedule) do
       observers.announce("fault", { kind = "fault", time_ns = sim.now_ns, fault = fault })
@@ -180,7 +185,8 @@ function create.machine(options)
   local made, given = recipe.make(options)
   local is_linux = made.linux ~= nil
   local config = configs.of_machine(is_linux, is_linux, { disk = given.disk or nil, memory = made.memory })
-  config.start_ns = made.start_ns
+  config.start_ns, config.vary = made.start_ns, tables.merged(settings.vary, given.vary)
+  config.has_other_seed = made.seed ~= 0 or nil
   faults.check_all(config, given.faults, 0) -- This reports a bad fault before anything boots.
   if is_linux and not given.disk then
     template.promise(config.nodes[1], made)
@@ -196,6 +202,9 @@ function create.machine(options)
   return create.complete(sim, function()
     if given.journal then -- The journal holds the faults too.
       return replay(sim, given.journal)
+    end
+    if not given.disk then -- One with a disk has been turned on as a node is.
+      nodes.vary(sim, 1, config.vary)
     end
     create.inject(sim, faults.check_all(config, given.faults, sim.now_ns))
   end)

@@ -199,6 +199,15 @@ local function forget_power_cuts(sim, name)
   end
 end
 
+---@param sim dejavm.Simulation
+---@param index integer
+---@param fault dejavm.Fault that the node's machine is to carry out
+local function hand_over(sim, index, fault)
+  local inside = tables.merged(fault, { at = 0 })
+  inside.node = nil
+  nodes.hand_over_fault(sim, index, inside)
+end
+
 -- What each kind of fault does to a node when it strikes, besides changing the node's settings.
 ---@type table<string, dejavm.sim.Effect>
 local on_strike = {
@@ -214,9 +223,7 @@ local on_strike = {
     end
   end,
   clock_jump = function(sim, index, fault) change_clock(sim, index, fault.by) end,
-  flip = function(sim, index, fault)
-    nodes.hand_over_fault(sim, index, { kind = "flip", at = 0, address = fault.address, bit = fault.bit })
-  end,
+  flip = hand_over, fail = hand_over, short = hand_over,
   bit_rot = function(sim, index, fault)
     if sim.machines[index] then
       rot(sim, index, fault)

@@ -30,6 +30,7 @@ local simulation = {}
 ---@field checkpoints table<dejavm.core.Machine, dejavm.sim.Due>
 ---@field link_faults table<integer, dejavm.Fault[]> those in force on each link, as far as they have been looked up
 ---@field watch? fun(entry: dejavm.sim.LogEntry) is shown each new entry of the log
+---@field focus? dejavm.probes.Focus the last run has stopped inside a process
 ---@field is_sliced? boolean its many short runs are to look like one to the observers, for whom a checkpoint has a cost
 ---@field is_closed? boolean
 
@@ -40,6 +41,7 @@ local simulation = {}
 ---@field now_ns integer
 ---@field machines table<integer, dejavm.core.Snapshot>
 ---@field attachment dejavm.sim.Attachment which its branches inherit
+---@field focus? dejavm.probes.Focus
 ---@field is_closed? boolean
 
 ---@param config dejavm.sim.Config
@@ -66,7 +68,7 @@ function simulation.snapshot(sim)
   end
   return {
     config = sim.config, state = state.copy(sim.state), now_ns = sim.now_ns, machines = machines,
-    attachment = sim.attachment,
+    attachment = sim.attachment, focus = sim.focus,
   }
 end
 
@@ -102,7 +104,7 @@ function simulation.restore(sim, saved)
     end
   end
   state.close(sim.state)
-  sim.config, sim.state, sim.now_ns = saved.config, state.copy(saved.state), saved.now_ns
+  sim.config, sim.state, sim.now_ns, sim.focus = saved.config, state.copy(saved.state), saved.now_ns, saved.focus
   for index = 1, #sim.due do
     local handle = sim.machines[index]
     if not is_single then

@@ -25,6 +25,8 @@ for name, number in pairs(message_numbers) do
   message_names[number] = name
 end
 
+local VARIATION = "<i8i8i8i8" -- struct variation
+
 ---@class dejavm.EntryKind
 ---@field keys table<string, dejavm.Checker>
 ---@field required? string[]
@@ -76,6 +78,24 @@ local kinds = {
     pack = function(entry) return names.leak.number[entry.name], entry.bytes end,
     unpack = function(number, bytes) return { name = names.leak.name[number], bytes = bytes } end,
   },
+  vary = {
+    keys = {
+      source = names.source.check, seed = validate.integer(), first_read = validate.integer(0),
+      end_read = validate.integer(0), steady = validate.boolean,
+    },
+    required = { "source", "seed" },
+    pack = function(entry)
+      return names.source.number[entry.source],
+        VARIATION:pack(entry.seed, entry.first_read or 0, entry.end_read or -1, entry.steady and 1 or 0)
+    end,
+    unpack = function(number, data)
+      local seed, first, finish, steady = VARIATION:unpack(data)
+      return {
+        source = names.source.name[number], seed = seed, first_read = first ~= 0 and first or nil,
+        end_read = finish ~= -1 and finish or nil, steady = steady ~= 0 or nil,
+      }
+    end,
+  },
   input = {
     keys = { bytes = validate.bytes },
     pack = function(entry) return 0, entry.bytes end,
@@ -84,7 +104,7 @@ local kinds = {
 }
 
 for _, kind in pairs(kinds) do
-  kind.required = validate.sorted_keys(kind.keys)
+  kind.required = kind.required or validate.sorted_keys(kind.keys)
   table.insert(kind.required, "time_ns")
   kind.keys.kind, kind.keys.time_ns, kind.keys.instructions = validate.text, units.duration, validate.integer(0)
 end

@@ -7,9 +7,11 @@ local observers = require "dejavm.sim.observers"
 local places = require "dejavm.image.places"
 local processes = require "dejavm.sim.processes"
 local properties = require "dejavm.sim.properties"
+local settings = require "dejavm.util.settings"
 local stops = require "dejavm.sim.stops"
 local tables = require "dejavm.util.tables"
 local template = require "dejavm.sim.template"
+local validate = require "dejavm.util.validate"
 
 local nodes = {}
 
@@ -111,7 +113,28 @@ function nodes.reseed(sim, index, below)
   local function draw() return below(nodes.NEVER) end
   nodes.enter(sim, index, { kind = "seed", seed = draw() })
   nodes.control(sim, index, "disk_seed", draw())
-  processes.post(sim, index, "seed", string.pack("<i8i8i8i8", draw(), draw(), draw(), draw()))
+  if sim.state.seed == 0 and not sim.config.has_other_seed then -- The machine's own seed is drawn, and is not 0.
+    nodes.control(sim, index, "calm", 1)
+  end
+end
+
+---Gives sources seeds of their own. Each node of a world, and each of its lives, derives another from the one given.
+---@param sim dejavm.Simulation
+---@param index integer
+---@param seeds? table<string, integer> by source
+function nodes.vary(sim, index, seeds)
+  local life, steady = sim.state.nodes[index].boots, settings.is_start_steady
+  for _, source in ipairs(validate.sorted_keys(seeds or {})) do
+    local seed = assert(seeds)[source]
+    -- A node's date and the order of its listings are the same as the others', and outlast a restart.
+    if (not sim.config.is_single or life > 1) and (source == "random" or source == "aslr" or source == "schedule") then
+      seed = core.random_stream(seed, ("%s %d"):format(sim.config.names[index], life))(nodes.NEVER)
+    end
+    nodes.enter(sim, index, { kind = "vary", source = source, seed = seed, steady = source == "random" and steady })
+  end
+  if steady and not (seeds or {}).random then
+    nodes.enter(sim, index, { kind = "vary", source = "random", seed = 0, end_read = 0, steady = true })
+  end
 end
 
 ---Brings `wall_offset_ns` up to the present.
@@ -168,6 +191,7 @@ function nodes.turn_on(sim, index)
   nodes.introduce(sim, index, not medium and booted or nil)
   log.add(sim, { kind = "power", time_ns = sim.now_ns, node = config.name, is_on = true })
   nodes.reseed(sim, index, nodes.random(sim, index, "seed"))
+  nodes.vary(sim, index, sim.config.vary)
   node.medium = nil
   nodes.settle_clock(sim, index)
   local wall_ns = math.max((sim.config.start_ns or WALL_START_NS) + sim.now_ns + node.wall_offset_ns,

@@ -8,6 +8,7 @@ local host = require "dejavm.util.host"
 local inputs = require "dejavm.files.inputs"
 local journal = require "dejavm.sim.journal"
 local leaks = require "dejavm.image.leaks"
+local names = require "dejavm.util.names"
 local notes = require "dejavm.files.notes"
 local overwriting = require "dejavm.util.overwriting"
 local project = require "dejavm.files.project"
@@ -95,6 +96,16 @@ function recipe.check_mounts(value, name)
   return mounts
 end
 
+---Checks the seeds of single sources, which are given by the names of the sources.
+---@type dejavm.Checker
+function recipe.check_vary(value, name)
+  local seeds = {}
+  for source, seed in pairs(validate.table(value, name)) do
+    seeds[names.source.check(source, name)] = validate.integer()(seed, ("%s.%s"):format(name, source))
+  end
+  return seeds
+end
+
 local keys = {
   program = validate.text, args = validate.list(validate.text), env = recipe.check_environment,
   with = validate.list(validate.text), stdin = check_input, memory = recipe.check_memory,
@@ -103,7 +114,7 @@ local keys = {
   journal = validate.list(journal.check), echo = validate.boolean, linux = validate.boolean, kernel = validate.text,
   root = validate.text, console = validate.boolean, cold = validate.boolean, tty = validate.boolean,
   files = recipe.check_files, programs = validate.list(validate.text), disk = disks.check,
-  mounts = recipe.check_mounts, user = accounts.check, date = units.date,
+  mounts = recipe.check_mounts, user = accounts.check, date = units.date, vary = recipe.check_vary,
 }
 
 ---@param program string

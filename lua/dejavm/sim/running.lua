@@ -72,7 +72,8 @@ local function run_single(sim, time_ns, limits)
     stop = boot.skip(handle, limits)
     checkpoints.make_next_due(sim, handle)
   end
-  stop = stop or handle:run(limits, checkpoints.within_run(sim, handle))
+  stop = stop or limits.tracer and limits.tracer:run(handle, offset_ns, limits, checkpoints.within_run(sim, handle))
+    or handle:run(limits, checkpoints.within_run(sim, handle))
   if sim.state.past.events_seen then
     take_events(sim, 1)
   end

@@ -6,7 +6,7 @@ local stops = {}
 
 ---@class dejavm.Stop
 ---@field reason "output"|"time"|"exits"|"instructions"|"boot"|"mark"|"exit"|"crash"|"deadlock"|"interrupt"
----| "event"|"setup"|"failure"|"unflushed"|"power"|"command"
+---| "event"|"setup"|"failure"|"unflushed"|"power"|"command"|"call"|"syscall"|"read"|"probe"
 ---@field node? string of a world
 ---@field time_ns integer
 ---@field instructions? integer
@@ -25,6 +25,12 @@ local stops = {}
 ---@field symbol? string
 ---@field file? string
 ---@field line? integer
+---@field call? string how a source was read
+---@field syscall? string
+---@field arguments? integer[]
+---@field path? string
+---@field pid? integer
+---@field process? string
 
 local DEADLOCK = 137
 

@@ -3,7 +3,10 @@ local files = require "dejavm.util.files"
 
 local report = {}
 
+local MOST_FRAMES = 16
+
 local ORDER = {
+  "varies", "source", "process", "call",
   "engine", "seed", "status", "reason", "instructions", "deterministic", "runs", "divergence", "kind", "instruction",
   "rip", "text", "symbol", "file", "line", "cause", "name", "address", "a", "b", "state",
 }
@@ -26,6 +29,48 @@ end
 function report.place(place)
   return (place.symbol and " in " .. place.symbol or "")
     .. (place.file and (" (%s:%d)"):format(place.file, place.line) or "")
+end
+
+---Names come from the guest, and must not be able to control the terminal.
+---@param text string
+---@return string
+function report.printable(text)
+  return (text:gsub("%c", "?"))
+end
+
+---Lists a backtrace for people, a frame to a line. A frame with no symbol is shown by its address in its object,
+---which is what addr2line takes.
+---@param frames dejavm.Frame[]
+---@param indent string
+---@return string
+function report.backtrace(frames, indent)
+  local lines = {}
+  for i, frame in ipairs(frames) do
+    if i > 1 and (frame.symbol or ""):find "^__libc_start" then -- These frames start every program.
+      break
+    elseif i > MOST_FRAMES then
+      lines[i] = ("%s... and %d more\n"):format(indent, #frames - MOST_FRAMES)
+      break
+    end
+    lines[i] = ("%s#%-2d %s\n"):format(indent, i - 1, report.printable((frame.symbol
+      or report.hex(frame.object_address or frame.address))
+      .. (frame.file and (" (%s:%d)"):format(frame.file, frame.line) or "")
+      .. (frame.object and (" [%s]"):format(frame.object:match "[^/]*$") or "")))
+  end
+  return table.concat(lines)
+end
+
+---@param frames? dejavm.Frame[]
+---@return table[] frames for a JSON report
+function report.frames(frames)
+  local list, null = {}, report.or_null
+  for i, frame in ipairs(frames or {}) do
+    list[i] = {
+      symbol = null(frame.symbol), file = null(frame.file), line = null(frame.line), object = null(frame.object),
+      address = report.hex(frame.address),
+    }
+  end
+  return list
 end
 
 ---Makes text valid UTF-8. A guest's output and file names may hold any bytes, but JSON may not.

@@ -9,6 +9,7 @@
 ---@field leaks string[]
 ---@field with string[]
 ---@field mounts table<string, string>
+---@field vary table<string, integer>
 ---@field user? string
 ---@field date? integer nanoseconds since 1970
 ---@field shared_answers? integer the descriptor through which the checker's replicas share their files
@@ -19,13 +20,14 @@
 ---@field console? boolean
 ---@field cold? boolean
 ---@field tty? boolean
+---@field is_start_steady? boolean every program gets its AT_RANDOM from the seed, whatever leak is open
 ---@field exact? boolean
 ---@field forgetful? boolean machines keep no input or output
 local settings = {}
 
 ---@return table<string, any>
 local function defaults()
-  return { seed = 0, engine = "soft", memory = 2 << 30, leaks = {}, with = {}, mounts = {}, env = {} }
+  return { seed = 0, engine = "soft", memory = 2 << 30, leaks = {}, with = {}, mounts = {}, vary = {}, env = {} }
 end
 
 local values = defaults()

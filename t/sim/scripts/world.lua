@@ -35,7 +35,7 @@ end)
 tap.test("generated faults are valid, seeded, and heal in time", function()
   local kinds = {}
   for name, kind in pairs(require("dejavm.sim.faults.kinds").all) do
-    kinds[#kinds + 1] = kind.outside and name ~= "flip" and name or nil
+    kinds[#kinds + 1] = kind.outside and name ~= "flip" and not kind.outside.keys.syscall and name or nil
   end
   local options = { nodes = { "a", "b", "c" }, count = 300, from = "1s", to = "9s", kinds = kinds, processes = { "x" } }
   local schedule, seen = dejavm.random_faults(options), {}

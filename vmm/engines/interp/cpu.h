@@ -28,7 +28,8 @@ struct interp {
     uint64_t reported_budget; // The budget at the last call to the `count` hook.
     bool must_return;         // The run ends after the current instruction.
     bool wants_interrupt;
-    uint64_t debug_hits; // DR6 bits of data breakpoints, for a trap after the instruction
+    uint64_t resume_flag; // FLAG_RF, if the step in progress has cleared that.
+    uint64_t debug_hits;  // DR6 bits of data breakpoints, for a trap after the instruction
 
     // The `soft` engine sets this. It runs up to `limit` instructions from RIP as translated code
     // and takes them off the budget. It returns how many instructions of the next block are to be

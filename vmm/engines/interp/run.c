@@ -11,7 +11,7 @@
 enum { STEPS_PER_LOOK = 1 << 20 };
 
 // What setjmp() gives. An exception is 1.
-enum { JUMP_ABANDONED = 2 };
+enum { JUMP_ABANDONED = 2, JUMP_STOPPED };
 
 static void count_block_so_far(struct interp *cpu) {
     if (cpu->current)
@@ -50,6 +50,42 @@ void interp_notice(struct interp *cpu, enum watch_event event) {
     report_count(cpu);
     store_registers(cpu);
     cpu->engine.watch->notice(cpu->engine.watch, event, cpu->registers);
+}
+
+// Ends the run as if the current instruction had not been begun.
+static _Noreturn void stop_before_instruction(struct interp *cpu) {
+    cpu->gpr[RIP] -= cpu->current->length;
+    cpu->flags |= cpu->resume_flag;
+    cpu->current = NULL;
+    longjmp(cpu->on_exception, JUMP_STOPPED);
+}
+
+bool interp_begin_call(struct interp *cpu) {
+    const struct watch *watch = cpu->engine.watch;
+    if (watch && watch->wants_calls) {
+        interp_notice(cpu, WATCH_CALLING);
+        if (watch->must_stop)
+            stop_before_instruction(cpu);
+    }
+    if (!cpu->engine.board)
+        return true;
+    report_count(cpu);
+    store_registers(cpu);
+    const enum call_start start = cpu->engine.board->begin_call(cpu->engine.hooks.context);
+    if (start != START_PLAINLY) {
+        load_registers(cpu);
+        leave_for_board(cpu);
+    }
+    return start != START_ANSWERED;
+}
+
+void interp_enter_process(struct interp *cpu) {
+    report_count(cpu);
+    store_registers(cpu);
+    if (cpu->engine.board->enter_process(cpu->engine.hooks.context)) {
+        load_registers(cpu);
+        leave_for_board(cpu);
+    }
 }
 
 void interp_note_access(struct interp *cpu, uint64_t address, size_t size, unsigned right) {
@@ -124,9 +160,11 @@ static void step_with_care(struct interp *cpu) {
     if (!(flags & FLAG_RF) && debug_breakpoints_here(cpu))
         debug_trap(cpu, debug_breakpoints_here(cpu));
     system->interrupt_shadow = false;
+    cpu->resume_flag = flags & FLAG_RF;
     cpu->flags &= ~FLAG_RF;
     cpu->debug_hits = 0;
     run_block(cpu, 1);
+    cpu->resume_flag = 0;
     if (cpu->engine.fold)
         fold_registers(cpu, cpu->first);
     // An instruction that enters the kernel clears TF before its trap, and MOV SS has none.
@@ -279,6 +317,11 @@ void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit) {
         cpu->engine.watch->wants_look = true;
     switch (setjmp(cpu->on_exception)) {
     case 0:
+        if (cpu->engine.board && limit)
+            cpu->engine.board->begin_run(cpu->engine.hooks.context);
+        break;
+    case JUMP_STOPPED:
+        cpu->must_return = true;
         break;
     case JUMP_ABANDONED:
         exit->kind = EXIT_ABANDONED;
@@ -287,6 +330,7 @@ void interp_run(struct interp *cpu, uint64_t limit, struct engine_exit *exit) {
     default:
         take_exception(cpu, exit);
     }
+    cpu->resume_flag = 0;
     while (cpu->budget && !cpu->must_return) {
         (cpu->engine.watch ? run_watched_until_tick : run_until_tick)(cpu);
         if (cpu->budget && !cpu->must_return && is_abandoned(cpu)) {

@@ -2,6 +2,7 @@
 #include "vmm/engines/interp/segments.h"
 
 #include "vmm/engines/interp/forms.h"
+#include "vmm/engines/interp/run.h"
 
 enum {
     TYPE_LDT = 2,
@@ -183,7 +184,7 @@ static void return_far(struct interp *cpu, const struct instruction *instruction
     uint64_t target = load(cpu, frame, size),
              flags = is_iret ? load(cpu, frame + 2 * size, size) : 0;
     uint16_t code = load(cpu, frame + size, size), stack_segment = cpu->system->ss;
-    unsigned level = check_target(cpu, code, target);
+    const unsigned level = check_target(cpu, code, target), old_level = privilege(cpu);
     uint64_t stack = frame + (is_iret ? 3 : 2) * size + instruction->immediate;
     if (is_iret || level > privilege(cpu)) {
         stack_segment = load(cpu, stack + size, size);
@@ -197,6 +198,8 @@ static void return_far(struct interp *cpu, const struct instruction *instruction
     cpu->gpr[RSP] = stack;
     cpu->gpr[RIP] = target;
     set_code_and_stack(cpu, code, stack_segment);
+    if (level == 3 && old_level != 3)
+        interp_enter_process(cpu);
 }
 
 // LAR, LSL, VERR and VERW.

@@ -21,8 +21,11 @@ static void system_call(struct interp *cpu, const struct instruction *instructio
         hypercall(cpu);
         return;
     }
+    const bool enters_kernel = interp_begin_call(cpu);
     cpu->gpr[RCX] = cpu->gpr[RIP];
     cpu->gpr[R11] = cpu->flags & ~FLAG_RF;
+    if (!enters_kernel)
+        return;
     if (!cpu->engine.board)
         raise_exception(cpu, PROGRAM_SYSCALL, 0);
     interp_notice(cpu, WATCH_SYSCALL);
@@ -39,6 +42,7 @@ static void system_return(struct interp *cpu, const struct instruction *instruct
     cpu->gpr[RIP] = cpu->gpr[RCX];
     set_code_and_stack(cpu, ((cpu->system->star >> 48) + 16) | 3,
                        ((cpu->system->star >> 48) + 8) | 3);
+    interp_enter_process(cpu);
 }
 
 static void interrupt(struct interp *cpu, const struct instruction *instruction) {

@@ -13,6 +13,7 @@ void linux_apply_fault(struct machine *machine, const struct fault *fault) {
 
 bool linux_apply_control(struct machine *machine, enum control control, uint64_t value) {
     struct pc *pc = machine_pc(machine);
+    const bool has_sources = machine_has(machine, PART_SOURCES);
     // These controls do no more than store their value in the state.
     uint64_t *const settings[CONTROLS] = {
         [CONTROL_PAUSE] = &pc->paused_until_ns,
@@ -21,6 +22,8 @@ bool linux_apply_control(struct machine *machine, enum control control, uint64_t
         [CONTROL_READ_ERRORS] = &pc->disk.read_errors_ppm,
         [CONTROL_WRITE_ERRORS] = &pc->disk.write_errors_ppm,
         [CONTROL_DISK_SEED] = &pc->disk.random,
+        [CONTROL_CALM] = has_sources ? &machine->state.sources.is_calm : NULL,
+        [CONTROL_PAGE_IN] = has_sources ? &pc->oversight.page_in : NULL,
     };
     if (settings[control]) {
         *settings[control] = value;

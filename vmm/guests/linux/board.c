@@ -5,6 +5,7 @@
 #include "vmm/devices/power.h"
 #include "vmm/engines/interp/instruction.h"
 #include "vmm/guests/linux/hypercalls.h"
+#include "vmm/guests/linux/system_calls.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/access.h"
 
@@ -125,11 +126,30 @@ static struct cpuid_answer cpuid(struct machine *machine, uint32_t leaf, uint32_
     return answer;
 }
 
+static bool is_in_process(const struct pc *pc) {
+    return pc->is_booted && (pc->system.cs & 3) == 3;
+}
+
 static uint64_t rdrand(struct machine *machine) {
     struct pc *pc = machine_pc(machine);
-    if (pc->is_booted || leak_is_open(machine, LEAK_RDRAND))
-        return source_rdrand(machine);
-    return random_next(&pc->boot_random);
+    const bool is_seeded = machine_has(machine, PART_SOURCES) ? is_in_process(pc) : pc->is_booted;
+    if (!is_seeded && !leak_is_open(machine, LEAK_RDRAND))
+        return random_next(&pc->boot_random);
+    const uint64_t value = source_rdrand(machine);
+    return is_in_process(pc) ? calls_vary_rdrand(machine, value) : value;
+}
+
+static uint64_t rdtsc(struct machine *machine) {
+    const uint64_t count = source_tsc(machine);
+    return is_in_process(machine_pc(machine)) ? calls_vary_tsc(machine, count) : count;
+}
+
+static void begin_run(struct machine *machine) {
+    struct pc *pc = machine_pc(machine);
+    const uint64_t address = pc->oversight.page_in;
+    pc->oversight.page_in = 0;
+    if (address && is_in_process(pc))
+        machine->engine->operations->demand(machine->engine, address, 1, RIGHT_WRITE);
 }
 
 static int64_t hypercall(struct machine *machine, const uint64_t arguments[4]) {
@@ -164,10 +184,13 @@ const struct board pc_board = {
     .read_msr = read_msr,
     .write_msr = write_msr,
     .cpuid = cpuid,
-    .rdtsc = source_tsc,
+    .rdtsc = rdtsc,
     .rdrand = rdrand,
     .has_interrupt = apic_has_interrupt,
     .take_interrupt = apic_take_interrupt,
     .hypercall = hypercall,
+    .begin_call = linux_begin_call,
+    .enter_process = linux_enter_process,
+    .begin_run = begin_run,
     .saw_invalid_opcode = saw_invalid_opcode,
 };

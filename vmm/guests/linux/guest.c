@@ -5,6 +5,8 @@
 #include "vmm/guests/linux/actions.h"
 #include "vmm/guests/linux/board.h"
 #include "vmm/guests/linux/loader.h"
+#include "vmm/guests/linux/schedule.h"
+#include "vmm/guests/linux/system_calls.h"
 #include "vmm/leaks/snapshot_bugs.h"
 
 static const char *check_times(const void *object, const struct image *image) {
@@ -55,6 +57,11 @@ static struct cpu *cpu(struct machine *machine) {
     return &machine_pc(machine)->cpu;
 }
 
+static uint64_t only_thread(struct machine *machine) {
+    (void)machine;
+    return 1;
+}
+
 static struct cpu *cpu_of(struct machine *machine, uint64_t thread) {
     return thread == 1 ? cpu(machine) : NULL;
 }
@@ -69,11 +76,16 @@ static void settle(struct machine *machine) {
     apic_settle(machine);
     virtio_block_settle(machine);
     virtio_fs_settle(machine);
+    schedule_settle(machine);
+}
+
+static uint64_t held_until_ns(const struct pc *pc) {
+    return max64(pc->paused_until_ns, pc->oversight.stalled_until_ns);
 }
 
 static bool choose(struct machine *machine) {
     const struct pc *pc = machine_pc(machine);
-    if (machine->state.clock.now_ns < pc->paused_until_ns)
+    if (machine->state.clock.now_ns < held_until_ns(pc))
         return false;
     return !pc->system.is_halted || (pc->cpu.rflags & FLAG_IF && apic_has_interrupt(machine));
 }
@@ -82,8 +94,9 @@ static uint64_t next_event_ns(struct machine *machine) {
     const struct pc *pc = machine_pc(machine);
     uint64_t next_ns = min64(min64(apic_next_event_ns(machine), virtio_fs_next_event_ns(machine)),
                              min64(pc->block.deadline_ns, pc->data_block.deadline_ns));
-    return machine->state.clock.now_ns < pc->paused_until_ns ? min64(next_ns, pc->paused_until_ns)
-                                                             : next_ns;
+    if (machine->state.clock.now_ns < held_until_ns(pc))
+        return min64(next_ns, held_until_ns(pc));
+    return choose(machine) ? min64(next_ns, schedule_next_point_ns(machine)) : next_ns;
 }
 
 static bool execute(struct machine *machine, uint64_t limit, struct engine_exit *exit,
@@ -107,9 +120,11 @@ const struct guest_kind linux_guest = {
     .board = &pc_board,
     .fields = fields,
     .state_bytes = sizeof(struct pc),
+    .local_bytes = sizeof(struct linux_local),
     .attach = attach,
     .load = linux_load,
     .cpu = cpu,
+    .thread = only_thread,
     .cpu_of = cpu_of,
     .save_registers = save_registers,
     .settle = settle,
@@ -122,6 +137,7 @@ const struct guest_kind linux_guest = {
     .covers = covers,
     .apply_fault = linux_apply_fault,
     .apply_control = linux_apply_control,
+    .renew_source = linux_renew_source,
     .receive_frame = virtio_net_receive,
     .receive_message = mailbox_post,
 };

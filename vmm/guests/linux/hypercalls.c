@@ -6,6 +6,7 @@
 #include "guest/dejavm.h"
 #include "guest/init/protocol.h"
 #include "vmm/devices/pc.h"
+#include "vmm/guests/linux/system_calls.h"
 #include "vmm/leaks/leaks.h"
 #include "vmm/machine/access.h"
 #include "vmm/machine/events.h"
@@ -84,6 +85,8 @@ static int64_t end_boot(struct machine *machine) {
     if (machine_pc(machine)->is_booted)
         return -EINVAL;
     machine_pc(machine)->is_booted = 1;
+    if (machine_has(machine, PART_SOURCES))
+        layout_find(machine, &machine_pc(machine)->oversight.layout);
     run_saw_boot(machine->run);
     return 0;
 }
@@ -94,7 +97,10 @@ static int64_t attach(struct machine *machine, uint64_t address) {
         return -EINVAL;
     uint8_t seed[INIT_SEED_BYTES];
     demand(machine, address, sizeof seed, RIGHT_WRITE);
-    source_random_bytes(machine, seed, sizeof seed);
+    if (machine_pc(machine)->oversight.layout.task_slot || sources_is_varied(machine, SOURCE_ASLR))
+        linux_kernel_seed(machine, seed);
+    else // The kernel's generator is then the source of all randomness.
+        source_random_bytes(machine, seed, sizeof seed);
     guest_write(machine, address, seed, sizeof seed, RIGHT_WRITE);
     machine_pc(machine)->has_job = machine_has(machine, PART_HOST_FILES);
     machine_pc(machine)->disk_bytes = image->disk_bytes;

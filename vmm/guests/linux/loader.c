@@ -31,13 +31,13 @@ enum { MEMORY_USABLE = 1, MEMORY_RESERVED = 2 };
 // With less than this beyond its own image, the kernel runs out of memory before it starts init.
 #define WORKING_BYTES (32 * MIB)
 
-struct kernel {
+struct kernel_file {
     const struct buffer *file;
     Elf64_Ehdr header;
     uint64_t end; // in physical memory
 };
 
-static bool read_header(struct kernel *kernel) {
+static bool read_header(struct kernel_file *kernel) {
     Elf64_Ehdr *header = &kernel->header;
     if (!buffer_holds(kernel->file, 0, sizeof *header))
         return false;
@@ -49,7 +49,7 @@ static bool read_header(struct kernel *kernel) {
 }
 
 // False for a segment that is not loaded.
-static bool read_segment(const struct kernel *kernel, size_t index, Elf64_Phdr *segment) {
+static bool read_segment(const struct kernel_file *kernel, size_t index, Elf64_Phdr *segment) {
     memcpy(segment, kernel->file->bytes + kernel->header.e_phoff + index * sizeof *segment,
            sizeof *segment);
     return segment->p_type == PT_LOAD && segment->p_memsz;
@@ -60,7 +60,7 @@ static bool is_in_place(const Elf64_Phdr *segment) {
            segment->p_memsz <= MAPPED_BYTES - segment->p_paddr;
 }
 
-static bool examine_kernel(struct kernel *kernel, struct error *error) {
+static bool examine_kernel(struct kernel_file *kernel, struct error *error) {
     if (!read_header(kernel))
         return fail(error,
                     "the kernel is not a whole x86-64 ELF file: give a bzImage or a vmlinux");
@@ -90,11 +90,11 @@ static uint64_t round_up(uint64_t value, uint64_t unit) {
     return (value + unit - 1) / unit * unit;
 }
 
-static uint64_t initramfs_address(const struct kernel *kernel) {
+static uint64_t initramfs_address(const struct kernel_file *kernel) {
     return round_up(kernel->end, LARGE_PAGE_BYTES);
 }
 
-static bool check_sizes(const struct linux_recipe *given, const struct kernel *kernel,
+static bool check_sizes(const struct linux_recipe *given, const struct kernel_file *kernel,
                         uint64_t memory_bytes, struct error *error) {
     // The initramfs is there twice while the kernel unpacks it.
     uint64_t needed = initramfs_address(kernel) + 2 * given->initramfs.size + WORKING_BYTES;
@@ -131,7 +131,7 @@ static void place_sparsely(struct machine *machine, uint64_t address, const uint
     }
 }
 
-static void place_kernel(struct machine *machine, const struct kernel *kernel) {
+static void place_kernel(struct machine *machine, const struct kernel_file *kernel) {
     Elf64_Phdr segment;
     for (size_t i = 0; i < kernel->header.e_phnum; i++)
         if (read_segment(kernel, i, &segment))
@@ -146,7 +146,7 @@ static void add_range(struct boot_params *parameters, uint64_t start, uint64_t e
 }
 
 static void place_parameters(struct machine *machine, const struct linux_recipe *given,
-                             const struct kernel *kernel) {
+                             const struct kernel_file *kernel) {
     struct boot_params parameters = {
         .acpi_rsdp_addr = ACPI_ADDRESS,
         .hdr = {.boot_flag = 0xaa55,
@@ -206,7 +206,7 @@ static void place_acpi_tables(struct machine *machine) {
 
 bool linux_load(struct machine *machine, const struct image_recipe *recipe, struct error *error) {
     const struct linux_recipe *given = recipe->guest_recipe;
-    struct kernel kernel = {.file = &given->kernel};
+    struct kernel_file kernel = {.file = &given->kernel};
     uint64_t memory_bytes = recipe->memory_bytes / PAGE_BYTES * PAGE_BYTES;
     if (!examine_kernel(&kernel, error) || !check_sizes(given, &kernel, memory_bytes, error))
         return false;

@@ -6,6 +6,7 @@
 #include "vmm/guests/program/exits.h"
 #include "vmm/guests/program/flags.h"
 #include "vmm/guests/program/loader.h"
+#include "vmm/guests/program/sources.h"
 #include "vmm/guests/program/stalls.h"
 #include "vmm/guests/program/threads.h"
 #include "vmm/guests/program/trap_sites.h"
@@ -87,6 +88,15 @@ static struct cpu *current_cpu(struct machine *machine) {
     return &current_thread(machine_process(machine))->cpu;
 }
 
+static uint64_t current_number(struct machine *machine) {
+    return current_thread(machine_process(machine))->number;
+}
+
+static bool choose(struct machine *machine) {
+    program_start(machine);
+    return threads_schedule(machine);
+}
+
 static struct cpu *cpu_of(struct machine *machine, uint64_t number) {
     struct thread *thread = thread_find(machine_process(machine), number);
     return thread ? &thread->cpu : NULL;
@@ -146,10 +156,11 @@ const struct guest_kind program_guest = {
     .attach = attach,
     .load = program_load,
     .cpu = current_cpu,
+    .thread = current_number,
     .cpu_of = cpu_of,
     .save_registers = save_registers,
     .settle = threads_end_due_waits,
-    .choose = threads_schedule,
+    .choose = choose,
     .next_event_ns = threads_next_event_ns,
     .execute = execute,
     .serve = program_handle_exit,

@@ -10,10 +10,13 @@ enum {
     MAX_THREADS = 1024,
     MAX_DESCRIPTORS = 1024,
     SIGNALS = 64,
-    PROCESS_ID = 1000,
+    USUAL_PROCESS_ID = 1000,
+    MAX_ID_OFFSET = 30000,
     USER_ID = 1000,
     FIRST_UMASK = 022
 };
+
+#define MAX_MAPPINGS_GAP (UINT64_C(1) << 38)
 
 enum thread_status { THREAD_READY, THREAD_SLEEPING, THREAD_WAITING, THREAD_ENDED };
 
@@ -29,7 +32,8 @@ struct thread {
     uint64_t status;
     struct wait wait;
     uint64_t paused_until_ns;
-    uint64_t rank;          // Under priority scheduling the lowest rank runs. It is 0 until drawn.
+    // Under priorities or a steady schedule, the lowest rank runs. It is 0 until drawn or run.
+    uint64_t rank;
     uint64_t clear_on_exit; // The address from set_tid_address.
     uint64_t blocked_signals, pending_signals;
     uint64_t robust_list;     // The address from set_robust_list.
@@ -51,6 +55,8 @@ struct signal_action {
 struct process {
     uint64_t memory_limit, break_start, break_end;
     uint64_t directory, openings, tickets, threads_created, umask;
+    // The source `pid` adds the first to every id, and `aslr` leaves the second below the mappings.
+    uint64_t id_offset, mappings_gap;
     uint64_t current;        // The index of the thread that runs, or ran last.
     uint64_t is_chosen;      // Whether the scheduler has picked `current` to run next.
     uint64_t slice_end_ns;   // When that thread will be preempted.
@@ -83,6 +89,10 @@ static inline bool thread_is_blocked(const struct thread *thread) {
     return thread->status == THREAD_SLEEPING || thread->status == THREAD_WAITING;
 }
 
-static inline int64_t thread_id(const struct thread *thread) {
-    return PROCESS_ID + (int64_t)thread->number - 1;
+static inline int process_id(const struct process *process) {
+    return USUAL_PROCESS_ID + (int)process->id_offset;
+}
+
+static inline int64_t thread_id(const struct process *process, const struct thread *thread) {
+    return process_id(process) + (int64_t)thread->number - 1;
 }

@@ -16,8 +16,24 @@ enum { LABEL_REACH = 4096 };
 // Of a name, in sorting. Every symbol of a forged file can share one name of many megabytes.
 enum { COMPARED_BYTES = 128 };
 
+// A library keeps the old versions of a function for old programs, and marks them as hidden.
+static bool is_old_version(Elf_Data *versions, int index) {
+    enum { HIDDEN = 0x8000 };
+    GElf_Versym version;
+    return gelf_getversym(versions, index, &version) && version & HIDDEN;
+}
+
+static Elf_Data *find_versions(Elf *elf) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_GNU_versym)
+            return elf_getdata(section, NULL);
+    return NULL;
+}
+
 static void read_table(struct symbols *symbols, Elf_Scn *section, const GElf_Shdr *header) {
-    Elf_Data *data = elf_getdata(section, NULL);
+    Elf_Data *data = elf_getdata(section, NULL),
+             *versions = header->sh_type == SHT_DYNSYM ? find_versions(symbols->elf) : NULL;
     GElf_Sym entry;
     for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
         const char *name = elf_strptr(symbols->elf, header->sh_link, entry.st_name);
@@ -30,7 +46,9 @@ static void read_table(struct symbols *symbols, Elf_Scn *section, const GElf_Shd
                                          is_function          ? SYMBOL_FUNCTION
                                          : type == STT_OBJECT ? SYMBOL_OBJECT
                                                               : SYMBOL_LABEL,
-                                         GELF_ST_BIND(entry.st_info) != STB_LOCAL});
+                                         GELF_ST_BIND(entry.st_info) != STB_LOCAL &&
+                                             !is_old_version(versions, i),
+                                         type == STT_GNU_IFUNC});
     }
 }
 
@@ -134,22 +152,56 @@ static Dwarf *open_if_self_contained(Elf *elf) {
     return NULL;
 }
 
-bool symbols_line(struct symbols *symbols, uint64_t address, const char **file, int *line) {
+// Not every compiler writes .debug_aranges, so the units are asked one by one. The address is the
+// file's own.
+static Dwarf_Line *find_line(struct symbols *symbols, uint64_t address, Dwarf_Die *die) {
     if (!symbols->dwarf && symbols->elf)
-        symbols->dwarf = open_if_self_contained(symbols->elf);
-    address -= symbols->bias;
-    // Not every compiler writes .debug_aranges, so the units are asked one by one.
-    Dwarf_Die die;
+        symbols->dwarf = symbols->is_trusted ? dwarf_begin_elf(symbols->elf, DWARF_C_READ, NULL)
+                                             : open_if_self_contained(symbols->elf);
     for (Dwarf_CU *unit = NULL; symbols->dwarf && dwarf_get_units(symbols->dwarf, unit, &unit, NULL,
-                                                                  NULL, &die, NULL) == 0;) {
-        Dwarf_Line *row = dwarf_haspc(&die, address) > 0 ? dwarf_getsrc_die(&die, address) : NULL;
-        if (row && dwarf_lineno(row, line) == 0) {
-            *file = dwarf_linesrc(row, NULL, NULL);
-            leave_intrinsic(&die, address, file, line);
-            return *file != NULL;
-        }
+                                                                  NULL, die, NULL) == 0;) {
+        Dwarf_Line *row = dwarf_haspc(die, address) > 0 ? dwarf_getsrc_die(die, address) : NULL;
+        if (row)
+            return row;
     }
-    return false;
+    return NULL;
+}
+
+bool symbols_line(struct symbols *symbols, uint64_t address, const char **file, int *line) {
+    Dwarf_Die unit;
+    Dwarf_Line *row = find_line(symbols, address - symbols->bias, &unit);
+    if (!row || dwarf_lineno(row, line) != 0)
+        return false;
+    *file = dwarf_linesrc(row, NULL, NULL);
+    leave_intrinsic(&unit, address - symbols->bias, file, line);
+    return *file != NULL;
+}
+
+void symbols_visit_inlined(struct symbols *symbols, uint64_t address, inlined_visitor *visit,
+                           void *context) {
+    Dwarf_Die unit, *innermost = NULL, *scopes = NULL;
+    Dwarf_Files *files;
+    Dwarf_Word file_index, line;
+    address -= symbols->bias;
+    if (!find_line(symbols, address, &unit) || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+        return;
+    const int count = dwarf_getscopes(&unit, address, &innermost) > 0
+                          ? dwarf_getscopes_die(innermost, &scopes)
+                          : 0;
+    bool is_first = true;
+    for (int i = 0; i < count; i++) {
+        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+            continue;
+        // symbols_line() has left an intrinsic already.
+        if (!(is_first && dwarf_hasattr_integrate(&scopes[i], DW_AT_artificial)) &&
+            attribute_value(&scopes[i], DW_AT_call_file, &file_index) &&
+            attribute_value(&scopes[i], DW_AT_call_line, &line))
+            visit(context, dwarf_diename(&scopes[i]), dwarf_filesrc(files, file_index, NULL, NULL),
+                  (int)line);
+        is_first = false;
+    }
+    free(innermost);
+    free(scopes);
 }
 
 void symbols_describe(struct symbols *symbols, uint64_t address, char *text, size_t size) {

@@ -13,6 +13,7 @@ struct symbol {
     const char *name;
     enum symbol_kind kind;
     bool is_global;
+    bool is_indirect; // It is a GNU IFUNC, whose code only chooses the real function.
 };
 
 struct symbols {
@@ -21,6 +22,7 @@ struct symbols {
     Elf *elf; // NULL if libelf cannot read the file
     struct Dwarf *dwarf;
     uint64_t bias;
+    bool is_trusted; // The file is the host's, and so may name another that has more of its data.
 };
 
 // `file` must outlive the result.
@@ -32,6 +34,12 @@ const struct symbol *symbols_by_address(const struct symbols *symbols, uint64_t 
 
 // The line that the programmer wrote: for a compiler's intrinsic, the line that uses it.
 bool symbols_line(struct symbols *symbols, uint64_t address, const char **file, int *line);
+
+// Visits each function that was inlined at an address, the innermost first, with the place of its
+// call. Either text may be NULL.
+typedef void inlined_visitor(void *context, const char *name, const char *file, int line);
+void symbols_visit_inlined(struct symbols *symbols, uint64_t address, inlined_visitor *visit,
+                           void *context);
 
 // As "0x401234 (main+0x14, bank.c:12)", leaving out what is not known.
 void symbols_describe(struct symbols *symbols, uint64_t address, char *text, size_t size);

@@ -1,14 +1,11 @@
 #include "vmm/guests/program/syscalls.h"
 
 #include "guest/dejavm.h"
+#include "vmm/guests/program/sources.h"
 #include "vmm/guests/program/syscalls/calls.h"
 
 #include <inttypes.h>
 #include <sys/syscall.h>
-
-static const char *const names[SYSCALL_NUMBERS] = {
-#include "syscall_names.inc"
-};
 
 static int64_t succeed(struct call *call) {
     (void)call;
@@ -59,10 +56,6 @@ static syscall_handler *const handlers[SYSCALL_NUMBERS] = {
 };
 // clang-format on
 
-const char *syscall_name(uint64_t number) {
-    return number < SYSCALL_NUMBERS ? names[number] : NULL;
-}
-
 bool call_covers(struct call *call, bool condition, const char *use) {
     if (condition || *call->uncovered)
         return condition;
@@ -86,13 +79,6 @@ bool program_needs_kernel(struct machine *machine, const char *reason) {
 }
 
 static int64_t dispatch(struct call *call) {
-    struct state *state = &call->machine->state;
-    struct fault fault;
-    if (faults_take_for_syscall(&state->faults, state->clock.now_ns, call->number, &fault)) {
-        if (fault.kind == FAULT_FAIL)
-            return -(int64_t)fault.amount;
-        call->transfer_limit = min64(call->transfer_limit, fault.amount);
-    }
     if (call->number == DEJAVM_SYSCALL)
         return sys_dejavm(call);
     if (call->number < SYSCALL_NUMBERS && handlers[call->number])
@@ -103,15 +89,15 @@ static int64_t dispatch(struct call *call) {
 void syscall_serve(struct machine *machine) {
     struct thread *thread = current_thread(machine_process(machine));
     uint64_t *gpr = thread->cpu.gpr;
-    struct call call = {machine,
-                        machine_process(machine),
-                        thread,
-                        (uint32_t)gpr[RAX],
-                        {gpr[RDI], gpr[RSI], gpr[RDX], gpr[R10], gpr[R8], gpr[R9]},
-                        MAX_TRANSFER_BYTES,
-                        ""};
     thread->cpu.rip = gpr[RCX];
+    struct passage passage;
+    if (calls_begin(machine, &program_caller, &thread->cpu, &passage) == CALL_ANSWERED)
+        return;
+    struct call call = {machine, machine_process(machine), thread, .number = passage.number};
+    for (size_t i = 0; i < SYSCALL_ARGUMENTS; i++)
+        call.argument[i] = gpr[call_registers[i]];
     gpr[RAX] = dispatch(&call);
+    calls_end(machine, &program_caller, &thread->cpu, &passage);
     if (*call.uncovered)
         program_needs_kernel(machine, call.uncovered);
 }

@@ -2,7 +2,7 @@
 // the table of them, and their handlers are in syscalls/.
 #pragma once
 
-#include "vmm/machine/access.h"
+#include "vmm/calls/calls.h"
 
 // Ends the run of a program that needs something that only a real kernel has.
 // lua/dejavm/sim/stops.lua recognises this ending by its first words. On a machine without
@@ -11,8 +11,3 @@ bool program_needs_kernel(struct machine *machine, const char *reason);
 
 // Serves the system call that the current thread is making.
 void syscall_serve(struct machine *machine);
-
-// Returns Linux's name for a call, whether or not it is supported, or NULL.
-const char *syscall_name(uint64_t number);
-
-enum { SYSCALL_NUMBERS = 512 };

@@ -132,12 +132,31 @@ static uint64_t draw_long_slice_ns(const struct machine *machine) {
     return (1 << SHORTEST_BITS) + random_below(&stream, UINT64_C(1) << bits);
 }
 
-static uint64_t draw_slice_end_ns(struct machine *machine) {
+// A steady schedule preempts no thread for a good while, and so shows no race. Later it does, or a
+// thread that spins would never let another run.
+static uint64_t steady_slice_ns(const struct state *state) {
+    enum { SHORTEST_NS = 200000, UNDISTURBED_NS = 400000000 };
+    return SHORTEST_NS + UNDISTURBED_NS - min64(state->clock.busy_ns, UNDISTURBED_NS);
+}
+
+// Counts a read of the source `schedule`. If it is varied, the draws that follow come from the
+// variation.
+static struct reading read_schedule(struct machine *machine, const char *call) {
+    const struct reading reading = sources_read(machine, SOURCE_SCHEDULE, call);
+    if (reading.is_varied)
+        machine->state.random.scheduler = reading.stream;
+    return reading;
+}
+
+static uint64_t draw_slice_end_ns(struct machine *machine, bool goes_on) {
     const struct state *state = &machine->state;
     if (!state->clock.counts_instructions || state_process(state)->thread_count == 1)
         return NEVER_NS;
     if (state_process(state)->fixed_slice_ns)
         return state->clock.now_ns + state_process(state)->fixed_slice_ns;
+    if (read_schedule(machine, "time slice").is_steady)
+        return min64(state->clock.now_ns + steady_slice_ns(state),
+                     goes_on ? state_process(state)->slice_end_ns : NEVER_NS);
     return state->clock.now_ns + (machine_has(machine, PART_TIMED_EXITS)
                                       ? draw_long_slice_ns(machine)
                                       : draw_short_slice_ns(machine));
@@ -173,6 +192,7 @@ void threads_demote(struct machine *machine, uint64_t number) {
 static void choose_by_rank(struct machine *machine) {
     struct process *process = machine_process(machine);
     const struct thread *best = NULL;
+    forget_ended(machine);
     FOR_EACH_THREAD (thread, process) {
         if (!thread->rank)
             thread->rank = 1 + source_scheduler_choice(machine, DRAWN_RANKS);
@@ -184,12 +204,44 @@ static void choose_by_rank(struct machine *machine) {
     process->slice_end_ns = min64(periods * process->demotion_ns, NEVER_NS);
 }
 
+// Under a steady schedule a thread runs until it blocks or its slice ends. Then the one that has
+// waited longest runs, so that all the others can act on whatever a preempted one has left undone.
+static void choose_in_turn(struct machine *machine, uint64_t kept_number) {
+    struct process *process = machine_process(machine);
+    const struct thread *best = NULL;
+    FOR_EACH_THREAD (thread, process)
+        if (can_run(machine, thread) &&
+            (!best || thread->number == kept_number ||
+             (best->number != kept_number && thread->rank < best->rank)))
+            best = thread;
+    process->current = best - process->threads;
+}
+
 static void choose_at_random(struct machine *machine, uint64_t candidates) {
     struct process *process = machine_process(machine);
-    uint64_t skip = candidates > 1 ? source_scheduler_choice(machine, candidates) : 0;
-    for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
-        process->current++;
-    process->slice_end_ns = draw_slice_end_ns(machine);
+    struct reading reading =
+        candidates > 1 ? read_schedule(machine, "switch") : (struct reading){0};
+    // With frequent switches, a new thread has nearly always done its work before the next is made.
+    // So a variation with an odd seed mostly lets a thread go on for as long as it can.
+    const bool goes_on = reading.seed % 2 && can_run(machine, current_thread(process)) &&
+                         random_below(&reading.stream, 32),
+               takes_turns = reading.is_steady || goes_on;
+    const uint64_t now_ns = machine->state.clock.now_ns,
+                   kept_number = goes_on || now_ns < process->slice_end_ns
+                                     ? current_thread(process)->number
+                                     : 0;
+    forget_ended(machine);
+    if (takes_turns) {
+        choose_in_turn(machine, kept_number);
+    } else {
+        uint64_t skip = candidates > 1 ? source_scheduler_choice(machine, candidates) : 0;
+        for (process->current = 0; !can_run(machine, current_thread(process)) || skip-- > 0;)
+            process->current++;
+    }
+    if (machine->state.sources.variations[SOURCE_SCHEDULE].is_steady)
+        current_thread(process)->rank = 1 + now_ns;
+    process->slice_end_ns =
+        draw_slice_end_ns(machine, current_thread(process)->number == kept_number);
 }
 
 bool threads_schedule(struct machine *machine) {
@@ -203,7 +255,6 @@ bool threads_schedule(struct machine *machine) {
         return false;
     if (process->demotion_ns && machine->state.clock.now_ns >= process->slice_end_ns)
         threads_demote(machine, current_thread(process)->number);
-    forget_ended(machine);
     if (process->demotion_ns)
         choose_by_rank(machine);
     else

@@ -1,6 +1,7 @@
 #include "vmm/guests/program/traps.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/calls/calls.h"
 #include "vmm/guests/program/process.h"
 #include "vmm/guests/program/syscalls.h"
 #include "vmm/leaks/leaks.h"
@@ -47,7 +48,7 @@ static void set_destination(struct cpu *cpu, const struct decoded *decoded, uint
 
 static void read_time_stamp(struct machine *machine, struct cpu *cpu,
                             const struct decoded *decoded) {
-    uint64_t count = source_tsc(machine);
+    uint64_t count = calls_vary_tsc(machine, source_tsc(machine));
     cpu->gpr[RAX] = (uint32_t)count;
     cpu->gpr[RDX] = count >> 32;
     if (decoded->info.mnemonic == ZYDIS_MNEMONIC_RDTSCP)
@@ -60,7 +61,7 @@ static void identify(struct machine *machine, struct cpu *cpu, const struct deco
 }
 
 static void read_random(struct machine *machine, struct cpu *cpu, const struct decoded *decoded) {
-    set_destination(cpu, decoded, source_rdrand(machine));
+    set_destination(cpu, decoded, calls_vary_rdrand(machine, source_rdrand(machine)));
     cpu->rflags = (cpu->rflags & ~FLAGS_STATUS) | FLAG_CF;
 }
 

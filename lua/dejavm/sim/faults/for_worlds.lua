@@ -1,7 +1,6 @@
 -- Draws a fault schedule for a world from a seed. Every fault has healed by the schedule's end.
 local core = require "dejavm.core"
 local faults = require "dejavm.sim.faults"
-local kinds = require "dejavm.sim.faults.kinds"
 local settings = require "dejavm.util.settings"
 local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
@@ -12,7 +11,7 @@ local MILLISECOND, SECOND = 1000000, 1000000000
 ---@type dejavm.Checker
 local function check_kind(value, name)
   local kind = faults.check_kind(value, name)
-  if kind == "flip" or not kinds.all[kind].outside then
+  if kind == "flip" or kind == "fail" or kind == "short" then
     validate.fail("%s faults cannot be drawn for a world", kind)
   end
   return kind

@@ -10,7 +10,8 @@ local faults = {}
 ---@alias dejavm.Fault table<string, any>
 
 local KIND_NAMES = validate.sorted_keys(kinds.all)
-local LAYOUT = "<i8i8i8i8i8" -- struct fault
+local LAYOUT = "<i8i8i8i8i8" -- See fault_unpack() in vmm/journal/actions.h.
+local AIM = "<i8zz"
 
 faults.check_kind = validate.one_of("fault kind", KIND_NAMES)
 
@@ -156,8 +157,7 @@ local function takes_inside_form(config, kind, fault)
   elseif not config.is_linux then
     return true
   end
-  return kind.inside ~= nil and (not kind.outside or not config.takes_commands or kind.is_inside(fault) and true
-    or false)
+  return kind.inside ~= nil and (not config.takes_commands or kind.is_inside(fault) and true or false)
 end
 
 ---Returns a checked copy. On a single machine, a copy with no `node` is in the inside form.
@@ -170,8 +170,6 @@ function faults.check(config, fault, name, now_ns)
   local kind = kind_of(fault, name)
   if takes_inside_form(config, kind, fault) then
     return faults.check_inside(fault, name)
-  elseif not kind.outside then
-    validate.fail("a %s fault is for a static program that runs alone, and not for a node", fault.kind)
   end
   return check_outside(config, fault, kind.outside, now_ns)
 end
@@ -188,16 +186,22 @@ end
 ---@return string
 function faults.pack(fault)
   local target, amount = kinds.all[fault.kind].inside.pack(fault)
+  local is_aimed = fault.syscall and (fault.skip or fault.process or fault.path)
   return LAYOUT:pack(fault.at, names.fault.number[fault.kind], target, amount, fault.count or 0)
+    .. (is_aimed and AIM:pack(fault.skip or 0, fault.process or "", fault.path or "") or "")
 end
 
 ---@param packed string
 ---@return dejavm.Fault
 function faults.unpack(packed)
-  local at, number, target, amount, count = LAYOUT:unpack(packed)
+  local at, number, target, amount, count, after = LAYOUT:unpack(packed)
   local kind = names.fault.name[number]
   local fault = kinds.all[kind].inside.unpack(target, amount, count)
   fault.at, fault.kind = at, kind
+  if after <= #packed then
+    local skip, process, path = AIM:unpack(packed, after)
+    fault.skip, fault.process, fault.path = skip, process ~= "" and process or nil, path ~= "" and path or nil
+  end
   return fault
 end
 

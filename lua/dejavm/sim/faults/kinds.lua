@@ -4,7 +4,11 @@
 -- A kind has one or both of two forms. The simulation carries out the `outside` form: it keeps the fault on its agenda,
 -- changes a node's settings when the fault strikes, and changes them back when it heals. The `inside` form is packed
 -- into a `struct fault` of vmm/journal/actions.h, which a machine keeps in its own state and carries out by itself.
+local host = require "dejavm.util.host"
 local names = require "dejavm.util.names"
+local process = require "dejavm.probes.process"
+local project = require "dejavm.files.project"
+local tables = require "dejavm.util.tables"
 local units = require "dejavm.util.units"
 local validate = require "dejavm.util.validate"
 
@@ -80,6 +84,40 @@ local flip_keys = { address = kinds.check_address, bit = validate.integer(0, 63)
 ---@return dejavm.FaultKind
 local function on_link(keys, defaults)
   return { outside = { target = "link", keys = keys, defaults = defaults } }
+end
+
+---@type dejavm.Checker
+local function check_process(value, name)
+  return type(value) == "string" and process.check_name(value, name)
+    or validate.fail("%s must be the name of a process, not %s", name, validate.show(value))
+end
+
+---@type dejavm.Checker
+local function check_path(value, name)
+  local path = host.normal(validate.filled(validate.text(value, name), name), project.PATH)
+  return path ~= "/" and path or validate.fail("%s cannot be /; leave it out for any path", name)
+end
+
+---Describes a fault on a system call. A world hands it to the node's machine when it strikes.
+---@param keys table<string, dejavm.Checker>
+---@param defaults table<string, any>
+---@param pack_amount fun(fault: dejavm.Fault): integer
+---@param unpack_amount fun(amount: integer): dejavm.Fault
+---@return dejavm.FaultKind
+local function on_call(keys, defaults, pack_amount, unpack_amount)
+  keys.count, keys.skip, keys.process, keys.path = validate.integer(1), validate.integer(0), check_process, check_path
+  defaults.count, defaults.skip, defaults.process, defaults.path = 1, false, false, false
+  return {
+    is_inside = function() return true end,
+    outside = { target = "node", keys = keys, defaults = defaults, is_instant = true },
+    inside = {
+      keys = keys, defaults = defaults,
+      pack = function(fault) return names.syscall.number[fault.syscall], pack_amount(fault) end,
+      unpack = function(call, amount, count)
+        return tables.merged(unpack_amount(amount), { syscall = names.syscall.name[call], count = count })
+      end,
+    },
+  }
 end
 
 ---@type table<string, dejavm.FaultKind>
@@ -166,26 +204,11 @@ kinds.all = {
       unpack = function(address, bit) return { address = address, bit = bit } end,
     },
   },
-  fail = {
-    inside = {
-      keys = { syscall = named "syscall", errno = named "errno", count = validate.integer(1) },
-      defaults = { errno = "EIO", count = 1 },
-      pack = function(fault) return names.syscall.number[fault.syscall], names.errno.number[fault.errno] end,
-      unpack = function(call, errno, count)
-        return { syscall = names.syscall.name[call], errno = names.errno.name[errno], count = count }
-      end,
-    },
-  },
-  short = {
-    inside = {
-      keys = { syscall = check_transfer, bytes = units.size, count = validate.integer(1) },
-      defaults = { bytes = 1, count = 1 },
-      pack = function(fault) return names.syscall.number[fault.syscall], fault.bytes end,
-      unpack = function(call, bytes, count)
-        return { syscall = names.syscall.name[call], bytes = bytes, count = count }
-      end,
-    },
-  },
+  fail = on_call({ syscall = named "syscall", errno = named "errno" }, { errno = "EIO" },
+    function(fault) return names.errno.number[fault.errno] end,
+    function(errno) return { errno = names.errno.name[errno] } end),
+  short = on_call({ syscall = check_transfer, bytes = units.size }, { bytes = 1 },
+    function(fault) return fault.bytes end, function(bytes) return { bytes = bytes } end),
 }
 
 return kinds

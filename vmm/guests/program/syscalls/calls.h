@@ -24,8 +24,7 @@ struct call {
     struct process *process;
     struct thread *thread;
     uint64_t number, argument[6];
-    uint64_t transfer_limit; // The most bytes that the call may move. A `short` fault lowers it.
-    char uncovered[200];     // the use that the handler does not cover, or ""
+    char uncovered[200]; // the use that the handler does not cover, or ""
 };
 
 typedef int64_t syscall_handler(struct call *call);

@@ -10,8 +10,7 @@
 #include <sys/utsname.h>
 
 int64_t sys_getpid(struct call *call) {
-    (void)call;
-    return PROCESS_ID;
+    return process_id(call->process);
 }
 
 int64_t sys_getppid(struct call *call) {
@@ -74,7 +73,8 @@ int64_t sys_getrlimit(struct call *call) {
 
 static void expect_own_process(struct call *call) {
     const int id = (int)call->argument[0];
-    call_covers(call, id == 0 || thread_find(call->process, (uint32_t)id - PROCESS_ID + 1),
+    call_covers(call,
+                id == 0 || thread_find(call->process, (uint32_t)id - process_id(call->process) + 1),
                 "about another process");
 }
 

@@ -52,6 +52,10 @@ int64_t sys_brk(struct call *call) {
     return (int64_t)process->break_end;
 }
 
+static uint64_t mappings_start(const struct call *call) {
+    return MAPPINGS_START + page_floor(call->process->mappings_gap);
+}
+
 // Returns an address, or a negative errno.
 static int64_t choose_address(const struct call *call, uint64_t hint, uint64_t size,
                               uint64_t options) {
@@ -65,7 +69,7 @@ static int64_t choose_address(const struct call *call, uint64_t hint, uint64_t s
         return -EEXIST;
     uint64_t address = options & MAP_32BIT
                            ? regions_find_free(regions, UINT64_C(1) << 30, UINT64_C(1) << 31, size)
-                           : regions_find_free(regions, MAPPINGS_START, MAPPINGS_END, size);
+                           : regions_find_free(regions, mappings_start(call), MAPPINGS_END, size);
     return address ? (int64_t)address : -ENOMEM;
 }
 
@@ -191,7 +195,7 @@ static int64_t move_mapping(struct call *call, struct region old, uint64_t size)
     struct machine *machine = call->machine;
     struct regions *regions = &call->process->regions;
     uint64_t kept = old.end - old.start,
-             address = regions_find_free(regions, MAPPINGS_START, MAPPINGS_END, size);
+             address = regions_find_free(regions, mappings_start(call), MAPPINGS_END, size);
     if (!address || regions->count + 4 > MAX_REGIONS ||
         !mappings_allow(machine, address + kept, address + size, old.flags))
         return -ENOMEM;

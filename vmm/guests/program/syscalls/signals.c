@@ -92,13 +92,13 @@ static int64_t send(struct call *call, struct thread *thread, uint32_t signal) {
 }
 
 static struct thread *thread_with_id(struct call *call, uint64_t id) {
-    return thread_find(call->process, (uint32_t)id - PROCESS_ID + 1);
+    return thread_find(call->process, (uint32_t)id - process_id(call->process) + 1);
 }
 
 int64_t sys_kill(struct call *call) {
     const int process = (int)call->argument[0];
-    const bool is_own =
-        call_covers(call, process == PROCESS_ID || process == 0, "on another process");
+    const bool is_own = call_covers(call, process == process_id(call->process) || process == 0,
+                                    "on another process");
     const int64_t result = send(call, is_own ? call->thread : NULL, call->argument[1]);
     // Linux would give it to any thread that does not block it, now or later.
     call_covers(call, !call->thread->pending_signals, "with a signal that the caller blocks");
@@ -110,7 +110,9 @@ int64_t sys_tkill(struct call *call) {
 }
 
 int64_t sys_tgkill(struct call *call) {
-    return send(
-        call, (int)call->argument[0] == PROCESS_ID ? thread_with_id(call, call->argument[1]) : NULL,
-        call->argument[2]);
+    return send(call,
+                (int)call->argument[0] == process_id(call->process)
+                    ? thread_with_id(call, call->argument[1])
+                    : NULL,
+                call->argument[2]);
 }

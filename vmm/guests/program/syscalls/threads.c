@@ -33,7 +33,7 @@ int64_t sys_clone(struct call *call) {
         child->cpu.fs_base = tls;
     if (flags & CLONE_CHILD_CLEARTID)
         child->clear_on_exit = child_id_address;
-    uint32_t id = thread_id(child);
+    uint32_t id = thread_id(call->process, child);
     if (flags & CLONE_PARENT_SETTID)
         call_put(call, call->argument[2], &id, sizeof id);
     if (flags & CLONE_CHILD_SETTID)
@@ -80,12 +80,12 @@ int64_t sys_exit_group(struct call *call) {
 }
 
 int64_t sys_gettid(struct call *call) {
-    return thread_id(call->thread);
+    return thread_id(call->process, call->thread);
 }
 
 int64_t sys_set_tid_address(struct call *call) {
     call->thread->clear_on_exit = call->argument[0];
-    return thread_id(call->thread);
+    return thread_id(call->process, call->thread);
 }
 
 int64_t sys_arch_prctl(struct call *call) {

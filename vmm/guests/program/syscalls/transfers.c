@@ -56,10 +56,10 @@ static int64_t transfer(struct call *call, struct descriptor *file, const struct
     mover *move = rights == RIGHT_WRITE ? read_piece : write_piece;
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
-        for (uint64_t done = 0; done < spans[i].size && total < call->transfer_limit;) {
+        for (uint64_t done = 0; done < spans[i].size && total < MAX_TRANSFER_BYTES;) {
             struct span piece = {
                 spans[i].address + done,
-                min64(min64(spans[i].size - done, call->transfer_limit - total), PIECE_BYTES)};
+                min64(min64(spans[i].size - done, MAX_TRANSFER_BYTES - total), PIECE_BYTES)};
             piece.size = regions_span(&call->process->regions, piece.address, piece.size, rights);
             if (piece.size == 0)
                 return total ? (int64_t)total : -EFAULT;
@@ -143,7 +143,7 @@ int64_t sys_sendfile(struct call *call) {
     uint8_t bytes[PIECE_BYTES];
     const uint64_t size =
         call_read_file(call, from->node, from->offset, bytes,
-                       min64(call->argument[3], min64(call->transfer_limit, PIECE_BYTES)));
+                       min64(call->argument[3], min64(MAX_TRANSFER_BYTES, PIECE_BYTES)));
     if (size)
         streams_write(call->machine, (int)(to->node - NODE_STDIN), bytes, size);
     descriptor_seek(call->process, from, from->offset + size);
