@@ -42,13 +42,14 @@ sub finish ($server) {
 }
 
 # As finish, and adds what gdb said as `all`, and as `after` that cut at each command which is '--'.
-# A leading hash may hold the `server`'s options and gdb's `file`.
+# A leading hash may hold the `server`'s options, gdb's `file`, and its kind of `target`.
 sub debug (@commands) {
     my %options = ref $commands[0] ? %{ shift @commands } : ();
     my $server = serve(shift @commands, @{ $options{server} // [] });
+    my $target = $options{target} // 'remote';
     my $gdb = capture(
         'sh', '-c', 'exec "$@" 2>&1', 'sh', qw(gdb -nx -batch -iex), 'set debuginfod enabled off', $options{file} // (),
-        map { ('-ex', $_ eq '--' ? 'echo <cut>' : $_) } "target remote $server->{address}", @commands
+        map { ('-ex', $_ eq '--' ? 'echo <cut>' : $_) } "target $target $server->{address}", @commands
     );
     return { %{ finish($server) }, all => $gdb->{out}, after => [split /<cut>/, $gdb->{out}, -1] };
 }

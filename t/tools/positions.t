@@ -42,7 +42,7 @@ for my $options ([qw(--strategy sites)], ['--linux']) {
             'and so does the page, whose axis ends with the recording';
 
         my $run = debug($failure->{recording}, "monitor goto $hold->{instruction}", @REFRESH, 'info threads');
-        like $run->{all}, qr/instruction $hold->{instruction},.* of $length .*Thread (1\.\d+) has the CPU.*Thread \1 [^\n]*bugs\.c:$hold->{line}$/ms,
+        like $run->{all}, qr/instruction $hold->{instruction},.* of $length .*Thread (\d+\.\d+) has the CPU.*Thread \1 [^\n]*bugs\.c:$hold->{line}$/ms,
             'gdb finds the held thread at its line';
         $run = debug({ server => [ $options->[0] eq '--linux' ? '--gdb-kernel' : () ] }, $failure->{recording},
             map {"monitor goto $_"} @positions);

@@ -115,7 +115,9 @@ local function check_request(request)
     validate.fail "--gdb and --input do not go together; record the run on the new input, and debug that"
   elseif request["gdb-kernel"] and not request.gdb then
     validate.fail "--gdb-kernel needs --gdb PORT"
-  elseif (request.node or request.process) and not request.gdb then
+  elseif request["list-processes"] and (request.gdb or request.process or request.input or request.export[1]) then
+    validate.fail "--list-processes only lists, and does not go with --gdb, --process, --input or --export"
+  elseif (request.node or request.process) and not request["list-processes"] and not request.gdb then
     validate.fail("--%s chooses what to debug, and needs --gdb PORT", request.node and "node" or "process")
   elseif request.process and request["gdb-kernel"] then
     validate.fail "--process and --gdb-kernel do not go together"
@@ -138,7 +140,9 @@ return function(request)
       request.gdb and "--gdb" or "the recording of a script")
   end
   if request.gdb then
-    return require "dejavm.tools.gdb"(request, rec)
+    return require "dejavm.tools.gdb".serve(request, rec)
+  elseif request["list-processes"] then
+    return require "dejavm.tools.gdb".list_processes(request, rec)
   end
   outcome.last.seed = rec.seed
   for _, interval in ipairs(request.report and rec.intervals or {}) do

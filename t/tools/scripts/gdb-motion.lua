@@ -1,4 +1,6 @@
 -- The debugger's moves against what single steps of an unwatched machine show, and against each other.
+local command = require "dejavm.tools.gdb.command"
+local core = require "dejavm.core"
 local Cursor = require "dejavm.recording.cursor"
 local experiment = require "dejavm.experiment"
 local motions = require "dejavm.tools.gdb.motion"
@@ -18,7 +20,7 @@ end
 local function start(history, kind, engine)
   local player = players.new(history, engine or "soft", kind == "command")
   player.shown = math.maxinteger -- the guest's output is not TAP
-  return motions.new(player, require("dejavm.tools.gdb." .. kind)(player)), player
+  return motions.new(player, require("dejavm.tools.gdb." .. kind).new(player)), player
 end
 
 local function watchpoint_stops(motion)
@@ -163,6 +165,26 @@ tap.test("translated code sees the same accesses as the interpreter, and changes
   tap.ok(#lists[1] > 100, "there are accesses")
   tap.is(lists[1], lists[2])
   tap.is(player.verified, #shell.intervals)
+end)
+
+tap.test("without BTF, the same threads, system calls and ending are found", function()
+  local history = record("--linux", "--", "sh", "-c", "build/t/corrupt.unoptimised threads; exit 5")
+  local lists = {}
+  for i, ignores_layout in ipairs { false, true } do
+    local player, list = players.new(history, "soft", true), {}
+    player.shown, player.watcher = math.maxinteger, core.watcher(true, ignores_layout)
+    local motion = motions.new(player, command.new(player, "corrupt.unoptimised"))
+    tap.is(motion.view:pid() == 1, ignores_layout, "only BTF gives the pid")
+    motion.catches.all_calls = true
+    repeat
+      local event = motion:resume {}
+      list[#list + 1] = ("%s %s %d %d"):format(event.kind, event.number or event.finish.signal, event.thread,
+        player.position)
+    until event.finish
+    lists[i] = table.concat(list, "\n")
+  end
+  tap.ok(lists[1]:find "call 60 3 .*signal 11 1 ", "a third thread ends, and the first one crashes")
+  tap.is(lists[2], lists[1])
 end)
 
 tap.test("a branch with open leaks repeats itself", function()

@@ -1,4 +1,4 @@
--- The view of a command inside Linux: one process, in user mode. vmm/probes/followed_process.c follows its threads.
+-- The view of one process of Linux in user mode, by default the command. vmm/probes/followed_process.c follows it.
 --
 -- To read a page that is not present, a copy of the machine takes a page fault there, and the guest's own kernel
 -- fetches it. That works for every kind of mapping, and leaves the real machine unchanged.
@@ -6,19 +6,24 @@ local choice = require "dejavm.tools.gdb.choice"
 local core = require "dejavm.core"
 local disk = require "dejavm.tools.gdb.disk"
 local elf = require "dejavm.tools.gdb.elf"
+local endings = require "dejavm.tools.gdb.endings"
 local journal = require "dejavm.sim.journal"
-local names = require "dejavm.util.names"
+local maps = require "dejavm.tools.gdb.maps"
+local objects = require "dejavm.probes.objects"
+local players = require "dejavm.tools.gdb.player"
+local process = require "dejavm.probes.process"
+local siginfo = require "dejavm.tools.gdb.siginfo"
 local validate = require "dejavm.util.validate"
 local view = require "dejavm.tools.gdb.view"
 
 local LOWEST_ADDRESS, USER_END, FAULT_INSTRUCTIONS, MOST_INTERPRETERS = 4096, 1 << 47, 50000000, 5
-local MOST_WORDS, END_EVENT, SIGNALLED = 1 << 16, 3, 128 -- EVENT_END of guest/init/protocol.h
-local VDSO_LINE = "%x-%x r-xp 00000000 00:00 0 [vdso]\n"
+local MOST_WORDS, NO_PID = 1 << 16, -1
 
 ---@class dejavm.gdb.CommandView: dejavm.gdb.View
 ---@field programs table<integer, { vector: string, path: string }> The key is the position at which each begins.
 ---@field fetched { version?: integer, [integer]: string|false } A cache of pages, for one state of the player.
----@field command? dejavm.NodeCommand The node's command that started the process, if any did.
+---@field origin dejavm.gdb.Origin
+---@field first_origin dejavm.gdb.Origin That of the process which the server showed first.
 ---@field copy? dejavm.core.Machine The machine that takes page faults.
 local Command = view.class()
 
@@ -26,6 +31,20 @@ local Command = view.class()
 function Command:running()
   local _, running = self.player.watcher:threads()
   return running
+end
+
+function Command:pid()
+  return self.player.watcher:process().pid or view.base.pid(self)
+end
+
+---@return dejavm.probes.Process? process It is nil if the process has ended, or the kernel has no BTF.
+function Command:process()
+  local pid = self.player.watcher:process().pid
+  for _, other in ipairs(pid and process.list(self.player.handle) or {}) do
+    if other.pid == pid then
+      return other
+    end
+  end
 end
 
 function Command:is_visible()
@@ -108,10 +127,12 @@ end
 ---@param path string
 ---@return string
 function Command:absolute(path)
-  local directory = self.command and self.command.directory or self.player.handle:job():match "^[^\0]*\0([^\0]*)" or ""
+  local command = self.origin.command
+  local directory = command and command.directory or self.player.handle:job():match "^[^\0]*\0([^\0]*)" or ""
   return path:find "^/" and path or directory:gsub("/$", "") .. "/" .. path:gsub("^%./", "")
 end
 
+---This is needed only without BTF, when the kernel cannot be asked for the executable.
 ---@param path string
 ---@return string path The ELF file that runs it: the file itself, or the interpreter that its "#!" line names.
 function Command:interpreter_of(path)
@@ -122,10 +143,13 @@ function Command:interpreter_of(path)
   return self:absolute(path)
 end
 
----At a program's first instruction the stack holds the arguments, the environment and the auxiliary vector.
+---At a program's first instruction the stack holds the arguments, the environment and the auxiliary vector. They stay
+---there, but each variable that is removed from the environment leaves one more zero at its end.
+---@param at? integer Where the stack pointer was then, by default where it is now.
 ---@return dejavm.gdb.Launch
-function Command:read_launch()
-  local at, words, entries = string.unpack("<i8", self.player.handle:registers().rsp), {}, {}
+function Command:read_launch(at)
+  local words, entries = {}, {}
+  at = at or string.unpack("<i8", self.player.handle:registers().rsp)
   for i = 1, math.min(self:read_word(at) or 0, MOST_WORDS) do
     words[i] = elf.read_path(self, self:read_word(at + 8 * i) or 0)
   end
@@ -133,6 +157,9 @@ function Command:read_launch()
   repeat
     at = at + 8
   until (self:read_word(at - 8) or 0) == 0
+  while self:read_word(at) == 0 do
+    at = at + 8
+  end
   repeat
     entries[#entries + 1], at = self:read(at, 16), at + 16
   until (self:read_word(at - 16) or 0) == 0
@@ -140,13 +167,20 @@ function Command:read_launch()
   return { words = words, vector = vector, path = elf.read_path(self, elf.value_of(vector, elf.AT_EXECFN) or 0) }
 end
 
+---@return { stack?: integer, heap?: integer, path?: string } landmarks They are empty without BTF.
+function Command:landmarks()
+  local own = self:process()
+  return own and own:mappings() and own.landmarks or {}
+end
+
 ---Describes the program that is running. The first call for each program must be made at its first instruction.
 ---@return { vector: string, path: string }
 function Command:program()
   local beginning = self.player.beginning
   if not self.programs[beginning] then
-    local launch = self:read_launch()
-    self.programs[beginning] = { vector = launch.vector, path = self:interpreter_of(launch.path) }
+    local landmarks = self:landmarks()
+    local launch = self:read_launch(landmarks.stack)
+    self.programs[beginning] = { vector = launch.vector, path = landmarks.path or self:interpreter_of(launch.path) }
   end
   return self.programs[beginning]
 end
@@ -159,63 +193,139 @@ function Command:auxiliary_vector()
   return self:program().vector
 end
 
----gdb could read this list by itself, but would look for a relative path on the host.
+---gdb could read this list by itself, but would look for a relative path on the host. For such a path, and for a file
+---that the guest has made, gdb is given the path of the file that is mapped.
 function Command:libraries()
-  local objects, list = elf.loaded_objects(self)
-  for _, object in ipairs(objects) do
-    object.path = object.path:find "/" and self:absolute(object.path) or object.path
-  end
-  return objects, list
-end
-
----gdb looks in a thread's `maps` only for the extent of the vDSO.
-function Command:open(path)
-  if not path:find "^/proc/%d+/task/%d+/maps$" then
-    return disk.open(self.player.handle, self:absolute(path))
-  end
-  local start = elf.value_of(self:auxiliary_vector(), elf.AT_SYSINFO_EHDR)
-  local size = start and elf.file_size(self, start)
-  return size and view.file(VDSO_LINE:format(start, start + size - size % -view.PAGE_BYTES))
-end
-
----A node outlives its commands, so the ending comes from the event in which its init reported the command's status.
----This must be called at the end of the history.
-function Command:ending(finish)
-  local snapshot = self.player.handle:snapshot()
-  local copy = snapshot:branch { engine = "interp" }
-  local events = self.command and copy:take_events() or {}
-  copy:close()
-  snapshot:close()
-  for at = 1, #events, 4 do
-    if events[at + 1] == END_EVENT and events[at + 2] == self.command.id then
-      local status = events[at + 3]:byte() or 0
-      local signal = names.signal.name[status - SIGNALLED]
-      return {
-        reason = "exit", time_ns = events[at], status = status, signal = signal and status - SIGNALLED,
-        sentence = ("The command ends with %s.\n"):format(signal or ("status " .. status)),
-      }
+  local own, loaded, list = self:process(), elf.loaded_objects(self)
+  for _, object in ipairs(loaded) do
+    local is_given = object.path:find "^/" and disk.open(self.player.handle, object.path)
+    if object.path:find "/" and not is_given then
+      object.path = (own and own:mapping_at(object.dynamic) or {}).path or self:absolute(object.path)
     end
   end
-  if self.player.history.intervals[1].node and not finish.signal then
-    return { reason = "time", time_ns = finish.time_ns, sentence = "This is the last step of the process.\n" }
+  return loaded, list
+end
+
+---Without BTF only the vDSO is known, whose extent gdb needs.
+function Command:mappings()
+  local own, vdso = self:process(), elf.value_of(self:auxiliary_vector(), elf.AT_SYSINFO_EHDR)
+  if not own then
+    local size = vdso and elf.file_size(self, vdso)
+    local finish = size and vdso + size - size % -view.PAGE_BYTES
+    return finish and { { start = vdso, finish = finish, rights = "r-xp", path = "[vdso]" } }
   end
-  return finish
+  local mappings = own:mappings() --[[@as dejavm.gdb.Mapping[] ]]
+  maps.label(mappings, own.landmarks.stack, "[stack]")
+  maps.label(mappings, own.landmarks.heap, "[heap]")
+  maps.label(mappings, vdso, "[vdso]")
+  return mappings
+end
+
+---A file that the guest has made or changed is in its page cache. In a machine without answers the mapping does not
+---tell which files those are, so there the disk is tried first.
+function Command:open(path)
+  local handle, own = self.player.handle, self:process()
+  local given = disk.open(handle, self:absolute(path))
+  for _, mapping in ipairs(own and own:mappings() or {}) do
+    if mapping.path == path and not mapping.is_of_host and (handle:answers() or not given) then
+      return objects.open_file(handle, mapping)
+    end
+  end
+  return given
+end
+
+Command.ending = endings.of_process
+
+function Command:signal_info(finish, is_cancelled)
+  if not finish.siginfo then
+    local player, position = self.player, self.player.position
+    player:advance(math.maxinteger, { is_cancelled = is_cancelled })
+    local signal, info = endings.find_fatal_signal(player, is_cancelled)
+    finish.siginfo = signal == finish.signal and info or siginfo.pack(finish.signal)
+    player:seek(position)
+  end
+  return finish.siginfo
+end
+
+---Runs from one start of a process or a program to the next, until the search accepts one.
+---@param search dejavm.gdb.Search
+---@param is_cancelled? fun(): boolean
+---@return boolean is_found
+function Command:find(search, is_cancelled)
+  local player = self.player
+  repeat
+    player.watcher:restore()
+    if not player:advance(math.maxinteger, { stops = true, is_cancelled = is_cancelled }).sighting then
+      return false
+    end
+    local followed = player.watcher:process()
+  until search:accepts {
+    position = player.position, task = followed.pid and player.handle:running_task(),
+    launch = not followed.is_fork and self:read_launch() or nil,
+  }
+  return true
+end
+
+---Goes to the first instruction of a process, and shows that process from now on.
+---@param wanted dejavm.gdb.Wanted
+---@param is_cancelled? fun(): boolean
+---@return string? complaint If there is one, no process is shown.
+function Command:follow(wanted, is_cancelled)
+  local player, search = self.player, choice.search(self.player.history, wanted)
+  player:rewind(wanted.after)
+  if not self:find(search, is_cancelled) then
+    return search:complaint()
+  end
+  player:begin_here()
+  self.origin, self.programs[player.beginning] = search.origin, nil
+  self:program()
+end
+
+function Command:restart()
+  view.base.restart(self)
+  self.origin = self.first_origin
 end
 
 ---@param player dejavm.gdb.Player
----@param process? string The name of the program whose process is wanted.
+---@return dejavm.gdb.CommandView view It shows no process yet.
+local function new(player)
+  return setmetatable({ player = player, programs = {}, fetched = {}, origin = {} }, { __index = Command })
+end
+
+local command = {}
+
+---Replays a whole history in silence, and lists its processes.
+---@param history dejavm.History
+---@param is_cancelled? fun(): boolean
+---@return string? table
+---@return string? complaint
+function command.list_processes(history, is_cancelled)
+  local player, search = players.new(history, "soft", true), choice.search(history, { pid = NO_PID })
+  player.shown = math.maxinteger
+  new(player):find(search, is_cancelled)
+  local is_whole = player.finish ~= nil
+  player:close()
+  if not is_whole then
+    return nil, "Interrupted."
+  end
+  return search:listing()
+end
+
+function Command:list_processes(is_cancelled)
+  return command.list_processes(self.player.history, is_cancelled)
+end
+
+---@param player dejavm.gdb.Player
+---@param name? string The pid of the process that is wanted, or the name of its program.
 ---@return dejavm.gdb.View
-return function(player, process)
-  local self = setmetatable({ player = player, programs = {}, fetched = {} }, { __index = Command })
-  local search, nobody = choice.search(player.history, process), player.watcher:save()
-  repeat
-    player.watcher:restore(nobody)
-    if not player:advance(math.maxinteger, { stops = true }).sighting then
-      search:fail()
-    end
-  until search:accepts(self:read_launch())
-  player:begin_here()
-  self.command = search.command
-  self:program()
+function command.new(player, name)
+  local self, pid = new(player), name and name:find "^%d+$" and math.tointeger(tonumber(name)) or nil
+  local complaint = self:follow { name = name, pid = pid }
+  if complaint then
+    validate.fail("%s", complaint)
+  end
+  self.first_origin = self.origin
   return self
 end
+
+return command

@@ -31,8 +31,8 @@ end
 ---@field acknowledges boolean
 ---@field last_sent string
 ---@field is_closed? boolean
----@field reassures_at? number The host time at which to send an empty message. It is set during a monitor command, when
----gdb would take a long silence for a broken connection.
+---@field reassures_at? number The host time at which to send a sign of life. It is set while gdb would take a
+---long silence for a broken connection.
 local Connection = {}
 
 ---@param socket dejavm.core.Socket
@@ -82,12 +82,17 @@ function Connection:receive()
   end
 end
 
+---Keeps gdb waiting for the answer to its last packet, for as long as `is_interrupted` is called.
+function Connection:reassure()
+  self.reassures_at = core.host_time() + REASSURING_SECONDS
+end
+
 ---Whether the user has typed Ctrl-C, or gdb has gone, since the last packet.
 ---@return boolean
 function Connection:is_interrupted()
   if self.reassures_at and core.host_time() > self.reassures_at then
-    self.reassures_at = core.host_time() + REASSURING_SECONDS
-    self:print ""
+    self:reassure()
+    self.socket:send "+" -- gdb skips whatever comes before a packet, and starts its timer again.
   end
   if not self.is_closed then
     self:fill(false)

@@ -1,6 +1,8 @@
 -- Lets gdb read a view's files, through the "Host I/O Packets" of its manual. No file of the host is ever opened.
 local connection = require "dejavm.tools.gdb.connection"
 local hex = require "dejavm.util.hex"
+local maps = require "dejavm.tools.gdb.maps"
+local views = require "dejavm.tools.gdb.view"
 
 local NO_SUCH_FILE, BAD_DESCRIPTOR, INVALID, TOO_MANY, READ_ONLY = "F-1,2", "F-1,9", "F-1,16", "F-1,18", "F-1,1e"
 local REGULAR_FILE, MOST_FILES = 0x81ed, 4096
@@ -12,12 +14,23 @@ local function with_data(bytes)
 end
 
 ---@param view dejavm.gdb.View
+---@param path string
+---@return dejavm.gdb.File?
+local function open(view, path)
+  if not maps.is_path(path) then
+    return view:open(path)
+  end
+  local mappings = view.mappings and tonumber(path:match "%d+") == view:pid() and view:mappings()
+  return mappings and views.file(maps.text(mappings)) or nil
+end
+
+---@param view dejavm.gdb.View
 ---@return fun(operation: string, arguments: string): string
 return function(view)
   local opened, operations = {}, {}
 
   function operations.open(path, flags)
-    local file, descriptor = view:open(hex.decode(path)), #opened + 1
+    local file, descriptor = open(view, hex.decode(path)), #opened + 1
     if tonumber(flags or "", 16) ~= 0 then
       return READ_ONLY
     elseif not file or descriptor > MOST_FILES then

@@ -1,16 +1,25 @@
 -- `dejavm replay FILE --gdb PORT`. server.lua answers gdb's packets, motion.lua turns its requests to step or continue
 -- into moves, player.lua moves the machine, and a view (view.lua) decides what gdb sees of it.
+local command = require "dejavm.tools.gdb.command"
 local core = require "dejavm.core"
 local player = require "dejavm.tools.gdb.player"
 local recording = require "dejavm.recording"
 local server = require "dejavm.tools.gdb.server"
 local validate = require "dejavm.util.validate"
 
+local gdb = {}
+
+---@param history dejavm.History
+---@return boolean
+local function is_of_linux(history)
+  return history.intervals[1].state:fields().cr3 ~= nil
+end
+
 ---@param history dejavm.History
 ---@param request dejavm.Request
 ---@return dejavm.gdb.View
 local function make_view(history, request)
-  local is_linux, shows_kernel = history.intervals[1].state:fields().cr3 ~= nil, request["gdb-kernel"]
+  local is_linux, shows_kernel = is_of_linux(history), request["gdb-kernel"]
   if (shows_kernel or request.process) and not is_linux then
     validate.fail("--%s is for recordings of Linux, and this is of a program guest",
       shows_kernel and "gdb-kernel" or "process")
@@ -20,13 +29,28 @@ local function make_view(history, request)
     kind = shows_kernel and "kernel" or "command"
   end
   local engine = request.engine == "interp" and "interp" or "soft"
-  return require("dejavm.tools.gdb." .. kind)(player.new(history, engine, kind == "command"), request.process)
+  local view = require("dejavm.tools.gdb." .. kind).new(player.new(history, engine, kind == "command"), request.process)
+  view.player:make_home()
+  return view
 end
 
 ---@param request dejavm.Request
 ---@param rec dejavm.Recording
 ---@return integer status
-return function(request, rec)
+function gdb.list_processes(request, rec)
+  local history = recording.choose_history(rec, request.node)
+  if not is_of_linux(history) then
+    validate.fail "--list-processes is for recordings of Linux, and this is of a program guest"
+  end
+  local listing, complaint = command.list_processes(history)
+  io.stdout:write(listing or validate.fail("%s", complaint))
+  return 0
+end
+
+---@param request dejavm.Request
+---@param rec dejavm.Recording
+---@return integer status
+function gdb.serve(request, rec)
   if request.engine == "kvm" then
     validate.fail "--gdb needs an engine that counts instructions: soft or interp"
   end
@@ -40,3 +64,5 @@ return function(request, rec)
   socket:close()
   return 0
 end
+
+return gdb

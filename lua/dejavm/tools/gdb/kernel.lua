@@ -3,6 +3,8 @@ local places = require "dejavm.image.places"
 local symbol_file = require "dejavm.tools.gdb.symbol_file"
 local view = require "dejavm.tools.gdb.view"
 
+local kernel = {}
+
 local PATH = "/vmlinux"
 
 -- Documentation/arch/x86/x86_64/mm.rst: the kernel's image is mapped here, from physical address 0.
@@ -46,7 +48,7 @@ end
 ---The kernel's first instructions run at physical addresses, which have no symbols, so the view starts after them.
 ---@param player dejavm.gdb.Player
 ---@return dejavm.gdb.View
-return function(player)
+function kernel.new(player)
   local symbols = places.kernel_symbols(player.handle)
   local self = setmetatable({ player = player }, { __index = Kernel })
   self.symbols = symbol_file(symbols, find_build_note(player.handle, symbols))
@@ -55,3 +57,5 @@ return function(player)
   end
   return self
 end
+
+return kernel

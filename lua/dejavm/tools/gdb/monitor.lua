@@ -11,6 +11,7 @@ monitor where        the count of instructions, the virtual time, and whether th
 monitor goto N       go to a count of instructions; also +N, -N, start and end
 monitor branch SEED  branch from here with another seed; `set var` branches with a changed value
 monitor return       drop the branch, and go to where it left the recording
+monitor processes    list the processes of Linux, for `attach PID`
 The file never changes.
 ]]
 
@@ -28,6 +29,7 @@ local NOTES = {
 
 ---@class dejavm.Stop
 ---@field sentence? string What to tell gdb's user, if the debugged process ends before its machine does.
+---@field siginfo? string The siginfo_t of its signal, once that is known.
 
 ---@param finish dejavm.Stop
 ---@return string
@@ -78,7 +80,7 @@ local function name_running_thread(view)
   if #threads < 2 or not view:is_visible() then
     return ""
   end
-  return ("Thread 1.%d has the CPU here; `info threads` gives gdb's number for it.\n"):format(running)
+  return ("Thread %d.%d has the CPU here; `info threads` gives gdb's number for it.\n"):format(view:pid(), running)
 end
 
 commands["goto"] = function(motion, argument)
@@ -115,10 +117,19 @@ end
 commands["return"] = function(motion)
   if not motion.player.branch then
     return "This is the recording already.\n"
+  elseif motion.player.branch.has_other_process then
+    return nil, "this process was made on the branch; under extended-remote, `run` and `attach` return to the recording"
   end
   motion.postponed = nil
   motion.player:leave_branch()
   return commands.where(motion) .. REFRESH
+end
+
+function commands.processes(motion)
+  if not motion.view.list_processes then
+    return nil, "processes are listed for recordings of Linux, and not with --gdb-kernel"
+  end
+  return motion.view:list_processes(motion.is_cancelled)
 end
 
 ---@param motion dejavm.gdb.Motion

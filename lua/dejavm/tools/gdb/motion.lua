@@ -7,13 +7,17 @@
 local motion = {}
 
 local ANY_THREAD, FOREVER = -1, math.maxinteger
+local IS_ABOUT_CALL = { fork = true, ["return"] = true, call = true }
 
 ---@class dejavm.gdb.Event
 ---@field kind "step"|"breakpoint"|"watchpoint"|"program"|"signal"|"interrupt"|"begin"|"end"|"last step"
+---| "fork"|"call"|"return"
 ---@field thread? integer
 ---@field position? integer The position of the step that hit a point.
 ---@field address? integer The address of a watchpoint.
 ---@field access? "read"|"write"|"any"
+---@field number? integer The number of a system call, or the pid of a fork's child.
+---@field called_at? integer The position of a fork's system call.
 ---@field finish? dejavm.Stop How the history ends.
 
 ---@alias dejavm.gdb.Range { start: integer, size: integer }
@@ -29,6 +33,7 @@ local ANY_THREAD, FOREVER = -1, math.maxinteger
 ---@field player dejavm.gdb.Player
 ---@field view dejavm.gdb.View
 ---@field points table<string, dejavm.core.Point>
+---@field catches dejavm.core.Catches
 ---@field is_cancelled fun(): boolean
 ---@field postponed? { is_backward?: boolean, report: fun(): dejavm.gdb.Event }
 local Motion = {}
@@ -38,7 +43,13 @@ local Motion = {}
 ---@param is_cancelled? fun(): boolean
 ---@return dejavm.gdb.Motion
 function motion.new(player, view, is_cancelled)
-  return setmetatable({ player = player, view = view, points = {}, is_cancelled = is_cancelled }, { __index = Motion })
+  return setmetatable({ player = player, view = view, points = {}, catches = {}, is_cancelled = is_cancelled },
+    { __index = Motion })
+end
+
+---Drops what belongs to the process that was shown until now.
+function Motion:forget()
+  self.points, self.postponed, self.catches.known = {}, nil, nil
 end
 
 ---Goes to just before the last step that a thread made before a position, or else to the beginning.
@@ -112,8 +123,8 @@ end
 
 ---@return dejavm.gdb.Event
 function Motion:continue()
-  return self:report_forward(
-    self.player:advance(FOREVER, { stops = true, points = self.points, is_cancelled = self.is_cancelled }))
+  return self:report_forward(self.player:advance(FOREVER,
+    { stops = true, points = self.points, catches = self.catches, is_cancelled = self.is_cancelled }))
 end
 
 ---Ends a backward search that the user has interrupted.
@@ -124,10 +135,13 @@ function Motion:give_up_at(limit)
   return self:report_interrupt()
 end
 
+---Forks are not reported, since gdb would take each for a new child.
 ---@return dejavm.gdb.Event
 function Motion:continue_backward()
-  local query = { points = self.points, is_cancelled = self.is_cancelled }
-  for seen, limit in self.player:pieces_before(next(self.points) and self.player.position or 0, query) do
+  local catches = { all_calls = self.catches.all_calls, calls = self.catches.calls }
+  local query = { points = self.points, catches = catches, is_cancelled = self.is_cancelled }
+  local can_stop = next(self.points) or next(catches)
+  for seen, limit in self.player:pieces_before(can_stop and self.player.position or 0, query) do
     if seen.was_cancelled then
       return self:give_up_at(limit)
     elseif seen.sighting then
@@ -141,6 +155,7 @@ end
 ---@class dejavm.gdb.Stride
 ---@field request dejavm.gdb.Request
 ---@field points? table<string, dejavm.core.Point>
+---@field catches? dejavm.core.Catches
 ---@field range? dejavm.gdb.Range
 ---@field sighting? dejavm.core.Sighting A point that the stepped thread itself has hit.
 
@@ -155,6 +170,7 @@ function Motion:pass(stride, limit)
     local seen = player:advance(limit or FOREVER, {
       stops = true, points = stride.points, thread = thread, awaits = not limit, excuses = not stride.range,
       passed_start = range.start, passed_size = range.size, is_cancelled = not limit and self.is_cancelled or nil,
+      catches = stride.catches,
     })
     local sighting, position = seen.sighting, player.position
     if player.finish and (player.finish.status or position ~= limit) then
@@ -163,12 +179,14 @@ function Motion:pass(stride, limit)
       return self:report_forward(seen)
     elseif not sighting or sighting.kind == "arrival" then
       return nil
+    elseif sighting.thread == thread and IS_ABOUT_CALL[sighting.kind] then
+      return (stride.sighting or sighting) --[[@as dejavm.gdb.Event]]
     elseif sighting.thread == thread then
       stride.sighting, stride.range = sighting, nil
     elseif not stride.request.is_alone then
       return self:report_forward(seen)
     else
-      stride.points, self.postponed = nil, {
+      stride.points, stride.catches, self.postponed = nil, nil, {
         report = function()
           player:seek(position)
           return self:report_forward(seen)
@@ -182,7 +200,8 @@ end
 ---@param request dejavm.gdb.Request
 ---@return dejavm.gdb.Event
 function Motion:step(request)
-  local view, thread, stride = self.view, request.thread --[[@as integer]], { request = request, points = self.points }
+  local view, thread = self.view, request.thread --[[@as integer]]
+  local stride = { request = request, points = self.points, catches = self.catches }
   local address = view:instruction_pointer(thread)
   repeat
     local event = self:pass(stride) or self:pass(stride, self.player.position + 1)
@@ -208,7 +227,7 @@ function Motion:step_through_range(request)
     or not math.ult(self.view:instruction_pointer(event.thread) - range.start, range.size) then
     return event
   end
-  local stride = { request = request, points = self.points, range = range }
+  local stride = { request = request, points = self.points, catches = self.catches, range = range }
   return self:pass(stride) or stride.sighting --[[@as dejavm.gdb.Event]] or event
 end
 
@@ -281,7 +300,7 @@ end
 
 ---@param request dejavm.gdb.Request
 ---@return dejavm.gdb.Event
-function Motion:resume(request)
+function Motion:move(request)
   local postponed, position = self.postponed, self.player.position
   self.postponed = nil
   if postponed and postponed.is_backward == request.is_backward and not request.is_alone then
@@ -295,6 +314,20 @@ function Motion:resume(request)
     event.kind = "end"
   elseif request.is_alone and (event.kind == "last step" or is_signal and event.thread ~= request.thread) then
     return self:postpone(event, request.thread --[[@as integer]], position)
+  end
+  return event
+end
+
+---An event about a system call is found again by a run that starts at its position, so the last one is remembered.
+---@param request dejavm.gdb.Request
+---@return dejavm.gdb.Event
+function Motion:resume(request)
+  if self.catches.known and self.catches.known.position ~= self.player.position then
+    self.catches.known = nil
+  end
+  local event = self:move(request)
+  if IS_ABOUT_CALL[event.kind] then
+    self.catches.known = { kind = event.kind, position = self.player.position }
   end
   return event
 end

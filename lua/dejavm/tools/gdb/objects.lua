@@ -27,8 +27,8 @@ end
 function objects.threads(view)
   local parts = {}
   for i, thread in ipairs((view:threads())) do
-    parts[i] = ('<thread id="p1.%x"%s>%s</thread>')
-      :format(thread.number, thread.name and (' name="%s"'):format(escape(thread.name)) or "", thread.status or "")
+    parts[i] = ('<thread id="p%x.%x"%s>%s</thread>'):format(view:pid(), thread.number,
+      thread.name and (' name="%s"'):format(escape(thread.name)) or "", thread.status or "")
   end
   return ("<threads>%s</threads>"):format(table.concat(parts))
 end

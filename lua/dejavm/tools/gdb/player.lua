@@ -36,6 +36,7 @@ local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
 ---@field entry_count integer The length of the journal, as far as the branch has been run.
 ---@field beginning integer This and `shown` keep the player's values, for the return to the recording.
 ---@field shown integer
+---@field has_other_process? boolean The process that is shown was made on the branch.
 
 ---@class dejavm.gdb.Player
 ---@field history dejavm.History
@@ -50,6 +51,7 @@ local SHORTEST_SLICE, NEAR = 1 << 16, 1 << 11
 ---@field shown integer The position up to which the guest's output has been shown.
 ---@field verified integer How many checkpoints have been verified.
 ---@field slice integer The number of instructions between two snapshots.
+---@field home? { moment: dejavm.gdb.Moment, beginning: integer } Where `run` starts.
 ---@field version integer It grows whenever the machine's state changes, so that caches can tell.
 local Player = {}
 
@@ -265,6 +267,46 @@ function Player:leave_branch()
   self.cursor:follow()
   self:restore(branch.fork)
   self.trail:add(branch.fork)
+end
+
+---Remembers the present state as the one from which `run` starts.
+function Player:make_home()
+  self.home = { moment = self:capture(), beginning = self.beginning }
+end
+
+function Player:go_home()
+  if self.branch then
+    self:leave_branch()
+  end
+  self:restore(self.home.moment)
+  self.trail:drop_after(self.position)
+  local moment = self:capture()
+  moment.is_pinned, self.beginning = true, self.home.beginning
+  self.trail:add(moment)
+end
+
+---Goes back so that another process can be followed. Each snapshot holds what the watcher knew of the old process, so
+---the later ones are dropped, and so are the later changes of a branch.
+---@param position? integer The new process starts after this. Without it, the player goes to the recording's origin.
+function Player:rewind(position)
+  if self.branch and (position or -1) < self.branch.fork.position then
+    self:leave_branch()
+  end
+  local moment = self.trail:latest(position or -1) or self.trail.moments[1]
+  self:restore(moment)
+  if self.branch then
+    self.branch.has_other_process = true
+    while self:next_edit() do
+      table.remove(self.branch.edits)
+      self:follow_own_journal()
+    end
+  end
+  self.trail:drop_after(moment.position)
+end
+
+function Player:close()
+  self.trail:drop_after(-1)
+  self.cursor:close()
 end
 
 ---@param history dejavm.History

@@ -1,6 +1,12 @@
 -- The view of a program guest.
 local elf = require "dejavm.tools.gdb.elf"
+local maps = require "dejavm.tools.gdb.maps"
+local siginfo = require "dejavm.tools.gdb.siginfo"
 local view = require "dejavm.tools.gdb.view"
+
+local program = {}
+
+local STACK_TOP = 0x7ffffffff000
 
 ---@class dejavm.gdb.ProgramView: dejavm.gdb.View
 ---@field program dejavm.core.Executable
@@ -26,13 +32,49 @@ function Program:open(path)
 end
 
 function Program:auxiliary_vector()
-  local program = self.program
-  return string.pack("<" .. ("i8"):rep(10), elf.AT_PHDR, program.headers, elf.AT_PHENT, elf.SEGMENT_HEADER_BYTES,
-    elf.AT_PHNUM, program.header_count, elf.AT_ENTRY, program.entry, 0, 0)
+  local own = self.program
+  return string.pack("<" .. ("i8"):rep(10), elf.AT_PHDR, own.headers, elf.AT_PHENT, elf.SEGMENT_HEADER_BYTES,
+    elf.AT_PHNUM, own.header_count, elf.AT_ENTRY, own.entry, 0, 0)
+end
+
+---The VMM merges neighbouring regions and keeps no names, so they are cut where the executable and the heap lie.
+function Program:mappings()
+  local mappings, heap_start, heap_finish = self.player.handle:regions()
+  ---@cast mappings dejavm.gdb.Mapping[]
+  local loads = elf.loads(self.program.bytes)
+  for _, load in ipairs(loads) do
+    load.start = (self.program.bias + load.address) & -view.PAGE_BYTES
+    load.finish = (self.program.bias + load.address + load.file_size + view.PAGE_BYTES - 1) & -view.PAGE_BYTES
+    maps.split(mappings, load.start)
+    maps.split(mappings, load.finish)
+  end
+  maps.split(mappings, heap_start & -view.PAGE_BYTES)
+  for _, mapping in ipairs(mappings) do
+    for _, load in ipairs(loads) do
+      if load.start <= mapping.start and mapping.start < load.finish then
+        mapping.path, mapping.offset = self:executable(), (load.offset & -view.PAGE_BYTES) + mapping.start - load.start
+      end
+    end
+  end
+  maps.label(mappings, heap_finish > heap_start and heap_start or nil, "[heap]")
+  maps.label(mappings, STACK_TOP - 1, "[stack]")
+  return mappings
+end
+
+function Program:signal_info(finish)
+  local player, position = self.player, self.player.position
+  local before = self:registers(finish.thread)
+  player:advance(math.maxinteger, {})
+  local after = self:registers(finish.thread)
+  local _, _, pid = player.handle:threads()
+  player:seek(position)
+  return siginfo.of_program(finish, before, after, pid --[[@as integer]])
 end
 
 ---@param player dejavm.gdb.Player
 ---@return dejavm.gdb.View
-return function(player)
+function program.new(player)
   return setmetatable({ player = player, program = player.handle:executable() }, { __index = Program })
 end
+
+return program

@@ -1,9 +1,10 @@
 -- Answers gdb's packets, which its manual describes under "Packets", "Stop Reply Packets" and "General Query Packets".
--- The guest is process 1, and its threads keep their own numbers.
+-- A process of Linux has its own pid, any other guest is process 1, and threads have DejaVM's numbers.
 local connection = require "dejavm.tools.gdb.connection"
 local elf = require "dejavm.tools.gdb.elf"
 local files = require "dejavm.tools.gdb.files"
 local hex = require "dejavm.util.hex"
+local inferiors = require "dejavm.tools.gdb.inferiors"
 local monitor = require "dejavm.tools.gdb.monitor"
 local motion = require "dejavm.tools.gdb.motion"
 local objects = require "dejavm.tools.gdb.objects"
@@ -27,6 +28,8 @@ end
 local INTERRUPT, TRAP, SYSCALL_BYTES = 2, 5, 2
 
 local BRANCHED = "this is a branch now; `monitor return` drops it"
+local ONE_PROCESS = "DejaVM shows one process at a time, and stays with the parent; use `set detach-on-fork on`.\n"
+local CALL_REASONS = { call = "syscall_entry", ["return"] = "syscall_return" }
 local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
 
 ---@class dejavm.gdb.Session
@@ -39,6 +42,12 @@ local WATCH_REASONS = { write = "watch", read = "rwatch", any = "awatch" }
 ---@field resumed? integer The only thread to run, for packets that do not name one.
 ---@field overstep? { thread: integer, bytes: integer } A thread that cannot step, since its next instruction ends it.
 ---Its address is shown as so many bytes further on, or gdb would retry the step for ever.
+---@field selected_pid? integer The process that gdb's packets are meant for, if it has chosen one since the last stop.
+---@field last_stop? { event: dejavm.gdb.Event, position: integer }
+---@field fork? dejavm.gdb.Event A fork after which gdb has not yet detached from either process.
+---@field is_extended? boolean gdb has connected with extended-remote.
+---@field is_attached? boolean
+---@field has_no_process? boolean
 ---@field is_over? boolean
 local Session = {}
 
@@ -69,6 +78,10 @@ function Session:stop_reason(event)
     return ("%s:%x;"):format(WATCH_REASONS[event.access], event.address)
   elseif event.kind == "breakpoint" then
     return self.motion.points[("1,%x,1"):format(event.address)] and "hwbreak:;" or "swbreak:;"
+  elseif event.kind == "fork" then
+    return ("fork:p%x.1;"):format(event.number)
+  elseif CALL_REASONS[event.kind] then
+    return ("%s:%x;"):format(CALL_REASONS[event.kind], event.number)
   elseif event.kind == "program" then
     return ("exec:%s;"):format(hex.encode(self.view:executable()))
   end
@@ -90,13 +103,25 @@ function Session:stop_reply(event)
   if event.kind == "signal" then
     signal = SIGNALS[event.finish.signal] or event.finish.signal
   end
-  self.thread = self:living(event.thread)
-  return ("T%02x%sthread:p1.%x;"):format(signal, self:stop_reason(event), self.thread)
+  self.thread, self.selected_pid = self:living(event.thread), nil
+  self.fork = event.kind == "fork" and event or nil
+  self.last_stop = { event = event, position = self.motion.player.position }
+  return ("T%02x%sthread:p%x.%x;"):format(signal, self:stop_reason(event), self.view:pid(), self.thread)
+end
+
+---@return dejavm.gdb.Event? event The last one that was reported, unless a monitor command has moved the machine.
+function Session:present_event()
+  local last = self.last_stop
+  return last and last.position == self.motion.player.position and last.event or nil
 end
 
 ---@param request dejavm.gdb.Request
 ---@return string
 function Session:resume(request)
+  self.connection.reassures_at = nil -- gdb now waits for as long as it takes.
+  if self.fork then
+    self.connection:print(ONE_PROCESS)
+  end
   request.thread = request.thread and self:living(request.thread)
   return self:stop_reply(self.motion:resume(request))
 end
@@ -133,6 +158,10 @@ function Session:read_registers()
   if self.overstep and self.overstep.thread == thread then
     fields.rip = string.pack("<i8", self.view:instruction_pointer(thread) + self.overstep.bytes)
   end
+  local event = self:present_event()
+  if event and CALL_REASONS[event.kind] and event.thread == thread then
+    fields.orig_rax = string.pack("<i8", event.number)
+  end
   for i, register in ipairs(self.registers) do
     parts[i] = registers.get(register, fields)
   end
@@ -160,7 +189,7 @@ function Session:write_register(index, digits)
   local fields = self.view:registers(thread)
   if not register or #bytes ~= register.bytes then
     return REFUSED
-  elseif bytes == registers.get(register, fields) then
+  elseif bytes == registers.get(register, fields) or register.name == "orig_rax" then
     return OK
   end
   local converted = registers.convert(register, fields, bytes)
@@ -186,16 +215,39 @@ function Session:write_memory(address, digits)
   return self:edit(self.view.write, number(address), bytes)
 end
 
+---gdb believes that a child has inherited the breakpoints, and removes them there.
 ---@param verb "Z"|"z"
 ---@param kind string
 ---@param address string
 ---@param size string
 ---@return string
 function Session:set_point(verb, kind, address, size)
+  if self.fork and self.selected_pid == self.fork.number then
+    return OK
+  end
   self.motion.points[("%s,%x,%x"):format(kind, number(address), number(size))] = verb == "Z" and {
     address = number(address), size = number(size), writes = kind == "2" or kind == "4", reads = kind >= "3",
   } or nil
   return OK
+end
+
+---@param is_on "0"|"1"
+---@param list string The numbers of the calls. If there are none, all calls are meant.
+---@return string
+function Session:catch_calls(is_on, list)
+  local catches, calls = self.motion.catches, {}
+  for digits in list:gmatch "%x+" do
+    calls[#calls + 1] = number(digits)
+  end
+  catches.all_calls = is_on == "1" and not calls[1] or nil
+  catches.calls = is_on == "1" and calls or nil
+  return OK
+end
+
+---@return string? siginfo
+function Session:signal_info()
+  local finish = (self:present_event() or {}).finish
+  return finish and finish.signal and self.view.signal_info and self.view:signal_info(finish, self.motion.is_cancelled)
 end
 
 ---@param object string
@@ -203,9 +255,11 @@ end
 ---@param size string
 ---@return string
 function Session:transfer(object, offset, size)
-  local whole = objects[object] and objects[object](self.view)
-  if not whole then
-    return UNKNOWN
+  local whole = object == "siginfo" and self:signal_info() or objects[object] and objects[object](self.view)
+  if object == "threads" and self.has_no_process then
+    whole = "<threads/>"
+  elseif not whole then
+    return object == "siginfo" and REFUSED or UNKNOWN
   end
   local finish = number(offset) + math.min(number(size), connection.PACKET_BYTES // 2)
   return (finish < #whole and "m" or "l") .. connection.escape(whole:sub(number(offset) + 1, finish))
@@ -223,20 +277,20 @@ end
 ---@param digits string
 ---@return string
 function Session:monitor(digits)
-  self.connection.reassures_at, self.overstep = 0, nil
+  self.overstep = nil
   local answer, complaint = monitor.run(self.motion, hex.decode(digits))
-  self.connection.reassures_at = nil
   self.connection:print(answer or complaint .. "\n")
   return answer and OK or REFUSED
 end
 
----@param reply? string
----@return fun(session: dejavm.gdb.Session): string?
-local function ending(reply)
-  return function(session)
-    session.is_over = true
-    return reply
-  end
+---@param offered string What gdb supports.
+---@return string
+function Session:agree_on_features(offered)
+  local view = self.view
+  self.motion.catches.forks = view.follow ~= nil and offered:find "[:;]fork%-events%+" ~= nil
+  return FEATURES .. (view.auxiliary_vector and ";qXfer:auxv:read+" or "")
+    .. (view.libraries and ";qXfer:libraries-svr4:read+" or "") .. (view.follow and ";fork-events+" or "")
+    .. (view.is_kernel and "" or ";QCatchSyscalls+;qXfer:siginfo:read+")
 end
 
 ---Each packet has a pattern, and either a fixed reply or a method that is given the pattern's captures.
@@ -253,35 +307,45 @@ local PACKETS = {
   { "^s$", function(session) return session:step() end },
   { "^bc$", function(session) return session:resume { is_backward = true } end },
   { "^bs$", function(session) return session:step(true) end },
-  { "^%?$", function(session) return session:stop_reply { kind = "step", thread = session.thread } end },
+  { "^%?$", function(session)
+    return session.has_no_process and "W00" or session:stop_reply { kind = "step", thread = session.thread }
+  end },
   { "^H([gc])(.*)$", function(session, use, id)
     session[use == "g" and "thread" or "resumed"] = parse_thread(id)
+    if use == "g" then
+      session.selected_pid = tonumber(id:match "^p(%x+)" or "", 16)
+    end
     return OK
   end },
   { "^T(.*)$", function(session, id) return session.view:has_thread(parse_thread(id)) and OK or REFUSED end },
-  { "^qC$", function(session) return ("QCp1.%x"):format(session:living(session.thread)) end },
+  { "^qC$", function(session) return ("QCp%x.%x"):format(session.view:pid(), session:living(session.thread)) end },
   { "^qXfer:([%w-]+):read:[^:]*:(%x+),(%x+)$", Session.transfer },
   { "^vFile:(%a+):(.*)$", function(session, ...) return session.serve_file(...) end },
   { "^qRcmd,(%x*)$", Session.monitor },
   { "^qGetTLSAddr:([^,]*),(%x+),(%x+)$", Session.thread_local_address },
-  { "^qSupported", function(session)
-    return FEATURES .. (session.view.auxiliary_vector and ";qXfer:auxv:read+" or "")
-      .. (session.view.libraries and ";qXfer:libraries-svr4:read+" or "")
-  end },
+  { "^qSupported(.*)$", Session.agree_on_features },
   { "^QStartNoAckMode$", function(session)
     session.connection.acknowledges = false
     return OK
   end },
-  { "^qAttached", "0" },
+  { "^QCatchSyscalls:([01])(.*)$", Session.catch_calls },
+  { "^!$", function(session)
+    session.is_extended = true
+    return OK
+  end },
+  { "^qAttached", function(session) return session.is_attached and "1" or "0" end },
   { "^qSymbol:", OK },
-  { "^D", ending(OK) },
-  { "^vKill", ending(OK) },
-  { "^k$", ending() },
+  { "^vRun;", inferiors.run },
+  { "^vAttach;(%x+)$", inferiors.attach },
+  { "^D;?(%x*)", inferiors.detach },
+  { "^vKill;?(%x*)", inferiors.kill },
+  { "^k$", function(session) inferiors.kill(session) end },
 }
 
 ---@param packet string
 ---@return string? reply
 function Session:answer(packet)
+  self.connection:reassure()
   for _, known in ipairs(PACKETS) do
     if packet:find(known[1]) then
       local reply = known[2]

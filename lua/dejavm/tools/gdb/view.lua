@@ -17,6 +17,11 @@ view.PAGE_BYTES = 4096
 ---@field libraries? fun(self): dejavm.gdb.Object[], integer Gives the same as elf.loaded_objects.
 ---@field threads fun(self): dejavm.gdb.Thread[], integer Gives the threads, and the number of the running one.
 ---@field open fun(self, path: string): dejavm.gdb.File?
+---@field mappings? fun(self): dejavm.gdb.Mapping[]?
+---@field signal_info? fun(self, finish: dejavm.Stop, is_cancelled?: fun(): boolean): string Gives the siginfo_t of the
+---signal that ends the history.
+---@field follow? fun(self, wanted: dejavm.gdb.Wanted, is_cancelled?: fun(): boolean): string? Shows another process.
+---@field list_processes? fun(self, is_cancelled?: fun(): boolean): string?, string?
 local View = {}
 
 ---@return table class A subclass of View.
@@ -34,6 +39,17 @@ end
 ---@return boolean
 function View.is_visible()
   return true
+end
+
+---The number by which gdb knows the process.
+---@return integer
+function View.pid(_)
+  return 1
+end
+
+---Goes back to what the server showed first.
+function View:restart()
+  self.player:go_home()
 end
 
 ---Given how the machine ends, says how the thing that gdb debugs ends.
