@@ -6,6 +6,7 @@
 local Cursor = require "dejavm.recording.cursor"
 local explain = require "dejavm.checker.explain"
 local file_inputs = require "dejavm.checker.file_inputs"
+local first_output = require "dejavm.checker.first_output"
 local hex = require "dejavm.util.hex"
 local histories = require "dejavm.checker.histories"
 local journal = require "dejavm.sim.journal"
@@ -81,8 +82,8 @@ local function compare_origins(a, b)
     if input.file then
       return finding("input", nil, "The first input that differs is %s.", input.file)
     elseif input[2] ~= input[3] then
-      return finding("input", nil, "The first input that differs is %s: %s in %s, and %s in %s.", input[1], input[2],
-        a.name, input[3], b.name)
+      return tables.merged(finding("input", nil, "The first input that differs is %s: %s in %s, and %s in %s.",
+        input[1], input[2], a.name, input[3], b.name), { is_of_seed = input[1] == "the seed" })
     end
   end
   local input = "the size of memory"
@@ -260,9 +261,11 @@ local function visit(a, b, waypoint)
       .. "and %s does not. No node differed earlier, so the links, their faults or their seed do.", side.name,
       #entry.bytes, other.name)
   elseif entry then
-    return finding("input", entry, "The first input that differs is an action: here %s has %s, and %s %s.",
+    found = finding("input", entry, "The first input that differs is an action: here %s has %s, and %s %s.",
       side.name, show_action(entry, waypoint.rival), other.name,
       waypoint.rival and "has " .. show_action(waypoint.rival, entry) or "does not")
+    found.is_of_seed = entry.kind == "vary"
+    return found
   end
   ---@cast interval -nil
   local mismatch = side.cursor:verify(interval)
@@ -378,6 +381,10 @@ return function(first, second, engines)
       a.cursor:close()
       b.cursor:close()
     end
+  end
+  local is_one_run = #matches == 1 and not (first.is_script or second.is_script)
+  if best and best.is_of_seed and is_one_run then
+    first_output({ recording.history(first, matches[1][1]), recording.history(second, matches[1][2]) }, best)
   end
   return best or compare_endings(first, second)
 end

@@ -1,4 +1,5 @@
 -- Says what differs between two runs and why. It uses only the instruction and the two states, not the open leaks.
+local causes = require "dejavm.checker.causes"
 local differences = require "dejavm.checker.differences"
 local hex = require "dejavm.util.hex"
 local journal = require "dejavm.sim.journal"
@@ -21,7 +22,13 @@ local MOST_PAGES, MOST_SOURCES, LONGEST_COMMAND = 8, 4, 200
 ---@field symbol? string
 ---@field file? string
 ---@field line? integer
+---@field starts_program? boolean
+---@field is_at_random? boolean All that differs is the random bytes on the stack of a new program.
+---@field process? string
+---@field backtrace? dejavm.Frame[] The stack of the process that was running.
+---@field is_of_seed? boolean The runs differ by their seeds, or by --vary.
 ---@field source? dejavm.Source The call that gave the script different values.
+---@field argument? string The argument of the script's call that differs.
 ---@field thread? integer
 ---@field time_ns? integer For a node, this is the world's time.
 ---@field node? string
@@ -29,89 +36,6 @@ local MOST_PAGES, MOST_SOURCES, LONGEST_COMMAND = 8, 4, 200
 ---@field registers? dejavm.Difference[]
 ---@field memory? dejavm.Difference[]
 ---@field fields? dejavm.Difference[]
-
-local TSC = "read the host's time-stamp counter, which differs from run to run"
-local RANDOM = "returned a random number from the host, not from the seed"
-local CORE = "told the guest which host core it runs on"
-local SAVE = "stored processor state that the host does not keep steady"
-
-local instruction_causes = {
-  rdtsc = TSC, rdtscp = TSC, rdrand = RANDOM, rdseed = RANDOM, rdpid = CORE, lsl = CORE,
-  cpuid = "described the host's processor, and the core that each run happened to get",
-  rdpmc = "read a performance counter of the host",
-  xbegin = "began a transaction, which the host may abort at any time",
-  xsave = SAVE, xsave64 = SAVE, xsavec = SAVE, xsavec64 = SAVE, xsaveopt = SAVE, xsaveopt64 = SAVE, xgetbv = SAVE,
-  fxsave = SAVE, fxsave64 = SAVE, fnstenv = SAVE, fnsave = SAVE,
-}
-
-local ESTIMATE = "gave an estimate whose last bits each processor chooses for itself"
-local UNDEFINED = "left flags that the architecture does not define, and each processor chooses for itself"
-local STEPPED = "stored flags that show whether the guest was being single-stepped"
-
--- These are the causes for instructions that no loader could turn into traps.
-local plain_causes = {
-  rcpps = ESTIMATE, rcpss = ESTIMATE, rsqrtps = ESTIMATE, rsqrtss = ESTIMATE, div = UNDEFINED, idiv = UNDEFINED,
-  pushf = STEPPED, pushfq = STEPPED,
-}
-
-local READ_RTC = "in al, 0x71"
-
-local FILE = ": the file's times or numbers came from the host"
-local CLOCK = ": it read the host's clock, not virtual time"
-local syscall_causes = {
-  clock_gettime = CLOCK, gettimeofday = CLOCK, time = CLOCK, times = CLOCK,
-  getrandom = ": its random bytes came from the host, not from the seed",
-  read = ": the file or device gave each run different bytes",
-  stat = FILE, lstat = FILE, fstat = FILE, newfstatat = FILE, getcpu = ": it " .. CORE,
-}
-
-local SCHEDULER = "The scheduler chose another thread or time slice at this instruction: preemption follows the host, "
-  .. "not the seed."
-
--- Each cause has a pattern for the name of the field that differs.
-local field_causes = {
-  { "^current$", SCHEDULER }, { "^slice_end_ns$", SCHEDULER },
-  { "^apic%.", "The timer's interrupt is due at a different instruction in each run: it follows the host, "
-    .. "not virtual time." },
-  { "block%.deadline_ns$", "The disk's answer is due at a different instruction in each run: it follows the host, "
-    .. "not virtual time." },
-  { "^clock%.now_ns$", "This instruction took a different time in each run: the count of instructions follows the "
-    .. "host." },
-}
-
----@param place table
----@param is_exit boolean
----@return string
-local function cause_of(place, is_exit)
-  for _, field in ipairs(place.fields) do
-    for _, known in ipairs(field_causes) do
-      if field.name:match(known[1]) then
-        return known[2]
-      end
-    end
-  end
-  if place.is_hypercall then
-    return "This is a call to DejaVM itself, as when Linux's first process asks for the kernel's random seed. "
-      .. "Its answer differs between runs."
-  elseif place.text == READ_RTC then
-    return "IN read the real-time clock, which follows the host's clock, not virtual time."
-  elseif place.mnemonic == "syscall" then
-    return ("The result of the system call %s differs between runs%s."):format(place.syscall or "(unknown)",
-      syscall_causes[place.syscall] or "")
-  end
-  if place.tests_translator and not instruction_causes[place.mnemonic] then
-    return "The translator and the interpreter disagree on this instruction: that is a bug in DejaVM."
-  elseif plain_causes[place.mnemonic] then
-    return ("%s %s."):format(place.mnemonic:upper(), plain_causes[place.mnemonic])
-  end
-  local cause = instruction_causes[place.mnemonic] or "gave different results from equal registers and memory"
-  local why = ""
-  if not is_exit then
-    why = place.generated and "; it is in code made at run time, where the loader cannot trap it"
-      or "; the loader did not turn it into a trap"
-  end
-  return ("%s %s%s."):format((place.mnemonic or "this instruction"):upper(), cause, why)
-end
 
 ---Explains the move at `index`, which executed one instruction or served one exit.
 ---@param pair dejavm.Pair
@@ -137,7 +61,8 @@ function explain.instruction(pair, index, is_exit)
         pair.a:ask("read_page", index, address), pair.b:ask("read_page", index, address))
     end
   end
-  found.kind, found.cause = found.mnemonic == "syscall" and "syscall" or "instruction", cause_of(found, is_exit)
+  found.kind = found.mnemonic == "syscall" and "syscall" or "instruction"
+  found.cause, found.is_at_random = causes.sentence(found, is_exit), causes.is_at_random(found)
   return found
 end
 
@@ -270,7 +195,7 @@ function explain.script(mismatch)
   end
   local varying = mismatch.varying or {}
   return {
-    kind = "script", file = call.file, line = call.line, source = varying[#varying],
+    kind = "script", file = call.file, line = call.line, source = varying[#varying], argument = key or nil,
     cause = ("The difference comes from the %s, not the guest: %s%s."):format(
       key == "content of the files" and "host's files" or "script", what, describe_sources(varying, call.file)),
   }

@@ -2,6 +2,7 @@
 -- replica, which is a separate process on its own host core (replica.lua lists the events). The checker takes no hint
 -- from --leak, and only passes it on with the rest of the command line.
 local core = require "dejavm.core"
+local mystery = require "dejavm.checker.mystery"
 local narrow = require "dejavm.checker.narrow"
 local Remote = require "dejavm.checker.remote"
 local report = require "dejavm.util.report"
@@ -9,6 +10,8 @@ local validate = require "dejavm.util.validate"
 local verdict = require "dejavm.checker.verdict"
 
 local DEFAULT_RUNS = 3
+local AFTER_START = "AT_RANDOM, the 16 random bytes on a new program's stack, differed before that, and was made equal "
+  .. "to find this.\n`dejavm why` names the read that changes the result."
 
 ---Makes the first run. With `twin`, the second runs at the same time, so that both can stop at the first difference.
 ---@param session dejavm.check.Session
@@ -55,16 +58,10 @@ local function wait_until_after(second)
   end
 end
 
----@param request dejavm.Request
----@return integer status
-return function(request)
-  local write_report, began = report.open(request.report), core.host_time()
-  local runs = validate.integer(2)(request.runs or DEFAULT_RUNS, "--runs")
-  local session = {
-    request = request, runs = runs, spool = request.spool or core.create_spool(), cores = core.cores(),
-    answers = core.create_spool(),
-    deadline = request.timeout and began + request.timeout / 1e9,
-  }
+---@param session dejavm.check.Session
+---@return dejavm.CheckResult
+local function check(session)
+  local request, runs, began = session.request, session.runs, core.host_time()
   -- A script may not expect to run twice at once. And if there are only two runs, the second may have to start later.
   local twin = request.program ~= nil and runs > 2
   local log, reads_clock, mismatch = make_first_run(session, twin)
@@ -77,11 +74,48 @@ return function(request)
     end
     mismatch = compare(session, run, log)
   end
-  local result = {
+  return {
     runs = runs, log = log, status = log.status, cores = #session.cores, exact = request.exact,
     differing_run = mismatch and mismatch.run,
     divergence = mismatch and narrow(session, log, mismatch, seconds),
   }
+end
+
+---If randomness leaks, every program differs from its start, in the bytes that the C library guards its stack with.
+---That says nothing about the program. So the check is made again with those bytes equal, and the verdict
+---tells of both.
+---@param session dejavm.check.Session
+---@param result dejavm.CheckResult
+---@return dejavm.CheckResult
+local function look_past_start(session, result)
+  if not (result.divergence and result.divergence.is_at_random) then
+    return result
+  end
+  session.is_start_steady = true
+  local later = check(session)
+  if not (later.divergence and later.divergence.rip) then
+    return result
+  end
+  later.divergence.cause = later.divergence.cause .. "\n" .. AFTER_START
+  return later
+end
+
+---@param request dejavm.Request
+---@return integer status
+return function(request)
+  if request.reveal and not request.mystery then
+    validate.fail "--reveal needs --mystery N"
+  end
+  local write_report = report.open(request.report)
+  local session = {
+    request = request, runs = validate.integer(2)(request.runs or DEFAULT_RUNS, "--runs"),
+    spool = request.spool or core.create_spool(), cores = core.cores(), answers = core.create_spool(),
+    deadline = request.timeout and core.host_time() + request.timeout / 1e9,
+  }
+  local result = look_past_start(session, check(session))
+  if result.divergence and request.mystery and not request.reveal then
+    result.divergence = mystery.clues(result.divergence)
+  end
   io.write(verdict.text(result))
   write_report(verdict.report(result))
   return result.divergence and 1 or 0

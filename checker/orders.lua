@@ -6,9 +6,11 @@ local hex = require "dejavm.util.hex"
 local json = require "dkjson"
 local names = require "dejavm.util.names"
 local places = require "dejavm.image.places"
+local process = require "dejavm.probes.process"
 
 local PAGE_BYTES = 4096
 local DEJAVM_SYSCALL = 0xde7a -- This is defined in guest/dejavm.h.
+local RETURNS, SYSCALL_BYTES = { sysret = true, iretq = true }, 2
 
 ---@class dejavm.Orders
 ---@field handle dejavm.core.Machine
@@ -103,10 +105,20 @@ function Orders:describe_next()
   local registers, threads, current = self.handle:registers(), self.handle:threads()
   local rip = string.unpack("<i8", registers.rip)
   local place = places.locate(self.handle, rip) --[[@as table]]
+  local task, _, number = self.handle:running_task()
+  -- In Linux, DejaVM gives a process a value from a source as the kernel returns to it. The place of that is the call.
+  local returned = task and RETURNS[place.mnemonic] and names.syscall.name[number]
+  local starts_program = returned == "execve" or current and rip == self.handle:executable(false).entry
+  if task and returned then
+    rip = string.unpack("<i8", self.handle:task_registers(task.task).rip) - (starts_program and 0 or SYSCALL_BYTES)
+    place = places.locate(self.handle, rip) --[[@as table]]
+  end
+  local view = process.running(self.handle)
+  place.process, place.backtrace, place.starts_program = view and view.name, view and view:backtrace(), starts_program
   local time_ns, _, instructions = self.handle:clock()
   place.rip, place.time_ns, place.instruction = ("0x%x"):format(rip), time_ns, instructions
   place.thread, place.thread_index = current and threads[current].number, current
-  local call = place.mnemonic == "syscall" and string.unpack("<I4", registers.rax)
+  local call = place.mnemonic == "syscall" and (returned and number or string.unpack("<I4", registers.rax))
   place.syscall, place.is_hypercall = call and names.syscall.name[call] or nil, call == DEJAVM_SYSCALL
   return place
 end

@@ -13,6 +13,7 @@ local TIMEOUT = 124
 ---@field spool integer
 ---@field answers integer The file through which a program's replicas get the same answers about files.
 ---@field cores integer[]
+---@field is_start_steady? boolean The runs are given the same AT_RANDOM.
 ---@field deadline? number The host time at which --timeout ends the check.
 
 ---The events of the first run. For each, `sources` has the values that the script got from Lua and the host before it.
@@ -53,7 +54,7 @@ function Remote.start(session, run, stop_at, recording)
   local process, input, output = core.start_replica(arguments, session.spool, host_core, is_quiet, session.answers)
   local remote = setmetatable({ process = process, input = input, output = output }, Remote)
   remote:send {
-    by_count = Remote.compares_translator(request), recording = recording,
+    by_count = Remote.compares_translator(request), recording = recording, is_start_steady = session.is_start_steady,
     tests_restores = run == session.runs and not stop_at,
     stop_at = stop_at, engine = request.engines and request.engines[(run - 1) % 2 + 1],
     timeout_ns = session.deadline and math.max(1, math.floor((session.deadline - core.host_time()) * 1e9)),

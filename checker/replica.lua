@@ -106,6 +106,7 @@ return function(request)
   sources.watch()
   settings.shared_answers = request.program and shared_answers -- A script may itself write the files, each time anew.
   settings.cold = settings.cold or plan.by_count -- or one engine's boot would serve both
+  settings.is_start_steady = plan.is_start_steady
   settings.engine = plan.engine or settings.engine
   settings.forgetful = request.program and not plan.stop_at
   observers.add {

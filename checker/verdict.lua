@@ -16,7 +16,8 @@ local verdict = {}
 
 local LIMITS = "A difference that heals between two checkpoints, or that these runs happened to share, is not seen.\n"
 
-local EARLIER = "An earlier difference that healed before a checkpoint would not be seen.\n"
+local EARLIER = "The runs were compared at intervals, so an earlier difference that was overwritten in between would "
+  .. "be missed.\n--exact compares every instruction.\n"
 local EXACT_LIMITS = "Every instruction was compared. A difference that these runs happened to share is not seen.\n"
 
 local MOST_ERROR_LINES = 5
@@ -87,10 +88,16 @@ function verdict.divergence(found, both, first, second)
   local lines = { ("divergent: %s part%s%s.\n"):format(both, when,
     found.thread and ", in thread " .. found.thread or "") }
   if found.rip then
-    lines[#lines + 1] = ("  %s  %s%s%s\n"):format(found.rip, found.text or "(no instruction)", report.place(found),
+    lines[#lines + 1] = ("  %s  %s%s%s\n"):format(found.rip, found.text or found.starts_program and "(not paged in yet)"
+      or "(no instruction)", report.place(found),
       found.object and " [" .. found.object .. "]" or "")
   elseif found.file then
     lines[#lines + 1] = ("  %s:%d\n"):format(found.file, found.line)
+  end
+  local frames = found.backtrace or {}
+  if frames[1] and (found.symbol ~= frames[1].symbol or frames[2] and found.symbol ~= "main") then
+    lines[#lines + 1] = ("  The stack of %s:\n%s"):format(report.printable(found.process),
+      report.backtrace(frames, "    "))
   end
   local rows = { { name = "", a = first, b = second } }
   for _, differences in ipairs { found.registers, found.memory, found.fields } do
@@ -133,7 +140,8 @@ function verdict.report(result)
     divergence = null(found and {
       kind = found.kind, instruction = null(found.instruction), rip = null(found.rip), text = null(found.text),
       object = null(found.object), symbol = null(found.symbol), file = null(found.file or found.object),
-      line = null(found.line), cause = found.cause,
+      line = null(found.line), cause = found.cause, process = null(found.process),
+      backtrace = report.frames(found.backtrace),
       thread = null(found.thread), time_ns = null(found.time_ns), registers = found.registers or {},
       memory = found.memory or {}, fields = found.fields or {}, node = null(found.node), life = null(found.life),
       source = null(found.source and { name = found.source.name, file = found.source.file, line = found.source.line }),

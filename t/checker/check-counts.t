@@ -67,10 +67,10 @@ subtest '--leak interrupt' => sub {
     like "$found->{object} $found->{symbol}", qr/^kernel \w*(apic|msr)/, 'where the timer was set';
 };
 
-like divergence(qw(--linux --leak getrandom -- true))->{cause}, qr/kernel's random seed/, '--leak getrandom';
+like divergence(qw(--linux --leak getrandom -- true))->{cause}, qr/AT_RANDOM/, '--leak getrandom';
 like divergence(qw(--linux --leak clock -- true))->{cause}, qr/real-time clock/, '--leak clock';
 fails_with dejavm('run', script('dejavm.machine{ program = "true", linux = true }:symbol "main"')), 125,
-    qr/only the kernel's.*-static/, "a program's symbol";
+    qr/only the kernel's.*run into it first/, "a program's symbol";
 
 # Every leak shows in the kernel first, so this asks for a place as the checker would.
 subtest 'a process inside Linux' => sub {

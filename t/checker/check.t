@@ -19,7 +19,7 @@ for ([tsc => 'rdtsc', '__rdtsc()', qr/time-stamp/], [rdrand => 'rdrand', '_rdran
         is $found->{rip}, "0x$address", 'its address';
         isnt $found->{registers}[0]{a}, $found->{registers}[0]{b}, 'a register that differs';
         like $found->{cause}, $cause, 'the cause';
-        like $found->{out}, qr/$found->{rip} +$mnemonic.*sources.c:\d+.*healed/s, 'the text';
+        like $found->{out}, qr/$found->{rip} +$mnemonic.*sources.c:\d+.*overwritten in between/s, 'the text';
     };
 }
 

@@ -2,6 +2,7 @@
 use v5.36;
 use lib 't/lib';
 use DejaVM;
+use JSON::PP ();
 use Recording;
 use Test::More;
 
@@ -24,8 +25,18 @@ my %planted = (
     'in-flight' => { field => 'fs.deadline_ns' }, dirty => { variable => 'answer' }, pairs => { function => 'pairs' },
     'math-random' => { function => 'math.random' }, address => { function => 'tostring' },
 );
+my %causes = (
+    rdrand => 'random number', cpuid => "host's processor", rdpid => 'which host core', fxsave => 'processor state',
+    x87 => 'processor state', rcpps => 'an estimate', flags => 'does not define', 'trap-flag' => 'single-stepped',
+    tsc => 'time-stamp counter', rep => 'a different time', clock => "host's clock", getrandom => 'random bytes',
+    mtime => "file's times", preempt => 'The scheduler', interrupt => "timer's interrupt", disk => "disk's answer",
+);
 is_deeply [ sort @names ], [ sort keys %planted ], 'dejavm leaks lists them';
-is_deeply [ sort map { m{lab/(.*)/} } glob 'lab/*/README.md' ], [ sort @names ], 'each has a page';
+is_deeply [ sort grep { $_ ne 'real' } map { m{lab/(.*)/} } glob 'lab/*/README.md' ], [ sort @names ], 'each has a page';
+my @sources = split ' ', dejavm('run', script('print(table.concat(require("dejavm.util.names").source.list, " "))'))->{out};
+is_deeply +{ map { m{(\w+)\.md} => [ slurp($_) =~ /^## (.*)/mg ] } grep { !/README/ } glob 'lab/real/*.md' },
+    { map { $_ => [ 'What varies', 'Asking why', 'The cure', 'Exercise' ] } @sources }, 'each source has a lesson on a real program';
+is_deeply [ sort(slurp('lab/solutions.md') =~ /^### .*: (\w+)$/mg) ], [ sort @sources ], 'and a solution';
 my $of_machines = dejavm('run', script('print(table.concat(require("dejavm.util.names").leak.list, " "))'))->{out};
 is_deeply [ grep { !$planted{$_} } split ' ', $of_machines ], [], 'and no leak of the VMM is left out';
 
@@ -58,6 +69,7 @@ for my $name (@names) {
         my $checked = tool('check', '--leak', $name, @subject);
         is $checked->{status}, 1, 'is found' or return diag $checked->{out}, $checked->{err};
         is_at_planted($name, $checked->{report}{divergence});
+        like $checked->{report}{divergence}{cause}, qr/$causes{$name}/, 'the cause' if $causes{$name};
         is tool('check', @subject)->{status}, 0, 'plugged, the runs agree';
         my $page = slurp("lab/$name/README.md");
         is_deeply [ $page =~ /^## (.*)/mg ], [ 'What leaks', 'Who was bitten', 'How it is plugged', 'Exercise' ], 'its page';
@@ -113,13 +125,23 @@ subtest 'the mystery' => sub {
     my @secrets = split ' ', tool('run', $secrets)->{out};
     $seed_of{ $secrets[$_] } //= $_ for 0 .. $#secrets;
     is keys %seed_of, @names, 'can be any leak';
-    for my $name ($ENV{TEST_FULL} ? @names : qw(x87 dirty address)) {
+    for my $name ($ENV{TEST_FULL} ? @names : qw(x87 mxcsr address)) {
         my $task = leaks('--mystery', $seed_of{$name})->{out};
-        my $checked = tool(split ' ', ($task =~ /dejavm (check .*)/)[0]);
+        my @check = split ' ', ($task =~ /dejavm (check .*)/)[0];
+        my ($checked, $revealed) = (tool(@check), tool('check', '--reveal', @check[ 1 .. $#check ]));
         is $checked->{status}, 1, "$name is found";
-        unlike $task . $checked->{out} . $checked->{err}, qr{lab/(?!mystery)}, 'and no path gives it away';
+        my $shown = $checked->{out} . $checked->{err} . JSON::PP::encode_json($checked->{report});
+        unlike $task . $shown, qr{lab/(?!mystery)}, 'and no path gives it away';
+        my $answer = join '|', map {quotemeta} $causes{$name} // (), $name eq 'dirty' ? $name : values %{ $planted{$name} };
+        like $revealed->{out}, qr/$answer/, '--reveal has the checker name it';
+        unlike $shown, qr/\b(?:$answer)\b/, 'and otherwise it does not';
+        like $checked->{out}, qr/^  \S.* (?:0x)?\p{AHex}+ +(?:0x)?\p{AHex}+$|gave this call a different \w/m, 'but gives a clue';
         is leaks('--mystery', $seed_of{$name}, $name)->{status}, 0, 'the right answer';
     }
+    my @run = split ' ', (leaks('--mystery', $seed_of{tsc})->{out} =~ /dejavm (run .*)/)[0];
+    my @outputs = map { tool(@run)->{out} } 1, 2;
+    like $outputs[0], qr/\A(?:\p{AHex}{32}  .*\n){3}\z/, 'its run prints only hashes';
+    isnt $outputs[0], $outputs[1], 'which show that something leaks';
     is leaks('--mystery', $seed_of{tsc}, 'clock')->{status}, 1, 'a wrong answer';
     like leaks('--mystery', $seed_of{tsc}, '--reveal')->{out}, qr/^tsc /, '--reveal';
     is tool(qw(check lab/mystery/run.lua build/lab/mystery))->{status}, 0, 'with no leak its runs agree';
@@ -128,6 +150,7 @@ subtest 'the mystery' => sub {
 like tool(qw(run --leak disk -- build/lab/disk))->{err}, qr/--leak disk does nothing here: it needs --linux/, 'a leak that cannot show';
 fails_with leaks('rdtsc'), 2, qr/did you mean 'tsc'/, 'an unknown lesson';
 fails_with leaks('--reveal'), 2, qr/needs --mystery/, 'nothing to reveal';
+fails_with tool(qw(check --reveal -- build/lab/tsc)), 2, qr/needs --mystery/, 'nor for the checker';
 fails_with tool('run', script('dejavm.machine { program = "true", leaks = { "pairs" } }')), 125, qr/open it with --leak/,
     'a leak of the script for one machine';
 

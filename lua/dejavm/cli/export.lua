@@ -5,12 +5,12 @@
 -- is whole. No link at or below the path that was named is ever followed.
 local core = require "dejavm.core"
 local create = require "dejavm.sim.create"
+local exported = require "dejavm.sim.exported"
 local host = require "dejavm.util.host"
 local observers = require "dejavm.sim.observers"
 local project = require "dejavm.files.project"
 local simulation = require "dejavm.sim"
 local validate = require "dejavm.util.validate"
-local waiting = require "dejavm.sim.waiting"
 
 local export = {}
 
@@ -19,17 +19,7 @@ local export = {}
 ---@field guest string
 ---@field host string with no link before its last name
 
----@class dejavm.ExportedFile
----@field path string "" for what was named, and otherwise with a slash in front
----@field kind dejavm.files.Kind
----@field mode integer
----@field time_ns integer
----@field start integer where its content or its target lies in what the guest sent
----@field size integer
----@field staged? string where it has been written
-
-local HEADER, KINDS = "<I8i8i8i8", { [8] = "file", [4] = "directory", [10] = "link" } -- struct init_export
-local PERMISSIONS, OWNER_RIGHTS, BLOCK_BYTES = tonumber("777", 8), tonumber("700", 8), 1 << 20
+local OWNER_RIGHTS, BLOCK_BYTES = tonumber("700", 8), 1 << 20
 
 ---@param path string absolute
 ---@return string directory the nearest that exists, of those that the path lies in
@@ -86,27 +76,6 @@ function export.check(request)
     outermost[#outermost + 1] = not is_inner and item or nil
   end
   return outermost
-end
-
----@param sent string
----@return dejavm.ExportedFile[] # each after its directory
-local function parse(sent)
-  local list, kinds, at = {}, {}, 1
-  while at <= #sent do
-    local mode, time_ns, path_size, size, start = HEADER:unpack(sent, at)
-    local path = sent:sub(start, start + path_size - 1)
-    local parent, name = path:match "^(.*)/([^/\0]+)$"
-    local is_placed = #list == 0 and path == "" or kinds[parent] == "directory" and name ~= "." and name ~= ".."
-    if not is_placed or kinds[path] or not KINDS[mode >> 12] or math.min(path_size, size) < 0 or size > #sent then
-      error("what the guest sent is malformed", 0)
-    end
-    kinds[path], at = KINDS[mode >> 12], start + path_size + size
-    list[#list + 1] = {
-      path = path, kind = kinds[path], mode = mode & PERMISSIONS, time_ns = time_ns, start = start + path_size,
-      size = size,
-    }
-  end
-  return list[1] and at == #sent + 1 and list or error("it is no file, directory or link", 0)
 end
 
 ---@param result any of a function that fails as those of `io` do
@@ -179,17 +148,12 @@ end
 ---@param sim dejavm.Simulation
 local function export_one(item, sim)
   local is_directory = (core.file_status(item.host) or {}).kind == "directory"
-  local words = { item.guest, not is_directory and "all" or nil }
-  local result = waiting.wait(sim, waiting.start(sim, 1, { words = words, name = "export", env = {} }, "export"))
-  if not result or result.status ~= 0 then
-    error(result and not result.lost and "in the guest, " .. result.stderr or "the guest's kernel has stopped", 0)
-  end
-  local list = parse(assert(result).stdout)
+  local list, sent = exported.fetch(sim, item.guest, not is_directory)
   check_places(list, item.host)
   local directory = insist(core.make_private_directory(
     host.join(is_directory and item.host or nearest_directory(item.host), ".dejavm-")))
   local _ <close> = setmetatable({}, { __close = function() host.remove_all(directory) end })
-  stage(list, assert(result).stdout, directory)
+  stage(list, sent, directory)
   core.uninterrupted(move_into_place, list, item.host)
 end
 

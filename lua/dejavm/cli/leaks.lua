@@ -14,9 +14,13 @@ A simulated leak needs other hardware to be real.
 ]]
 
 local MYSTERY = [[
-Mystery %d opens one of the %d leaks. Compare some runs, and then ask the checker:
+Mystery %d opens one of the %d leaks. The script below runs one guest in three ways, and prints the hash of each.
+Run it a few times, with and without --mystery. Which hashes change, and which leaks does that rule out?
 
   %s
+
+Then ask the checker. It shows where the runs part and which values differ, and leaves the cause to you.
+
   %s
 
 To test your answer: %s leaks --mystery %d NAME

@@ -23,6 +23,7 @@ local options = {}
 ---@field memory? integer
 ---@field with string[]
 ---@field mount table<string, string>[]
+---@field vary table<string, integer>[]
 ---@field export string[]
 ---@field user? string
 ---@field date? integer
@@ -123,6 +124,15 @@ local function check_mount(text, name)
   return recipe.check_mounts({ [target] = source }, name)
 end
 
+---@type dejavm.Checker
+local function check_vary(text, name)
+  local source, seed = text:match "^([^=]*)=(.*)$"
+  if not source then
+    validate.fail("%s needs SOURCE=N, as in aslr=3, not '%s'", name, text)
+  end
+  return recipe.check_vary({ [source] = whole_number()(seed, ("the seed of %s %s"):format(name, source)) }, name)
+end
+
 ---A name alone stands for the host's value.
 ---@type dejavm.Checker
 local function check_variable(text, name)
@@ -143,13 +153,15 @@ end
 ---@field repeats? boolean
 ---@field commands? string those that take it, if not the ones that make machines
 
-local MAKERS = "run check record explore digest doctor"
+local MAKERS = "run check why record explore digest doctor"
 local BRANCHERS = MAKERS .. " replay shell"
 local STRATEGIES = { "mixed", "sites", "focus", "pct", "random", "guided" }
 
 ---@type dejavm.Option[]
 options.all = {
   { name = "seed", value = "N", check = whole_number(), help = "seed of all randomness and scheduling (default 0)" },
+  { name = "vary", value = "SOURCE=N", check = check_vary, repeats = true, commands = "run check record explore digest",
+    help = "its own seed for random, aslr, clock, pid, schedule, dirorder or mtime" },
   { name = "engine", value = "NAME", check = recipe.check_engine, help = "soft (the default, or auto), interp or kvm",
     choices = recipe.ENGINES, commands = MAKERS .. " replay shell audit" },
   { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits, instructions or both",
@@ -182,16 +194,16 @@ options.all = {
   { name = "export", value = "PATH", check = validate.text, repeats = true, commands = "run record replay",
     help = "copy this from the guest to the host at the end; repeatable" },
   { name = "leak", value = "NAME", check = leaks.check, repeats = true, choices = validate.sorted_keys(leaks.by_name),
-    help = "reopen a leak; `dejavm leaks` lists them" },
+    commands = "run check record explore digest doctor", help = "reopen a leak; `dejavm leaks` lists them" },
   { name = "timeout", value = "TIME", check = check_timeout, help = "give up after this much host time, as in 30s",
     commands = MAKERS .. " replay shell diff audit" },
   { name = "report", value = "FILE", check = validate.text, help = "write the result as JSON",
     commands = MAKERS .. " replay diff audit info merge" },
   { name = "mystery", value = "N", check = whole_number(), commands = "run check record leaks",
     help = "open a leak that N picks, without saying which" },
-  { name = "reveal", check = validate.boolean, commands = "leaks", help = "say which leak that is" },
-  { name = "runs", value = "N", check = whole_number(1), commands = "check explore",
-    help = "how many replays (default 3), or runs to try" },
+  { name = "reveal", check = validate.boolean, commands = "check leaks", help = "give the mystery's answer" },
+  { name = "runs", value = "N", check = whole_number(1), commands = "check why explore",
+    help = "how many replays (default 3), seeds for each source, or runs to try" },
   { name = "interval", value = "N", check = whole_number(1), commands = "check",
     help = "exits or instructions, by the clock, between checkpoints" },
   { name = "engines", value = "A,B", check = check_engines, commands = "check", help = "take turns on two engines",
@@ -211,8 +223,10 @@ options.all = {
     help = "take this node of a world; life 2 follows its first restart" },
   { name = "at", value = "N|TIME|end", check = check_position, commands = "shell",
     help = "after N instructions, or at a time such as 1.5s (default: the end)" },
-  { name = "process", value = "NAME", check = validate.text, commands = "replay",
-    help = "debug the first process that runs this program" },
+  { name = "process", value = "NAME|PID", check = validate.text, commands = "replay",
+    help = "debug the first process that runs this program, or has this pid" },
+  { name = "list-processes", check = validate.boolean, commands = "replay",
+    help = "list the processes of Linux, with their pids" },
   { name = "time", value = "TIME", check = check_timeout, commands = "explore",
     help = "search for this much host time (default: 5000 runs, or 60s)" },
   { name = "out", value = "DIR", check = validate.text, commands = "explore merge",
@@ -350,7 +364,7 @@ function options.parse(command, arguments)
   local words, operands = table.move(arguments, 2, #arguments, 1, {}), commands.by_name[command].operands
   local request = {
     arguments = arguments, args = words, with = {}, env = {}, leak = {}, trace = {}, files = {}, command = {},
-    mount = {}, export = {},
+    mount = {}, vary = {}, export = {},
   }
   while words[1] and words[1] ~= "--" and (operands or words[1]:match "^%-.") do
     if words[1] == "--help" or words[1] == "-h" then
