@@ -1,4 +1,5 @@
--- Gives every leak a way to show. The guest runs twice as a program, and once in Linux.
+-- Gives every leak a way to show. The guest runs twice as a program, and once in Linux. Its output is not printed,
+-- because each line of it says which lesson it comes from.
 local dejavm = require "dejavm"
 
 local nodes, names = {}, {}
@@ -31,7 +32,7 @@ end
 ---@param vm dejavm.Machine
 local function finish(title, vm)
   local stop = vm:run { time = "10s" }
-  print(("== %s: %s, state %s\n%s"):format(title, stop.reason, vm:hash().state, vm:output()))
+  print(("%s  %s (stopped by: %s)"):format(vm:hash().state, title, stop.reason))
 end
 
 finish("a program", start { clock = "instructions" })
