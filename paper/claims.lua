@@ -28,6 +28,7 @@ claims.all = {
     factor = 1.5 },
   { number = "python-start", experiment = "host-files", text = "starting Python, over the first release",
     factor = 1.5 },
+  { number = "why-held", experiment = "real-leaks", text = "verdicts of why that hold on real programs" },
   { number = "bugs-found", experiment = "bug-finding", text = "sample bugs that the default strategy finds" },
   { number = "upstream-found", experiment = "upstream-bugs", text = "known bugs found in etcd and SQLite" },
   { number = "mended-failures", experiment = "upstream-bugs", text = "failures in the releases that mend them" },

@@ -156,6 +156,17 @@ local function recordings(results, put)
 end
 
 ---@type paper.Section
+local function why(results, put)
+  local ratios = results:column("real-leaks", "ratio")
+  table.sort(ratios)
+  put("why-programs", #ratios, format.count)
+  put("why-held", #results:rows("real-leaks", { holds = true }), format.count)
+  put("why-cured", #results:rows("real-leaks", { cured = true }), format.count)
+  put("why-median", ratios[(#ratios + 1) // 2], format.ratio)
+  put("why-slowest", ratios[#ratios], format.ratio)
+end
+
+---@type paper.Section
 local function bugs(results, put)
   local never = results:rows("bug-finding", { guest = "native", found = 0 })
   put("bugs", #results:distinct("bug-finding", "bug"), format.count)
@@ -204,7 +215,7 @@ end
 ---@return table<string, paper.Number>
 return function(results)
   local numbers = {}
-  for _, section in ipairs { leaks, boat_and_soak, speed, kvm, snapshots, sharing, recordings, bugs, worlds } do
+  for _, section in ipairs { leaks, boat_and_soak, speed, kvm, snapshots, sharing, recordings, why, bugs, worlds } do
     section(results, function(name, value, how) numbers[name] = { value = value, format = how } end)
   end
   return numbers

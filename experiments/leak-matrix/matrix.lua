@@ -20,7 +20,7 @@ local function workloads_for(leak, quick)
   list[1].linux = leak.only == "linux"
   if leak.area ~= "script" and leak.only ~= "linux" and not quick then
     list[2] = { name = "bank", words = { "build/guest/bank" } }
-    list[3] = { name = "ls", words = { "busybox", "ls", "-l", "/dev" } }
+    list[3] = { name = "ls", words = { "busybox", "ls", "-l", "/dev/null", "/dev/zero" } }
   end
   if leak.area ~= "script" and leak.only ~= "program" and not quick then
     list[#list + 1] = { name = "shell", linux = true, words = { "sh", "-c", "date; mktemp; sleep 0.1" } }
@@ -72,11 +72,12 @@ local function measure(leak, workload, rows)
       judge = judge or truth(workload, leak.name)
       row.check, row.seconds = found ~= nil, seconds
       if found then
-        row.kind, row.planted = found.kind, judge(found)
+        row.kind, row.planted = found.kind, judge(found, engine)
       end
       if engine ~= "kvm" then
         exact = exact or { check(workload, engine, leak.name, "--exact") }
-        row.exact, row.exact_seconds, row.exact_planted = exact[1] ~= nil, exact[2], exact[1] and judge(exact[1])
+        row.exact, row.exact_seconds = exact[1] ~= nil, exact[2]
+        row.exact_planted = exact[1] and judge(exact[1], engine)
       end
     end
     row.shows = row.state or row.output or row.check or row.exact or false

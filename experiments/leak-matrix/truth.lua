@@ -1,6 +1,8 @@
--- Finds the true place of a leak, against which the checker's answer is judged. It uses information that the checker
--- does not have: the journal, and the name of the leak that is open.
+-- Finds the true place of a leak, which is the first at which it changes the run. The checker's answer is judged
+-- against that. This uses information that the checker does not have: the journal, and the name of the open leak.
+local core = require "dejavm.core"
 local dejavm = require "dejavm"
+local experiment = require "dejavm.experiment"
 local host = require "dejavm.util.host"
 
 local FIELDS = {
@@ -9,46 +11,84 @@ local FIELDS = {
 }
 local FUNCTIONS = { pairs = " pairs", ["math-random"] = " math.random", address = " tostring" }
 
+-- Where only a bit or two leak at a time, which site comes first depends on the two runs. So several runs are compared
+-- with one another. In Linux, two on different cores and in different seconds are enough.
+local PROGRAM_RUNS, LINUX_RUNS = 8, 2
+
 ---@param workload leak_matrix.Workload
----@param open? string
----@param journal? dejavm.Entry[]
----@return dejavm.Machine
-local function make(workload, open, journal)
-  local first = workload.words[1]:match "%.lua$" and 2 or 1 -- a lesson's script is given its guest
-  return dejavm.machine {
-    program = workload.words[first], args = table.move(workload.words, first + 1, #workload.words, 1, {}),
-    linux = workload.linux, clock = workload.clock, engine = "soft", leaks = { open }, journal = journal,
-  }
+---@return string[] words The guest and its arguments. A lesson's script is left out.
+local function guest_of(workload)
+  return table.move(workload.words, workload.words[1]:match "%.lua$" and 2 or 1, #workload.words, 1, {})
 end
 
----Replays a run up to each value that the leak let in.
+---Makes a run in a process of its own, since a simulated leak acts as one host for each process.
 ---@param workload leak_matrix.Workload
 ---@param name string
----@return table<string, boolean> addresses The instructions that received those values.
-local function entry_sites(workload, name)
-  local vm <close> = make(workload, name)
-  vm:run { time = "10s" }
-  local again <close>, sites = make(workload, name, vm:journal()), {}
-  for _, entry in ipairs(vm:journal()) do
-    again:run { instructions = entry.instructions - select(3, again:time()) }
-    sites[("0x%x"):format(again:registers().rip)] = true
+---@param run integer
+---@return string[] lines What sites.lua printed.
+local function sites_of_run(workload, name, run)
+  local cores, lines = core.cores(), {}
+  local command = { "taskset", "-c", tostring(cores[(run - 1) % #cores + 1]), "build/dejavm", "run", "--engine=soft" }
+  command[#command + 1] = workload.linux and "--linux" or workload.clock and "--clock=" .. workload.clock or nil
+  local pipe = assert(io.popen(("%s --leak=%s experiments/leak-matrix/sites.lua %s </dev/null"):format(
+    experiment.quote(command), name, experiment.quote(guest_of(workload)))))
+  for line in pipe:lines() do
+    lines[#lines + 1] = line
+  end
+  assert(pipe:close())
+  return lines
+end
+
+---@param ours string[]
+---@param theirs string[]
+---@return string? address The first instruction after which the two runs had different states.
+local function first_change(ours, theirs)
+  for i = 1, math.min(#ours, #theirs) do
+    if ours[i] ~= theirs[i] then
+      return ours[i]:match "%S+"
+    end
+  end
+end
+
+---A value that leaks in need not change the run: it may be the same each time, or the guest may get only a part of it.
+---@param workload leak_matrix.Workload
+---@param name string
+---@return table<string, boolean> addresses Each is the first instruction at which the leak made some two runs differ.
+local function first_sites(workload, name)
+  local count, runs, sites = workload.linux and LINUX_RUNS or PROGRAM_RUNS, {}, {}
+  for run = 1, count do
+    core.sleep(name == "clock" and run == count and 1 or 0) -- Some clocks count whole seconds.
+    runs[run] = sites_of_run(workload, name, run)
+    for earlier = 1, run - 1 do
+      local address = first_change(runs[earlier], runs[run])
+      if address then
+        sites[address] = true
+      end
+    end
   end
   return sites
 end
 
+---Takes a snapshot at each exit, with and without the leak. The engine matters, since for `kvm` the VMM also writes
+---traps into the guest's code.
 ---@param workload leak_matrix.Workload
----@return table<integer, boolean> pages The pages in which snapshots with and without the leak ever differ.
-local function untracked_pages(workload)
-  local sound <close>, pages = make(workload), {}
-  local leaky <close> = make(workload, "dirty")
+---@param engine string
+---@return table<integer, boolean> pages The pages that differ in the first two snapshots that differ.
+local function first_untracked_pages(workload, engine)
+  local words, pages = guest_of(workload), {}
+  local options = { program = table.remove(words, 1), args = words, engine = engine }
+  local sound <close> = dejavm.machine(options)
+  options.leaks = { "dirty" }
+  local leaky <close> = dejavm.machine(options)
   repeat
+    leaky:run { exits = 1 }
+    local stop = sound:run { exits = 1 }
     local whole <close> = sound:snapshot()
     local spoilt <close> = leaky:snapshot()
     for _, page in ipairs(whole:diff(spoilt).pages) do
       pages[page] = true
     end
-    leaky:run { instructions = 1 }
-  until sound:run { instructions = 1 }.reason ~= "instructions"
+  until next(pages) or stop.reason ~= "exits"
   return pages
 end
 
@@ -66,7 +106,7 @@ end
 
 ---@param workload leak_matrix.Workload
 ---@param name string of the leak
----@return fun(found: table): boolean judge of a divergence in the checker's report
+---@return fun(found: table, engine: string): boolean judge of a divergence in the checker's report
 return function(workload, name)
   if FUNCTIONS[name] then
     local text = assert(host.read(workload.words[1]))
@@ -75,13 +115,13 @@ return function(workload, name)
   elseif FIELDS[name] then
     return function(found) return found.kind == "restore" and names_field(found, FIELDS[name]) end
   elseif name == "dirty" then
-    local pages = untracked_pages(workload)
-    return function(found)
+    return function(found, engine)
+      local pages = first_untracked_pages(workload, engine)
       return found.memory[1] ~= nil and pages[tonumber(found.memory[1].address) & ~0xfff] == true
     end
   elseif name == "preempt" and not workload.linux then
     return function(found) return names_field(found, "^current$") or names_field(found, "^slice_end_ns$") end
   end
-  local sites = entry_sites(workload, name)
+  local sites = first_sites(workload, name)
   return function(found) return sites[found.rip] == true end
 end
