@@ -1,6 +1,7 @@
 -- Finds which sources change a command's result, and which read of each decides.
 local names = require "dejavm.util.names"
 local result = require "dejavm.checker.why.result"
+local stops = require "dejavm.sim.stops"
 local tables = require "dejavm.util.tables"
 
 local search = {}
@@ -166,6 +167,16 @@ local function find_race(trials, setting)
   end
 end
 
+---A program that a steady clock breaks would give the same result with every seed, and all sources would be cleared.
+---@param trials dejavm.why.Trials
+---@param seed integer with which the clock has made a difference
+---@return boolean
+local function bears_steady_clock(trials, seed)
+  local function status(plan) return stops.status(trials:run(plan).stop) end
+  local steady = status { varied = {}, is_clock_steady = true }
+  return steady == status { varied = {} } or steady == status(plan_for({ "clock" }, { seed = seed }))
+end
+
 ---Varies all the sources that have not been blamed yet at once, with one seed after another. Only if that changes the
 ---result are they tried apart.
 ---@param trials dejavm.why.Trials
@@ -187,7 +198,7 @@ function search.sources(trials, seeds, tell)
       remaining = without(remaining, findings[#findings].sources)
       if race then
         is_single_excluded = {}
-      elseif tables.contains(blamed, "clock") then
+      elseif tables.contains(blamed, "clock") and bears_steady_clock(trials, seed) then
         is_clock_steady = true
         setting, is_single_excluded = { seed = seed, is_clock_steady = true }, {}
       end

@@ -52,14 +52,15 @@ static uint64_t steady_origin_ns(const struct machine *machine, uint64_t ns) {
 }
 
 // A steady clock must move, or a program that waits for it would never end. But it should not show
-// how long anything took. So it counts sleep coarsely, and work and its own reads very coarsely.
+// how long anything took. So it counts sleep coarsely, and work and its own reads very coarsely. It
+// never shows 0, which no real clock does and at which Go's runtime gives up.
 static uint64_t steady_ns(const struct machine *machine, enum time_kind kind, uint64_t ns) {
     const struct state *state = &machine->state;
     const uint64_t busy_ns = state->clock.busy_ns,
                    idle_ns = state->clock.now_ns -
                              min64(state->clock.now_ns, busy_ns + state->sources.stalled_ns),
                    own_ns = busy_ns - busy_ns % BUSY_TICK_NS +
-                            state->sources.reads[SOURCE_CLOCK] / READS_IN_TICK * IDLE_TICK_NS;
+                            (state->sources.reads[SOURCE_CLOCK] / READS_IN_TICK + 1) * IDLE_TICK_NS;
     if (kind == TIME_OF_CPU)
         return own_ns;
     return steady_origin_ns(machine, ns) + own_ns + idle_ns - idle_ns % IDLE_TICK_NS;
