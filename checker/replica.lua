@@ -10,7 +10,6 @@
 --
 -- What follows a tab is a remark, and is not compared. A replica that is told an event to stop at
 -- takes orders from there on (orders.lua), or else leaves a recording of its run up to there.
-local checkpoints = require "dejavm.recording.checkpoints"
 local core = require "dejavm.core"
 local json = require "dkjson"
 local node = require "dejavm.api.node"
@@ -68,7 +67,7 @@ local function next_checkpoint(handle, clock, interval)
   elseif interval then
     return math.maxinteger, instructions + interval
   end
-  local settled = math.max(USUAL_INSTRUCTIONS, checkpoints.pages_changed(handle) * INSTRUCTIONS_PER_PAGE)
+  local settled = math.max(USUAL_INSTRUCTIONS, handle:take_changed_count() * INSTRUCTIONS_PER_PAGE)
   return next_exit, instructions + math.max(FEWEST_INSTRUCTIONS, math.min(instructions // 2, settled))
 end
 

@@ -65,10 +65,13 @@ function dejavm.duration(value)
   return units.signed_duration(value, "a duration")
 end
 
----Turns the sharing of equal pages off or on, to measure what it saves. Hashes do not change.
----@param enabled boolean
-function dejavm.deduplicate(enabled)
-  core.set_deduplication(validate.boolean(enabled, "the argument of dejavm.deduplicate"))
+local SHARING = { [true] = "subtrees", pages = "pages", [false] = "nothing" }
+
+---Chooses what later snapshots share, to measure what that saves. Hashes do not change.
+---@param design boolean|"pages"
+function dejavm.deduplicate(design)
+  core.set_sharing(SHARING[design]
+    or validate.fail("the argument of dejavm.deduplicate must be a boolean or 'pages', not %s", validate.show(design)))
 end
 
 return dejavm

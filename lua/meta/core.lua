@@ -421,6 +421,13 @@ function Machine:mappings(task) end
 ---@return integer? entry the address of its entry in the page table
 function Machine:translate(task, address) end
 
+---See vmm/probes/owners.h. There are no results unless the machine is Linux, and its layout is known.
+---@param addresses integer[] of physical pages, in rising order
+---@return ("kernel"|"free"|"slab"|"cache"|"table"|"process")[]? uses
+---@return integer[] tasks
+---@return integer[] addresses at which those tasks have the pages
+function Machine:page_owners(addresses) end
+
 ---@param task integer
 ---@return table<string, string> bytes by name, as the task last had them in ring 3
 function Machine:task_registers(task) end
@@ -670,8 +677,24 @@ function core.drop_edges() end
 
 -- bind/vmm/snapshot.c
 
+---@param takes_cost? boolean its cost is that of all commits since the last such snapshot, or the last restore
 ---@return dejavm.core.Snapshot
-function Machine:snapshot() end
+function Machine:snapshot(takes_cost) end
+
+---How many pages have changed since the last call or restore. It is the same on every engine and in every process.
+---@param forgets_cost? boolean the next snapshot's cost starts here too
+---@return integer
+function Machine:take_changed_count(forgets_cost) end
+
+---Keeps the present state for branch_recent, but only for as long as that takes little memory.
+function Machine:keep_recent() end
+
+---@param attachment dejavm.core.Attachment
+---@return dejavm.core.Machine?
+function Machine:branch_recent(attachment) end
+
+---@return table<string, integer> # the members of struct snapshot_cost
+function Snapshot:cost() end
 
 ---@param snapshot dejavm.core.Snapshot
 function Machine:restore(snapshot) end
@@ -725,8 +748,20 @@ function Snapshot:page(address) end
 ---@return { pages: integer, nodes: integer, bytes: integer }
 function core.store_stats() end
 
----@param enabled boolean
-function core.set_deduplication(enabled) end
+---What closing all these would free in the store.
+---@param snapshots dejavm.core.Snapshot[] none twice
+---@return { pages: integer, nodes: integer, bytes: integer }
+function core.weigh(snapshots) end
+
+---@return integer address at which a data disk lies in its machine's memory tree; see vmm/devices/disk.h
+function core.disk_address() end
+
+---@param path string
+---@return boolean
+function core.holds_snapshots(path) end
+
+---@param sharing "subtrees"|"pages"|"nothing"
+function core.set_sharing(sharing) end
 
 -- bind/host/system.c
 

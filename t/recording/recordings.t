@@ -161,7 +161,7 @@ subtest 'mistakes' => sub {
     fails_with(tool('replay'), 125, 'takes one recording', 'no recording');
     fails_with(tool('replay', $kept, '--seed', 1), 125, '--seed is an option of', 'an option of another command');
     tool('run', script('dejavm.machine { program = "build/guest/bank" }:snapshot():save(arg[1])'), $kept);
-    fails_with(tool('info', $kept), 125, 'is a snapshot, not a recording', 'a snapshot');
+    fails_with(tool('replay', $kept), 125, 'is a snapshot, not a recording', 'a snapshot');
 };
 
 done_testing;

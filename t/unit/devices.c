@@ -52,7 +52,7 @@ static struct machine *create(struct host *host, struct kernel_file kernel, uint
     struct machine *machine =
         machine_create(host, &recipe, &(struct machine_options){.engine = "interp"}, 1, error);
     if (machine) {
-        machine->image->disk = tree_update(host->store, 0, &(struct page_change){1, page}, 1);
+        machine->image->disk = tree_update(host->store, 0, &(struct page_change){1, page, 0}, 1);
         machine->image->disk_bytes = DISK_BYTES;
     }
     return machine;

@@ -122,9 +122,9 @@ static void write_both(struct rig *rig, uint64_t address, const uint8_t *bytes, 
 
 // By a checkout, after which a page is translated as soon as any other.
 static void check_out_code(struct rig *rig, const uint8_t *code) {
-    const struct page_change pages[] = {{CODE / PAGE_BYTES, code},
-                                        {CODE / PAGE_BYTES + 1, code + PAGE_BYTES}};
     for (size_t i = 0; i < 2; i++) {
+        struct page_change pages[] = {{CODE / PAGE_BYTES, code, 0},
+                                      {CODE / PAGE_BYTES + 1, code + PAGE_BYTES, 0}};
         struct engine *engine = rig->engines[i];
         store_id root =
             tree_update(rig->store, engine->operations->commit(engine), pages, COUNT_OF(pages));

@@ -4,6 +4,7 @@
 
 #include "t/unit/unit.h"
 #include "vmm/base/random.h"
+#include "vmm/engines/interp/frames.h"
 #include "vmm/memory/mirror.h"
 #include "vmm/memory/tree.h"
 
@@ -121,7 +122,7 @@ static void follow_model(bool deduplicates) {
     for (uint64_t seed = 1; seed <= 4; seed++) {
         struct store *store = store_create();
         struct world world = {.random = seed, .mirror.store = store};
-        store_set_deduplication(store, deduplicates);
+        store_set_sharing(store, deduplicates ? SHARE_SUBTREES : SHARE_NOTHING);
         for (size_t i = 0; i < STEPS; i++)
             step(&world, deduplicates);
         mirror_free(&world.mirror);
@@ -151,7 +152,7 @@ static void holds_many_distinct_pages(void **unused) {
     for (uint64_t i = 0; i < PAGES; i++) {
         page[0] = i + 1;
         tree_replace(store, &root,
-                     tree_update(store, root, &(struct page_change){3 * i, (uint8_t *)page}, 1));
+                     tree_update(store, root, &(struct page_change){3 * i, (uint8_t *)page, 0}, 1));
     }
     assert_int_equal(store_stats(store).pages, PAGES);
     tree_replace(store, &root, tree_clear(store, root, 0, 3 * PAGES / 2));
@@ -162,9 +163,92 @@ static void holds_many_distinct_pages(void **unused) {
     assert_empty_and_destroy(store);
 }
 
+static void ignore_frame(struct frames *frames, struct page_frame *frame, bool loses_code) {
+    (void)frames, (void)frame, (void)loses_code;
+}
+
+// Few snapshots are kept, so that many writes take their page out of the tree instead of copying
+// it. Two working copies share the store, and so find each other's pages and nodes.
+static void step_frames(struct world *world, struct frames *frames, struct model *now) {
+    const size_t choice = draw(world, 24), place = draw(world, PLACES), slot = draw(world, 2);
+    struct store *store = frames->store;
+    if (choice < 12) {
+        struct page_frame *frame = frames_get(frames, page_at(place));
+        frames_unshare(frames, frame, true);
+        fill(frame->bytes,
+             now->values[place] = draw(world, 2) ? draw(world, VALUES) : place + VALUES);
+    } else if (choice < 18) {
+        const store_id root = frames_commit(frames);
+        uint8_t pages[PLACES][PAGE_BYTES];
+        struct page_change changes[PLACES];
+        for (size_t i = 0; i < PLACES; i++) {
+            fill(pages[i], now->values[i]);
+            changes[i] = (struct page_change){page_at(i), pages[i], 0};
+        }
+        const store_id afresh = tree_update(store, 0, changes, PLACES);
+        assert_true(hash_equal(tree_hash(store, root), tree_hash(store, afresh)));
+        tree_release(store, afresh);
+        if (choice == 17)
+            save(world, slot, root, *now);
+    } else if (choice < 19) {
+        frames_checkout(frames, world->roots[slot]);
+        *now = world->saved[slot];
+    } else if (choice < 20) {
+        frames_discard(frames, page_at(place), page_at(place) + 1);
+        now->values[place] = 0;
+    } else {
+        const uint64_t bytes = store_stats(store).bytes,
+                       freed = store_weigh(store, TREE_LEVELS, &world->roots[slot], 1).bytes;
+        save(world, slot, 0, (struct model){0});
+        assert_int_equal(store_stats(store).bytes, bytes - freed);
+    }
+    for (size_t i = 0; i < PLACES; i++) {
+        assert_page(frames_get(frames, page_at(i))->bytes, now->values[i]);
+        assert_page(tree_page(store, world->roots[slot], page_at(i)), world->saved[slot].values[i]);
+    }
+}
+
+static void working_copies_follow_the_model(void **unused) {
+    (void)unused;
+    for (enum sharing sharing = SHARE_SUBTREES; sharing <= SHARE_NOTHING; sharing++) {
+        struct store *store = store_create();
+        struct world world = {.random = sharing + 1, .mirror.store = store};
+        struct frames copies[2] = {{.store = store, .revoke = ignore_frame},
+                                   {.store = store, .revoke = ignore_frame}};
+        struct model now[2] = {0};
+        store_set_sharing(store, sharing);
+        for (size_t i = 0; i < STEPS; i++) {
+            const size_t which = draw(&world, 4) == 0;
+            step_frames(&world, &copies[which], &now[which]);
+        }
+        for (size_t i = 0; i < 2; i++) {
+            frames_free(&copies[i]);
+            tree_release(store, world.roots[i]);
+        }
+        assert_empty_and_destroy(store);
+    }
+}
+
+static void sorts_long_lists(void **unused) {
+    (void)unused;
+    enum { MOST = 700 };
+    uint64_t random = 1, ours[MOST][3], expected[MOST][3];
+    for (unsigned bits = 1; bits < 64; bits += 5) {
+        const size_t count = random_below(&random, MOST);
+        for (size_t i = 0; i < count; i++)
+            ours[i][0] = ours[i][1] = ours[i][2] = random_below(&random, UINT64_C(1) << bits) * 3;
+        memcpy(expected, ours, count * sizeof *ours);
+        qsort(expected, count, sizeof *expected, compare_keys);
+        sort_by_key(ours, count, sizeof *ours);
+        assert_memory_equal(ours, expected, count * sizeof *ours);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(follows_the_model_and_ends_empty),
                                        cmocka_unit_test(does_so_without_deduplication),
-                                       cmocka_unit_test(holds_many_distinct_pages)};
+                                       cmocka_unit_test(holds_many_distinct_pages),
+                                       cmocka_unit_test(working_copies_follow_the_model),
+                                       cmocka_unit_test(sorts_long_lists)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,7 +45,7 @@ for _, command in ipairs(guests) do
     local own <close> = start(command, OWN_ENGINE)
     local other <close> = start(command, OTHER_ENGINE)
     local expected, outcome = finish(own), finish(other)
-    tap.is(own:snapshot():diff(other:snapshot()), { pages = {}, fields = {} }, "the difference at the end")
+    tap.is(own:snapshot():diff(other:snapshot()), { pages = {}, fields = {}, owners = {} }, "the difference at the end")
     tap.is(outcome, expected)
     for _, engines in ipairs { { OWN_ENGINE, OTHER_ENGINE }, { OTHER_ENGINE, OWN_ENGINE } } do
       local vm = start(command, engines[1])

@@ -161,7 +161,7 @@ tap.test("a working set larger than any dirty ring, written twice over", functio
   vm:restore(empty)
   tap.is(vm:read(area + (pages - 1) * PAGE, 1), "\0")
   local after <close> = vm:snapshot()
-  tap.is(empty:diff(after), { pages = {}, fields = {} })
+  tap.is(empty:diff(after), { pages = {}, fields = {}, owners = {} })
 end)
 
 tap.test("siblings that write the same bytes hold them once", function()

@@ -12,9 +12,22 @@ struct buffer {
     size_t size, capacity;
 };
 
+// Makes room for `size` more bytes.
+void buffer_reserve(struct buffer *buffer, size_t size);
+
 // Adds `size` bytes that are not initialised, and returns them.
-uint8_t *buffer_extend(struct buffer *buffer, size_t size);
-void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+static inline uint8_t *buffer_extend(struct buffer *buffer, size_t size) {
+    if (!buffer->bytes || buffer->size + size > buffer->capacity)
+        buffer_reserve(buffer, size);
+    buffer->size += size;
+    return buffer->bytes + buffer->size - size;
+}
+
+static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
+    if (size)
+        memcpy(buffer_extend(buffer, size), bytes, size);
+}
+
 void buffer_free(struct buffer *buffer);
 
 static inline bool buffer_holds(const struct buffer *buffer, uint64_t offset, uint64_t size) {

@@ -44,6 +44,8 @@ void fields_save(const struct field *fields, uint64_t parts, const void *object,
                 fields_save(field->members, parts, value + i * field->element_size, saved);
         } else if (field->members) {
             fields_save(field->members, parts, value, saved);
+        } else if (field->size == sizeof(uint64_t)) { // Most are, and need no call of memcpy().
+            buffer_append(saved, value, sizeof(uint64_t));
         } else {
             save_value(value, field->size, saved);
         }
@@ -65,6 +67,8 @@ const uint8_t *fields_restore(const struct field *fields, uint64_t parts, void *
                     fields_restore(field->members, parts, value + i * field->element_size, saved);
         } else if (field->members) {
             saved = fields_restore(field->members, parts, value, saved);
+        } else if (field->size == sizeof(uint64_t)) {
+            memcpy(value, take_value(&saved, sizeof(uint64_t)), sizeof(uint64_t));
         } else {
             memcpy(value, take_value(&saved, field->size), field->size);
         }

@@ -31,8 +31,7 @@ void disk_insert(struct machine *machine, store_id tree, unsigned branch, uint64
     store_id children[FANOUT];
     memcpy(children, store_children(store, engine->operations->commit(engine)), sizeof children);
     children[DISK_MEDIUM_BRANCH] = store_children(store, tree)[branch];
-    store_retain_children(store, TREE_LEVELS, children);
-    store_id whole = store_add_node(store, TREE_LEVELS, children);
+    store_id whole = store_add_node(store, TREE_LEVELS, children, 0);
     store_id root =
         tree_clear(store, whole, DISK_MEDIUM_BRANCH * BRANCH_PAGES + size / PAGE_BYTES, TREE_PAGES);
     engine->operations->checkout(engine, root);

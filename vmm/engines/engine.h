@@ -54,6 +54,9 @@ struct engine_hooks {
     void (*count)(void *context, uint64_t instructions);
     // Reports that the guest's code at `address` was translated into this host code. May be NULL.
     void (*translated)(void *context, uint64_t address, const void *code, size_t size);
+    // Reports that many pages have been copied since the last commit, because some snapshot still
+    // holds their old content. May be NULL.
+    void (*relieve)(void *context);
 };
 
 struct engine {

@@ -81,7 +81,7 @@ static void write_pages(struct answers *answers, uint64_t offset, const struct b
         memcpy(last, bytes->bytes + whole * PAGE_BYTES, bytes->size % PAGE_BYTES);
     for (size_t i = 0; i < count; i++)
         changes[i] = (struct page_change){offset / PAGE_BYTES + i,
-                                          i < whole ? bytes->bytes + i * PAGE_BYTES : last};
+                                          i < whole ? bytes->bytes + i * PAGE_BYTES : last, 0};
     tree_replace(answers->store, &answers->pages,
                  tree_update(answers->store, answers->pages, changes, count));
     free(changes);

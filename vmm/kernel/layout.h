@@ -65,7 +65,8 @@ struct machine;
     MEMBER(AREA_END, vm_area_struct, vm_end) \
     MEMBER(AREA_FLAGS, vm_area_struct, vm_flags) \
     MEMBER(AREA_FILE, vm_area_struct, vm_file) \
-    MEMBER(AREA_FIRST_PAGE, vm_area_struct, vm_pgoff)
+    MEMBER(AREA_FIRST_PAGE, vm_area_struct, vm_pgoff) \
+    MEMBER(INODE_CACHE, inode, i_mapping)
 
 #define MEMBER_NUMBER(name, type, member) name,
 enum kernel_member { KERNEL_MEMBERS(MEMBER_NUMBER) KERNEL_MEMBER_COUNT };

@@ -3,6 +3,7 @@
 #include "vmm/base/allocate.h"
 #include "vmm/machine/actions.h"
 #include "vmm/machine/echo.h"
+#include "vmm/machine/snapshot.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -53,6 +54,10 @@ static void translated(void *context, uint64_t address, const void *code, size_t
                                       size);
 }
 
+static void relieve(void *machine) {
+    snapshot_keep_as_recent(machine, NULL);
+}
+
 void machine_start_folding(struct machine *machine) {
     machine->progress.fold = 0;
     machine->engine->fold = &machine->progress.fold;
@@ -73,8 +78,11 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
     machine->options = *options;
     if (image->guest->local_bytes)
         machine->guest_local = allocate(image->guest->local_bytes);
-    engine->hooks = (struct engine_hooks){
-        .context = machine, .interrupted = interrupted, .count = count, .translated = translated};
+    engine->hooks = (struct engine_hooks){.context = machine,
+                                          .interrupted = interrupted,
+                                          .count = count,
+                                          .translated = translated,
+                                          .relieve = relieve};
     engine->board = image->guest->board;
     image->guest->attach(machine);
     engine->coverage = host->coverage;
@@ -122,6 +130,7 @@ struct machine *machine_create(struct host *host, const struct image_recipe *rec
 
 void machine_destroy(struct machine *machine) {
     const size_t size = machine_bytes(machine->image->guest);
+    relieve(machine);
     machine->engine->operations->destroy(machine->engine);
     for (size_t i = 0; i < HISTORIES; i++)
         history_release(machine->histories[i]);

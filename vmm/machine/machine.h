@@ -53,6 +53,13 @@ struct progress {
     uint64_t label; // A number that the embedder may attach. The VMM only carries it along.
 };
 
+// What it has cost the host to save a machine's state. Every member is a uint64_t.
+struct snapshot_cost {
+    struct store_work work;
+    uint64_t collect_ns; // To list the dirty pages, and to write-protect them again.
+    uint64_t state_ns;   // To save the fields.
+};
+
 struct machine {
     struct host *host;
     struct image *image;
@@ -71,6 +78,15 @@ struct machine {
     // again.
     bool abandoned;
     struct position abandoned_at; // The last well-defined position before that.
+
+    // Both are sums over the commits since they were last cleared, as a restore does.
+    struct snapshot_cost cost;
+    uint64_t changed_pages;
+    size_t
+        field_bytes; // The size of the last snapshot's fields, which the next one's will be near.
+    // A recent state, or NULL. It is given up as soon as keeping it takes much memory.
+    struct snapshot *recent;
+
     void *guest_local; // Whatever the kind of guest keeps for this machine outside the state.
 
     struct state state; // It must come last, because the guest's own part follows it.

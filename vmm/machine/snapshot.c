@@ -6,7 +6,26 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-struct snapshot *snapshot_take(struct machine *machine) {
+// Adds to `sum` what the store has done since it had done `before`.
+static void add_work(struct store_work *sum, struct store *store, const struct store_work *before) {
+    for (size_t at = 0; at < sizeof *sum; at += sizeof(uint64_t))
+        *(uint64_t *)((uint8_t *)sum + at) +=
+            load64((const uint8_t *)store_work(store) + at) - load64((const uint8_t *)before + at);
+}
+
+store_id machine_commit(struct machine *machine) {
+    const struct store_work *work = store_work(machine->host->store), before = *work;
+    const uint64_t began_ns = stopwatch_ns();
+    const store_id root = machine->engine->operations->commit(machine->engine);
+    machine->cost.collect_ns += stopwatch_ns() - began_ns - (work->pages_ns - before.pages_ns) -
+                                (work->tree_ns - before.tree_ns);
+    machine->changed_pages += work->changed_pages - before.changed_pages;
+    add_work(&machine->cost.work, machine->host->store, &before);
+    return root;
+}
+
+// The result has the engine's own tree.
+static struct snapshot *take(struct machine *machine) {
     struct snapshot *snapshot = allocate(sizeof *snapshot);
     snapshot->host = machine->host;
     snapshot->image = image_retain(machine->image);
@@ -14,12 +33,30 @@ struct snapshot *snapshot_take(struct machine *machine) {
     snapshot->counts_instructions = machine->state.clock.counts_instructions;
     for (size_t i = 0; i < HISTORIES; i++)
         snapshot->histories[i] = history_retain(machine->histories[i]);
-    snapshot->root =
-        tree_retain(machine->host->store, machine->engine->operations->commit(machine->engine));
+    snapshot->root = tree_retain(machine->host->store, machine_commit(machine));
+    const uint64_t began_ns = stopwatch_ns();
     machine_synchronise(machine);
+    buffer_reserve(&snapshot->fields, machine->field_bytes);
     fields_save(machine->image->guest->fields, machine->image->parts, &machine->state,
                 &snapshot->fields);
+    machine->field_bytes = snapshot->fields.size;
+    machine->cost.state_ns += stopwatch_ns() - began_ns;
     return snapshot;
+}
+
+struct snapshot *snapshot_take(struct machine *machine) {
+    struct store *store = machine->host->store;
+    struct snapshot *snapshot = take(machine);
+    const struct store_work before = *store_work(store);
+    tree_replace(store, &snapshot->root, tree_share(store, snapshot->root));
+    add_work(&machine->cost.work, store, &before);
+    return snapshot;
+}
+
+void snapshot_keep_as_recent(struct machine *machine, struct snapshot *snapshot) {
+    if (machine->recent)
+        snapshot_destroy(machine->recent);
+    machine->recent = snapshot;
 }
 
 void snapshot_destroy(struct snapshot *snapshot) {
@@ -58,6 +95,8 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
     machine->image->guest->restore(machine, snapshot->fields.bytes);
     machine->progress = snapshot->progress;
     machine->abandoned = false;
+    machine->cost = (struct snapshot_cost){0};
+    machine->changed_pages = 0;
     return true;
 }
 
@@ -118,7 +157,7 @@ struct hash snapshot_hash(const struct snapshot *snapshot) {
 }
 
 struct machine_hashes machine_hashes(struct machine *machine) {
-    struct snapshot *now = snapshot_take(machine);
+    struct snapshot *now = take(machine);
     struct buffer registers = {0};
     machine->image->guest->save_registers(machine, &registers);
     struct machine_hashes hashes = {snapshot_hash(now), tree_hash(now->host->store, now->root),

@@ -14,6 +14,7 @@ struct snapshot {
     bool counts_instructions;
     store_id root;
     struct buffer fields;
+    struct snapshot_cost cost; // It is filled in by whoever takes the machine's cost over.
 };
 
 struct machine_hashes {
@@ -21,8 +22,14 @@ struct machine_hashes {
     struct hash memory, registers;
 };
 
+// Returns the machine's memory as a tree, without a new reference.
+store_id machine_commit(struct machine *machine);
+
 struct snapshot *snapshot_take(struct machine *machine);
 void snapshot_destroy(struct snapshot *snapshot);
+
+// Hands the machine a snapshot, or NULL, as its `recent` one.
+void snapshot_keep_as_recent(struct machine *machine, struct snapshot *snapshot);
 
 // Puts a machine back to a snapshot. It fails, and changes nothing, if the snapshot is of another
 // program or if the machine's engine cannot run it.

@@ -119,8 +119,9 @@ static void collect_changes(struct mirror *mirror) {
         for (size_t word = 0; word < COUNT_OF(frame->dirty); word++)
             for (; frame->dirty[word]; frame->dirty[word] &= frame->dirty[word] - 1) {
                 size_t offset = word * 64 + __builtin_ctzll(frame->dirty[word]);
-                APPEND(mirror->changes, (struct page_change){frame->chunk * CHUNK_PAGES + offset,
-                                                             frame->bytes + offset * PAGE_BYTES});
+                APPEND(mirror->changes,
+                       (struct page_change){frame->chunk * CHUNK_PAGES + offset,
+                                            frame->bytes + offset * PAGE_BYTES, 0});
             }
     }
     mirror->dirty.count = 0;

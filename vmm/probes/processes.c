@@ -4,11 +4,7 @@
 
 #include <linux/magic.h>
 
-// The array of struct page is at a fixed address, as DIRECT_MAP is.
-#define PAGE_ARRAY UINT64_C(0xffffea0000000000)
-#define FRAME_MASK UINT64_C(0x000ffffffffff000)
-
-enum { PAGE_STRUCT_BYTES = 64, MOST_VISITS = 1 << 17, MOST_TREE_DEPTH = 12 };
+enum { MOST_VISITS = 1 << 17, MOST_TREE_DEPTH = 12 };
 
 // A machine from an older file has no layout in its state, so one is found and kept beside that.
 bool processes_open(struct machine *machine, struct kernel *kernel) {

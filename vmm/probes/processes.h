@@ -5,6 +5,12 @@
 
 #include "vmm/kernel/tasks.h"
 
+// The array of struct page is at a fixed address, as DIRECT_MAP is.
+#define PAGE_ARRAY UINT64_C(0xffffea0000000000)
+enum { PAGE_STRUCT_BYTES = 64 };
+
+#define FRAME_MASK UINT64_C(0x000ffffffffff000) // The address in an entry of a page table.
+
 // Gives a machine's kernel. Returns false if it has not booted, or does not describe its types.
 bool processes_open(struct machine *machine, struct kernel *kernel);
 

@@ -204,3 +204,15 @@ void bundle_free(struct bundle *bundle) {
     buffer_free(&bundle->description);
     *bundle = (struct bundle){0};
 }
+
+bool bundle_is_in(const char *path) {
+    struct error error;
+    struct archive_reader *reader = archive_open(path, &error);
+    if (!reader)
+        return false;
+    const uint64_t content = archive_get_number(reader);
+    const bool is_read = archive_is_well(reader);
+    archive_close(reader, &error);
+    return is_read &&
+           (content == CONTENT_PROGRAM || content == CONTENT_LINUX || content == CONTENT_BUNDLE);
+}

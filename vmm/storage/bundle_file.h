@@ -25,3 +25,6 @@ bool bundle_load(struct bundle *bundle, struct host *host, const char *path, str
 
 // Frees a loaded bundle, apart from the snapshots that have been replaced with NULL.
 void bundle_free(struct bundle *bundle);
+
+// Whether this is a file of snapshots, as far as its beginning tells.
+bool bundle_is_in(const char *path);

@@ -2,11 +2,13 @@
 // has the constants that the writer and the reader must agree on. docs/formats.md describes them.
 #pragma once
 
-#include "vmm/base/bytes.h"
+#include "vmm/memory/store.h"
 
 // The reader accepts every format from the first on. MACHINE_VERSION names the basic machine to
-// which an image's optional parts are added (machine/makeup.h), so it need never change.
-enum { FIRST_FORMAT = 1, FORMAT_WITH_PARTS = 2, FORMAT_VERSION = 2, MACHINE_VERSION = 1 };
+// which an image's optional parts are added (machine/makeup.h), so it need never change. A build
+// whose trees have another fan-out cannot read the usual files, and so has a number of its own.
+enum { FIRST_FORMAT = 1, FORMAT_WITH_PARTS = 2, FORMAT_VERSION = 2 };
+enum { MACHINE_VERSION = FANOUT_BITS == USUAL_FANOUT_BITS ? 1 : 1000 + FANOUT };
 
 struct envelope_header {
     char magic[8];

@@ -117,7 +117,7 @@ static store_id read_page(struct reading *reading) {
     uint8_t page[PAGE_BYTES];
     archive_get(reading->reader, page, sizeof page);
     weigh(&reading->weights, 0, NULL);
-    return store_add_page(reading->store, page, 0);
+    return store_add_page(reading->store, page, hash_of_page(page), 0, 0);
 }
 
 static store_id read_node(struct reading *reading, unsigned level) {
@@ -130,7 +130,7 @@ static store_id read_node(struct reading *reading, unsigned level) {
                    "it has more than " MAX_FILLED_TEXT);
     for (unsigned i = 0; i < FANOUT; i++)
         children[i] = retain_item(reading, children[i], level - 1);
-    return store_add_node(reading->store, level, children);
+    return store_add_node(reading->store, level, children, ALL_CHILDREN);
 }
 
 struct tree_memo *tree_memo_create(struct store *store) {

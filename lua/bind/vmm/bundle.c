@@ -51,7 +51,13 @@ static int load(lua_State *lua) {
     return 3;
 }
 
+static int holds_snapshots(lua_State *lua) {
+    lua_pushboolean(lua, bundle_is_in(luaL_checkstring(lua, 1)));
+    return 1;
+}
+
 void bind_bundle(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"save_bundle", save}, {"load_bundle", load}, {0}};
+    static const luaL_Reg functions[] = {
+        {"save_bundle", save}, {"load_bundle", load}, {"holds_snapshots", holds_snapshots}, {0}};
     luaL_setfuncs(lua, functions, 0);
 }

@@ -33,7 +33,7 @@ static void write_batch(lua_State *lua, uint64_t offset, uint8_t batch[BATCH_BYT
     size_t count = page_ceiling(size) / PAGE_BYTES;
     memset(batch + size, 0, page_ceiling(size) - size);
     for (size_t i = 0; i < count; i++)
-        changes[i] = (struct page_change){offset / PAGE_BYTES + i, batch + i * PAGE_BYTES};
+        changes[i] = (struct page_change){offset / PAGE_BYTES + i, batch + i * PAGE_BYTES, 0};
     tree_replace(store, root, tree_update(store, *root, changes, count));
 }
 

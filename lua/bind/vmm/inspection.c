@@ -144,7 +144,7 @@ static struct symbols *check_symbols(lua_State *lua) {
 }
 
 static int symbol(lua_State *lua) {
-    const struct symbols *symbols = check_symbols(lua);
+    struct symbols *symbols = check_symbols(lua);
     const struct symbol *found = symbols_by_name(symbols, luaL_checkstring(lua, 2));
     if (!found)
         return 0;

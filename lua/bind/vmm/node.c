@@ -94,9 +94,8 @@ static int search_disk(lua_State *lua) {
     struct disk_listing listing = {.lua = lua};
     listing.text = luaL_checklstring(lua, 2, &listing.size);
     lua_newtable(lua);
-    tree_diff(machine->host->store, 0, machine->engine->operations->commit(machine->engine),
-              DISK_MEDIUM_BRANCH * BRANCH_PAGES, (DISK_MEDIUM_BRANCH + 1) * BRANCH_PAGES,
-              list_position, &listing);
+    tree_diff(machine->host->store, 0, machine_commit(machine), DISK_MEDIUM_BRANCH * BRANCH_PAGES,
+              (DISK_MEDIUM_BRANCH + 1) * BRANCH_PAGES, list_position, &listing);
     return 1;
 }
 

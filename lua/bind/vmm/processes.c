@@ -4,7 +4,7 @@
 
 #include "vmm/guests/linux/system_calls.h"
 #include "vmm/guests/program/sources.h"
-#include "vmm/probes/processes.h"
+#include "vmm/probes/owners.h"
 
 struct kernel check_kernel(lua_State *lua, int index) {
     struct kernel kernel;
@@ -130,12 +130,41 @@ static int descriptor_path(lua_State *lua) {
     return 1;
 }
 
+static int page_owners(lua_State *lua) {
+    static const char *const uses[] = {
+        [USE_KERNEL] = "kernel",    [USE_FREE] = "free",        [USE_SLAB] = "slab",
+        [USE_PAGE_CACHE] = "cache", [USE_PAGE_TABLE] = "table", [USE_PROCESS] = "process"};
+    struct kernel kernel;
+    if (!processes_open(check_machine(lua, 1), &kernel))
+        return 0;
+    const lua_Integer count = luaL_len(lua, 2);
+    struct page_owner *owners = lua_newuserdatauv(lua, count * sizeof *owners, 0);
+    for (lua_Integer i = 0; i < count; i++) {
+        lua_geti(lua, 2, i + 1);
+        owners[i].page = (uint64_t)lua_tointeger(lua, -1) / PAGE_BYTES;
+        lua_pop(lua, 1);
+    }
+    owners_find(kernel, owners, count);
+    for (int list = 0; list < 3; list++) {
+        lua_createtable(lua, (int)count, 0);
+        for (lua_Integer i = 0; i < count; i++) {
+            if (list == 0)
+                lua_pushstring(lua, uses[owners[i].use]);
+            else
+                lua_pushinteger(lua, (lua_Integer)(list == 1 ? owners[i].task : owners[i].address));
+            lua_rawseti(lua, -2, i + 1);
+        }
+    }
+    return 3;
+}
+
 void bind_processes(lua_State *lua) {
     static const luaL_Reg methods[] = {
         {"tasks", tasks},
         {"running_task", running_task},
         {"mappings", mappings},
         {"translate", translate},
+        {"page_owners", page_owners},
         {"task_registers", task_registers},
         {"cached_file", cached_file},
         {"descriptor_path", descriptor_path},

@@ -73,7 +73,11 @@ end
 
 ---@return dejavm.Snapshot
 function Common:snapshot()
-  return objects.wrap_saved(simulation.snapshot(objects.simulation(self)))
+  local sim, parents = objects.simulation(self), objects.parents
+  local saved = simulation.snapshot(sim)
+  local snapshot = objects.wrap_saved(saved)
+  parents[saved], parents[sim] = parents[sim], snapshot
+  return snapshot
 end
 
 ---@param snapshot dejavm.Snapshot
@@ -90,6 +94,7 @@ function Common:restore(snapshot)
     observers.announce("restore", simulation.describe(saved))
   end
   simulation.restore(sim, saved)
+  objects.parents[sim] = snapshot
 end
 
 function Common:close()

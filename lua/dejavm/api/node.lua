@@ -1,7 +1,9 @@
 -- The methods of one node. A single machine has them too, since it is its own only node. docs/lua.md and
 -- docs/worlds.md are the reference.
 local actions = require "dejavm.sim.actions"
+local comparing = require "dejavm.sim.comparing"
 local configs = require "dejavm.sim.config"
+local core = require "dejavm.core"
 local disks = require "dejavm.sim.disks"
 local journal = require "dejavm.sim.journal"
 local kinds = require "dejavm.sim.faults.kinds"
@@ -83,6 +85,15 @@ function Node:read(address, size, wanted)
   local start, owner = resolve(self, address, wanted)
   size = units.size(size, "the size")
   return owner and probing.read(owner, start, size) or handle_of(self):read(start, size)
+end
+
+---Reads memory at the addresses that snapshot:diff gives, which for Linux are physical.
+---@param address integer
+---@param size integer|string
+---@return string
+function Node:read_physical(address, size)
+  local snapshot <close> = handle_of(self):snapshot()
+  return comparing.read(snapshot, address, size)
 end
 
 ---@param address integer|string
@@ -230,10 +241,8 @@ function Node:read_disk(offset, size)
   if size > disk_size - offset then
     validate.fail("%d bytes at offset %d pass the end of the disk, which has %d", size, offset, disk_size)
   end
-  local snapshot = handle:snapshot()
-  local bytes = disks.read(snapshot, offset, size)
-  snapshot:close()
-  return bytes
+  local snapshot <close> = handle:snapshot()
+  return comparing.read(snapshot, core.disk_address() + offset, size)
 end
 
 ---Writes the disk to a file of the host, as a raw image.

@@ -7,6 +7,8 @@ local objects = {}
 ---@alias dejavm.api.Kind "machine"|"world"|"node"|"process"|"snapshot"|"world snapshot"|"recording"
 
 local insides = setmetatable({}, { __mode = "k" }) ---@type table<table, table>
+-- The last snapshot before each simulation's present state, and before each snapshot. This keeps none of them alive.
+objects.parents = setmetatable({}, { __mode = "kv" }) ---@type table<table, dejavm.Snapshot>
 local metatables = {} ---@type table<dejavm.api.Kind, table>
 
 ---@param kind dejavm.api.Kind

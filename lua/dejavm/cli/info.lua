@@ -1,4 +1,5 @@
--- `dejavm info`: describes what a recording holds, without running it.
+-- `dejavm info`: describes what a recording or a file of snapshots holds, without running it.
+local core = require "dejavm.core"
 local inputs = require "dejavm.files.inputs"
 local journal = require "dejavm.sim.journal"
 local leaks = require "dejavm.image.leaks"
@@ -31,15 +32,12 @@ end
 ---@param rec dejavm.Recording
 ---@return table<string, any>
 local function gather(rec)
-  local file <close> = assert(io.open(rec.path, "rb"))
-  local format_version, machine_version = string.unpack("<I4I4", file:read(16) or ("\0"):rep(16), 9)
   local last = rec.intervals[#rec.intervals] or {}
   local facts = {
-    format_version = format_version, machine_version = machine_version, bytes = file:seek "end", command = rec.command,
-    script = rec.is_script or false, engine = rec.engine, seed = rec.seed, status = rec.status, reason = rec.reason,
-    instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0,
-    checkpoints = #rec.intervals,
-    keyframes = 0, input_bytes = 0, journal_bytes = 0, entries = setmetatable({}, { __jsontype = "object" }),
+    command = rec.command, script = rec.is_script or false, engine = rec.engine, seed = rec.seed, status = rec.status,
+    reason = rec.reason, instructions = last.instructions, time_ns = last.time_ns, state = last.hash, machines = 0,
+    checkpoints = #rec.intervals, keyframes = 0, input_bytes = 0, journal_bytes = 0,
+    entries = setmetatable({}, { __jsontype = "object" }),
   }
   facts.nodes = recording.nodes(rec)
   if rec.world or last.node then -- Each node has its own count of instructions, so a world has none.
@@ -66,15 +64,13 @@ local function gather(rec)
 end
 
 ---@param facts table<string, any>
----@return string
+---@return [string, any][] rows
 local function describe(facts)
   local kinds = {}
   for i, kind in ipairs(validate.sorted_keys(facts.entries)) do
     kinds[i] = ("%d %s"):format(facts.entries[kind], kind)
   end
   local rows = {
-    { "file", ("%d bytes, format version %d, machine version %d"):format(facts.bytes, facts.format_version,
-      facts.machine_version) },
     { facts.script and "script" or "command", table.concat(facts.command, " ") },
     { "machines", facts.script and facts.machines },
     { "guest", facts.guest and ("%s, on clock %s"):format(facts.guest, facts.clock) },
@@ -87,29 +83,42 @@ local function describe(facts)
     { "checkpoints", facts.checkpoints }, { "keyframes", facts.keyframes },
   }
   for i, node in ipairs(facts.nodes) do
-    table.insert(rows, 3 + i, { i == 1 and "nodes" or "", ("%s, with %d %s%s"):format(node.name, node.lives,
+    table.insert(rows, 2 + i, { i == 1 and "nodes" or "", ("%s, with %d %s%s"):format(node.name, node.lives,
       node.lives == 1 and "life" or "lives",
       node.histories > node.lives and (" in %d histories"):format(node.histories) or "") })
   end
   for i, file in ipairs(facts.files) do
     rows[#rows + 1] = { i == 1 and "files read" or "", ("%s (%d bytes)"):format(file.path:gsub("\n", "?"), file.bytes) }
   end
-  local lines = {}
-  for _, row in ipairs(rows) do
-    if row[2] then
-      lines[#lines + 1] = ("%-14s%s\n"):format(row[1], recording.printable(tostring(row[2])))
-    end
+  return rows
+end
+
+---@param path string
+---@return table<string, any> facts for the report
+---@return [string, any][] rows of the text
+local function describe_recording(path)
+  local facts = gather(recording.open(path))
+  local rows = describe(facts)
+  for _, key in ipairs { "guest", "clock", "kernel", "image", "leaks", "instructions", "time_ns", "state" } do
+    facts[key] = report.or_null(facts[key])
   end
-  return table.concat(lines)
+  return facts, rows
 end
 
 ---@param request dejavm.Request
 ---@return integer status
 return function(request)
-  local write_report, facts = report.open(request.report), gather(recording.open(request.files[1]))
-  io.write(describe(facts))
-  for _, key in ipairs { "guest", "clock", "kernel", "image", "leaks", "instructions", "time_ns", "state" } do
-    facts[key] = report.or_null(facts[key])
+  local write_report, path = report.open(request.report), request.files[1]
+  local facts, rows = (core.holds_snapshots(path) and require "dejavm.cli.snapshot_info" or describe_recording)(path)
+  local file <close> = assert(io.open(path, "rb"))
+  facts.format_version, facts.machine_version = string.unpack("<I4I4", file:read(16) or ("\0"):rep(16), 9)
+  facts.bytes = file:seek "end"
+  table.insert(rows, 1, { "file", ("%d bytes, format version %d, machine version %d"):format(facts.bytes,
+    facts.format_version, facts.machine_version) })
+  for _, row in ipairs(rows) do
+    if row[2] then
+      io.write(("%-14s%s\n"):format(row[1], recording.printable(tostring(row[2]))))
+    end
   end
   write_report(facts)
   return 0

@@ -74,6 +74,7 @@ function boot.skip(handle, limits)
   local path = cache.prepare(entry_name(identity))
   local has_limits = limits.instruction_limit or limits.deadline_ns < NEVER_NS
   local start = has_limits and handle:snapshot()
+  handle:take_changed_count(true) -- Here and below, so that no count tells whether the cache was used.
   local is_loaded = handle:load_boot(path)
   if start then
     if is_loaded and not is_within(handle, limits) then
@@ -95,6 +96,7 @@ function boot.skip(handle, limits)
     end
     drop_old_entries()
   end
+  handle:take_changed_count(true)
   if limits.boot then
     local time_ns, _, instructions = handle:clock()
     return { reason = "boot", time_ns = time_ns, instructions = instructions }

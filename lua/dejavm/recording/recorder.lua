@@ -1,6 +1,5 @@
 -- The recorder is an observer of every machine of the process. At each checkpoint it adds an interval to the recording:
 -- the journal entries since the last checkpoint, and the position and the hash that they lead to.
-local checkpoints = require "dejavm.recording.checkpoints"
 local core = require "dejavm.core"
 local LastWorld = require "dejavm.sim.last_world"
 local observers = require "dejavm.sim.observers"
@@ -10,7 +9,7 @@ local storage = require "dejavm.sim.storage"
 local tables = require "dejavm.util.tables"
 
 -- Intervals grow with the run, up to a length that is quickly run again.
-local FEWEST_INSTRUCTIONS, MOST_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 22, 1 << 30, 50000
+local FEWEST_INSTRUCTIONS, MOST_INSTRUCTIONS, INSTRUCTIONS_PER_PAGE = 1 << 22, 1 << 30, 200000
 local FEWEST_EXITS = 256
 -- The state before the first input holds the output so far, unless there is more than this.
 local MOST_EARLY_OUTPUT = 16 << 20
@@ -65,12 +64,17 @@ function Recorder:add_interval(handle, echo)
   return interval
 end
 
----Ends an interval at a position that the machine has passed since its last checkpoint, by running a copy there.
+---Ends an interval at a position that the machine has passed since its last checkpoint, by running a copy there. The
+---copy starts at that checkpoint, unless its state has become too large to keep.
 ---@param handle dejavm.core.Machine
 ---@param position dejavm.Position
 ---@return dejavm.core.Machine copy
 function Recorder:retrace(handle, position)
-  local copy = assert(checkpoints.last_state(handle)):branch { engine = handle:identity().engine }
+  local attachment, start = { engine = handle:identity().engine }, self.intervals[handle:interval()]
+  while not start.state do
+    start = self.intervals[start.parent]
+  end
+  local copy = handle:branch_recent(attachment) or start.state:branch(attachment)
   copy:follow(handle:entries_since((copy:entries())))
   recording.move(copy, position)
   copy:interval(handle:interval())
@@ -153,7 +157,8 @@ function Recorder:next_checkpoint(handle)
   if self.options.is_program and not self.awaits_input and not self.options.keeps_output then
     handle:forget_output()
   end
-  local pages, _, exits, instructions = checkpoints.pages_changed(handle), handle:clock()
+  handle:keep_recent()
+  local pages, _, exits, instructions = handle:take_changed_count(), handle:clock()
   if not instructions then
     return exits + math.max(FEWEST_EXITS, exits // 2)
   end
@@ -167,7 +172,7 @@ function Recorder:salvage_machine(handle)
   local is_open, time_ns, instructions = pcall(handle.abandoned_at, handle)
   if is_open and not time_ns then
     self:checkpoint(handle)
-  elseif is_open and time_ns and checkpoints.last_state(handle) then
+  elseif is_open and time_ns and self.intervals[handle:interval()] then
     self:keep_state_before_input(handle)
     self.last = self:retrace(handle, { time_ns = time_ns, instructions = instructions })
     self.last_interval = #self.intervals

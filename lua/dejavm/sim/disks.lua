@@ -15,8 +15,7 @@ local disks = {}
 ---@field image? string a file of the host, which the disk holds at first
 
 local PAGE_BYTES, DEFAULT_BYTES = 4096, 512 << 20
--- The disk's content lies at this address in the machine's memory tree; see vmm/devices/disk.h.
-local MEDIUM_ADDRESS = 1 << 44
+local MEDIUM_ADDRESS = core.disk_address()
 
 ---@type dejavm.Checker
 function disks.check_absolute(value, name)
@@ -79,18 +78,6 @@ function disks.insert_new(handle, disk)
   end
   handle:insert_disk(content, disk.size)
   content:close()
-end
-
----@param snapshot dejavm.core.Snapshot
----@param offset integer
----@param size integer
----@return string
-function disks.read(snapshot, offset, size)
-  local pages, first = {}, offset - offset % PAGE_BYTES
-  for at = first, offset + size - 1, PAGE_BYTES do
-    pages[#pages + 1] = snapshot:page(MEDIUM_ADDRESS + at)
-  end
-  return table.concat(pages):sub(offset - first + 1, offset - first + size)
 end
 
 ---Writes a raw image, with holes where the disk has only zeros.

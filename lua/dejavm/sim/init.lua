@@ -1,16 +1,14 @@
 -- A simulation is one or more nodes on one clock. dejavm.world makes one whose nodes are joined by a switch.
 -- dejavm.machine makes a single machine, which is a simulation of one node with a main command and no switch.
 --
--- This file takes snapshots of simulations, restores them, and hashes and compares them. create.lua makes new ones,
--- loop.lua runs them, and actions.lua changes them. Scripts see them through the objects of dejavm/api/.
+-- This file takes snapshots of simulations, restores them, and hashes them. create.lua makes new ones, loop.lua runs
+-- them, and actions.lua changes them. Scripts see them through the objects of dejavm/api/.
 local checkpoints = require "dejavm.sim.checkpoints"
 local core = require "dejavm.core"
 local nodes = require "dejavm.sim.nodes"
 local observers = require "dejavm.sim.observers"
 local running = require "dejavm.sim.running"
 local state = require "dejavm.sim.state"
-local tables = require "dejavm.util.tables"
-local validate = require "dejavm.util.validate"
 
 local simulation = {}
 
@@ -64,7 +62,7 @@ end
 function simulation.snapshot(sim)
   local machines, own = {}, sim.machines
   for index = 1, #sim.due do
-    machines[index] = own[index] and own[index]:snapshot()
+    machines[index] = own[index] and own[index]:snapshot(true)
   end
   return {
     config = sim.config, state = state.copy(sim.state), now_ns = sim.now_ns, machines = machines,
@@ -164,93 +162,50 @@ function simulation.close(own)
 end
 
 ---@param own dejavm.Simulation|dejavm.sim.Saved
----@return table<string, string> fields of all but the machines, by name
-local function outer_fields(own)
-  local fields = state.fields(own.state)
-  fields.now_ns = tostring(own.now_ns)
-  return fields
-end
-
----@param sim dejavm.Simulation
 ---@return string
-local function hash_outer_state(sim)
+local function hash_outer_state(own)
   local pieces = {}
-  for name, value in pairs(outer_fields(sim)) do
+  for name, value in pairs(state.outer_fields(own)) do
     pieces[#pieces + 1] = name .. "=" .. value
   end
   return core.hash(table.concat(pieces, ","))
 end
 
+---@param machine any a machine, or a snapshot of one
+---@return string state
+---@return string memory
+---@return string registers
+local function hashes_of(machine)
+  if machine.hashes then
+    return machine:hashes()
+  end
+  local handle <close> = machine:branch { engine = "interp" }
+  return handle:hashes()
+end
+
 ---A single machine has the hashes of its one node, unless a fault or a message is still on its way there.
----@param sim dejavm.Simulation
+---@param own dejavm.Simulation|dejavm.sim.Saved
 ---@return { state: string, memory: string, registers: string, nodes?: table<string, string> }
-function simulation.hash(sim)
-  if sim.config.is_single then
-    local whole, memory, registers = assert(nodes.last_machine(sim, 1)):hashes()
-    if sim.state.agenda[1] or sim.state.nodes[1].mail[1] then
-      whole = core.hash(whole .. hash_outer_state(sim))
+function simulation.hash(own)
+  if own.config.is_single then
+    local whole, memory, registers = hashes_of(own.machines[1] or assert(own.state.nodes[1].medium))
+    if own.state.agenda[1] or own.state.nodes[1].mail[1] then
+      whole = core.hash(whole .. hash_outer_state(own))
     end
     return { state = whole, memory = memory, registers = registers }
   end
   local states, memories, registers, by_node = {}, {}, {}, {}
-  for index, name in ipairs(sim.config.names) do
+  for index, name in ipairs(own.config.names) do
     states[index], memories[index], registers[index] = "off", "off", "off"
-    if sim.machines[index] then
-      states[index], memories[index], registers[index] = sim.machines[index]:hashes()
+    if own.machines[index] then
+      states[index], memories[index], registers[index] = hashes_of(own.machines[index])
       by_node[name] = states[index]
     end
   end
   return {
-    state = core.hash(table.concat(states) .. hash_outer_state(sim)), memory = core.hash(table.concat(memories)),
+    state = core.hash(table.concat(states) .. hash_outer_state(own)), memory = core.hash(table.concat(memories)),
     registers = core.hash(table.concat(registers)), nodes = by_node,
   }
-end
-
----@alias dejavm.sim.Difference { pages: integer[], fields: string[], nodes?: table<string, dejavm.sim.Difference> }
-
----Compares one node in two snapshots. For a node that is off, it uses the state in which the node was turned off, if
----that has been kept.
----@param a dejavm.sim.Saved
----@param b dejavm.sim.Saved
----@param index integer
----@return dejavm.sim.Difference
-local function diff_node(a, b, index)
-  local ours = a.machines[index] or a.state.nodes[index].medium
-  local theirs = b.machines[index] or b.state.nodes[index].medium
-  local difference = { pages = {}, fields = {} }
-  if ours and theirs then
-    difference = { pages = ours:changed_pages(theirs), fields = tables.differing_keys(ours:fields(), theirs:fields()) }
-  end
-  if (a.machines[index] == nil) ~= (b.machines[index] == nil) then
-    table.insert(difference.fields, "is_up")
-  end
-  return difference
-end
-
----@param a dejavm.sim.Saved
----@param b dejavm.sim.Saved
----@return dejavm.sim.Difference
-function simulation.diff(a, b)
-  if a.config.is_single then
-    local difference = diff_node(a, b, 1)
-    for _, name in ipairs(a.state ~= b.state and tables.differing_keys(state.fields(a.state), state.fields(b.state))
-      or {}) do
-      table.insert(difference.fields, name)
-    end
-    return difference
-  elseif table.concat(a.config.names, " ") ~= table.concat(b.config.names, " ") then
-    validate.fail "the two snapshots are of worlds with different nodes"
-  end
-  local whole = { pages = {}, fields = tables.differing_keys(outer_fields(a), outer_fields(b)), nodes = {} }
-  for index, name in ipairs(a.config.names) do
-    local own = diff_node(a, b, index)
-    table.move(own.pages, 1, #own.pages, #whole.pages + 1, whole.pages)
-    for _, field in ipairs(own.fields) do
-      table.insert(whole.fields, name .. "." .. field)
-    end
-    whole.nodes[name] = own
-  end
-  return whole
 end
 
 return simulation

@@ -186,4 +186,12 @@ function state.fields(own)
   return fields
 end
 
+---@param own dejavm.Simulation|dejavm.sim.Saved
+---@return table<string, string> fields of all but the machines, by name
+function state.outer_fields(own)
+  local fields = state.fields(own.state)
+  fields.now_ns = tostring(own.now_ns)
+  return fields
+end
+
 return state

@@ -79,7 +79,8 @@ end
 ---@param path string
 ---@param by_name table<string|integer, dejavm.sim.Saved>
 ---@param is_one? boolean the file stands for the snapshot whose name is 1
-function storage.save(path, by_name, is_one)
+---@param parents? table<string|integer, string|integer> the name of each one's parent
+function storage.save(path, by_name, is_one, parents)
   local only = is_one and by_name[1]
   if only and only.state == state.UNUSED and not template.is_available(only.config.nodes[1]) then
     stored_files.complete(only.machines[1])
@@ -97,7 +98,8 @@ function storage.save(path, by_name, is_one)
   end
   local snapshots, number_snapshot = numbered_list()
   local histories, number_history = numbered_list()
-  local description = storage.encode({ snapshots = entries, is_one = is_one }, number_snapshot, number_history)
+  local description = storage.encode({ snapshots = entries, is_one = is_one, parents = parents }, number_snapshot,
+    number_history)
   local is_complete = {}
   ---@cast snapshots dejavm.core.Snapshot[]
   for _, snapshot in ipairs(snapshots) do
@@ -131,6 +133,7 @@ end
 ---@param path string
 ---@return table<string|integer, dejavm.sim.Saved> by_name
 ---@return boolean? is_one
+---@return table parents
 function storage.load(path)
   overwriting.check_named(path, "a snapshot that is loaded")
   local description, snapshots, histories = core.load_bundle(path)
@@ -146,7 +149,7 @@ function storage.load(path)
     end
     saved.attachment = attachment
   end
-  return content.snapshots, content.is_one
+  return content.snapshots, content.is_one, type(content.parents) == "table" and content.parents or {}
 end
 
 return storage

@@ -41,7 +41,7 @@ tap.test(POINTS .. " snapshots across boot and workload, each restored into a fr
     run_to(fresh, count)
     snapshot = fresh:snapshot()
     local reference <close> = walker:snapshot()
-    tap.is(snapshot:diff(reference), { pages = {}, fields = {} }, "the difference at " .. count)
+    tap.is(snapshot:diff(reference), { pages = {}, fields = {}, owners = {} }, "the difference at " .. count)
     if i == POINTS or count > boot and i % 10 == 0 then
       tap.is(finish(fresh), expected, "a fresh machine from " .. count)
       uninterrupted:restore(snapshot)

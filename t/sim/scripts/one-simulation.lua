@@ -60,7 +60,7 @@ tap.test("a machine's disk outlives its power, apart from what was not synced", 
   tap.is({ vm:is_up(), vm:output(), (vm:time()) }, { false, "1\n", 3500000000 })
   local off <close> = vm:snapshot()
   tap.is(vm:get "/data/synced", "life\n", "it can be read while the machine is off")
-  tap.is(vm:snapshot():diff(off), { pages = {}, fields = {} }, "which changes nothing")
+  tap.is(vm:snapshot():diff(off), { pages = {}, fields = {}, owners = {} }, "which changes nothing")
   tap.is({ vm:run { output = "2" }.reason, vm:output() }, { "output", "1\n2\n" })
   vm:run()
   local again <close> = off:branch()
@@ -185,7 +185,8 @@ tap.test("a world's snapshots can be compared", function()
   world:inject { kind = "pause", node = "b", at = "1h" }
   a:write("linux_proc_banner", "AB")
   local difference = world:snapshot():diff(base)
-  tap.is({ #difference.pages, #difference.nodes.a.pages, difference.nodes.b }, { 1, 1, { pages = {}, fields = {} } })
+  tap.is({ #difference.pages, #difference.nodes.a.pages, difference.nodes.b },
+    { 1, 1, { pages = {}, fields = {}, owners = {} } })
   tap.like(table.concat(difference.fields, " "), "agenda%[1%]%.fault%.kind")
 end)
 

@@ -60,13 +60,18 @@ static void discard(struct engine *engine, uint64_t first, uint64_t end) {
     frames_discard(&interp_of(engine)->mmu.frames, first, end);
 }
 
+// Emptying the TLB is quicker than taking most of its entries out one by one.
 static store_id commit(struct engine *engine) {
-    mmu_flush(interp_of(engine));
+    const struct mmu *mmu = &interp_of(engine)->mmu;
+    if (mmu->frames.dirty.count > mmu->tlb.mask / 4)
+        mmu_flush(interp_of(engine));
     return frames_commit(&interp_of(engine)->mmu.frames);
 }
 
+// A kernel's mappings depend on the memory that is replaced. A program's change only by remap().
 static void checkout(struct engine *engine, store_id root) {
-    mmu_flush(interp_of(engine));
+    if (engine->board)
+        mmu_flush(interp_of(engine));
     frames_checkout(&interp_of(engine)->mmu.frames, root);
 }
 

@@ -3,28 +3,20 @@
 #include "vmm/base/allocate.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-
-enum { SLAB_BYTES = 2 << 20, SMALL_SLABS = 2 };
-
-static void drop_slabs(struct frames *frames) {
-    for (size_t i = 0; i < frames->slabs.count; i++)
-        munmap(frames->slabs.items[i], SLAB_BYTES);
-    frames->slabs.count = frames->spare.count = frames->fresh_bytes = 0;
-}
 
 void frames_free(struct frames *frames) {
-    for (size_t i = 0; i < frames->groups.count; i++)
+    for (size_t i = 0; i < frames->groups.count; i++) {
+        for (size_t j = 0; j < GROUP_FRAMES; j++)
+            if (frames->groups.items[i][j].draft)
+                store_drop_draft(frames->store, frames->groups.items[i][j].draft);
         free(frames->groups.items[i]);
+    }
     for (size_t i = 0; i < frames->directories.count; i++)
         free(frames->directories.items[i]);
-    drop_slabs(frames);
     tree_release(frames->store, frames->base);
     free(frames->groups.items);
     free(frames->directories.items);
     free(frames->dirty.items);
-    free(frames->spare.items);
-    free(frames->slabs.items);
 }
 
 struct page_frame *frames_add(struct frames *frames, uint64_t page) {
@@ -47,80 +39,66 @@ void frames_visit(struct frames *frames, void (*visit)(struct page_frame *frame)
         visit(&frames->groups.items[i / GROUP_FRAMES][i % GROUP_FRAMES]);
 }
 
-static uint8_t *take_fresh(struct frames *frames) {
-    if (!frames->fresh_bytes) {
-        uint8_t *slab = reserve(SLAB_BYTES);
-        madvise(slab, SLAB_BYTES,
-                frames->slabs.count < SMALL_SLABS ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
-        APPEND(frames->slabs, slab);
-        frames->fresh_bytes = SLAB_BYTES;
-    }
-    uint8_t *end = (uint8_t *)frames->slabs.items[frames->slabs.count - 1] + SLAB_BYTES;
-    frames->fresh_bytes -= PAGE_BYTES;
-    return end - frames->fresh_bytes - PAGE_BYTES;
-}
-
-static uint8_t *copy_page(struct frames *frames, const uint8_t *bytes) {
-    if (frames->spare.count)
-        return memcpy(frames->spare.items[--frames->spare.count], bytes, PAGE_BYTES);
-    uint8_t *fresh = take_fresh(frames);
-    return bytes == store_page(frames->store, 0) ? fresh : memcpy(fresh, bytes, PAGE_BYTES);
-}
-
+// The tree must keep a page whose write is not tracked, since no commit will put it back.
 void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked) {
-    if (!frame->is_private)
-        frame->bytes = copy_page(frames, frame->bytes);
+    if (!frame->draft) {
+        const uint8_t *shared = frame->bytes;
+        const bool is_zero = shared == store_page(frames->store, 0);
+        if (tracked && !is_zero)
+            frame->draft = tree_take_page(frames->store, frames->base, frame->page);
+        if (!frame->draft)
+            frame->draft = store_draft(frames->store, shared);
+        frame->bytes = (uint8_t *)store_page(frames->store, frame->draft);
+        if (!is_zero && frame->bytes != shared && ++frames->copy_count == MANY_COPIES)
+            frames->relieve(frames);
+    }
     if (tracked && !frame->is_dirty)
         APPEND(frames->dirty, frame);
-    frame->is_private = true;
     frame->is_dirty |= tracked;
 }
 
-static void make_clean(struct frames *frames, struct page_frame *frame, const uint8_t *bytes) {
-    if (frame->is_private)
-        APPEND(frames->spare, frame->bytes);
-    frame->is_private = frame->is_dirty = false;
+static void share(struct page_frame *frame, const uint8_t *bytes) {
+    frame->draft = 0;
+    frame->is_dirty = false;
     frame->bytes = (uint8_t *)bytes;
 }
 
-// Pages for copies are kept for the next run, but not those of the first: loading takes far more.
-static void drop_idle_slabs(struct frames *frames) {
-    if (frames->spare.count * PAGE_BYTES + frames->fresh_bytes == frames->slabs.count * SLAB_BYTES)
-        drop_slabs(frames);
-}
-
 store_id frames_commit(struct frames *frames) {
-    bool is_first = !frames->base;
-    size_t count = frames->dirty.count;
+    const size_t count = frames->dirty.count;
+    if (!count)
+        return frames->base;
     struct page_change *changes = allocate(count * sizeof *changes);
-    for (size_t i = 0; i < count; i++)
-        changes[i] =
-            (struct page_change){frames->dirty.items[i]->page, frames->dirty.items[i]->bytes};
+    for (size_t i = 0; i < count; i++) {
+        struct page_frame *frame = frames->dirty.items[i];
+        frames->revoke(frames, frame, false);
+        changes[i] = (struct page_change){frame->page, frame->bytes, frame->draft};
+    }
     sort_by_key(changes, count, sizeof *changes);
     tree_replace(frames->store, &frames->base,
                  tree_update(frames->store, frames->base, changes, count));
+    for (size_t i = 0; i < count; i++)
+        share(frames_find(frames, changes[i].page), store_page(frames->store, changes[i].id));
     free(changes);
-    for (size_t i = 0; i < count; i++) {
-        struct page_frame *frame = frames->dirty.items[i];
-        make_clean(frames, frame, tree_page(frames->store, frames->base, frame->page));
-    }
-    frames->dirty.count = 0;
-    if (is_first)
-        drop_idle_slabs(frames);
+    frames->dirty.count = frames->copy_count = 0;
     return frames->base;
 }
 
-static void replace_content(void *frames, uint64_t page, const uint8_t *bytes) {
+static void replace_content(void *context, uint64_t page, const uint8_t *bytes) {
+    struct frames *frames = context;
     struct page_frame *frame = frames_find(frames, page);
     if (!frame)
         return;
-    if ((frame->code || frame->translated || frame->changes) &&
-        memcmp(frame->bytes, bytes, PAGE_BYTES) != 0) {
+    const bool loses_code = (frame->code || frame->translated || frame->changes) &&
+                            memcmp(frame->bytes, bytes, PAGE_BYTES) != 0;
+    frames->revoke(frames, frame, loses_code);
+    if (loses_code) {
         frame->code = NULL;
         frame->translated = NULL;
         frame->changes = frame->rest = 0;
     }
-    make_clean(frames, frame, bytes);
+    if (frame->draft)
+        store_drop_draft(frames->store, frame->draft);
+    share(frame, bytes);
 }
 
 // Makes pages [first, end) those of `root`, which must equal the base elsewhere, and takes it over.
@@ -140,10 +118,8 @@ static void rebase(struct frames *frames, store_id root, uint64_t first, uint64_
 }
 
 void frames_checkout(struct frames *frames, store_id root) {
-    bool is_first = !frames->base;
     rebase(frames, tree_retain(frames->store, root), 0, TREE_PAGES);
-    if (is_first)
-        drop_idle_slabs(frames);
+    frames->copy_count = 0;
 }
 
 void frames_discard(struct frames *frames, uint64_t first, uint64_t end) {

@@ -1,7 +1,7 @@
 // This is the interpreter's working copy of guest memory, which is a copy-on-write layer over a
 // tree. Each guest page that has been used has a frame, which says where its bytes are. A page is
-// read where the store keeps it, and is copied when it is first written. So a commit costs only the
-// pages that were written, and a checkout copies nothing.
+// read where the store keeps it, and gets a draft (memory/store.h) when it is first written. So
+// neither a commit nor a checkout copies anything.
 #pragma once
 
 #include "vmm/memory/tree.h"
@@ -10,7 +10,7 @@
 // mapped when processes switch.
 enum { LOWER_HALF, UPPER_HALF, HALVES };
 
-enum { MANY_SLOTS = -1 };
+enum { MANY_SLOTS = -1, MANY_COPIES = (32 << 20) / PAGE_BYTES };
 
 struct frame_use {
     // The last TLB generations in which a frame was mapped, mapped for writing, and used as a page
@@ -21,15 +21,15 @@ struct frame_use {
 
 struct page_frame {
     uint64_t page;
-    uint8_t *bytes; // Unless `is_private`, these are the store's bytes, and must not be written.
+    uint8_t *bytes;                     // They may be written only if they are a draft's.
     struct code_page *code;             // The blocks that were decoded from it.
     struct translated_page *translated; // The translations of its present content.
     unsigned changes;                   // How often a write has discarded its translations.
     unsigned rest;                      // How many blocks to interpret before translating again.
 
     struct frame_use uses[HALVES];
-    bool is_private;
-    bool is_dirty;       // It is private, and goes into the next commit.
+    store_id draft;      // It is 0 while the frame shares its bytes with the tree.
+    bool is_dirty;       // It has a draft, which goes into the next commit.
     bool is_inner_table; // It has been a lower-level page table for the upper half.
 };
 
@@ -39,7 +39,11 @@ enum { GROUP_FRAMES = 16, DIRECTORY_LEVELS = 3, DIRECTORY_ENTRIES = 1 << 11 };
 
 struct frames {
     struct store *store;
-    store_id base;
+    store_id base;       // Where a frame is dirty, it may have zeros in place of the old page.
+    uint64_t copy_count; // How many of its pages have been copied, and so are in memory twice.
+    void (*relieve)(struct frames *frames); // Is called when that count reaches MANY_COPIES.
+    // Is called before a commit or a checkout moves a frame's bytes or makes them read-only.
+    void (*revoke)(struct frames *frames, struct page_frame *frame, bool loses_code);
     struct {
         struct page_frame **items;
         size_t count, capacity;
@@ -47,8 +51,7 @@ struct frames {
     struct {
         void **items;
         size_t count, capacity;
-    } directories, spare, slabs; // the last two are host pages for copies
-    size_t fresh_bytes;          // at the end of the last slab, which are still zeros
+    } directories;
     void *top[DIRECTORY_ENTRIES];
 };
 
@@ -82,8 +85,7 @@ void frames_visit(struct frames *frames, void (*visit)(struct page_frame *frame)
 // Gives the frame bytes of its own, if it has none. With `tracked` they go into the next commit.
 void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked);
 
-// These move the bytes of frames, so the TLB must be flushed. A frame whose content they change
-// loses its code.
+// A frame whose content these change loses its code.
 store_id frames_commit(struct frames *frames);
 void frames_checkout(struct frames *frames, store_id root);
 void frames_discard(struct frames *frames, uint64_t first, uint64_t end);

@@ -10,9 +10,29 @@
 // A page of code is left to the interpreter after a write, for twice as many blocks each time.
 enum { LONGEST_REST_BITS = 12 };
 
+static struct interp *owner_of(struct frames *frames) {
+    return (struct interp *)((uint8_t *)frames - offsetof(struct interp, mmu.frames));
+}
+
+static void relieve(struct frames *frames) {
+    const struct engine_hooks *hooks = &owner_of(frames)->engine.hooks;
+    if (hooks->relieve)
+        hooks->relieve(hooks->context);
+}
+
+static void revoke_frame(struct frames *frames, struct page_frame *frame, bool loses_code) {
+    struct interp *cpu = owner_of(frames);
+    for (unsigned half = 0; half < HALVES; half++)
+        tlb_evict(&cpu->mmu.tlb, frame, half);
+    if (loses_code)
+        mmu_flush(cpu);
+}
+
 void mmu_start(struct mmu *mmu, struct store *store) {
     tlb_start(&mmu->tlb);
     mmu->frames.store = store;
+    mmu->frames.revoke = revoke_frame;
+    mmu->frames.relieve = relieve;
     code_cache_start(&mmu->code);
 }
 
@@ -142,7 +162,7 @@ static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame,
 
 // An untracked write must stay one, and a pointer to the shared bytes may still be in use.
 static bool may_unshare_early(const struct mmu *mmu, const struct page_frame *frame) {
-    return !frame->is_private && !must_see_writes(mmu, frame) &&
+    return !frame->draft && !must_see_writes(mmu, frame) &&
            frame->uses[LOWER_HALF].mapped_in != mmu->tlb.halves[LOWER_HALF].generation &&
            frame->uses[UPPER_HALF].mapped_in != mmu->tlb.halves[UPPER_HALF].generation;
 }

@@ -95,12 +95,17 @@ void symbols_close(struct symbols *symbols) {
     free(symbols);
 }
 
-const struct symbol *symbols_by_name(const struct symbols *symbols, const char *name) {
+// Scripts ask for the same few names again and again, so the answers are remembered.
+const struct symbol *symbols_by_name(struct symbols *symbols, const char *name) {
+    const struct symbol **known =
+        &symbols->found[hash_bytes(name, strlen(name)).low % FOUND_SYMBOLS];
+    if (*known && strcmp((*known)->name, name) == 0)
+        return *known;
     const struct symbol *found = NULL;
     for (size_t i = 0; i < symbols->count; i++)
         if (strcmp(symbols->items[i].name, name) == 0 && (!found || symbols->items[i].is_global))
             found = &symbols->items[i];
-    return found;
+    return *known = found;
 }
 
 // A function or object that covers the address wins over the labels inside it.

@@ -16,8 +16,11 @@ struct symbol {
     bool is_indirect; // It is a GNU IFUNC, whose code only chooses the real function.
 };
 
+enum { FOUND_SYMBOLS = 64 };
+
 struct symbols {
-    struct symbol *items; // by address
+    const struct symbol *found[FOUND_SYMBOLS]; // By the hash of the name.
+    struct symbol *items;                      // by address
     size_t count, capacity;
     Elf *elf; // NULL if libelf cannot read the file
     struct Dwarf *dwarf;
@@ -29,7 +32,7 @@ struct symbols {
 struct symbols *symbols_open(const struct buffer *file, uint64_t bias);
 void symbols_close(struct symbols *symbols);
 
-const struct symbol *symbols_by_name(const struct symbols *symbols, const char *name);
+const struct symbol *symbols_by_name(struct symbols *symbols, const char *name);
 const struct symbol *symbols_by_address(const struct symbols *symbols, uint64_t address);
 
 // The line that the programmer wrote: for a compiler's intrinsic, the line that uses it.

@@ -8,7 +8,7 @@ local disk = require "dejavm.tools.gdb.disk"
 local elf = require "dejavm.tools.gdb.elf"
 local endings = require "dejavm.tools.gdb.endings"
 local journal = require "dejavm.sim.journal"
-local maps = require "dejavm.tools.gdb.maps"
+local mappings = require "dejavm.probes.mappings"
 local objects = require "dejavm.probes.objects"
 local players = require "dejavm.tools.gdb.player"
 local process = require "dejavm.probes.process"
@@ -214,11 +214,9 @@ function Command:mappings()
     local finish = size and vdso + size - size % -view.PAGE_BYTES
     return finish and { { start = vdso, finish = finish, rights = "r-xp", path = "[vdso]" } }
   end
-  local mappings = own:mappings() --[[@as dejavm.gdb.Mapping[] ]]
-  maps.label(mappings, own.landmarks.stack, "[stack]")
-  maps.label(mappings, own.landmarks.heap, "[heap]")
-  maps.label(mappings, vdso, "[vdso]")
-  return mappings
+  local list = mappings.of_process(own)
+  mappings.label(list, vdso, "[vdso]")
+  return list
 end
 
 ---A file that the guest has made or changed is in its page cache. In a machine without answers the mapping does not

@@ -4,7 +4,7 @@ local elf = { AT_PHDR = 3, AT_PHENT = 4, AT_PHNUM = 5, AT_ENTRY = 9, AT_EXECFN =
 
 elf.SEGMENT_HEADER_BYTES = 56
 
-local PT_LOAD, PT_DYNAMIC, PT_PHDR, PT_TLS, DT_DEBUG = 1, 2, 6, 7, 21
+local PT_DYNAMIC, PT_PHDR, PT_TLS, DT_DEBUG = 2, 6, 7, 21
 local HEADER_BYTES, SECTION_HEADER_BYTES, LINK_BYTES, LONGEST_PATH = 64, 64, 32, 4096
 local FIRST_LINK, THREAD_VECTOR, VECTOR_SLOT_BYTES = 8, 8, 16
 local MOST_SEGMENTS, MOST_DYNAMIC_BYTES, MOST_OBJECTS = 256, 1 << 16, 4096
@@ -52,18 +52,6 @@ local function own_segments(view)
   local vector = view:auxiliary_vector()
   local headers = elf.value_of(vector, elf.AT_PHDR) or 0
   return read_segments(view, headers, elf.value_of(vector, elf.AT_PHNUM) or 0), headers
-end
-
----@param file string An executable that the VMM has loaded.
----@return { address: integer, offset: integer, file_size: integer, [string]: integer }[] loads Its loaded segments.
-function elf.loads(file)
-  local loads, headers = {}, string.unpack("<i8", file, 33)
-  for i = 0, string.unpack("<I2", file, 57) - 1 do
-    local kind, offset, address, size = string.unpack("<I4xxxxi8i8xxxxxxxxi8", file,
-      headers + i * elf.SEGMENT_HEADER_BYTES + 1)
-    loads[#loads + 1] = kind == PT_LOAD and { address = address, offset = offset, file_size = size } or nil
-  end
-  return loads
 end
 
 ---@param view dejavm.gdb.View

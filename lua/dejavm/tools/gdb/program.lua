@@ -1,12 +1,10 @@
 -- The view of a program guest.
 local elf = require "dejavm.tools.gdb.elf"
-local maps = require "dejavm.tools.gdb.maps"
+local mappings = require "dejavm.probes.mappings"
 local siginfo = require "dejavm.tools.gdb.siginfo"
 local view = require "dejavm.tools.gdb.view"
 
 local program = {}
-
-local STACK_TOP = 0x7ffffffff000
 
 ---@class dejavm.gdb.ProgramView: dejavm.gdb.View
 ---@field program dejavm.core.Executable
@@ -37,28 +35,8 @@ function Program:auxiliary_vector()
     elf.AT_PHNUM, own.header_count, elf.AT_ENTRY, own.entry, 0, 0)
 end
 
----The VMM merges neighbouring regions and keeps no names, so they are cut where the executable and the heap lie.
 function Program:mappings()
-  local mappings, heap_start, heap_finish = self.player.handle:regions()
-  ---@cast mappings dejavm.gdb.Mapping[]
-  local loads = elf.loads(self.program.bytes)
-  for _, load in ipairs(loads) do
-    load.start = (self.program.bias + load.address) & -view.PAGE_BYTES
-    load.finish = (self.program.bias + load.address + load.file_size + view.PAGE_BYTES - 1) & -view.PAGE_BYTES
-    maps.split(mappings, load.start)
-    maps.split(mappings, load.finish)
-  end
-  maps.split(mappings, heap_start & -view.PAGE_BYTES)
-  for _, mapping in ipairs(mappings) do
-    for _, load in ipairs(loads) do
-      if load.start <= mapping.start and mapping.start < load.finish then
-        mapping.path, mapping.offset = self:executable(), (load.offset & -view.PAGE_BYTES) + mapping.start - load.start
-      end
-    end
-  end
-  maps.label(mappings, heap_finish > heap_start and heap_start or nil, "[heap]")
-  maps.label(mappings, STACK_TOP - 1, "[stack]")
-  return mappings
+  return mappings.of_program(self.player.handle, self:executable())
 end
 
 function Program:signal_info(finish)

@@ -17,7 +17,7 @@ view.PAGE_BYTES = 4096
 ---@field libraries? fun(self): dejavm.gdb.Object[], integer Gives the same as elf.loaded_objects.
 ---@field threads fun(self): dejavm.gdb.Thread[], integer Gives the threads, and the number of the running one.
 ---@field open fun(self, path: string): dejavm.gdb.File?
----@field mappings? fun(self): dejavm.gdb.Mapping[]?
+---@field mappings? fun(self): dejavm.probes.Mapping[]?
 ---@field signal_info? fun(self, finish: dejavm.Stop, is_cancelled?: fun(): boolean): string Gives the siginfo_t of the
 ---signal that ends the history.
 ---@field follow? fun(self, wanted: dejavm.gdb.Wanted, is_cancelled?: fun(): boolean): string? Shows another process.
