@@ -98,6 +98,10 @@ prepare() {
     real-leaks) build "$REAL_PROGRAM_PACKAGES" all ;;
     leak-matrix) build stress-ng all ;;
     snapshot-cost) build "$PEER_PACKAGES" experiments ;;
+    snapshot-workloads)
+        build "$PEER_PACKAGES python3 sqlite3 redis-tools time" fan-outs
+        provide_server redis-server redis-server redis-tools
+        ;;
     sqlite-power) build sqlite3 all ;;
     redis-failover | world-scale)
         build redis-tools all

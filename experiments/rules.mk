@@ -3,6 +3,7 @@
 .PHONY: experiments
 experiments: all build/experiments/snapshot-cost/guest build/experiments/snapshot-cost/baselines \
 	build/experiments/cpu-speed/guest build/experiments/record-replay/guest \
+	build/experiments/snapshot-workloads/fresh \
 	build/experiments/bug-finding/rerun
 
 build/experiments/%/guest: experiments/%/guest.c guest/dejavm.h
@@ -12,10 +13,16 @@ build/experiments/%/guest: experiments/%/guest.c guest/dejavm.h
 build/experiments/snapshot-cost/guest: experiments/snapshot-cost/workload.h
 
 # Linked with the VMM's own hash, so that the floor cannot drift from what snapshots use.
-build/experiments/snapshot-cost/baselines: experiments/snapshot-cost/baselines.c \
+$(addprefix build/experiments/,snapshot-cost/baselines snapshot-workloads/fresh): build/%: %.c \
 		experiments/snapshot-cost/workload.h $(filter $(BUILD)/vmm/base/%,$(VMM_OBJECTS))
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -o $@ $(filter-out %.h,$^) $(LIBRARIES)
+
+# Builds whose trees have a fan-out of 2^2 and 2^6.
+.PHONY: fan-outs
+fan-outs: experiments
+	$(MAKE) BUILD=build/fan-out-2 CPPFLAGS=-DFANOUT_BITS=2 build/fan-out-2/dejavm
+	$(MAKE) BUILD=build/fan-out-6 CPPFLAGS=-DFANOUT_BITS=6 build/fan-out-6/dejavm
 
 build/experiments/bug-finding/rerun: experiments/bug-finding/rerun.c
 	@mkdir -p $(@D)

@@ -2,7 +2,7 @@
 local experiment = require "dejavm.experiment"
 local timer = require "experiments.timer"
 
-local FILE, GUEST = "build/experiments/record-replay/run.rec", "build/experiments/record-replay/guest"
+local FILE = "build/experiments/record-replay/run.rec"
 local WORDS = "experiments/cpu-speed/words.py"
 
 ---@param steps integer
@@ -17,14 +17,11 @@ local function awk(steps)
   return { "--", "busybox", "awk", ("BEGIN { while (i < %d) s += i++; print s }"):format(steps) }
 end
 
----@param quick boolean
 ---@return { name: string, steps: integer, words: fun(steps: integer): (string|number)[], is_timed?: boolean }[]
-local function workloads(quick)
+local function workloads()
   return {
     { name = "program", steps = 16000000, words = awk, is_timed = true },
     { name = "Linux", steps = 2000000, words = python, is_timed = true },
-    { name = "1.5 GiB", steps = 16000000, is_timed = true,
-      words = function(steps) return { "--memory", "2G", "--", GUEST, quick and 16 or 1536, steps } end },
     { name = "Linux with leaks", steps = 2000000,
       words = function(steps) return { "--leak", "tsc", "--leak", "preempt", table.unpack(python(steps)) } end },
   }
@@ -51,7 +48,7 @@ end
 return function(lab)
   local rows = {}
   timer.run(timer.dejavm({ "run", "--memory", "256M" }, python(1))) -- so that the boot is cached
-  for _, workload in ipairs(workloads(lab.quick)) do
+  for _, workload in ipairs(workloads()) do
     local first = #rows + 1
     for _, divisor in ipairs(lab.quick and { 1024, 256 } or { 64, 16, 4, 1 }) do
       local row = measure(workload.words(workload.steps // divisor), (lab.quick or not workload.is_timed) and 1 or 3)

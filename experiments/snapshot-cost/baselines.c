@@ -37,14 +37,19 @@ static uint64_t written_pages(const struct bench *bench) {
     return bench->workload.pages / bench->workload.stride;
 }
 
+static void make_room(struct bench *bench) {
+    const uint64_t copies = 1 + written_pages(bench) + MAX_CHANGES;
+    bench->copies = map_pages(copies, MADV_HUGEPAGE);
+    madvise(bench->copies, copies * sizeof(struct page), MADV_DONTFORK);
+    bench->hashes = allocate(MAX_CHANGES * sizeof(struct hash));
+}
+
+// This doubles the memory in use, so it waits for the first method that needs it.
 static void take_base(struct bench *bench) {
     const struct workload *workload = &bench->workload;
     uint64_t copies = 1 + written_pages(bench) + MAX_CHANGES;
-    bench->copies = map_pages(copies, MADV_HUGEPAGE);
-    madvise(bench->copies, copies * sizeof(struct page), MADV_DONTFORK);
     bench->references = allocate(copies * sizeof(uint32_t));
     bench->unused = allocate(MAX_CHANGES * sizeof(uint32_t));
-    bench->hashes = allocate(MAX_CHANGES * sizeof(struct hash));
     bench->base = allocate(workload->pages * sizeof(uint32_t));
     bench->snapshot = allocate(workload->pages * sizeof(uint32_t));
     for (uint64_t i = 0; i < written_pages(bench); i++) {
@@ -185,7 +190,7 @@ int main(int argc, char **argv) {
         return usage();
     static struct bench bench;
     bench.workload = workload_create(argv[1], argv[2]);
-    take_base(&bench);
+    make_room(&bench);
     for (int i = 4; i < argc; i += 3) {
         struct order order = {.count = strtoull(argv[i + 2], NULL, 10),
                               .scattered = argv[i + 1][0] == '1',
@@ -193,6 +198,8 @@ int main(int argc, char **argv) {
         method *run = find_method(argv[i]);
         if (!run || order.count > min64(MAX_CHANGES, bench.workload.pages))
             return usage();
+        if (run == count_references && !bench.base)
+            take_base(&bench);
         measure(&bench, i / 3, run, order, strtod(argv[3], NULL));
     }
     return 0;

@@ -8,12 +8,18 @@ local lab = experiment.start(arg)
 local now, guest_of = dejavm.host_time, workload.guest
 local guests = lab.quick and { guest_of "64M", guest_of "256M" }
   or { guest_of "64M", guest_of "256M", guest_of "1G", guest_of "4G", guest_of("32G", 512) }
+-- There is room for this one only once, so `kvm` and the baselines that keep a copy of it are left out.
+local HUGE, HUGE_NEEDS_KIB = guest_of "16G", 19 << 20
+if not lab.quick and tonumber(experiment.command { "cat", "/proc/meminfo" }:match "MemAvailable:%s*(%d+)")
+  >= HUGE_NEEDS_KIB then
+  table.insert(guests, 5, HUGE)
+end
 local counts = lab.quick and { 1, 16, 256, 4096 } or { 1, 4, 16, 64, 256, 1024, 4096, 16384, 65536 }
 local largest = lab.quick and "256M" or "4G"
 local seconds = lab.quick and 0.02 or 0.1 -- for each case
 local patterns = { "clustered", "scattered" }
 local engines = lab.engine ~= "auto" and { lab.engine } or core.kvm_tracking() and { "soft", "kvm" } or { "soft" }
-local cheaper_than_fork = { kvm = 300, soft = 2000 }
+local cheaper_than_fork = { kvm = 300, soft = 5000 }
 local rows, stamp = {}, 0
 
 ---Forking and copying everything are slow, so they get only the cases that the figure and the targets use.
@@ -24,8 +30,10 @@ local rows, stamp = {}, 0
 ---@return boolean
 local function is_wanted(guest, method, pattern, pages)
   local swept = guest.name == largest and pattern == "scattered"
-  if method == "fork" then
-    return swept or pages == 16
+  if guest == HUGE then
+    return pattern == "scattered" and (method == "soft" or method == "floor" or method == "fork" and pages == 16)
+  elseif method == "fork" then
+    return swept or pages == 16 or pattern == "scattered" and pages == math.min(guest.pages, counts[#counts])
   elseif method == "copy" then
     local is_end = pages == 1 or pages == counts[#counts]
     return guest.stride == 1 and (pattern == "scattered" and pages == 16 or swept and is_end)
@@ -63,6 +71,9 @@ end
 ---@param guest snapshot_cost.Guest
 ---@param engine string
 local function measure_dejavm(guest, engine)
+  if not cases(guest, engine)[1] then
+    return
+  end
   local vm <close> = workload.start(guest, engine)
   local base <close> = vm:snapshot()
   local base_bytes = dejavm.store_stats().bytes
@@ -128,6 +139,16 @@ local function report_cycles(engine)
 end
 
 ---@param engine string
+local function report_fork(engine)
+  local worst = 0
+  for _, fork in ipairs(experiment.select(rows, { method = "fork" })) do
+    local ours = find(engine, fork.guest, fork.pattern, fork.pages)
+    worst = math.max(worst, ours and ours.cycle_s.median / fork.cycle_s.median or 0)
+  end
+  experiment.target(engine .. ", the cycle against fork()'s, at its worst", worst, { at_most = 1 })
+end
+
+---@param engine string
 local function report_floor(engine)
   print(("\nA snapshot on %s against copying and hashing its pages (target: at most 3x; * misses it)"):format(engine))
   local line = ("%-22s"):format "changed pages"
@@ -156,6 +177,7 @@ for _, guest in ipairs(guests) do
 end
 for _, engine in ipairs(engines) do
   report_cycles(engine)
+  report_fork(engine)
 end
 require "siblings" (lab)
 if not lab.quick then -- The tour uses --quick, and must work without a kernel.

@@ -47,7 +47,7 @@ plot @curves
 set title "(e) The same cycle with 16 pages, by guest size"
 set xlabel "guest memory"
 set xrange [2.**25.5:2.**35.8]
-set xtics ("64M" 2.**26, "256M" 2.**28, "1G" 2.**30, "4G" 2.**32, "32G sparse" 2.**35)
+set xtics ("64M" 2.**26, "256M" 2.**28, "1G" 2.**30, "4G" 2.**32, "16G" 2.**34, "32G\nsparse" 2.**35)
 by_size(m, sparse) = chosen(m, "scattered") && column("pages") == 16 \
     && (strstrt(strcol("guest"), "sparse") > 0) == sparse ? column("guest_bytes") : NaN
 plot for [sparse=0:(largest eq "4G")] for [m in ours.(sparse ? " 2 4" : " 2 3 4")] \
