@@ -20,6 +20,8 @@ claims.all = {
   { number = "fork-to-cycle", experiment = "snapshot-cost", text = "cycle with fork, over ours", factor = 3 },
   { number = "loadvm-to-restore", experiment = "snapshot-cost", text = "QEMU's restore of Linux, over ours",
     factor = 3 },
+  { number = "workload-floor", experiment = "snapshot-workloads",
+    text = "real programs' snapshots, over copying and hashing", factor = 2 },
   { number = "record-long", experiment = "record-replay", text = "recording a long run, over running it",
     factor = 1.25 },
   { number = "audit-most", experiment = "record-replay", text = "running a batch again, over auditing it (best)",

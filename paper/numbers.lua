@@ -131,12 +131,29 @@ local function sharing(results, put)
 end
 
 ---@type paper.Section
+local function workloads(results, put)
+  local worst = 0
+  for _, name in ipairs(results:distinct("workload-snapshots", "workload")) do
+    local ours, floors, our_sum, floor_sum = {}, {}, 0, 0
+    for _, row in ipairs(results:rows("workload-snapshots", { workload = name })) do
+      if row.dirty_pages >= 64 then
+        ours[#ours + 1], floors[#floors + 1] = row.seconds, row.floor_s
+        our_sum, floor_sum = our_sum + row.seconds, floor_sum + row.floor_s
+      end
+    end
+    worst = math.max(worst, our_sum / floor_sum,
+      experiment.summarise(ours).median / experiment.summarise(floors).median)
+  end
+  put("workload-floor", worst, format.ratio)
+end
+
+---@type paper.Section
 local function recordings(results, put)
   local linux = results:rows("recording", { workload = "Linux" })
   put("record-billions", linux[#linux].instructions / 1e9, format.count)
   put("record-long", linux[#linux].ratio, format.ratio)
   put("record-short", linux[1].ratio, format.ratio)
-  put("record-writing", results:last("recording", { workload = "1.5 GiB" }).ratio, format.ratio)
+  put("record-writing", results:last("large-guest", { command = "record" }).time_ratio, format.ratio)
   local growth = 0
   for _, row in ipairs(results:rows "memory-growth") do
     local smallest = results:rows("memory-growth", { workload = row.workload, command = row.command })[1]
@@ -215,7 +232,9 @@ end
 ---@return table<string, paper.Number>
 return function(results)
   local numbers = {}
-  for _, section in ipairs { leaks, boat_and_soak, speed, kvm, snapshots, sharing, recordings, why, bugs, worlds } do
+  for _, section in ipairs {
+    leaks, boat_and_soak, speed, kvm, snapshots, sharing, workloads, recordings, why, bugs, worlds,
+  } do
     section(results, function(name, value, how) numbers[name] = { value = value, format = how } end)
   end
   return numbers

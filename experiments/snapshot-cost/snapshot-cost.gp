@@ -57,7 +57,7 @@ set title "(f) DejaVM's snapshot against the floor, all guests"
 set xlabel "changed pages"
 set xrange [0.7:90000]
 set xtics (1, 16, 256, 4096, 65536)
-set yrange [0.7:150]
+set yrange [0.4:150]
 set ytics ("1x" 1, "2x" 2, "3x" 3, "5x" 5, "10x" 10, "30x" 30, "100x" 100)
 set key inside top right vertical maxrows auto width 0
 ratio(m, pattern) = chosen(m, pattern) ? column("floor_ratio") : NaN

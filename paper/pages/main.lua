@@ -9,7 +9,7 @@
 local files = require "dejavm.util.files"
 local validate = require "dejavm.util.validate"
 
-local TOPICS = { "overview", "leaks", "why", "speed", "snapshots", "recordings", "worlds", "bugs" }
+local TOPICS = { "overview", "leaks", "why", "speed", "snapshots", "workloads", "recordings", "worlds", "bugs" }
 
 local results = require "paper.results" (assert(arg[1], "usage: dejavm run paper/pages/main.lua RESULTS PAGE..."))
 local figures = require "paper.pages.figures" (require "paper.numbers" (results))

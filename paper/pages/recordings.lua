@@ -30,7 +30,6 @@ local function targets(results, figures)
   figures:targets("recording-targets", {
     overhead("a program", programs[#programs]), overhead("a program", programs[1]),
     overhead("a Linux guest", linux[#linux]), overhead("a Linux guest", linux[1]),
-    overhead("a guest with 1.5 GiB of data", results:last("recording", { workload = "1.5 GiB" })),
     journal("a program", programs), journal("a Linux guest", linux),
     { "After 10 billion instructions, `reverse-stepi` takes at most 2% of the time of the run.",
       "{reverse-least} to {reverse-most}, at most {reverse-share-most}", figures:value "reverse-share-most" <= 0.02 },

@@ -1,7 +1,7 @@
 -- The figures of the experiment snapshot-cost. A host without KVM has no rows for `kvm`, and the tables then omit it.
 local format = require "paper.format"
 
-local CHEAPER_THAN_FORK = { soft = 2000, kvm = 300 }
+local CHEAPER_THAN_FORK = { soft = 5000, kvm = 300 }
 local CHANGE_SIZES = { { 1, 16 }, { 64, 4096 }, { 16384, 65536 } }
 local METHODS = {
   { "soft", "DejaVM on `soft`" }, { "kvm", "DejaVM on `kvm`" }, { "counts", "per-page reference counts" },
@@ -39,6 +39,11 @@ local function add_engine_targets(results, engine, rows)
   text, clustered, scattered = ratios("fork", "4G", engine, "4G")
   add(("`fork()` takes at least %s× as long for that cycle"):format(format.count(CHEAPER_THAN_FORK[engine])), text,
     math.min(clustered, scattered) >= CHEAPER_THAN_FORK[engine])
+  local worst = 0
+  for _, fork in ipairs(results:rows("snapshot-cost", { method = "fork" })) do
+    worst = math.max(worst, (case(results, engine, fork) or { cycle_s = 0 }).cycle_s / fork.cycle_s)
+  end
+  add("no cycle takes longer than with `fork()`", ("at most %s as long"):format(format.ratio(worst)), worst <= 1)
   for _, size in ipairs(CHANGE_SIZES) do
     local least, most = math.huge, 0
     for _, row in ipairs(results:rows("snapshot-cost", { method = engine })) do

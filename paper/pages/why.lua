@@ -6,7 +6,8 @@ return function(results, figures)
   local rows = {}
   for i, row in ipairs(results:rows "real-leaks") do
     rows[i] = {
-      row.program, row.found or "none", row.places and ("`%s`"):format(row.places:gsub("; ", "`, `")) or "",
+      tostring(row.program), row.found or "none",
+      row.places and ("`%s`"):format(row.places:gsub("; ", "`, `")) or "",
       row.cured == nil and "" or row.cured, row.holds, format.ratio(row.ratio),
     }
   end
