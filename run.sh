@@ -33,7 +33,7 @@ usage() {
 Usage:
   ./run.sh                             set up, build, and give the tour
   ./run.sh test                        set up, build, and run the tests
-  ./run.sh test-long                   the slow tests: every sample bug, the release's files, Wine, Slurm, the paper
+  ./run.sh test-long                   the slow tests: every sample bug, the release's files, servers, Wine, the paper
   ./run.sh setup                       set up and build only; leaves build/dejavm
   ./run.sh deb                         set up, and build build/dejavm_VERSION_amd64.deb
   ./run.sh NAME [--quick] [--out DIR]  run an experiment; its data and plots go to results/
@@ -140,13 +140,13 @@ tour)
     exec examples/tour.sh
     ;;
 test)
-    build "$TEST_PACKAGES $EXPERIMENT_PACKAGES redis-tools" all
-    provide_server redis-server redis-server redis-tools
-    provide_server etcd etcd-server
+    build "$TEST_PACKAGES $EXPERIMENT_PACKAGES" all
     exec make -s -j "$(nproc)" test
     ;;
 test-long)
-    build "slurm-client e2fsprogs git gdb $STACK_PACKAGES $POSTGRESQL_PACKAGES" all
+    build "$TEST_PACKAGES slurm-client redis-tools $STACK_PACKAGES $POSTGRESQL_PACKAGES" test-programs
+    provide_server redis-server redis-server redis-tools
+    provide_server etcd etcd-server
     provide_server slurmctld-wlm slurmctld slurmd
     provide_postgresql
     exec prove --verbose t/on-demand

@@ -74,6 +74,7 @@ subtest 'real programs' => sub {
     my $python = why('/usr/bin/python3', '-c', 'print({"apple", "pear", "plum", "quince"})');
     is sources_of($python), 'random', "Python's set";
     like $python->{out}, qr/Py_Initialize.*PYTHONHASHSEED/s, "names the interpreter's function, and the cure";
+    is sources_of(why(qw(build/t/native.go-static map_order))), 'clock random', "Go's map, whose runtime needs a clock that runs";
     is sources_of(why(qw(gcc -c -o /tmp/stamp.o), scratch('stamp.c', 'char stamp[] = __TIME__;'))), 'clock',
         'a time in whole seconds is not blamed on the schedule';
     is sources_of(why(qw(sh -c), 'ls t/lib/[A-E]*.pm | xargs -P2 -n1 echo')), 'schedule', 'nor a race on the addresses';
