@@ -20,5 +20,6 @@ int main(int argc, char **argv) {
     for (uint64_t step = strtoull(argv[2], NULL, 10); step > 0; step--)
         sum += words[next(&state) % count]++;
     printf("%llu\n", (unsigned long long)sum);
+    free(words);
     return 0;
 }

@@ -3,7 +3,7 @@
 local experiment = require "dejavm.experiment"
 local json = require "dkjson"
 local tables = require "dejavm.util.tables"
-local workloads = require "workloads"
+local subjects = require "subjects"
 
 local FEWEST_PAGES, MOST_TO_FLOOR, LEAST_ATTRIBUTED = 64, 2.5, 0.95
 local DESIGNS = {
@@ -126,7 +126,7 @@ local function stack_owners()
   local KINDS = { "a process's data", "a process's stack", "page cache", "kernel slabs", "other kernel", "free" }
   local KERNEL = { ["page cache"] = 3, slabs = 4, free = 6 }
   local rows = {}
-  for number, workload in ipairs(workloads.list) do
+  for number, workload in ipairs(subjects.all) do
     local shares, start = { 0, 0, 0, 0, 0, 0 }, 0
     for _, owner in ipairs(experiment.select(owners, { workload = workload.name })) do
       local kind = owner.process == "kernel" and (KERNEL[owner.mapping] or 5) or owner.mapping == "[stack]" and 2 or 1
@@ -142,7 +142,7 @@ local function stack_owners()
   return rows
 end
 
-for _, workload in ipairs(workloads.list) do
+for _, workload in ipairs(subjects.all) do
   io.stderr:write("measuring ", workload.name, "\n")
   for _, design in ipairs(DESIGNS) do
     if not (lab.quick and design.build) then
@@ -167,7 +167,7 @@ lab:save("workload-shares", stack_owners(), { "number", "workload", "kind", "fro
 lab:save("workload-deletions", deletions, { "workload", "order", "seconds", "bytes" })
 require "peers" (lab, intervals)
 require "watching" (lab)
-local names = table.concat(column(workloads.list, "name"), " ")
+local names = table.concat(column(subjects.all, "name"), " ")
 for _, figure in ipairs { "snapshots", "intervals", "designs", "shares", "deletions" } do
   lab:plot("workload-" .. figure, { workloads = names })
 end

@@ -2,7 +2,7 @@
 local experiment = require "dejavm.experiment"
 local files = require "dejavm.util.files"
 local qemu = require "experiments.qemu"
-local workloads = require "workloads"
+local subjects = require "subjects"
 
 local ROUNDS, ENDLESS = 5, 100000000
 
@@ -21,20 +21,20 @@ end
 local FORKS = {
   Redis = function()
     local folder <close> = files.temporary_directory "for Redis"
-    return summarise_lines(experiment.command { "env", "D=" .. folder.path, "sh", "-c", workloads.REDIS_SERVER
-      .. workloads.REDIS_FILL:format(100000) .. ("for i in $(seq %d); do redis-cli -s $D/socket bgsave; sleep 0.5; ")
+    return summarise_lines(experiment.command { "env", "D=" .. folder.path, "sh", "-c", subjects.REDIS_SERVER
+      .. subjects.REDIS_FILL:format(100000) .. ("for i in $(seq %d); do redis-cli -s $D/socket bgsave; sleep 0.5; ")
         :format(ROUNDS) .. "redis-cli -s $D/socket info stats | sed -n 's/^latest_fork_usec://p'; done; "
       .. "redis-cli -s $D/socket shutdown; wait" }, 1e-6)
   end,
   Python = function()
-    return summarise_lines(experiment.command { "/usr/bin/python3", "-S", workloads.GRAPH, ROUNDS, "fork" }, 1)
+    return summarise_lines(experiment.command { "/usr/bin/python3", "-S", subjects.GRAPH, ROUNDS, "fork" }, 1)
   end,
 }
 
 ---@param workload snapshot_workloads.Workload
 ---@return dejavm.Summary
 local function time_savevm(workload)
-  local peer <close> = qemu.boot { memory_mib = workloads.MEMORY_MIB, scripts = { workload.script(1) } }
+  local peer <close> = qemu.boot { memory_mib = subjects.MEMORY_MIB, scripts = { workload.script(1) } }
   peer:run(("(%s) >/tmp/log 2>&1 & until busybox grep -q ready /tmp/log; do busybox sleep 0.2; done")
     :format(workload.script(ENDLESS)))
   return experiment.sample(function()
@@ -48,7 +48,7 @@ end
 ---@param intervals table[] DejaVM's measurements
 return function(lab, intervals)
   local rows = {}
-  for _, workload in ipairs(workloads.list) do
+  for _, workload in ipairs(subjects.all) do
     local name = workload.name
     local ours = experiment.select(intervals, { workload = name, interval_ms = 10 })[1].seconds
     local row = { workload = name, dejavm_s = ours }
@@ -56,8 +56,9 @@ return function(lab, intervals)
     row.savevm_s = workload.script and not lab.quick and qemu.is_installed() and time_savevm(workload) or nil
     rows[#rows + 1] = row
     for _, peer in ipairs { "fork", "savevm" } do
-      if row[peer .. "_s"] then
-        experiment.target(("%s, %s against a snapshot"):format(name, peer), row[peer .. "_s"].median / ours.median)
+      local theirs = row[peer .. "_s"] --[[@as dejavm.Summary?]]
+      if theirs then
+        experiment.target(("%s, %s against a snapshot"):format(name, peer), theirs.median / ours.median)
       end
     end
   end

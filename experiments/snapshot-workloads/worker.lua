@@ -4,13 +4,13 @@
 local dejavm = require "dejavm"
 local experiment = require "dejavm.experiment"
 local json = require "dkjson"
-local workloads = require "workloads"
+local subjects = require "subjects"
 
 local USUAL_MS, SIBLINGS = 10, 4
 
-local now, count = dejavm.host_time, math.tointeger(arg[3])
+local now, count = dejavm.host_time, assert(math.tointeger(arg[3]))
 dejavm.deduplicate(({ subtrees = true, pages = "pages", nothing = false })[arg[2]])
-local subject = workloads.start(experiment.select(workloads.list, { name = arg[1] })[1])
+local subject = subjects.start(experiment.select(subjects.all, { name = arg[1] })[1])
 local base = subject:snapshot()
 local result, kept = { series = {}, owners = {}, deletions = {} }, {}
 

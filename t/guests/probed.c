@@ -18,6 +18,7 @@ void spin(long rounds);
 __asm__(".text\n.globl spin\n.type spin, @function\n"
         "spin: .cfi_startproc; dec %rdi; jnz spin; ret; .cfi_endproc\n.size spin, . - spin");
 
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): gcc knows it
 __attribute__((noipa)) void step(long number) {
     spin(1000);
     counter += number;
@@ -45,6 +46,6 @@ int main(int count, char **arguments) {
     for (long i = 1; i <= 4; i++)
         step(i); // calls step
     char *volatile block = malloc(12345);
-    printf("%ld %ld %s\n", counter, zeros[32 * PAGE_WORDS], block ? "allocated" : "no memory");
+    printf("%ld %ld %s\n", counter, zeros[32L * PAGE_WORDS], block ? "allocated" : "no memory");
     return 0;
 }

@@ -31,6 +31,7 @@ static void print_random(void) {
         exit(2);
     __asm__ volatile("rdrand %0" : "=r"(instruction));
     printf("random.call %lx\nrandom.device %lx\nrandom.vector %lx\n", call, device, halves[1]);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the C library gives this address as a number
     printf("random.start %lx\nrandom.rdrand %llx\n", ((unsigned long *)getauxval(AT_RANDOM))[1],
            instruction);
 }
@@ -128,6 +129,7 @@ int main(int count, char **arguments) {
     else if (strcmp(mode, "later") == 0)
         print_later();
     else if (strcmp(mode, "start") == 0)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the C library gives this address as a number
         printf("%lx\n", ((unsigned long *)getauxval(AT_RANDOM))[1]); // loads AT_RANDOM
     else if (strcmp(mode, "tsc") == 0)
         printf("%llu\n", __rdtsc()); // reads the counter
@@ -148,6 +150,7 @@ int main(int count, char **arguments) {
     else if (strcmp(mode, "both") == 0)
         puts(time(NULL) > 1600000000 && getpid() > 1000 ? "both" : "not both");
     else if (strcmp(mode, "duration") == 0)
+        // NOLINTNEXTLINE(misc-redundant-expression): the clock moves
         printf("%ld\n", (clock_ns(CLOCK_MONOTONIC) - clock_ns(CLOCK_MONOTONIC)) / 100000);
     else if (strcmp(mode, "nanoseconds") == 0)
         printf("%ld\n", clock_ns(CLOCK_REALTIME));

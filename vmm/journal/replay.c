@@ -38,7 +38,7 @@ static size_t unpack_one(struct replay *replay, size_t at) {
         !entry_is_well_formed(item.entry.kind, item.entry.target, bytes + item.data_offset,
                               item.data_size))
         return 0;
-    APPEND(*replay, item);
+    APPEND(*replay, item); // NOLINT(clang-analyzer-unix.Malloc): replay_free() clears the pointer
     return item.data_offset + item.data_size;
 }
 
@@ -53,6 +53,7 @@ bool replay_unpack(struct replay *replay, const void *packed, size_t size) {
         }
     }
     for (size_t i = replay->count, change = i; i-- > 0;) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): replay_free() clears the count
         if (replay->items[i].entry.kind != ENTRY_LEAK)
             change = i;
         replay->items[i].next_change = change;

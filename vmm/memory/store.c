@@ -61,6 +61,7 @@ static uint8_t *item_of(const struct pool *pool, store_id id) {
 }
 
 static struct label *label_of(const struct pool *pool, store_id id) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a pool with an item in use is not empty
     return &pool->slabs.items[id / SLAB_ITEMS].labels[id % SLAB_ITEMS];
 }
 

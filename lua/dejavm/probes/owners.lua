@@ -54,7 +54,7 @@ local function attribute(snapshot, addresses, claim)
     local name
     if view then
       lists[view] = lists[view] or mappings.of_process(view)
-      name = name_at(lists[view], alone and address or places[i])
+      name = name_at(lists[view], places and places[i] or address)
     elseif address >= core.disk_address() then
       name = "disk"
     else

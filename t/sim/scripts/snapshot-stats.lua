@@ -36,14 +36,15 @@ for name, options in pairs {
     tap.ok(stats.dirty_pages >= stats.changed_pages + REWRITTEN, "pages that get their old bytes are only dirty")
     near(stats.bytes, stats.new_pages * PAGE, stats.new_pages * 64 + stats.new_nodes * 128, "bytes")
     local parts = stats.parts
-    tap.ok(parts.pages > 0 and math.abs(parts.collect + parts.pages + parts.tree + parts.state - stats.seconds) < 1e-9)
+    tap.ok(parts.pages > 0 and math.abs(parts.collect + parts.pages + parts.tree + parts.state - stats.seconds) < 1e-9,
+      "the parts add up")
     near(owned(difference, "writers", "[anonymous]"), MAPPED, 4, "mapped")
     near(owned(difference, "writers", "[heap]"), HEAP, 3, "heap")
     near(owned(difference, "writers", "[stack]"), STACK, 3, "stack")
     if options.linux then
       near(owned(difference, "child", "[anonymous]"), CHILD, 4, "the child")
       near(owned(difference, "kernel", "page cache"), FILED, 40, "the file")
-      tap.ok(owned(difference, "kernel", "page tables") > 0)
+      tap.ok(owned(difference, "kernel", "page tables") > 0, "page tables")
     end
     for _, owner in ipairs(difference.owners) do
       total = total + #owner.addresses
@@ -76,23 +77,23 @@ end)
 
 tap.test("parents, and what deleting frees", function()
   local vm <close>, before, after = around_writes { program = "build/t/writers", seed = 7 }
-  tap.ok(after:parent() == before and before:parent() == nil)
+  tap.ok(after:parent() == before and before:parent() == nil, "a chain")
   local branch <close> = after:branch()
-  tap.ok(branch:snapshot():parent() == after)
+  tap.ok(branch:snapshot():parent() == after, "of a branch")
   branch:restore(before)
-  tap.ok(branch:snapshot():parent() == before)
+  tap.ok(branch:snapshot():parent() == before, "after a restore")
   local path = os.tmpname()
   dejavm.save(path, { first = before, second = after })
   local loaded = dejavm.load(path)
   os.remove(path)
-  tap.ok(loaded.second:parent() == loaded.first)
+  tap.ok(loaded.second:parent() == loaded.first, "in a file")
   tap.is(after:freed_bytes(), 0)
   vm:restore(before)
   loaded.second:close()
   collectgarbage()
   local freed, held = after:freed_bytes(), dejavm.store_stats().bytes
   after:close()
-  tap.ok(freed > MAPPED * PAGE)
+  tap.ok(freed > MAPPED * PAGE, "its own pages are freed")
   tap.is(dejavm.store_stats().bytes, held - freed)
 end)
 
@@ -111,7 +112,8 @@ tap.test("the three designs share less and less, and give the same hashes", func
   end
   dejavm.deduplicate(true)
   tap.is({ added[1].new_pages, added[1].new_nodes, added[2].new_pages }, { 0, 0, 0 })
-  tap.ok(added[1].found_nodes > 0 and added[2].new_nodes > added[3].new_nodes and added[3].new_nodes > 0)
+  tap.ok(added[1].found_nodes > 0 and added[2].new_nodes > added[3].new_nodes and added[3].new_nodes > 0,
+    "nodes are shared only with subtrees")
   tap.is(added[3].new_pages, added[3].changed_pages)
   tap.is({ hashes[2], hashes[3] }, { hashes[1], hashes[1] })
   tap.raises("must be a boolean or 'pages'", dejavm.deduplicate, "page")
@@ -125,7 +127,8 @@ tap.test("a world sums over its nodes, and names them", function()
   local after <close> = world:snapshot()
   local difference = before:diff(after)
   local pages, disk = owned(difference.nodes.b, "kernel", "disk")
-  tap.ok(pages >= 20 and disk.node == "b" and #difference.owners >= #difference.nodes.b.owners)
+  assert(disk)
+  tap.ok(pages >= 20 and disk.node == "b" and #difference.owners >= #difference.nodes.b.owners, "a node's disk")
   tap.is(after:stats().changed_pages, #difference.pages)
   tap.is(after:hash(), world:hash())
   tap.is(after:read(disk.addresses[1], 64, "b"), world.nodes.b:read_physical(disk.addresses[1], 64))
