@@ -71,6 +71,7 @@ local function compare_origins(a, b)
     { "the kind of guest", our_identity.boot and "Linux" or "a program",
       their_identity.boot and "Linux" or "a program" },
     { "the clock", our_identity.clock, their_identity.clock },
+    { "the CPU model", our_identity.cpu, their_identity.cpu },
     { "the kernel", file_inputs.part(a.handle, "kernel"), file_inputs.part(b.handle, "kernel") },
     { "the hash of DejaVM's init", file_inputs.part(a.handle, "init"), file_inputs.part(b.handle, "init") },
     { "the hash of the kernel and the size of memory", our_identity.boot, their_identity.boot },

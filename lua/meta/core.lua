@@ -127,6 +127,7 @@ function Machine:clock() end
 ---@class dejavm.core.Identity
 ---@field engine string
 ---@field clock dejavm.Clock
+---@field cpu string the name of the CPU model
 ---@field leaks integer as in the recipe
 ---@field image string a hash
 ---@field takes_commands boolean it is a Linux guest whose init starts commands on request
@@ -917,6 +918,13 @@ local Answers = {}
 
 ---@type integer every part that this DejaVM has
 core.ALL_PARTS = 0
+
+---The part that makes the CPU x86-64-v3.
+core.PART_V3 = 0
+
+---Whether the host's own CPU has all of x86-64-v3, as the kvm engine needs for that model.
+---@type boolean
+core.HOST_HAS_V3 = nil
 
 ---@return dejavm.core.Answers # with no answers and no source
 function core.answers() end

@@ -9,18 +9,20 @@ enum { MARGIN = 2 * PAGE_BYTES, CACHE_LINE_BYTES = 64 };
 
 bool is_accessed_memory(const struct decoded *decoded, const ZydisDecodedOperand *operand) {
     return operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-           operand->mem.type == ZYDIS_MEMOP_TYPE_MEM &&
+           (operand->mem.type == ZYDIS_MEMOP_TYPE_MEM ||
+            operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB) &&
            decoded->info.meta.isa_set != ZYDIS_ISA_SET_MPX;
 }
 
 // For these, how much is accessed, and so whether it faults, is the implementation's choice.
 static bool must_not_fault(const struct decoded *decoded) {
-    return IS(decoded, M(MASKMOVQ), M(MASKMOVDQU), M(FXRSTOR), M(FXRSTOR64)) ||
+    return IS(decoded, M(MASKMOVQ), M(MASKMOVDQU), M(VMASKMOVDQU), M(FXRSTOR), M(FXRSTOR64),
+              M(XRSTOR), M(XRSTOR64)) ||
            (IS(decoded, M(MOVSXD)) && decoded->info.operand_width == 16);
 }
 
 static bool is_well_inside(uint64_t address) {
-    return address >= DATA_START && address < READ_ONLY_START - 512;
+    return address >= DATA_START && address < READ_ONLY_START - 1024;
 }
 
 // A string instruction that starts here meets a hole before it meets anything else.
@@ -39,7 +41,7 @@ static uint64_t choose_address(uint64_t *stream, unsigned size) {
         address += NOT_CANONICAL;
     }
     if (size >= 16 ? !one_in(stream, 6) : one_in(stream, 3))
-        address &= ~UINT64_C(15);
+        address &= size > 512 ? ~UINT64_C(63) : size == 32 ? ~UINT64_C(31) : ~UINT64_C(15);
     return address;
 }
 

@@ -3,6 +3,7 @@
 #include "t/differential/report.h"
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/leaking.h"
+#include "vmm/cpu/model.h"
 #include "vmm/engines/interp/instruction.h"
 
 #include <stdio.h>
@@ -22,15 +23,34 @@ static bool is_hint(const struct decoded *decoded) {
            (opcode == 0x0d || (opcode >= 0x18 && opcode <= 0x1f));
 }
 
-bool is_expected_in_model(const struct decoded *decoded) {
+static bool is_in_sets(const struct decoded *decoded, const char *sets) {
+    return is_word_in(ZydisISASetGetString(decoded->info.meta.isa_set), sets);
+}
+
+static const char added_sets[] =
+    "AVX AVX2 AVX2GATHER FMA F16C BMI1 BMI2 MOVBE XSAVE AES AVXAES PCLMULQDQ SHA";
+
+static bool host_lacks(const struct decoded *decoded) {
+    const unsigned lacking = ~host_features();
+    return (lacking & HOST_HAS_AVX2 &&
+            is_in_sets(decoded, "AVX AVX2 AVX2GATHER F16C XSAVE AVXAES")) ||
+           (lacking & HOST_HAS_FMA && is_in_sets(decoded, "FMA")) ||
+           (lacking & HOST_HAS_BMI && is_in_sets(decoded, "BMI1 BMI2 LZCNT MOVBE")) ||
+           (lacking & HOST_HAS_SHA && is_in_sets(decoded, "SHA")) ||
+           (lacking & HOST_HAS_AES &&
+            (is_in_sets(decoded, "AES AVXAES PCLMULQDQ") || IS(decoded, M(VPCLMULQDQ))));
+}
+
+bool is_expected_in_model(const struct decoded *decoded, bool is_v3) {
     static const char sets[] =
         "I86 I186 I286REAL I286PROTECTED I386 I486REAL I486 PENTIUMREAL PPRO LONGMODE CMOV FAT_NOP "
         "PAUSE CLFSH LAHF CMPXCHG16B POPCNT X87 FCMOV SSE3X87 FXSAVE FXSAVE64 PENTIUMMMX SSE "
         "SSEMXCSR SSE_PREFETCH SSE2 SSE2MMX SSE3 SSSE3 SSSE3MMX SSE4 SSE42 RDTSCP RDRAND";
+    if (is_v3 && is_in_sets(decoded, added_sets))
+        return true;
     if (decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
         return false;
-    return is_word_in(ZydisISASetGetString(decoded->info.meta.isa_set), sets) || is_hint(decoded) ||
-           IS(decoded, M(TZCNT), M(LZCNT));
+    return is_in_sets(decoded, sets) || is_hint(decoded) || IS(decoded, M(TZCNT), M(LZCNT));
 }
 
 static bool loads_segment(const struct decoded *decoded) {
@@ -44,6 +64,8 @@ const char *exemption(const struct decoded *decoded) {
     const ZydisDecodedInstruction *info = &decoded->info;
     if (info->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED || IS(decoded, M(LGDT), M(RSM), M(RDPMC)))
         return "privileged";
+    if (host_lacks(decoded))
+        return "the host lacks it";
     if (instruction_leaks(decoded))
         return "emulated by the VMM";
     if (IS(decoded, M(SYSCALL), M(SYSENTER), M(INT), M(INT1), M(INT3)))
@@ -64,31 +86,30 @@ const char *exemption(const struct decoded *decoded) {
 }
 
 // The model may do without what a user program cannot use in long mode, or the VMM emulates.
-static bool is_optional(const struct decoded *decoded) {
+static bool is_optional(const struct decoded *decoded, bool is_v3) {
     return IS(decoded, M(SYSENTER), M(SYSEXIT), M(RSM), M(RDPMC), M(UD0), M(UD1), M(UD2)) ||
-           (instruction_leaks(decoded) && !is_expected_in_model(decoded));
+           (instruction_leaks(decoded) && !is_expected_in_model(decoded, is_v3));
 }
 
-bool model_is_as_expected(const struct forms *forms) {
+bool model_is_as_expected(const struct forms *forms, bool is_v3) {
     bool is_good = true;
     for (size_t i = 0; i < forms->count; i++) {
         const struct decoded *example = &forms->items[i].example;
-        if (model_has(example) != is_expected_in_model(example) && !is_optional(example)) {
-            report_instruction(model_has(example) ? "beyond the model" : "missing", example);
+        if (model_has(example, is_v3) != is_expected_in_model(example, is_v3) &&
+            !is_optional(example, is_v3)) {
+            report_instruction(model_has(example, is_v3) ? "beyond the model" : "missing", example);
             is_good = false;
         }
     }
     return is_good;
 }
 
-// Mnemonics that no legacy encoding has in long mode. Those of AVX begin with V or K.
+// Mnemonics that the search need not find. Those of AVX-512 begin with V or K.
 static bool is_out_of_reach(const char *name) {
     static const char *const names[] = {
         // Only outside long mode
         "aaa aad aam aas arpl bound daa das into jcxz lds les popa popad popfd pusha pushad pushfd "
         "salc",
-        // BMI
-        "andn bextr blsi blsmsk blsr bzhi mulx pdep pext rorx sarx shlx shrx",
         // XOP
         "blcfill blci blcic blcmsk blcs blsfill blsic llwpcb lwpins lwpval slwpcb t1mskc tzmsk",
         // 3DNow!

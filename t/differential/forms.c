@@ -36,7 +36,15 @@ bool form_matches(const struct form *form, const struct decoded *decoded) {
 
 size_t encoding_write(const struct encoding *encoding, uint8_t rex, uint8_t *bytes) {
     uint8_t *next = mempcpy(bytes, encoding->prefixes, strlen(encoding->prefixes));
-    if (rex || encoding->is_wide)
+    const uint8_t last = (~encoding->extra_register & 15) << 3 | encoding->vex;
+    if (encoding->vex_map == 1 && !rex && !encoding->is_wide)
+        next = mempcpy(next, (uint8_t[]){0xc5, 0x80 | last}, 2);
+    else if (encoding->vex_map)
+        next = mempcpy(
+            next,
+            (uint8_t[]){0xc4, (~rex & 7) << 5 | encoding->vex_map, encoding->is_wide << 7 | last},
+            3);
+    else if (rex || encoding->is_wide)
         *next++ = REX | rex | (encoding->is_wide ? REX_W : 0);
     next = mempcpy(next, encoding->escape, strlen(encoding->escape));
     *next++ = encoding->opcode;
@@ -65,13 +73,14 @@ static void add_modrm_bytes(struct forms *forms, size_t first, struct encoding e
         if (modrm == 0x40)
             modrm = FIRST_REGISTER_MODRM;
         encoding.has_modrm = true;
-        encoding.modrm = modrm;
+        encoding.modrm = modrm | (encoding.extra_register ? RSP : 0);
         size_t length = encoding_write(&encoding, 0, bytes);
         if (!decode(&decoded, INSTRUCTION_ADDRESS, bytes, sizeof bytes))
             continue;
         // Otherwise the byte was a prefix, and another round finds the instruction.
-        if (decoded.info.raw.prefix_count + strlen(encoding.escape) + 2 != length ||
-            decoded.info.opcode != encoding.opcode)
+        if (!encoding.vex_map &&
+            (decoded.info.raw.prefix_count + strlen(encoding.escape) + 2 != length ||
+             decoded.info.opcode != encoding.opcode))
             continue;
         encoding.has_modrm = decoded.info.attributes & ZYDIS_ATTRIB_HAS_MODRM;
         add_encoding(forms, first, &decoded, encoding);
@@ -91,6 +100,21 @@ static void add_opcode(struct forms *forms, const char *escape, uint8_t opcode) 
                 .prefixes = prefixes[i / 2], .escape = escape, .is_wide = i % 2, .opcode = opcode});
 }
 
+// A gather needs three different registers, and an index.
+static void add_vex_opcode(struct forms *forms, uint8_t map, uint8_t opcode) {
+    const size_t first = forms->count;
+    const bool gathers = map == 2 && opcode >= 0x90 && opcode <= 0x93;
+    for (uint8_t bits = 0; bits < 16; bits++)
+        add_modrm_bytes(forms, first,
+                        (struct encoding){.prefixes = "",
+                                          .escape = "",
+                                          .is_wide = bits >> 3,
+                                          .vex_map = map,
+                                          .vex = bits & 7,
+                                          .extra_register = gathers ? 9 : 0,
+                                          .opcode = opcode});
+}
+
 static int compare_forms(const void *a, const void *b) {
     const struct shape *left = a, *right = b;
     return left->mnemonic != right->mnemonic ? left->mnemonic - right->mnemonic
@@ -108,6 +132,9 @@ struct forms forms_enumerate(void) {
         for (unsigned opcode = 0; opcode < 256; opcode++)
             if (!is_escape(map, opcode))
                 add_opcode(&forms, escapes[map], opcode);
+    for (uint8_t map = 1; map <= 3; map++)
+        for (unsigned opcode = 0; opcode < 256; opcode++)
+            add_vex_opcode(&forms, map, opcode);
     qsort(forms.items, forms.count, sizeof *forms.items, compare_forms);
     return forms;
 }

@@ -15,6 +15,8 @@ struct shape {
 struct encoding {
     const char *prefixes, *escape;
     bool is_wide, has_modrm;
+    // With a VEX prefix, these stand for the first two. `vex` has its bits L and pp.
+    uint8_t vex_map, vex, extra_register;
     uint8_t opcode, modrm;
 };
 

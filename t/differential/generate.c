@@ -3,6 +3,7 @@
 #include "t/differential/addresses.h"
 #include "t/differential/values.h"
 #include "vmm/base/allocate.h"
+#include "vmm/cpu/xsave.h"
 
 enum { ATTEMPTS = 2000, MASK_PRECISION_AND_UNDERFLOW = 0x30, X87_RAISED = 0x80ff };
 
@@ -49,6 +50,8 @@ static bool choose_instruction(uint64_t *stream, struct trial *trial, const stru
         encoding.prefixes = encodings[0].prefixes;
         encoding.is_wide = encodings[0].is_wide;
     }
+    if (encoding.vex_map && !one_in(stream, 4)) // An instruction that takes none will not decode.
+        encoding.extra_register = random_below(stream, 16);
     if (encoding.has_modrm && encoding.modrm < 0xc0)
         encoding.modrm = vary_addressing(stream, encoding.modrm);
     random_fill(stream, trial->bytes, sizeof trial->bytes);
@@ -68,7 +71,8 @@ static enum lanes lanes_for(uint64_t *stream, const struct decoded *decoded,
                             const ZydisDecodedOperand *operand) {
     if (one_in(stream, 16))
         return random_below(stream, LANES);
-    if (IS(decoded, M(PCMPESTRI), M(PCMPESTRM), M(PCMPISTRI), M(PCMPISTRM)))
+    if (IS(decoded, M(PCMPESTRI), M(PCMPESTRM), M(PCMPISTRI), M(PCMPISTRM), M(VPCMPESTRI),
+           M(VPCMPESTRM), M(VPCMPISTRI), M(VPCMPISTRM)))
         return one_in(stream, 3) ? LANES_16 : LANES_TEXT;
     if (operand->element_type == ZYDIS_ELEMENT_TYPE_FLOAT32)
         return LANES_SINGLE;
@@ -101,7 +105,8 @@ static void choose_integers(uint64_t *stream, struct trial *trial) {
     }
     if (IS(&trial->decoded, M(DIV), M(IDIV)) && one_in(stream, 2))
         gpr[RDX] = -random_below(stream, 2); // a quotient that fits
-    if (IS(&trial->decoded, M(PCMPESTRI), M(PCMPESTRM)) && !one_in(stream, 4)) {
+    if (IS(&trial->decoded, M(PCMPESTRI), M(PCMPESTRM), M(VPCMPESTRI), M(VPCMPESTRM)) &&
+        !one_in(stream, 4)) {
         gpr[RAX] = random_below(stream, 24) - 6;
         gpr[RDX] = random_below(stream, 24) - 6;
     }
@@ -119,6 +124,9 @@ static void choose_x87_stack(uint64_t *stream, struct fpu *fpu) {
 static void choose_fpu(uint64_t *stream, struct trial *trial) {
     struct fpu *fpu = &trial->before.fpu;
     random_fill(stream, fpu->xmm, sizeof fpu->xmm);
+    memset(trial->before.ymm_high, 0, sizeof trial->before.ymm_high);
+    if (!one_in(stream, 4))
+        random_fill(stream, trial->before.ymm_high, sizeof trial->before.ymm_high);
     fpu->mxcsr = edge_mxcsr(stream);
     edge_x87_environment(stream, fpu);
     choose_x87_stack(stream, fpu);
@@ -128,12 +136,28 @@ static void choose_fpu(uint64_t *stream, struct trial *trial) {
     }
 }
 
-// The bytes of an MMX or XMM register, or NULL.
+static bool is_ymm(ZydisRegister name) {
+    return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_YMM;
+}
+
+// The bytes of an MMX or XMM register, or of the lower half of a YMM register, or NULL.
 static uint8_t *vector_register(struct fpu *fpu, ZydisRegister name) {
     unsigned number = (uint8_t)ZydisRegisterGetId(name);
     if (ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_MMX)
         return fpu->st[(number - (fpu->status >> 11)) % 8];
-    return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_XMM ? fpu->xmm[number] : NULL;
+    return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_XMM || is_ymm(name) ? fpu->xmm[number]
+                                                                             : NULL;
+}
+
+// The host has more components and a second layout, so a wrong header has only bits that all lack.
+static void choose_xsave_image(uint64_t *stream, const struct fpu *fpu, uint8_t *image) {
+    enum { HEADER = 512, HEADER_BYTES = 64 };
+    random_fill(stream, image, XSAVE_BYTES);
+    fpu_to_fxsave(fpu, image);
+    memset(image + HEADER, 0, HEADER_BYTES);
+    image[HEADER] = random_below(stream, XSAVE_ALL + 1);
+    if (one_in(stream, 16))
+        image[HEADER + 5 + random_below(stream, 10)] = 1;
 }
 
 static void choose_fpu_image(uint64_t *stream, const struct decoded *decoded, uint8_t *image) {
@@ -143,7 +167,9 @@ static void choose_fpu_image(uint64_t *stream, const struct decoded *decoded, ui
     random_fill(stream, fpu.xmm, sizeof fpu.xmm);
     if (one_in(stream, 16))
         fpu.mxcsr |= UINT32_C(1) << (18 + random_below(stream, 14)); // AMD has a use for bit 17
-    if (IS(decoded, M(LDMXCSR)))
+    if (IS(decoded, M(XRSTOR), M(XRSTOR64)))
+        choose_xsave_image(stream, &fpu, image);
+    else if (IS(decoded, M(LDMXCSR), M(VLDMXCSR)))
         memcpy(image, &fpu.mxcsr, 4);
     else if (IS(decoded, M(FXRSTOR), M(FXRSTOR64)))
         fpu_to_fxsave(&fpu, image);
@@ -156,7 +182,8 @@ static void choose_fpu_image(uint64_t *stream, const struct decoded *decoded, ui
 // `value` holds the previous operand, and has room for the largest.
 static void choose_value(uint64_t *stream, const struct decoded *decoded,
                          const ZydisDecodedOperand *operand, bool may_echo, uint8_t *value) {
-    if (IS(decoded, M(LDMXCSR), M(FXRSTOR), M(FXRSTOR64), M(FLDENV), M(FRSTOR)))
+    if (IS(decoded, M(LDMXCSR), M(VLDMXCSR), M(XRSTOR), M(XRSTOR64), M(FXRSTOR), M(FXRSTOR64),
+           M(FLDENV), M(FRSTOR)))
         choose_fpu_image(stream, decoded, value);
     else if (IS(decoded, M(FBLD)))
         edge_decimal(stream, value);
@@ -165,12 +192,13 @@ static void choose_value(uint64_t *stream, const struct decoded *decoded,
     else if (may_echo && one_in(stream, 8))
         echo_bytes(stream, value, value, min64(operand->size / 8, 16));
     else
-        edge_vector(stream, lanes_for(stream, decoded, operand), value);
+        for (size_t at = 0; at < 32; at += 16)
+            edge_vector(stream, lanes_for(stream, decoded, operand), value + at);
 }
 
 static void choose_operands(uint64_t *stream, struct trial *trial) {
     const struct decoded *decoded = &trial->decoded;
-    uint8_t value[512] = {0};
+    uint8_t value[XSAVE_BYTES] = {0};
     for (unsigned i = 0; i < decoded->info.operand_count; i++) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
         uint8_t *vector = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
@@ -179,10 +207,15 @@ static void choose_operands(uint64_t *stream, struct trial *trial) {
         if (vector) {
             choose_value(stream, decoded, operand, i > 0, value);
             memcpy(vector, value, operand->reg.value >= ZYDIS_REGISTER_XMM0 ? 16 : 8);
+            if (is_ymm(operand->reg.value))
+                memcpy(trial->before.ymm_high[operand->reg.value - ZYDIS_REGISTER_YMM0], value + 16,
+                       16);
         } else if (is_accessed_memory(decoded, operand)) {
             choose_value(stream, decoded, operand, i > 0, value);
             trial_write(trial, operand_address(trial, operand), value,
-                        min64(operand->size / 8, sizeof value));
+                        IS(decoded, M(XRSTOR), M(XRSTOR64))
+                            ? XSAVE_BYTES
+                            : min64(operand->size / 8, sizeof value));
         }
     }
 }
@@ -216,15 +249,39 @@ static void tame_popped_flags(uint64_t *stream, struct trial *trial) {
     trial_write(trial, trial->before.gpr[RSP], &flags, sizeof flags);
 }
 
+// Indices stay small, so that every lane is in the data pages or in the holes around them.
+static void choose_indices(uint64_t *stream, struct trial *trial) {
+    const ZydisDecodedInstruction *info = &trial->decoded.info;
+    const size_t size = info->opcode & 1 ? 8 : 4;
+    const uint8_t number = ZydisRegisterGetId(trial->decoded.operands[1].mem.index);
+    for (size_t at = 0; at < 32; at += size) {
+        const int64_t index = (int64_t)random_below(stream, 128) - 64;
+        memcpy((at < 16 ? trial->before.fpu.xmm : trial->before.ymm_high)[number] + at % 16, &index,
+               size);
+    }
+}
+
 static void choose_memory(uint64_t *stream, struct trial *trial) {
     const struct decoded *decoded = &trial->decoded;
     choose_operands(stream, trial);
-    if (IS(decoded, M(CMPXCHG), M(CMPXCHG8B), M(CMPXCHG16B)))
+    if (decoded->info.meta.isa_set == ZYDIS_ISA_SET_AVX2GATHER)
+        choose_indices(stream, trial);
+    else if (IS(decoded, M(CMPXCHG), M(CMPXCHG8B), M(CMPXCHG16B)))
         make_memory_equal(stream, trial);
     else if (IS(decoded, M(POPF), M(POPFQ)))
         tame_popped_flags(stream, trial);
     else if (is_string(decoded) && decoded->info.cpu_flags->modified && one_in(stream, 2))
         make_strings_equal(stream, trial);
+}
+
+// XRSTOR must not touch the components that only the host has.
+static bool limit_components(uint64_t *stream, struct trial *trial) {
+    if (!IS(&trial->decoded, M(XRSTOR), M(XRSTOR64)))
+        return true;
+    const uint64_t address = operand_address(trial, &trial->decoded.operands[0]);
+    trial->before.gpr[RAX] = random_below(stream, XSAVE_ALL + 1);
+    trial->before.gpr[RDX] = 0;
+    return address == operand_address(trial, &trial->decoded.operands[0]);
 }
 
 bool generate_trial(struct trial *trial, const struct form *form, uint64_t stream,
@@ -235,7 +292,7 @@ bool generate_trial(struct trial *trial, const struct form *form, uint64_t strea
         if (!choose_instruction(&stream, trial, form))
             continue;
         choose_integers(&stream, trial);
-        if (!aim_memory_operands(&stream, trial))
+        if (!aim_memory_operands(&stream, trial) || !limit_components(&stream, trial))
             continue;
         memcpy(trial->before.data, background, DATA_BYTES);
         choose_fpu(&stream, trial);

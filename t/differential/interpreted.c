@@ -30,7 +30,7 @@ static void ignore_count(void *context, uint64_t instructions) {
     (void)context, (void)instructions;
 }
 
-struct interpreter *interpreter_create(bool translates) {
+struct interpreter *interpreter_create(bool translates, bool is_v3) {
     struct interpreter *interpreter = allocate(sizeof *interpreter);
     struct regions *regions = &interpreter->regions;
     regions_set(regions, CODE_START, CODE_START + PAGE_BYTES, REGION_MAPPED | RIGHTS_ALL);
@@ -43,6 +43,7 @@ struct interpreter *interpreter_create(bool translates) {
             ? soft_engine_create(interpreter->translations, interpreter->store, &interpreter->ticks)
             : interp_engine_create(interpreter->store, &interpreter->ticks);
     interpreter->engine->translates_all = true;
+    interpreter->engine->is_v3 = is_v3;
     interpreter->engine->regions = regions;
     interpreter->engine->hooks = (struct engine_hooks){
         .narrow_rights = keep_rights, .interrupted = carry_on, .count = ignore_count};
@@ -73,6 +74,7 @@ static void load_registers(struct cpu *cpu, const struct trial *trial) {
     cpu->rip = trial->before.rip;
     cpu->rflags = trial->before.flags;
     cpu->fpu = trial->before.fpu;
+    memcpy(cpu->extensions.ymm_high, trial->before.ymm_high, sizeof trial->before.ymm_high);
     cpu->fs_base = trial->fs_base;
     cpu->gs_base = GS_BASE;
 }
@@ -103,6 +105,7 @@ void interpreter_run(struct interpreter *interpreter, const struct trial *trial,
     after->rip = cpu->rip;
     after->flags = cpu->rflags;
     after->fpu = cpu->fpu;
+    memcpy(after->ymm_high, cpu->extensions.ymm_high, sizeof after->ymm_high);
     after->vector = ending.kind == EXIT_EXCEPTION ? (int)ending.vector : NO_EXCEPTION;
     after->fault_address = after->vector == VECTOR_PAGE_FAULT ? ending.address : 0;
     after->fault_access = after->vector == VECTOR_PAGE_FAULT ? ending.access : 0;

@@ -12,6 +12,7 @@
 #include "vmm/base/allocate.h"
 #include "vmm/base/random.h"
 #include "vmm/cpu/leaking.h"
+#include "vmm/cpu/model.h"
 #include "vmm/engines/interp/instruction.h"
 
 #include <getopt.h>
@@ -84,7 +85,7 @@ static const char *name_of(const struct form *form) {
 
 static bool is_selected(const struct test *test, const struct form *form) {
     const char *set = ZydisISASetGetString(form->example.info.meta.isa_set);
-    return is_expected_in_model(&form->example) &&
+    return is_expected_in_model(&form->example, true) &&
            (!test->only || is_name_in(name_of(form), test->only) || is_name_in(set, test->only));
 }
 
@@ -146,26 +147,32 @@ static void run_mnemonic(struct test *test, const struct form *first, const stru
         printf("# exempt: %s, %" PRIu64 " forms: %s\n", name_of(first), exempt, reason);
 }
 
-static bool raises_invalid_opcode(struct test *test, const struct form *form) {
+static bool raises_invalid_opcode(struct test *test, struct interpreter *interpreter,
+                                  const struct form *form) {
     struct trial *trial = &test->trial;
     memset(trial->bytes, 0, sizeof trial->bytes);
     encoding_write(&form->encodings.items[0], 0, trial->bytes);
     trial->decoded = form->example;
     trial->before = (struct snapshot){.rip = INSTRUCTION_ADDRESS, .flags = FLAG_FIXED | FLAG_IF};
-    interpreter_run(test->interpreter, trial, &test->interpreted);
+    interpreter_run(interpreter, trial, &test->interpreted);
     return test->interpreted.vector == VECTOR_INVALID_OPCODE &&
            test->interpreted.rip == INSTRUCTION_ADDRESS;
 }
 
 // None of these runs natively.
-static bool others_are_refused(struct test *test, const struct forms *forms) {
+static bool others_are_refused(struct test *test, const struct forms *forms, bool is_v3) {
+    struct interpreter *interpreter = interpreter_create(false, is_v3),
+                       *translator = interpreter_create(true, is_v3);
     bool is_good = true;
     for (const struct form *form = forms->items; form < forms->items + forms->count; form++)
-        if ((!model_has(&form->example) || instruction_leaks(&form->example)) &&
-            !raises_invalid_opcode(test, form)) {
+        if ((!model_has(&form->example, is_v3) || instruction_leaks(&form->example)) &&
+            !(raises_invalid_opcode(test, interpreter, form) &&
+              raises_invalid_opcode(test, translator, form))) {
             report_instruction("no #UD", &form->example);
             is_good = false;
         }
+    interpreter_destroy(interpreter);
+    interpreter_destroy(translator);
     return is_good;
 }
 
@@ -194,14 +201,16 @@ int main(int count, char **arguments) {
     uint64_t stream = random_stream(test.seed, "background");
     random_fill(&stream, test.background, sizeof test.background);
     test.trial.fs_base = native_prepare();
-    test.interpreter = interpreter_create(false);
-    test.translator = interpreter_create(true);
+    test.interpreter = interpreter_create(false, true);
+    test.translator = interpreter_create(true, true);
     struct forms forms = forms_enumerate();
     if (!test.only) {
         print_point(&test, every_mnemonic_is_known(&forms), "every mnemonic is accounted for");
-        print_point(&test, model_is_as_expected(&forms), "the model is x86-64-v2");
-        print_point(&test, others_are_refused(&test, &forms),
-                    "what leaks or is outside the model raises an invalid opcode");
+        for (int is_v3 = 0; is_v3 < 2; is_v3++) {
+            print_point(&test, model_is_as_expected(&forms, is_v3), model_name(is_v3));
+            print_point(&test, others_are_refused(&test, &forms, is_v3),
+                        "what leaks or is outside that model raises an invalid opcode");
+        }
     }
     run_forms(&test, &forms);
     printf("1..%u\n", test.points);

@@ -4,6 +4,8 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/base/error.h"
+#include "vmm/cpu/model.h"
+#include "vmm/cpu/xsave.h"
 
 #include <asm/prctl.h>
 #include <setjmp.h>
@@ -12,19 +14,27 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { IN_USE_OFFSET = 512 };
 enum { FAULT_WAS_WRITE = 1 << 1, FAULT_WAS_FETCH = 1 << 4, SIGNAL_STACK_BYTES = 1 << 18 };
 
 static sigjmp_buf on_signal;
 static struct snapshot *volatile result;
 static uint8_t *data; // a second mapping of the data pages, all writable
 
-_Noreturn void native_enter(const uint64_t *gpr, uint64_t flags, const void *fxsave, uint64_t rip);
+_Noreturn void native_enter(const uint64_t *gpr, uint64_t flags, const void *area, uint64_t rip,
+                            bool has_avx);
 __asm__(".pushsection .text\n"
         ".local native_target\n"
         ".comm native_target, 8, 8\n"
         "native_enter:\n"
         "    mov %rcx, native_target(%rip)\n"
         "    fxrstor64 (%rdx)\n"
+        "    test %r8b, %r8b\n"
+        "    jz 1f\n"
+        "    .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
+        "    vinsertf128 $1, 512 + 16 * \\n(%rdx), %ymm\\n, %ymm\\n\n"
+        "    .endr\n"
+        "1:\n"
         "    push %rsi\n"
         "    popfq\n"
         "    mov %rdi, %r15\n"
@@ -51,6 +61,15 @@ static void record_ending(struct snapshot *after, const greg_t *registers) {
     }
 }
 
+// On a host without AVX, they stay as native_run() has set them.
+static void record_upper_halves(struct snapshot *after, const uint8_t *area) {
+    if (!(host_features() & HOST_HAS_AVX2))
+        return;
+    memset(after->ymm_high, 0, sizeof after->ymm_high);
+    if (area[IN_USE_OFFSET] & XSAVE_AVX)
+        memcpy(after->ymm_high, area + XSAVE_AVX_OFFSET, sizeof after->ymm_high);
+}
+
 static void catch_signal(int number, siginfo_t *information, void *context) {
     static const int slots[GPR_COUNT] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                          REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
@@ -68,6 +87,7 @@ static void catch_signal(int number, siginfo_t *information, void *context) {
     after->rip = frame->gregs[REG_RIP];
     after->flags = frame->gregs[REG_EFL];
     fpu_from_fxsave(&after->fpu, (const uint8_t *)frame->fpregs);
+    record_upper_halves(after, (const uint8_t *)frame->fpregs);
     record_ending(after, frame->gregs);
     siglongjmp(on_signal, 1);
 }
@@ -119,13 +139,16 @@ uint64_t native_prepare(void) {
 }
 
 void native_run(const struct trial *trial, struct snapshot *after) {
-    _Alignas(16) uint8_t fxsave[512] = {0};
+    _Alignas(16) uint8_t fxsave[512 + sizeof after->ymm_high] = {0};
+    memcpy(fxsave + 512, trial->before.ymm_high, sizeof after->ymm_high);
+    memcpy(after->ymm_high, trial->before.ymm_high, sizeof after->ymm_high);
     fpu_to_fxsave(&trial->before.fpu, fxsave);
     memcpy(pointer_to(INSTRUCTION_ADDRESS), trial->bytes, sizeof trial->bytes);
     memcpy(data, trial->before.data, DATA_BYTES);
     if (!sigsetjmp(on_signal, false)) {
         result = after;
-        native_enter(trial->before.gpr, trial->before.flags, fxsave, trial->before.rip);
+        native_enter(trial->before.gpr, trial->before.flags, fxsave, trial->before.rip,
+                     host_features() & HOST_HAS_AVX2);
     }
     memcpy(after->data, data, DATA_BYTES);
 }

@@ -14,10 +14,13 @@ static const struct part {
 } parts[] = {
 #define PART(name, member, count) \
     { name, offsetof(struct snapshot, member), sizeof((struct snapshot *)0)->member, count }
-    PART("vector", vector, 1),   PART("cr2", fault_address, 1), PART("access", fault_access, 1),
-    PART("rip", rip, 1),         PART("flags", flags, 1),       PART("gpr", gpr[0], GPR_COUNT),
-    PART("fcw", fpu.control, 1), PART("fsw", fpu.status, 1),    PART("ftw", fpu.tags, 1),
-    PART("mxcsr", fpu.mxcsr, 1), PART("st", fpu.st[0], 8),      PART("xmm", fpu.xmm[0], 16),
+    PART("vector", vector, 1),         PART("cr2", fault_address, 1),
+    PART("access", fault_access, 1),   PART("rip", rip, 1),
+    PART("flags", flags, 1),           PART("gpr", gpr[0], GPR_COUNT),
+    PART("fcw", fpu.control, 1),       PART("fsw", fpu.status, 1),
+    PART("ftw", fpu.tags, 1),          PART("mxcsr", fpu.mxcsr, 1),
+    PART("st", fpu.st[0], 8),          PART("xmm", fpu.xmm[0], 16),
+    PART("ymm_high", ymm_high[0], 16),
 };
 
 static bool differ(const void *a, const void *b, size_t offset, size_t size) {

@@ -24,6 +24,7 @@ enum { NO_EXCEPTION = -1 };
 struct snapshot {
     uint64_t gpr[GPR_COUNT], rip, flags;
     struct fpu fpu;
+    uint8_t ymm_high[16][16];
     int vector;
     uint64_t fault_address; // these two are zero except after a page fault
     unsigned fault_access;

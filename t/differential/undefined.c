@@ -116,22 +116,27 @@ static bool are_double_nans(const uint8_t *first, const uint8_t *second) {
 static void forgive_lanes(const struct judgement *judgement, unsigned count, unsigned size,
                           bool (*are_alike)(const uint8_t *, const uint8_t *)) {
     unsigned number = (uint8_t)ZydisRegisterGetId(judgement->decoded->operands[0].reg.value);
-    const uint8_t *native = judgement->native->fpu.xmm[number];
-    uint8_t *interpreted = judgement->interpreted->fpu.xmm[number];
-    for (unsigned at = 0; at < count * size; at += size)
-        if (are_alike(native + at, interpreted + at))
-            memcpy(interpreted + at, native + at, size);
+    const bool is_long = judgement->decoded->operands[0].size == 256;
+    for (unsigned half = 0; half <= is_long; half++) {
+        const uint8_t *native =
+            (half ? judgement->native->ymm_high : judgement->native->fpu.xmm)[number];
+        uint8_t *interpreted =
+            (half ? judgement->interpreted->ymm_high : judgement->interpreted->fpu.xmm)[number];
+        for (unsigned at = 0; at < count * size; at += size)
+            if (are_alike(native + at, interpreted + at))
+                memcpy(interpreted + at, native + at, size);
+    }
 }
 
 // Which of several NaNs a dot product passes on is the implementation's choice.
 static void forgive_vector(const struct judgement *judgement) {
-    if (IS(judgement->decoded, M(RCPPS), M(RSQRTPS)))
+    if (IS(judgement->decoded, M(RCPPS), M(RSQRTPS), M(VRCPPS), M(VRSQRTPS)))
         forgive_lanes(judgement, 4, 4, are_close_estimates);
-    else if (IS(judgement->decoded, M(RCPSS), M(RSQRTSS)))
+    else if (IS(judgement->decoded, M(RCPSS), M(RSQRTSS), M(VRCPSS), M(VRSQRTSS)))
         forgive_lanes(judgement, 1, 4, are_close_estimates);
-    else if (IS(judgement->decoded, M(DPPS)))
+    else if (IS(judgement->decoded, M(DPPS), M(VDPPS)))
         forgive_lanes(judgement, 4, 4, are_single_nans);
-    else if (IS(judgement->decoded, M(DPPD)))
+    else if (IS(judgement->decoded, M(DPPD), M(VDPPD)))
         forgive_lanes(judgement, 2, 8, are_double_nans);
 }
 
@@ -200,6 +205,10 @@ static void forgive_fault(const struct judgement *judgement) {
         FORGIVE_BITS(judgement, fault_address, PAGE_BYTES - 1);
     if (largest_memory_operand(decoded) == 10 || IS(decoded, M(ENTER), M(CALL)))
         FORGIVE(judgement, data); // the earlier pieces may have been stored
+    if (decoded->info.meta.isa_set == ZYDIS_ISA_SET_AVX2GATHER) { // Some lanes may be done.
+        FORGIVE(judgement, fpu.xmm);
+        FORGIVE(judgement, ymm_high);
+    }
     // Intel has already turned the x87 stack when such a store faults.
     if (stores_mmx_register(decoded)) {
         FORGIVE_BITS(judgement, fpu.status, TOP);
@@ -222,13 +231,22 @@ static bool faults_on_abandoned_store(const struct judgement *judgement) {
            judgement->interpreted->fpu.status & ~judgement->trial->before.fpu.status & UNMASKED;
 }
 
+// Intel wants the operand aligned, as the model does. AMD does not.
+static bool is_unaligned_sha(const struct judgement *judgement) {
+    const ZydisDecodedOperand *operand = &judgement->decoded->operands[1];
+    return judgement->decoded->info.meta.isa_set == ZYDIS_ISA_SET_SHA &&
+           operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           operand_address(judgement->trial, operand) % 16 &&
+           judgement->interpreted->vector == VECTOR_PROTECTION;
+}
+
 void forgive_undefined(const struct trial *trial, const struct snapshot *native,
                        struct snapshot *interpreted) {
     const struct judgement judgement = {trial, &trial->decoded, native, interpreted};
     FORGIVE_BITS(&judgement, flags, FLAG_RF); // a signal's frame shows it set after any fault
     if (is_repeated(&trial->decoded))
         forgive_string(&judgement);
-    if (faults_on_abandoned_store(&judgement)) {
+    if (faults_on_abandoned_store(&judgement) || is_unaligned_sha(&judgement)) {
         *interpreted = *native;
     } else if (native->vector != NO_EXCEPTION && interpreted->vector != NO_EXCEPTION) {
         forgive_kind_of_fault(&judgement);

@@ -38,7 +38,7 @@ static void add_facts(struct digester *facts, const struct decoded *decoded) {
                                 info->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR,
                                 (info->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) != 0};
     digester_add_sized(facts, numbers, sizeof numbers);
-    if (!model_has(decoded) || does_nothing(decoded))
+    if (!model_has(decoded, true) || does_nothing(decoded))
         return;
     for (size_t i = 0; i < info->operand_count_visible; i++) {
         digester_add_number(facts, decoded->operands[i].size);
@@ -56,14 +56,17 @@ static void add_form(const uint8_t bytes[MAX_INSTRUCTION_BYTES], size_t opcode_a
         return;
     instruction_prepare(&instruction, &step.decoded, false);
     bool is_executed = instruction.execute != raise_invalid_opcode;
-    bool is_translated = step_classify(&step, 0, true);
-    struct row *row = &rows[model_has(&step.decoded) ? info->mnemonic : ZYDIS_MNEMONIC_INVALID];
+    bool is_translated = step_classify(&step, 0, true, HOST_HAS_V3);
+    struct row *row =
+        &rows[model_has(&step.decoded, true) ? info->mnemonic : ZYDIS_MNEMONIC_INVALID];
     if (row->forms++ == 0)
         digester_start(&row->facts, "forms");
     row->executed += is_executed;
     row->translated += is_translated;
     digester_add_sized(&row->facts, bytes, info->length);
-    digester_add_number(&row->facts, is_executed + 2 * is_translated);
+    digester_add_number(
+        &row->facts, is_executed + 2 * is_translated +
+                         4 * (model_has(&step.decoded, true) != model_has(&step.decoded, false)));
     add_facts(&row->facts, &step.decoded);
 }
 

@@ -49,9 +49,16 @@ static void draw_bytes(struct rig *rig, uint8_t bytes[32]) {
     size_t at = 0;
     while (at < 3 && below(rig, 4) == 0)
         bytes[at++] = prefixes[below(rig, sizeof prefixes)];
-    if (below(rig, 3))
-        bytes[at++] = 0x40 + below(rig, 16);
     uint64_t map = below(rig, 16);
+    if (below(rig, 2) && map < 9) { // with a VEX prefix, which has the map in it
+        bytes[at++] = 0xc4;
+        bytes[at] = (bytes[at] & 0xe0) | (1 + map % 3);
+        bytes[at + 1] |= below(rig, 3) ? 0 : 0x78;
+        at += 2;
+        map = 8;
+    } else if (below(rig, 3)) {
+        bytes[at++] = 0x40 + below(rig, 16);
+    }
     if (map < 6)
         bytes[at++] = 0x0f;
     if (map == 0)
@@ -71,7 +78,7 @@ static size_t draw_instruction(struct rig *rig, uint8_t *code) {
         uint8_t bytes[32];
         struct decoded decoded;
         draw_bytes(rig, bytes);
-        bool is_valid = decode(&decoded, 0, bytes, sizeof bytes) && model_has(&decoded);
+        bool is_valid = decode(&decoded, 0, bytes, sizeof bytes) && model_has(&decoded, true);
         if (!is_valid && below(rig, 200))
             continue;
         size_t size = is_valid ? decoded.info.length : 4;
@@ -110,6 +117,8 @@ static void draw_cpu(struct rig *rig, struct cpu *cpu, uint64_t rip) {
     cpu->gs_base = 64;
     cpu->fpu.mxcsr ^= random_next(&rig->stream) & (below(rig, 8) ? 0xe07f : 0xffff);
     random_fill(&rig->stream, cpu->fpu.xmm, sizeof cpu->fpu.xmm);
+    if (below(rig, 2))
+        random_fill(&rig->stream, cpu->extensions.ymm_high, sizeof cpu->extensions.ymm_high);
 }
 
 static void write_both(struct rig *rig, uint64_t address, const uint8_t *bytes, size_t size) {
@@ -228,6 +237,7 @@ static void random_code_agrees(void **state) {
             for (size_t i = 0; i < COUNT_OF(data); i++)
                 data[i] = draw_value(rig);
             rig->engines[0]->translates_all = below(rig, 4) == 0;
+            rig->engines[0]->is_v3 = rig->engines[1]->is_v3 = below(rig, 8);
             write_both(rig, DATA, (uint8_t *)data, sizeof data);
             regions_set(&rig->regions, CODE, CODE + CODE_BYTES,
                         REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE |

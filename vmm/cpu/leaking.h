@@ -15,7 +15,7 @@ enum leaking_kind {
     LEAKING_PROCESSOR_NUMBER,
     LEAKING_FPU_STATE,
     LEAKING_SHORT_FPU_STATE, // The same, stored in the 16-bit layout.
-    LEAKING_EXTENDED_STATE,  // The XSAVE family, which the CPU model lacks.
+    LEAKING_EXTENDED_STATE,  // XGETBV and the XSAVE family.
     LEAKING_KINDS,
 };
 

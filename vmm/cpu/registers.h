@@ -72,8 +72,8 @@ struct fpu {
     uint8_t xmm[16][16];
 };
 
-// These registers are not in the CPU model. On some hosts KVM lets a guest use them regardless, so
-// they must be part of the state.
+// Only the first of these is in a CPU model, and only in x86-64-v3. On some hosts KVM lets a guest
+// use them all regardless, so they must be part of the state.
 struct extensions {
     uint8_t ymm_high[256], opmask[64], zmm_high[512], zmm_16_to_31[1024], pkru[8];
 };

@@ -1,6 +1,6 @@
 #include "vmm/cpu/system.h"
 
-#include "vmm/cpu/registers.h"
+#include "vmm/cpu/model.h"
 
 static const struct field table_fields[] = {
     FIELD_BELOW(struct table_register, selector, 1 << 16),
@@ -37,7 +37,9 @@ const struct field system_cpu_fields[] = {
     OWN(star), OWN(lstar), OWN(cstar), OWN(flags_mask), OWN(kernel_gs_base), OWN(tsc_aux), OWN(pat),
     OWN(sysenter_cs), OWN(sysenter_esp), OWN(sysenter_eip),
     BREAKPOINT(0), BREAKPOINT(1), BREAKPOINT(2), BREAKPOINT(3), OWN(dr6), OWN(dr7),
-    BITS(interrupt_shadow, 1), BITS(is_halted, 1), FIELD_RULES(check_system),
+    BITS(interrupt_shadow, 1), BITS(is_halted, 1),
+    {.name = "xcr0", FIELD_PLACE(struct system_cpu, xcr0), .limit = XSAVE_ALL + 1, .part = MODEL_V3_PART},
+    FIELD_RULES(check_system),
 };
 // clang-format on
 
@@ -50,5 +52,6 @@ void system_cpu_reset(struct system_cpu *system, uint64_t cr3) {
                                   .efer = EFER_LME | EFER_LMA,
                                   .pat = 0x0007040600070406,
                                   .dr6 = 0xffff0ff0,
-                                  .dr7 = 0x400};
+                                  .dr7 = 0x400,
+                                  .xcr0 = XSAVE_X87};
 }

@@ -3,7 +3,7 @@
 // are no part of a program guest's state.
 #pragma once
 
-#include "vmm/base/fields.h"
+#include "vmm/cpu/xsave.h"
 #include "vmm/memory/page.h"
 
 enum {
@@ -18,6 +18,7 @@ enum {
     CR4_PAE = 1 << 5,
     CR4_OSFXSR = 1 << 9,
     CR4_OSXMMEXCPT = 1 << 10,
+    CR4_OSXSAVE = 1 << 18,
     EFER_SCE = 1 << 0,
     EFER_LME = 1 << 8,
     EFER_LMA = 1 << 10,
@@ -87,7 +88,12 @@ struct system_cpu {
     uint64_t breakpoints[4], dr6, dr7;
     uint64_t interrupt_shadow; // the instruction after STI or MOV SS is not interrupted
     uint64_t is_halted;
+    uint64_t xcr0; // The components of XSAVE that are turned on.
 };
+
+static inline bool avx_is_on(const struct system_cpu *system) {
+    return system->cr4 & CR4_OSXSAVE && system->xcr0 & XSAVE_AVX;
+}
 
 extern const struct field system_cpu_fields[];
 

@@ -70,6 +70,7 @@ struct engine {
     // If this is set, an engine that counts mixes the registers into it after each instruction,
     // with fold_in().
     uint64_t *fold;
+    bool is_v3;                // Which CPU model this is. A restore may change it.
     bool translates_all;       // Translate even code that has hardly run.
     bool has_untracked_writes; // Whoever makes untracked writes sets this; see write_page().
 };

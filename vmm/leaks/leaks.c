@@ -37,8 +37,8 @@ uint64_t source_rdrand(struct machine *machine) {
 
 struct cpuid_answer source_cpuid(struct machine *machine, uint32_t leaf, uint32_t subleaf) {
     if (!leak_is_open(machine, LEAK_CPUID))
-        return model_cpuid(leaf);
-    struct cpuid_answer answer = host_cpuid(leaf, subleaf);
+        return model_cpuid(machine_has(machine, PART_V3), leaf, subleaf);
+    struct cpuid_answer answer = host_cpuid(machine_has(machine, PART_V3), leaf, subleaf);
     replay_pass_leak(machine, LEAK_CPUID, &answer, sizeof answer);
     return answer;
 }

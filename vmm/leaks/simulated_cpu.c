@@ -62,8 +62,10 @@ static void count_again(struct machine *machine) {
 bool simulated_cpu_apply(struct machine *machine, struct cpu *cpu, const struct decoded *decoded,
                          uint64_t old_rcx) {
     ZydisMnemonic name = decoded->info.mnemonic;
-    bool is_packed = name == ZYDIS_MNEMONIC_RCPPS || name == ZYDIS_MNEMONIC_RSQRTPS;
-    bool is_scalar = name == ZYDIS_MNEMONIC_RCPSS || name == ZYDIS_MNEMONIC_RSQRTSS;
+    bool is_packed = name == ZYDIS_MNEMONIC_RCPPS || name == ZYDIS_MNEMONIC_RSQRTPS ||
+                     name == ZYDIS_MNEMONIC_VRCPPS || name == ZYDIS_MNEMONIC_VRSQRTPS;
+    bool is_scalar = name == ZYDIS_MNEMONIC_RCPSS || name == ZYDIS_MNEMONIC_RSQRTSS ||
+                     name == ZYDIS_MNEMONIC_VRCPSS || name == ZYDIS_MNEMONIC_VRSQRTSS;
     if (leak_is_open(machine, LEAK_RCPPS) && (is_packed || is_scalar))
         blur_estimate(machine, cpu, decoded, is_packed ? 4 : 1);
     if (leak_is_open(machine, LEAK_FLAGS) &&

@@ -83,6 +83,7 @@ struct machine *machine_create_empty(struct host *host, struct image *image,
                                           .count = count,
                                           .translated = translated,
                                           .relieve = relieve};
+    engine->is_v3 = machine_has(machine, PART_V3);
     engine->board = image->guest->board;
     image->guest->attach(machine);
     engine->coverage = host->coverage;

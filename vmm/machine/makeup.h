@@ -6,6 +6,8 @@
 // machine that lacks it (see `part` in fields.h). Files hold these bits, so none is ever reused.
 #pragma once
 
+#include "vmm/cpu/model.h"
+
 enum part {
     PART_TIMED_EXITS = 1 << 0, // Clock `both`: exits take time, as well as instructions.
     PART_SEEDED_TSC = 1 << 1,  // The seed offsets a program's time-stamp counter.
@@ -13,11 +15,12 @@ enum part {
     PART_COMMANDS = 1 << 3,    // Init takes commands at any time, and can freeze other processes.
     PART_HOST_FILES = 1 << 4,  // The guest asks for files as it runs; see files.h.
     PART_SOURCES = 1 << 5,     // Each source can be varied alone; see journal/sources.h.
-    ALL_PARTS = (1 << 6) - 1,
+    PART_V3 = MODEL_V3_PART,   // The CPU is x86-64-v3, and not v2.
+    ALL_PARTS = (1 << 7) - 1,
 };
 
 // The parts that every new guest of each kind has.
 enum {
-    PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS | PART_HOST_FILES | PART_SOURCES,
-    LINUX_PARTS = PART_COMMANDS | PART_HOST_FILES | PART_SOURCES,
+    PROGRAM_PARTS = PART_SEEDED_TSC | PART_EXACT_CALLS | PART_HOST_FILES | PART_SOURCES | PART_V3,
+    LINUX_PARTS = PART_COMMANDS | PART_HOST_FILES | PART_SOURCES | PART_V3,
 };

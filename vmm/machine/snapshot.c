@@ -87,6 +87,7 @@ bool snapshot_restore(const struct snapshot *snapshot, struct machine *machine,
     image_retain(snapshot->image);
     image_release(machine->image);
     machine->image = snapshot->image;
+    machine->engine->is_v3 = machine_has(machine, PART_V3);
     for (size_t i = 0; i < HISTORIES; i++) {
         history_release(machine->histories[i]);
         machine->histories[i] = history_retain(snapshot->histories[i]);

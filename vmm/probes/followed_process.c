@@ -196,7 +196,7 @@ void followed_leave(struct followed_process *followed, struct machine *machine,
     facts->left_at = machine->progress.instructions;
     if (facts->mark_address)
         facts->mark = guest_word(machine, facts->mark_address);
-    memcpy(&thread->cpu, registers, offsetof(struct cpu, extensions));
+    memcpy(&thread->cpu, registers, offsetof(struct cpu, extensions.opmask));
     if (is_syscall)
         note_call(followed, machine, thread, registers);
 }

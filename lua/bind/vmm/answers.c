@@ -209,4 +209,7 @@ void bind_answers(lua_State *lua) {
     lua_pushcfunction(lua, create);
     lua_setfield(lua, -2, "answers");
     set_integer(lua, "ALL_PARTS", ALL_PARTS);
+    set_integer(lua, "PART_V3", PART_V3);
+    lua_pushboolean(lua, host_features() == HOST_HAS_V3);
+    lua_setfield(lua, -2, "HOST_HAS_V3");
 }

@@ -23,6 +23,7 @@ static int identity(lua_State *lua) {
                image->parts & PART_TIMED_EXITS            ? "both"
                : machine->state.clock.counts_instructions ? "instructions"
                                                           : "exits");
+    set_string(lua, "cpu", model_name(machine_has(machine, PART_V3)));
     set_integer(lua, "leaks", image->leaks);
     set_hash(lua, "image", image->digest);
     lua_pushboolean(lua, machine_has(machine, PART_COMMANDS));

@@ -17,6 +17,7 @@ local function add_machine(facts, origin, bytes)
   local identity = handle:identity()
   facts.machines, facts.input_bytes = facts.machines + 1, facts.input_bytes + #handle:input()
   facts.guest, facts.clock, facts.image = identity.boot and "linux" or "program", identity.clock, identity.image
+  facts.cpu = identity.cpu
   facts.leaks = leaks.unpack(identity.leaks)
   facts.kernel = notes.get(handle:notes(), "kernel")[1] or facts.kernel
   local known = handle:answers()
@@ -74,7 +75,8 @@ local function describe(facts)
     { facts.script and "script" or "command", table.concat(facts.command, " ") },
     { "machines", facts.script and facts.machines },
     { "guest", facts.guest and ("%s, on clock %s"):format(facts.guest, facts.clock) },
-    { "kernel", facts.kernel }, { "image", facts.image }, { "engine", facts.engine }, { "seed", facts.seed },
+    { "cpu", facts.cpu }, { "kernel", facts.kernel }, { "image", facts.image },
+    { "engine", facts.engine }, { "seed", facts.seed },
     { "open leaks", facts.leaks and facts.leaks[1] and table.concat(facts.leaks, ", ") },
     { "ending", ("%s, with status %d"):format(facts.reason, facts.status) },
     { "instructions", facts.instructions }, { "virtual time", facts.time_ns and units.show_duration(facts.time_ns) },
@@ -99,7 +101,7 @@ end
 local function describe_recording(path)
   local facts = gather(recording.open(path))
   local rows = describe(facts)
-  for _, key in ipairs { "guest", "clock", "kernel", "image", "leaks", "instructions", "time_ns", "state" } do
+  for _, key in ipairs { "guest", "clock", "cpu", "kernel", "image", "leaks", "instructions", "time_ns", "state" } do
     facts[key] = report.or_null(facts[key])
   end
   return facts, rows

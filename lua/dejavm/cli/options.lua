@@ -166,6 +166,8 @@ options.all = {
     choices = recipe.ENGINES, commands = MAKERS .. " replay shell audit" },
   { name = "clock", value = "NAME", check = recipe.check_clock, help = "what moves time: exits, instructions or both",
     choices = recipe.CLOCKS },
+  { name = "cpu", value = "MODEL", check = recipe.check_cpu, help = "x86-64-v3 (the default) or x86-64-v2",
+    choices = recipe.CPUS },
   { name = "linux", check = validate.boolean, help = "run even a static program inside Linux" },
   { name = "kernel", value = "FILE", check = validate.text,
     help = "a bzImage, a vmlinux, or a release of Debian's kernel" },

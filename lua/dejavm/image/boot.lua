@@ -15,7 +15,7 @@ local FAULT_KIND_AT = 41 -- A struct entry comes first, and then the time of the
 ---@return string
 local function entry_name(identity)
   local executable = assert(core.map_file "/proc/self/exe", "cannot read /proc/self/exe")
-  local name = "boot-" .. core.hash(identity.boot .. core.hash(executable))
+  local name = "boot-" .. core.hash(identity.boot .. identity.cpu .. core.hash(executable))
   executable:close()
   return name
 end

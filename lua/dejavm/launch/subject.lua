@@ -17,7 +17,7 @@ local subject = {}
 
 local SETTINGS = {
   "seed", "engine", "clock", "memory", "with", "linux", "kernel", "root", "console", "cold", "exact", "tty", "user",
-  "date",
+  "date", "cpu",
 }
 
 ---@param request dejavm.Request
@@ -31,6 +31,7 @@ function subject.configure(request)
   settings.is_engine_named = request.engine ~= nil
   for _, engine in ipairs(request.engines or {}) do
     settings.clock = settings.clock or engine == "kvm" and "exits" or nil -- Both engines must have the same clock.
+    settings.cpu = settings.cpu or engine == "kvm" and recipe.default_cpu(engine) or nil
   end
   settings.leaks = tables.joined({ request.mystery and leaks.mystery(request.mystery).name }, request.leak)
   for _, variables in ipairs(request.env) do

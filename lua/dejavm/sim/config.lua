@@ -104,7 +104,7 @@ local shared_keys = {
   programs = validate.list(validate.text), with = validate.list(validate.text), files = recipe.check_files,
   env = recipe.check_environment, memory = recipe.check_memory, disk = disks.check, root = validate.text,
   kernel = validate.text, commands = validate.list(config.check_command), mounts = recipe.check_mounts,
-  user = accounts.check,
+  user = accounts.check, cpu = recipe.check_cpu,
 }
 
 local node_keys = tables.merged(shared_keys, { name = check_name, address = check_address })
@@ -147,8 +147,8 @@ local function node_of_world(world, given, number)
   local options = {
     programs = list "programs", files = map "files", args = {}, with = list "with", env = map "env",
     memory = given.memory or world.memory or settings.memory, root = given.root or world.root,
-    kernel = given.kernel or world.kernel, engine = world.engine, mounts = map "mounts", user = given.user
-      or world.user,
+    kernel = given.kernel or world.kernel, engine = world.engine, mounts = map "mounts", cpu = given.cpu or world.cpu,
+    user = given.user or world.user,
   }
   for _, command in ipairs(commands) do
     options.programs[#options.programs + 1] = not options.files[command.words[1]] and command.words[1] or nil

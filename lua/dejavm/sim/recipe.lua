@@ -40,6 +40,16 @@ function recipe.clock(given)
   return given.clock or settings.clock or (given.engine or settings.engine) == "kvm" and "exits" or "both"
 end
 
+recipe.CPUS = { "x86-64-v3", "x86-64-v2" }
+recipe.check_cpu = validate.one_of("cpu", recipe.CPUS)
+
+---The kvm engine can only offer what the host's CPU has.
+---@param engine string
+---@return string
+function recipe.default_cpu(engine)
+  return engine == "kvm" and not core.HOST_HAS_V3 and "x86-64-v2" or "x86-64-v3"
+end
+
 ---@type dejavm.Checker
 function recipe.check_memory(value, name)
   local bytes = units.size(value, name)
@@ -109,7 +119,7 @@ end
 local keys = {
   program = validate.text, args = validate.list(validate.text), env = recipe.check_environment,
   with = validate.list(validate.text), stdin = check_input, memory = recipe.check_memory,
-  seed = validate.integer(), engine = recipe.check_engine, clock = recipe.check_clock,
+  seed = validate.integer(), engine = recipe.check_engine, clock = recipe.check_clock, cpu = recipe.check_cpu,
   leaks = validate.list(leaks.check_of_machine), faults = validate.table,
   journal = validate.list(journal.check), echo = validate.boolean, linux = validate.boolean, kernel = validate.text,
   root = validate.text, console = validate.boolean, cold = validate.boolean, tty = validate.boolean,
@@ -186,6 +196,20 @@ local function add_executable(made, facts)
   end
 end
 
+---A frozen image keeps the make-up of the machine that it was made with.
+---@param cpu? string
+---@param engine string
+---@param facts dejavm.files.Facts
+---@return integer
+local function choose_parts(cpu, engine, facts)
+  local v3 = (cpu or recipe.default_cpu(engine)) == "x86-64-v3" and core.PART_V3 or 0
+  local parts = facts("parts", function() return core.ALL_PARTS & ~core.PART_V3 | v3 end)
+  if cpu and parts & core.PART_V3 ~= v3 then
+    validate.fail("the image was frozen with another CPU model than %s", cpu)
+  end
+  return parts
+end
+
 ---@param options any
 ---@param node? { users: string[] } for a world's node, which has no program; its `args` only name files for it to have
 ---@return table<string, any> recipe for core.machine
@@ -237,7 +261,7 @@ function recipe.make(options, node)
     prepared.answers:share(settings.shared_answers)
   end
   made.answers, made.stamp, made.notes = prepared.answers, prepared.stamp, notes.encode(kernel, prepared.notes)
-  made.parts = prepared.facts("parts", function() return core.ALL_PARTS end)
+  made.parts = choose_parts(given.cpu or settings.cpu, made.engine, prepared.facts)
   return made, given
 end
 

@@ -5,6 +5,7 @@
 ---@field engine string
 ---@field is_engine_named? boolean
 ---@field clock? string
+---@field cpu? string
 ---@field memory integer
 ---@field leaks string[]
 ---@field with string[]

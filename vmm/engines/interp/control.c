@@ -17,9 +17,10 @@ static uint64_t *control_register(struct interp *cpu, unsigned number) {
 
 // There is no way out of long mode.
 static void set_control(struct interp *cpu, unsigned number, uint64_t value) {
-    const uint64_t paged = CR0_PG | CR0_PE;
+    const uint64_t paged = CR0_PG | CR0_PE,
+                   known = CR4_KNOWN | (cpu->engine.is_v3 ? CR4_OSXSAVE : 0);
     if ((number == 0 && (value & paged) != paged) || (number == 3 && value >> 40) ||
-        (number == 4 && (value & ~CR4_KNOWN || !(value & CR4_PAE))) || (number == 8 && value > 15))
+        (number == 4 && (value & ~known || !(value & CR4_PAE))) || (number == 8 && value > 15))
         raise_exception(cpu, VECTOR_PROTECTION, 0);
     if (number == 3)
         mmu_switch(cpu, value);
@@ -35,6 +36,23 @@ static void move_control(struct interp *cpu, const struct instruction *instructi
         set_control(cpu, to->index, cpu->gpr[from->index]);
     else
         cpu->gpr[to->index] = *control_register(cpu, from->index);
+}
+
+// XGETBV and XSETBV. There is only XCR0, in which AVX needs SSE and the x87 is always on.
+static void move_extended_control(struct interp *cpu, const struct instruction *instruction) {
+    const uint64_t value = cpu->gpr[RDX] << 32 | (uint32_t)cpu->gpr[RAX];
+    require_xsave(cpu);
+    if ((uint32_t)cpu->gpr[RCX])
+        raise_exception(cpu, VECTOR_PROTECTION, 0);
+    if (instruction->mnemonic == ZYDIS_MNEMONIC_XGETBV) {
+        cpu->gpr[RAX] = cpu->system->xcr0;
+        cpu->gpr[RDX] = 0;
+        return;
+    }
+    require_kernel(cpu);
+    if (value != XSAVE_X87 && value != (XSAVE_X87 | XSAVE_SSE) && value != XSAVE_ALL)
+        raise_exception(cpu, VECTOR_PROTECTION, 0);
+    cpu->system->xcr0 = value;
 }
 
 static void clear_task_switched(struct interp *cpu, const struct instruction *instruction) {
@@ -165,6 +183,9 @@ handler *control_family(const struct decoded *decoded, struct instruction *instr
         return has_operand(instruction, OPERAND_CONTROL) ? move_control
                : has_operand(instruction, OPERAND_DEBUG) ? move_debug
                                                          : NULL;
+    case ZYDIS_MNEMONIC_XGETBV:
+    case ZYDIS_MNEMONIC_XSETBV:
+        return move_extended_control;
     case ZYDIS_MNEMONIC_CLTS:
         return clear_task_switched;
     case ZYDIS_MNEMONIC_SMSW:

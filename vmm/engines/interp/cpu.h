@@ -18,6 +18,9 @@ struct interp {
     // During a run, these copies are used in place of the same members of `registers`.
     uint64_t gpr[ADDRESS_REGISTERS], flags;
     struct cpu *registers;
+    // Normally the XMM registers in `registers`, and NULL. See vector/halves.c for the exception.
+    void *xmm;
+    struct postponed *postponed;
     struct system_cpu *system; // for a program, `user_system`
     struct system_cpu user_system;
     uint64_t ram_end;
@@ -202,6 +205,16 @@ INLINE bool condition_holds(uint64_t flags, unsigned code) {
     // SF != OF, in a bit that is always clear.
     uint64_t is_less = (flags >> 4 ^ flags >> 8) & 1 << 3;
     return ((flags | is_less) & tested[code >> 1]) ? !(code & 1) : code & 1;
+}
+
+INLINE void require_v3(struct interp *cpu) {
+    if (!cpu->engine.is_v3)
+        raise_exception(cpu, VECTOR_INVALID_OPCODE, 0);
+}
+
+INLINE void require_xsave(struct interp *cpu) {
+    if (!(cpu->system->cr4 & CR4_OSXSAVE))
+        raise_exception(cpu, VECTOR_INVALID_OPCODE, 0);
 }
 
 // Faults while a kernel has the FPU turned off.

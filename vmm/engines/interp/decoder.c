@@ -16,11 +16,20 @@ static bool is_hint(const struct decoded *decoded) {
            decoded->info.meta.category == ZYDIS_CATEGORY_PREFETCH || mnemonic == ZYDIS_MNEMONIC_NOP;
 }
 
-// TZCNT and LZCNT are not announced, but compilers emit the first regardless, as "REP BSF". Doing
-// what every recent host does keeps the engines equal.
-bool model_has(const struct decoded *decoded) {
-    static const bool sets[ZYDIS_ISA_SET_MAX_VALUE + 1] = {
 #define HAS(name) [ZYDIS_ISA_SET_##name] = true
+
+static bool is_added_by_v3(const struct decoded *decoded) {
+    static const bool sets[ZYDIS_ISA_SET_MAX_VALUE + 1] = {
+        HAS(AVX),   HAS(AVX2),  HAS(AVX2GATHER), HAS(FMA),    HAS(F16C),      HAS(BMI1), HAS(BMI2),
+        HAS(MOVBE), HAS(XSAVE), HAS(AES),        HAS(AVXAES), HAS(PCLMULQDQ), HAS(SHA),
+    };
+    return sets[decoded->info.meta.isa_set];
+}
+
+// x86-64-v2 does not announce TZCNT and LZCNT, but compilers emit the first regardless, as "REP
+// BSF". Doing what every recent host does keeps the engines equal.
+bool model_has(const struct decoded *decoded, bool is_v3) {
+    static const bool sets[ZYDIS_ISA_SET_MAX_VALUE + 1] = {
         HAS(I86),      HAS(I186),     HAS(I286PROTECTED), HAS(I286REAL),   HAS(I386),
         HAS(I486),     HAS(I486REAL), HAS(PENTIUMREAL),   HAS(PENTIUMMMX), HAS(PPRO),
         HAS(LONGMODE), HAS(CMOV),     HAS(FCMOV),         HAS(X87),        HAS(SSE),
@@ -28,8 +37,9 @@ bool model_has(const struct decoded *decoded) {
         HAS(SSE42),    HAS(SSEMXCSR), HAS(SSSE3),         HAS(SSSE3MMX),   HAS(FXSAVE),
         HAS(FXSAVE64), HAS(POPCNT),   HAS(CMPXCHG16B),    HAS(LAHF),       HAS(PAUSE),
         HAS(CLFSH),    HAS(RDTSCP),   HAS(RDRAND),        HAS(RDPMC),      HAS(LZCNT),
-#undef HAS
     };
+    if (is_v3 && is_added_by_v3(decoded))
+        return true;
     return decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
            (sets[decoded->info.meta.isa_set] || is_hint(decoded) ||
             decoded->info.mnemonic == ZYDIS_MNEMONIC_TZCNT);
@@ -37,9 +47,10 @@ bool model_has(const struct decoded *decoded) {
 
 static void describe_register(struct operand *operand, ZydisRegister name) {
     static const uint8_t kinds[ZYDIS_REGCLASS_MAX_VALUE + 1] = {
-        [ZYDIS_REGCLASS_XMM] = OPERAND_XMM,         [ZYDIS_REGCLASS_MMX] = OPERAND_MMX,
-        [ZYDIS_REGCLASS_X87] = OPERAND_ST,          [ZYDIS_REGCLASS_SEGMENT] = OPERAND_SEGMENT,
-        [ZYDIS_REGCLASS_CONTROL] = OPERAND_CONTROL, [ZYDIS_REGCLASS_DEBUG] = OPERAND_DEBUG,
+        [ZYDIS_REGCLASS_YMM] = OPERAND_XMM,         [ZYDIS_REGCLASS_XMM] = OPERAND_XMM,
+        [ZYDIS_REGCLASS_MMX] = OPERAND_MMX,         [ZYDIS_REGCLASS_X87] = OPERAND_ST,
+        [ZYDIS_REGCLASS_SEGMENT] = OPERAND_SEGMENT, [ZYDIS_REGCLASS_CONTROL] = OPERAND_CONTROL,
+        [ZYDIS_REGCLASS_DEBUG] = OPERAND_DEBUG,
     };
     unsigned index = gpr_index(name);
     if (index < GPR_COUNT) {
@@ -54,6 +65,9 @@ static void describe_register(struct operand *operand, ZydisRegister name) {
 static void describe_operand(struct instruction *instruction, struct operand *operand,
                              const ZydisDecodedOperand *given) {
     operand->size = given->size / 8;
+    instruction->is_long |= given->type == ZYDIS_OPERAND_TYPE_REGISTER
+                                ? ZydisRegisterGetClass(given->reg.value) == ZYDIS_REGCLASS_YMM
+                                : given->size == 256;
     if (given->type == ZYDIS_OPERAND_TYPE_REGISTER) {
         describe_register(operand, given->reg.value);
     } else if (given->type == ZYDIS_OPERAND_TYPE_MEMORY) {
@@ -114,11 +128,11 @@ bool instruction_prepare(struct instruction *instruction, const struct decoded *
         {hint_family, false},     {system_family, true},      {branch_family, true},
         {move_family, false},     {arithmetic_family, false}, {shift_family, false},
         {multiply_family, false}, {bit_family, false},        {string_family, false},
-        {x87_family, false},      {vector_family, false},
+        {bmi_family, false},      {x87_family, false},        {vector_family, false},
     };
     describe(instruction, decoded);
     // A program's leaking instructions go to the VMM, as their traps would.
-    if (model_has(decoded) && !(is_program && instruction_leaks(decoded)))
+    if (model_has(decoded, true) && !(is_program && instruction_leaks(decoded)))
         for (size_t i = 0; i < COUNT_OF(families); i++)
             if ((instruction->execute = families[i].select(decoded, instruction))) {
                 instruction->uses_fpu =

@@ -12,8 +12,11 @@ static struct interp *interp_of(struct engine *engine) {
 }
 
 static void attach(struct interp *cpu) {
-    if (!cpu->engine.board)
+    if (!cpu->engine.board) {
+        cpu->system->cr4 =
+            CR4_PAE | CR4_OSFXSR | CR4_OSXMMEXCPT | (cpu->engine.is_v3 ? CR4_OSXSAVE : 0);
         return;
+    }
     cpu->system = cpu->engine.system;
     cpu->ram_end = cpu->engine.board->ram_end(cpu->engine.hooks.context);
 }
@@ -120,7 +123,7 @@ void interp_start(struct interp *cpu, struct store *store, const volatile sig_at
     cpu->system->cs = USER_CODE;
     cpu->system->ss = USER_DATA;
     cpu->system->cr0 |= CR0_MP | CR0_WP;
-    cpu->system->cr4 |= CR4_OSFXSR | CR4_OSXMMEXCPT;
+    cpu->system->xcr0 = XSAVE_ALL;
     cpu->system->efer |= EFER_SCE | EFER_NXE;
 }
 

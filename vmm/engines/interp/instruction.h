@@ -20,7 +20,7 @@ enum operand_kind {
     OPERAND_HIGH_BYTE, // AH, CH, DH or BH; the index is the whole register's
     OPERAND_MEMORY,
     OPERAND_IMMEDIATE,
-    OPERAND_XMM,
+    OPERAND_XMM, // or the YMM register that it is a part of
     OPERAND_MMX,
     OPERAND_ST,
     OPERAND_SEGMENT,
@@ -51,12 +51,13 @@ struct instruction {
     handler *execute;
     int64_t displacement;
     uint64_t immediate;         // sign-extended if it is signed; a branch's distance
-    struct operand operands[3]; // the visible ones, in Intel's order
+    struct operand operands[4]; // the visible ones, in Intel's order
     uint8_t base, index, scale; // of the memory operand; the scale is a shift
     uint8_t segment;            // FS or GS; otherwise ES, as no other has a base
     uint8_t address_size, size; // in bytes; the second is the operand size
     uint8_t length, repeat;
     bool uses_fpu;
+    bool is_long; // It works on YMM registers.
     uint16_t mnemonic;
     uint16_t variant; // Each family uses this as it likes.
 };
@@ -71,17 +72,17 @@ static inline bool has_operand(const struct instruction *instruction, enum opera
 typedef handler *family(const struct decoded *decoded, struct instruction *instruction);
 
 family arithmetic_family, move_family, shift_family, multiply_family, bit_family, branch_family,
-    string_family, system_family;
-family x87_family;    // and FWAIT, FXSAVE, FXRSTOR
-family vector_family; // MMX and SSE to 4.2, with CRC32, LDMXCSR, STMXCSR and MOVNTI
+    string_family, system_family, bmi_family;
+family x87_family;    // and FWAIT, FXSAVE, FXRSTOR, XSAVE, XRSTOR
+family vector_family; // MMX, SSE, AVX and the ciphers, with CRC32, LDMXCSR, STMXCSR and MOVNTI
 
 // NOPs, hints and fences.
 bool does_nothing(const struct decoded *decoded);
 
-// Whether the CPU model has this instruction.
-bool model_has(const struct decoded *decoded);
+// Whether a CPU model has this instruction.
+bool model_has(const struct decoded *decoded, bool is_v3);
 
-// Fills in `instruction`, and returns whether it ends a block. An instruction that the CPU model
-// lacks gets a handler that raises an invalid-opcode exception.
+// Fills in `instruction`, and returns whether it ends a block. The result serves both CPU models.
+// The handler raises an invalid-opcode exception if the one in use lacks the instruction.
 bool instruction_prepare(struct instruction *instruction, const struct decoded *decoded,
                          bool is_program);

@@ -29,6 +29,8 @@ static void load_registers(struct interp *cpu) {
     memcpy(cpu->gpr, cpu->registers->gpr, sizeof cpu->registers->gpr);
     cpu->gpr[RIP] = cpu->registers->rip;
     cpu->flags = cpu->registers->rflags;
+    cpu->xmm = cpu->registers->fpu.xmm;
+    cpu->postponed = NULL;
 }
 
 static void store_registers(struct interp *cpu) {
@@ -136,6 +138,10 @@ static void fold_registers(struct interp *cpu, const struct instruction *done) {
     uint64_t mixed = hash_bytes(cpu->gpr, sizeof cpu->gpr).low ^ cpu->flags;
     if (done->uses_fpu)
         mixed += hash_bytes(&cpu->registers->fpu, sizeof cpu->registers->fpu).low;
+    if (done->uses_fpu && cpu->engine.is_v3)
+        mixed -= hash_bytes(cpu->registers->extensions.ymm_high,
+                            sizeof cpu->registers->extensions.ymm_high)
+                     .low;
     fold_in(cpu->engine.fold, mixed);
 }
 

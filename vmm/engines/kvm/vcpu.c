@@ -4,6 +4,7 @@
 // every exit is a safe point for a snapshot.
 #include "vmm/base/allocate.h"
 #include "vmm/cpu/decode.h"
+#include "vmm/cpu/model.h"
 #include "vmm/engines/kvm/internal.h"
 
 #include <errno.h>
@@ -203,8 +204,23 @@ static bool make_first_run(struct kvm_engine *kvm, struct error *error) {
     return kvm->has_run;
 }
 
+// The host's CPU executes the guest's instructions, so it must have all that CPUID promises.
+static bool follow_model(struct kvm_engine *kvm, struct error *error) {
+    if (kvm->engine.is_v3 == ((kvm->user_mode.cr4 & CR4_OSXSAVE) != 0))
+        return true;
+    struct kvm_xcrs registers = {.nr_xcrs = 1, .xcrs[0].value = XSAVE_ALL};
+    if (kvm->engine.is_v3 &&
+        (host_features() != HOST_HAS_V3 || ioctl(kvm->vcpu, KVM_SET_XCRS, &registers)))
+        return fail(error, "the kvm engine cannot run x86-64-v3 on this host, whose CPU lacks a "
+                           "part of it; use --cpu x86-64-v2, or another engine");
+    kvm->user_mode.cr4 ^= CR4_OSXSAVE;
+    return true;
+}
+
 bool kvm_vcpu_run(struct kvm_engine *kvm, struct cpu *cpu, struct engine_exit *exit,
                   struct error *error) {
+    if (!follow_model(kvm, error))
+        return false;
     if (!kvm->has_run && !make_first_run(kvm, error))
         return false;
     load_registers(kvm, cpu);

@@ -25,6 +25,28 @@ static bool host_agrees_with_model(void) {
     return !(flags >> 8 & FLAG_AF) && kept == UINT64_MAX;
 }
 
+// Vendors need not agree on which NaN a fused multiplication and addition passes on, nor on whether
+// zero times infinity is invalid if a NaN is added. interp/vector/exact.c has the model's choice.
+static bool host_fuses_as_model(void) {
+    const uint32_t nan = 0x7fc00000, infinity = 0x7f800000, clear = MXCSR_AT_RESET;
+    typedef uint32_t lanes __attribute__((vector_size(16)));
+    const lanes a = {nan + 1, nan + 1, 0, 0}, b = {nan + 2, 0, nan + 2, infinity},
+                c = {nan + 3, nan + 3, nan + 3, nan + 3},
+                wanted = {nan + 1, nan + 1, nan + 2, nan + 3};
+    lanes results[] = {a, b, c};
+    uint32_t mxcsr;
+    __asm__("ldmxcsr %[clear]; vfmadd132ps %[b], %[c], %0; vfmadd213ps %[c], %[a], %1;"
+            "vfmadd231ps %[b], %[a], %2; stmxcsr %[mxcsr]"
+            : "+&x"(results[0]), "+&x"(results[1]), "+&x"(results[2]), [mxcsr] "=m"(mxcsr)
+            : [a] "x"(a), [b] "x"(b), [c] "x"(c), [clear] "m"(clear));
+    return mxcsr == clear && !memcmp(results, (lanes[]){wanted, wanted, wanted}, sizeof results);
+}
+
+static unsigned agreeing_features(void) {
+    const unsigned features = host_features();
+    return features & HOST_HAS_FMA && !host_fuses_as_model() ? features & ~HOST_HAS_FMA : features;
+}
+
 static uint32_t extended_features(void) {
     unsigned eax, ebx, ecx = 0, edx;
     __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx);
@@ -47,10 +69,9 @@ struct translations *translations_create(void) {
                                           .data = reserve(DATA_BYTES),
                                           .data_used = UNIT_BYTES,
                                           .shapes = decode_cache_create(),
-                                          .has_bmi = __builtin_cpu_supports("bmi") &&
-                                                     extended_features() & bit_LZCNT};
+                                          .features = agreeing_features()};
     madvise(translations->data, DATA_BYTES, MADV_HUGEPAGE);
-    gates_emit(&translations->gates, &translations->hot, translations->has_bmi);
+    gates_emit(&translations->gates, &translations->hot, translations->features & HOST_HAS_BMI);
     translations->first_translation = translations->hot.at;
     return translations;
 }
@@ -95,7 +116,8 @@ struct translated_page *translations_page(struct translations *translations, con
     for (uint32_t place; (place = index_next(&translations->pages, tag, &probes));) {
         struct translated_page *page = (struct translated_page *)(translations->data + place);
         if (page->privilege == privilege(cpu) && page->is_program == is_program &&
-            page->coverage == coverage && memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
+            page->is_v3 == cpu->engine.is_v3 && page->coverage == coverage &&
+            memcmp(page->bytes, bytes, PAGE_BYTES) == 0 &&
             memcmp(&page->variant, variant, sizeof *variant) == 0)
             return page;
     }
@@ -105,6 +127,7 @@ struct translated_page *translations_page(struct translations *translations, con
     page->variant = *variant;
     page->privilege = privilege(cpu);
     page->is_program = is_program;
+    page->is_v3 = cpu->engine.is_v3;
     page->coverage = coverage;
     return page;
 }

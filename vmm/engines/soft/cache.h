@@ -3,6 +3,7 @@
 // finds other translations. When the cache is full, it is emptied.
 #pragma once
 
+#include "vmm/cpu/model.h"
 #include "vmm/engines/soft/context.h"
 #include "vmm/engines/soft/soft.h"
 #include "vmm/memory/index.h"
@@ -38,6 +39,7 @@ struct page_variant {
 
 struct translated_page {
     unsigned privilege;
+    bool is_v3;
     bool is_program;           // A program's leaking instructions are decoded as traps.
     struct coverage *coverage; // Where its branches are recorded, or NULL.
     struct start *starts[1 << START_LIST_BITS];
@@ -55,7 +57,7 @@ struct translations {
     struct decode_cache *shapes;
     uint64_t epoch; // grows when it is emptied
     uint64_t made;
-    bool has_bmi; // the host has TZCNT, LZCNT and BEXTR
+    unsigned features; // the HOST_HAS_ bits of what the host does as the model does
 };
 
 // Empties the cache unless there is room for all that one pass through the dispatcher can add.

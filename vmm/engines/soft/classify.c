@@ -4,9 +4,38 @@
 
 #include <stdlib.h>
 
-static bool is_vector_set(ZydisISASet set) {
+// The HOST_HAS_ bits that a host needs for an instruction.
+static unsigned features_for(const ZydisDecodedInstruction *info) {
+    switch (info->meta.isa_set) {
+    case ZYDIS_ISA_SET_AVX:
+        return HOST_HAS_AVX2 | (info->mnemonic == ZYDIS_MNEMONIC_VPCLMULQDQ ? HOST_HAS_AES : 0);
+    case ZYDIS_ISA_SET_AVX2:
+    case ZYDIS_ISA_SET_F16C:
+        return HOST_HAS_AVX2;
+    case ZYDIS_ISA_SET_FMA:
+        return HOST_HAS_FMA;
+    case ZYDIS_ISA_SET_AVXAES:
+        return HOST_HAS_AVX2 | HOST_HAS_AES;
+    case ZYDIS_ISA_SET_AES:
+    case ZYDIS_ISA_SET_PCLMULQDQ:
+        return HOST_HAS_AES;
+    case ZYDIS_ISA_SET_SHA:
+        return HOST_HAS_SHA;
+    case ZYDIS_ISA_SET_BMI1:
+    case ZYDIS_ISA_SET_BMI2:
+    case ZYDIS_ISA_SET_LZCNT:
+    case ZYDIS_ISA_SET_MOVBE:
+        return HOST_HAS_BMI;
+    default:
+        return 0;
+    }
+}
+
+static bool is_vector_set(const ZydisDecodedInstruction *info) {
+    const ZydisISASet set = info->meta.isa_set;
     return set == ZYDIS_ISA_SET_SSE || set == ZYDIS_ISA_SET_SSE2 || set == ZYDIS_ISA_SET_SSE3 ||
-           set == ZYDIS_ISA_SET_SSSE3 || set == ZYDIS_ISA_SET_SSE4 || set == ZYDIS_ISA_SET_SSE42;
+           set == ZYDIS_ISA_SET_SSSE3 || set == ZYDIS_ISA_SET_SSE4 || set == ZYDIS_ISA_SET_SSE42 ||
+           features_for(info) & ~HOST_HAS_BMI;
 }
 
 static bool has_register_class(const struct decoded *decoded, ZydisRegisterClass wanted) {
@@ -17,10 +46,23 @@ static bool has_register_class(const struct decoded *decoded, ZydisRegisterClass
     return false;
 }
 
-// These need MXCSR even if they name no vector register.
-static bool converts_to_integer(ZydisMnemonic mnemonic) {
-    return mnemonic == ZYDIS_MNEMONIC_CVTSS2SI || mnemonic == ZYDIS_MNEMONIC_CVTTSS2SI ||
-           mnemonic == ZYDIS_MNEMONIC_CVTSD2SI || mnemonic == ZYDIS_MNEMONIC_CVTTSD2SI;
+// These need the vector unit even if they name no vector register.
+static bool implies_vectors(ZydisMnemonic mnemonic) {
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_CVTSS2SI:
+    case ZYDIS_MNEMONIC_CVTSD2SI:
+    case ZYDIS_MNEMONIC_CVTTSS2SI:
+    case ZYDIS_MNEMONIC_CVTTSD2SI:
+    case ZYDIS_MNEMONIC_VCVTSS2SI:
+    case ZYDIS_MNEMONIC_VCVTSD2SI:
+    case ZYDIS_MNEMONIC_VCVTTSS2SI:
+    case ZYDIS_MNEMONIC_VCVTTSD2SI:
+    case ZYDIS_MNEMONIC_VZEROUPPER:
+    case ZYDIS_MNEMONIC_VZEROALL:
+        return true;
+    default:
+        return false;
+    }
 }
 
 static bool allow_vector(struct step *step) {
@@ -31,7 +73,14 @@ static bool allow_vector(struct step *step) {
     case ZYDIS_MNEMONIC_RSQRTSS:
     case ZYDIS_MNEMONIC_DPPS:
     case ZYDIS_MNEMONIC_DPPD:
+    case ZYDIS_MNEMONIC_VRCPPS:
+    case ZYDIS_MNEMONIC_VRCPSS:
+    case ZYDIS_MNEMONIC_VRSQRTPS:
+    case ZYDIS_MNEMONIC_VRSQRTSS:
+    case ZYDIS_MNEMONIC_VDPPS:
+    case ZYDIS_MNEMONIC_VDPPD:
     case ZYDIS_MNEMONIC_MASKMOVDQU:
+    case ZYDIS_MNEMONIC_VMASKMOVDQU:
     case ZYDIS_MNEMONIC_CVTPI2PS: // even from memory, this may put the host's x87 in MMX mode
         return false;
     case ZYDIS_MNEMONIC_MOVUPS:
@@ -43,12 +92,21 @@ static bool allow_vector(struct step *step) {
     case ZYDIS_MNEMONIC_PCMPISTRI:
     case ZYDIS_MNEMONIC_PCMPISTRM:
         break;
+    case ZYDIS_MNEMONIC_VMOVAPS:
+    case ZYDIS_MNEMONIC_VMOVAPD:
+    case ZYDIS_MNEMONIC_VMOVDQA:
+    case ZYDIS_MNEMONIC_VMOVNTDQA:
+    case ZYDIS_MNEMONIC_VMOVNTDQ:
+    case ZYDIS_MNEMONIC_VMOVNTPS:
+    case ZYDIS_MNEMONIC_VMOVNTPD:
+        step->reference.must_be_aligned = step->reference.size > 0;
+        break;
     default:
-        step->reference.must_be_aligned = step->reference.size == 16;
+        step->reference.must_be_aligned = step->reference.size == 16 && !has_vex(&step->decoded);
     }
     const ZydisAccessedFlags *flags = step->decoded.info.cpu_flags;
     step->effect = (flags->modified | flags->set_0) & FLAGS_STATUS ? FLAGS_SET : FLAGS_KEPT;
-    step->needs_vectors = true;
+    step->needs_vectors = has_vex(&step->decoded) ? VECTORS_WIDENED : VECTORS_LOADED;
     return true;
 }
 
@@ -67,7 +125,7 @@ static bool allow_shift(struct step *step, bool rotates) {
            (decoded->operands[1].imm.value.u > 0 && decoded->operands[1].imm.value.u < bits);
 }
 
-static bool allow_integer(struct step *step, bool has_bmi) {
+static bool allow_integer(struct step *step) {
     const struct decoded *decoded = &step->decoded;
     bool is_full_width = decoded->info.operand_width >= 32;
     switch (decoded->info.mnemonic) {
@@ -83,6 +141,14 @@ static bool allow_integer(struct step *step, bool has_bmi) {
     case ZYDIS_MNEMONIC_CQO:
     case ZYDIS_MNEMONIC_CRC32:
     case ZYDIS_MNEMONIC_MOVNTI:
+    case ZYDIS_MNEMONIC_MOVBE:
+    case ZYDIS_MNEMONIC_MULX:
+    case ZYDIS_MNEMONIC_PDEP:
+    case ZYDIS_MNEMONIC_PEXT:
+    case ZYDIS_MNEMONIC_RORX:
+    case ZYDIS_MNEMONIC_SARX:
+    case ZYDIS_MNEMONIC_SHLX:
+    case ZYDIS_MNEMONIC_SHRX:
         return true;
     case ZYDIS_MNEMONIC_MOVSXD:
     case ZYDIS_MNEMONIC_BSWAP:
@@ -117,7 +183,17 @@ static bool allow_integer(struct step *step, bool has_bmi) {
     case ZYDIS_MNEMONIC_LZCNT:
         step->effect = FLAGS_SET;
         step->junk = FLAGS_STATUS & ~(FLAG_ZF | FLAG_CF);
-        return has_bmi;
+        return true;
+    case ZYDIS_MNEMONIC_ANDN:
+    case ZYDIS_MNEMONIC_BEXTR:
+    case ZYDIS_MNEMONIC_BLSI:
+    case ZYDIS_MNEMONIC_BLSMSK:
+    case ZYDIS_MNEMONIC_BLSR:
+    case ZYDIS_MNEMONIC_BZHI:
+        step->effect = FLAGS_SET;
+        step->junk =
+            FLAG_AF | FLAG_PF | (decoded->info.mnemonic == ZYDIS_MNEMONIC_BEXTR ? FLAG_SF : 0);
+        return true;
     case ZYDIS_MNEMONIC_BT:
     case ZYDIS_MNEMONIC_BTS:
     case ZYDIS_MNEMONIC_BTR:
@@ -167,7 +243,8 @@ static bool describe_reference(struct step *step, const ZydisDecodedOperand *ope
     if (step->reference.base == RIP)
         step->reference.displacement += (int64_t)decoded_end(decoded);
     const int64_t reach = INT32_MAX - 2 * PAGE_BYTES;
-    return operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM && operand->size <= 128 &&
+    return operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM && operand->size <= 256 &&
+           operand->mem.type != ZYDIS_MEMOP_TYPE_VSIB &&
            llabs(step->reference.displacement) < reach;
 }
 
@@ -175,8 +252,8 @@ static bool is_implied(const ZydisDecodedOperand *operand) {
     return operand->encoding == ZYDIS_OPERAND_ENCODING_NONE;
 }
 
-// Guest registers that are not in the host's need the two free ones. The pointer register is taken
-// if there is a memory operand, and the scratch register, RAX, if the instruction implies that.
+// Guest registers that are not in the host's borrow some; see copy.c. The scratch register, RAX,
+// is the only one that serves a high byte or an instruction that implies RAX.
 static bool fits_registers(struct step *step) {
     const struct decoded *decoded = &step->decoded;
     unsigned borrowed = 0, high_bytes = 0;
@@ -191,8 +268,8 @@ static bool fits_registers(struct step *step) {
         unsigned number = gpr_index(operand->reg.value);
         ZydisRegisterClass kind = ZydisRegisterGetClass(operand->reg.value);
         if (number >= GPR_COUNT) {
-            if (kind != ZYDIS_REGCLASS_XMM && kind != ZYDIS_REGCLASS_FLAGS &&
-                operand->reg.value != ZYDIS_REGISTER_MXCSR)
+            if (kind != ZYDIS_REGCLASS_XMM && kind != ZYDIS_REGCLASS_YMM &&
+                kind != ZYDIS_REGCLASS_FLAGS && operand->reg.value != ZYDIS_REGISTER_MXCSR)
                 return false;
         } else if (is_high_byte(operand->reg.value)) {
             if (is_implied(operand) || (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
@@ -209,8 +286,9 @@ static bool fits_registers(struct step *step) {
     }
     unsigned in_scratch = implies_rax + high_bytes,
              needed = in_scratch + __builtin_popcount(borrowed);
-    step->needs_pointer_register = needed > 1;
-    return in_scratch <= 1 && needed <= (step->reference.size ? 1U : 2U);
+    step->needs_pointer_register = needed > 1 && !step->reference.size;
+    step->spills = needed > (step->reference.size ? 1U : 2U);
+    return in_scratch <= 1 && needed <= MOST_LOANS;
 }
 
 static void refer_to_stack(struct step *step, unsigned base, bool pushes) {
@@ -242,9 +320,10 @@ static bool allow_stack(struct step *step, enum action action) {
     return is_plain && decoded->info.operand_width == 64;
 }
 
-bool step_classify(struct step *step, unsigned privilege, bool has_bmi) {
+bool step_classify(struct step *step, unsigned privilege, bool is_v3, unsigned features) {
     const struct decoded *decoded = &step->decoded;
-    if (!model_has(decoded) || decoded->info.address_width != 64)
+    if (!model_has(decoded, is_v3) || features_for(&decoded->info) & ~features ||
+        decoded->info.address_width != 64)
         return false;
     if (does_nothing(decoded))
         return true;
@@ -298,8 +377,9 @@ bool step_classify(struct step *step, unsigned privilege, bool has_bmi) {
         return decoded->info.opcode < 0xe0 && decoded->info.operand_width == 64;
     }
     step->action = ACTION_COPY;
-    bool is_vector = is_vector_set(decoded->info.meta.isa_set) &&
-                     (has_register_class(decoded, ZYDIS_REGCLASS_XMM) ||
-                      converts_to_integer(decoded->info.mnemonic));
-    return (is_vector ? allow_vector(step) : allow_integer(step, has_bmi)) && fits_registers(step);
+    bool is_vector =
+        is_vector_set(&decoded->info) && (has_register_class(decoded, ZYDIS_REGCLASS_XMM) ||
+                                          has_register_class(decoded, ZYDIS_REGCLASS_YMM) ||
+                                          implies_vectors(decoded->info.mnemonic));
+    return (is_vector ? allow_vector(step) : allow_integer(step)) && fits_registers(step);
 }

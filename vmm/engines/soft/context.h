@@ -23,6 +23,9 @@ static const uint8_t host_register_of[GPR_COUNT] = {
 
 enum { MAX_STEPS = 48 };
 
+// An instruction can name so many general registers. Each may need a host register for a moment.
+enum { MOST_LOANS = 3 };
+
 // The budget's register has its count above this many bits. Those tell BEXTR which bits of an
 // address are its slot in the TLB.
 enum { BUDGET_SHIFT = 16, PAGE_BITS = 12 };
@@ -35,7 +38,8 @@ static inline int32_t budget_for(size_t steps) {
 enum { STACK_WIDTHS = 3 };
 #define STACK_WIDTH(rank) (16 << 2 * (rank))
 
-enum vector_state { VECTORS_FORBIDDEN, VECTORS_IN_MEMORY, VECTORS_LOADED };
+// The upper halves of the YMM registers are loaded apart from the rest, since most code needs none.
+enum vector_state { VECTORS_FORBIDDEN, VECTORS_IN_MEMORY, VECTORS_LOADED, VECTORS_WIDENED };
 
 // This table leads from the virtual address of a page of code to the translations that begin in it.
 enum { JUMP_ENTRIES = 4096 };
@@ -87,6 +91,7 @@ enum leaving {
 struct context {
     uint8_t overflow, status; // the guest's status flags, as SETO and LAHF give them
     uint8_t vector_state;
+    bool may_widen;
     uint32_t guest_mxcsr, host_mxcsr;
     uint64_t page_address; // of the code that runs
     uint64_t target;       // of a jump that leaves its page
@@ -94,7 +99,7 @@ struct context {
     uint64_t stack_tag, stack_limits[STACK_WIDTHS];
     uint8_t *stack_bytes;
 
-    uint64_t spare, stack_address, budget, fs_base, gs_base;
+    uint64_t spare, spare_of_gates, spilled[MOST_LOANS], stack_address, budget, fs_base, gs_base;
     uint8_t *pointers[MAX_STEPS]; // of groups, by their first step
     void *vectors, *host_stack;
     struct interp cpu;
@@ -130,7 +135,7 @@ static inline struct place guest_register(unsigned number) {
 // again. `enter` returns an enum leaving, plus LEAVINGS times the offset.
 struct gates {
     int32_t (*enter)(struct context *context, const uint8_t *code);
-    const uint8_t *leave, *load_vectors;
+    const uint8_t *leave, *load_vectors, *widen_vectors;
     // To be called after a failed look into the TLB, for a read and for a write. Clears CF if
     // another look is worth while.
     const uint8_t *refill[2];

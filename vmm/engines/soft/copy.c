@@ -10,12 +10,12 @@ enum {
 
 struct copy {
     uint32_t opcode;
-    unsigned field;
+    unsigned field, extra; // The second is the register in a VEX prefix.
     struct place place;
-    struct loan { // a free host register that stands for a guest register
+    struct loan { // a host register that stands for a guest register
         unsigned guest, host;
         bool is_written;
-    } loans[2];
+    } loans[MOST_LOANS];
     size_t loan_count;
 };
 
@@ -23,8 +23,13 @@ static uint32_t opcode_of(const struct decoded *decoded) {
     static const uint32_t escapes[] = {[ZYDIS_OPCODE_MAP_0F] = 0x0f00,
                                        [ZYDIS_OPCODE_MAP_0F38] = 0x0f3800,
                                        [ZYDIS_OPCODE_MAP_0F3A] = 0x0f3a00};
+    static const uint32_t implied[] = {0, PREFIX_66, PREFIX_F3, PREFIX_F2};
     const ZydisDecodedInstruction *info = &decoded->info;
-    uint32_t opcode = escapes[info->opcode_map] | info->opcode | (info->raw.rex.W ? WIDE : 0);
+    uint32_t opcode = escapes[info->opcode_map] | info->opcode;
+    if (has_vex(decoded))
+        return opcode | implied[info->raw.vex.pp] | (info->raw.vex.W ? WIDE : 0) |
+               (info->raw.vex.L ? LONG : 0);
+    opcode |= info->raw.rex.W ? WIDE : 0;
     for (size_t i = 0; i < info->raw.prefix_count; i++) {
         uint8_t prefix = info->raw.prefixes[i].value;
         if (prefix == 0x66 && info->raw.prefixes[i].type != ZYDIS_PREFIX_TYPE_IGNORED)
@@ -70,6 +75,36 @@ static bool can_stay_in_memory(const struct step *step, const ZydisDecodedOperan
            (operand->size == 64 || (operand->size == 32 && !is_written));
 }
 
+static bool names_register(const struct decoded *decoded, unsigned guest) {
+    for (size_t i = 0; i < decoded->info.operand_count; i++)
+        if (is_general(&decoded->operands[i]) && gpr_index(decoded->operands[i].reg.value) == guest)
+            return true;
+    return false;
+}
+
+static bool is_free(unsigned host) {
+    return host == SCRATCH || host == POINTER;
+}
+
+static struct place spill_place(size_t loan) {
+    return at_offset(RSP, (int32_t)(offsetof(struct context, spilled) + loan * sizeof(uint64_t)));
+}
+
+// Takes a free register if one is left. Otherwise it puts aside one that the instruction does not
+// use, from among those whose numbers are the same for guest and host.
+static unsigned find_lender(struct translator *translator, const struct copy *copy) {
+    static const uint8_t lenders[] = {R14, R13, R12, R8, RDI, RSI};
+    const size_t loan = copy->loan_count;
+    if (loan < (translator->step->reference.size ? 1U : 2U))
+        return loan ? POINTER : SCRATCH;
+    const uint8_t *lender = lenders;
+    while (names_register(&translator->step->decoded, *lender) ||
+           copy->loans[loan - 1].host == *lender)
+        lender++;
+    emit(translator->out, WIDE | OP_STORE, *lender, spill_place(loan));
+    return *lender;
+}
+
 static unsigned borrow(struct translator *translator, struct copy *copy,
                        const ZydisDecodedOperand *operand) {
     unsigned guest = is_high_byte(operand->reg.value) ? GPR_COUNT : gpr_index(operand->reg.value);
@@ -77,7 +112,8 @@ static unsigned borrow(struct translator *translator, struct copy *copy,
     while (loan < copy->loans + copy->loan_count && loan->guest != guest)
         loan++;
     if (loan == copy->loans + copy->loan_count) {
-        *loan = (struct loan){guest, copy->loan_count++ ? POINTER : SCRATCH, false};
+        *loan = (struct loan){guest, find_lender(translator, copy), false};
+        copy->loan_count++;
         if (!is_replaced(&translator->step->decoded, operand))
             emit_move(translator->out, loan->host, guest_register(gpr_index(operand->reg.value)));
         if (is_high_byte(operand->reg.value))
@@ -107,7 +143,7 @@ static void assign_registers(struct translator *translator, struct copy *copy) {
         unsigned guest = gpr_index(decoded->operands[0].reg.value);
         emit_move(translator->out, SCRATCH, guest_register(guest));
         *copy = (struct copy){
-            decoded->info.opcode, copy->field, in_register(AH), {{guest, SCRATCH, true}}, 1};
+            decoded->info.opcode, copy->field, 0, in_register(AH), {{guest, SCRATCH, true}}, 1};
         return;
     }
     for (const ZydisDecodedOperand *operand = decoded->operands; operand < end; operand++)
@@ -115,7 +151,8 @@ static void assign_registers(struct translator *translator, struct copy *copy) {
             borrow(translator, copy, operand);
     for (const ZydisDecodedOperand *operand = decoded->operands; operand < end; operand++) {
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
-            operand->encoding == ZYDIS_OPERAND_ENCODING_NONE)
+            operand->encoding == ZYDIS_OPERAND_ENCODING_NONE ||
+            operand->encoding == ZYDIS_OPERAND_ENCODING_IS4) // which is copied as an immediate
             continue;
         if (can_stay_in_memory(translator->step, operand)) {
             copy->place = guest_register(gpr_index(operand->reg.value));
@@ -124,6 +161,8 @@ static void assign_registers(struct translator *translator, struct copy *copy) {
         unsigned number = host_operand(translator, copy, operand);
         if (operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG)
             copy->field = number;
+        else if (operand->encoding == ZYDIS_OPERAND_ENCODING_NDSNDD)
+            copy->extra = number;
         else
             copy->place = in_register(number);
         if (operand->encoding == ZYDIS_OPERAND_ENCODING_OPCODE)
@@ -133,7 +172,12 @@ static void assign_registers(struct translator *translator, struct copy *copy) {
 
 static void emit_as_it_was(struct translator *translator, const struct copy *copy) {
     const ZydisDecodedInstruction *info = &translator->step->decoded.info;
-    if (info->attributes & ZYDIS_ATTRIB_HAS_MODRM)
+    const bool has_modrm = info->attributes & ZYDIS_ATTRIB_HAS_MODRM;
+    if (has_vex(&translator->step->decoded) && has_modrm)
+        emit_vex(translator->out, copy->opcode, copy->field, copy->extra, copy->place);
+    else if (has_vex(&translator->step->decoded))
+        emit_clear_vectors(translator->out, info->mnemonic == ZYDIS_MNEMONIC_VZEROALL);
+    else if (has_modrm)
         emit(translator->out, copy->opcode, copy->field, copy->place);
     else
         emit_short(translator->out, copy->opcode, copy->place.base);
@@ -157,9 +201,12 @@ static void emit_shift_in_two(struct translator *translator, const struct copy *
 }
 
 static void return_loans(struct translator *translator, const struct copy *copy) {
-    for (const struct loan *loan = copy->loans; loan < copy->loans + copy->loan_count; loan++)
+    for (const struct loan *loan = copy->loans; loan < copy->loans + copy->loan_count; loan++) {
         if (loan->is_written)
             emit_put(translator, loan->guest, loan->host);
+        if (!is_free(loan->host))
+            emit_move(translator->out, loan->host, spill_place(loan - copy->loans));
+    }
 }
 
 // With a count of zero the flags stay, and they are in the context already.

@@ -21,8 +21,11 @@ static void emit_opcode(struct emitter *out, uint32_t opcode, unsigned extension
         *out->at++ = opcode >> shift;
 }
 
-void emit(struct emitter *out, uint32_t opcode, unsigned field, struct place place) {
-    emit_opcode(out, opcode, (field >> 3) << 2 | (place.index >> 3) << 1 | place.base >> 3);
+static unsigned extensions_of(unsigned field, struct place place) {
+    return (field >> 3) << 2 | (place.index >> 3) << 1 | place.base >> 3;
+}
+
+static void emit_operands(struct emitter *out, unsigned field, struct place place) {
     unsigned middle = field % 8 << 3, base = place.base % 8;
     if (!place.is_memory) {
         *out->at++ = 0xc0 | middle | base;
@@ -36,6 +39,32 @@ void emit(struct emitter *out, uint32_t opcode, unsigned field, struct place pla
     if (is_indexed)
         *out->at++ = place.scale << 6 | place.index % 8 << 3 | base;
     emit_number(out, (uint32_t)place.displacement, size);
+}
+
+void emit(struct emitter *out, uint32_t opcode, unsigned field, struct place place) {
+    emit_opcode(out, opcode, extensions_of(field, place));
+    emit_operands(out, field, place);
+}
+
+void emit_vex(struct emitter *out, uint32_t opcode, unsigned field, unsigned extra,
+              struct place place) {
+    const uint8_t escape = opcode >> 8,
+                  map = escape == 0x38   ? 2
+                        : escape == 0x3a ? 3
+                                         : 1,
+                  prefix = opcode & PREFIX_66   ? 1
+                           : opcode & PREFIX_F3 ? 2
+                           : opcode & PREFIX_F2 ? 3
+                                                : 0;
+    *out->at++ = 0xc4;
+    *out->at++ = ~extensions_of(field, place) << 5 | map;
+    *out->at++ = (opcode & WIDE ? 0x80 : 0) | (~extra & 15) << 3 | (opcode & LONG ? 4 : 0) | prefix;
+    *out->at++ = opcode;
+    emit_operands(out, field, place);
+}
+
+void emit_clear_vectors(struct emitter *out, bool clears_all) {
+    emit_bytes(out, (uint8_t[]){0xc5, clears_all ? 0xfc : 0xf8, 0x77}, 3);
 }
 
 void emit_short(struct emitter *out, uint32_t opcode, unsigned number) {

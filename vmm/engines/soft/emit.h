@@ -32,6 +32,7 @@ enum {
     PREFIX_66 = 1 << 26,
     PREFIX_F2 = 1 << 27,
     PREFIX_F3 = 1 << 28,
+    LONG = 1 << 29, // VEX.L
 };
 
 // Opcodes whose names say which way data goes: into the register, or into the place.
@@ -80,8 +81,15 @@ void emit_number(struct emitter *out, uint64_t value, size_t size);
 // `field` is the register or the digit in the middle of the ModRM byte.
 void emit(struct emitter *out, uint32_t opcode, unsigned field, struct place place);
 
+// The same with a VEX prefix, which names one more register; that is 0 where there is none.
+void emit_vex(struct emitter *out, uint32_t opcode, unsigned field, unsigned extra,
+              struct place place);
+
 // For an opcode that holds its register in its low bits, or has none.
 void emit_short(struct emitter *out, uint32_t opcode, unsigned number);
+
+// VZEROUPPER, or with `clears_all` VZEROALL.
+void emit_clear_vectors(struct emitter *out, bool clears_all);
 
 // `size` is WIDE or 0.
 void emit_arithmetic(struct emitter *out, uint32_t size, unsigned digit, struct place place,

@@ -19,6 +19,7 @@ struct soft {
     struct engine_operations operations;
     struct translations *translations;
     uint64_t epoch; // of the cache, as the frames know it
+    bool is_v3;     // the model that their translations are for
 };
 
 static struct soft *soft_of(struct interp *cpu) {
@@ -48,15 +49,16 @@ static void drop_translations(struct page_frame *frame) {
     frame->translated = NULL;
 }
 
-// Any machine may have emptied the cache.
+// Any machine may have emptied the cache, and a restore may have changed the model.
 static void make_room(struct soft *soft) {
     translations_make_room(soft->translations);
-    if (soft->epoch == soft->translations->epoch)
+    if (soft->epoch == soft->translations->epoch && soft->is_v3 == soft->context.cpu.engine.is_v3)
         return;
     frames_visit(&soft->context.cpu.mmu.frames, drop_translations);
     for (size_t half = 0; half < HALVES; half++)
         clear_jumps(soft, half);
     soft->epoch = soft->translations->epoch;
+    soft->is_v3 = soft->context.cpu.engine.is_v3;
 }
 
 static bool choose_variant(const struct watch *watch, uint64_t rip, struct page_variant *variant) {
@@ -182,6 +184,7 @@ static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t li
     context->status = cpu->flags;
     cpu->flags &= ~FLAGS_STATUS;
     context->vector_state = may_run_vectors(cpu) ? VECTORS_IN_MEMORY : VECTORS_FORBIDDEN;
+    context->may_widen = context->vector_state == VECTORS_IN_MEMORY && avx_is_on(cpu->system);
     context->vectors = cpu->registers->fpu.xmm;
     context->guest_mxcsr = cpu->registers->fpu.mxcsr;
     context->fs_base = cpu->registers->fs_base;

@@ -9,6 +9,9 @@ enum {
     OP_POP = 0x58,
     OP_LOAD_VECTOR = 0x0f10,
     OP_STORE_VECTOR = 0x0f11,
+    OP_INSERT_HALF = PREFIX_66 | LONG | 0x0f3a18,
+    OP_EXTRACT_HALF = PREFIX_66 | LONG | 0x0f3a19,
+    OP_OR_TO_REGISTER = 0x0b,
     OP_MXCSR = 0x0fae
 };
 enum { OP_INDIRECT = 0xff, INDIRECT_CALL = 2, INDIRECT_JUMP = 4, LOAD_MXCSR = 2, STORE_MXCSR = 3 };
@@ -25,10 +28,58 @@ static void move_general_registers(struct emitter *out, uint32_t opcode, size_t 
          at_offset(RSP, (int32_t)(depth + offsetof(struct context, budget))));
 }
 
-static void move_vectors(struct emitter *out, uint32_t opcode, struct place context_vectors) {
-    emit_move(out, POINTER, context_vectors);
+// `depth` is how far RSP is below the context. These use the pointer register.
+static struct place deeper(struct place place, size_t depth) {
+    place.displacement += (int32_t)depth;
+    return place;
+}
+
+static void move_vectors(struct emitter *out, uint32_t opcode, size_t depth) {
+    emit_move(out, POINTER, deeper(CONTEXT(vectors), depth));
     for (unsigned number = 0; number < 16; number++)
         emit(out, opcode, number, at_offset(POINTER, (int32_t)number * 16));
+}
+
+// From the XMM registers in a struct cpu to the upper halves.
+enum {
+    TO_UPPER_HALVES = offsetof(struct cpu, extensions.ymm_high) - offsetof(struct cpu, fpu.xmm)
+};
+
+static void move_upper_halves(struct emitter *out, uint32_t opcode) {
+    for (unsigned number = 0; number < 16; number++) {
+        emit_vex(out, opcode, number, opcode == OP_INSERT_HALF ? number : 0,
+                 at_offset(POINTER, TO_UPPER_HALVES + (int32_t)number * 16));
+        emit_number(out, 1, 1);
+    }
+}
+
+// SSE is slow on some hosts until VZEROUPPER has told them that the upper halves are zero.
+static void load_upper_halves(struct emitter *out, size_t depth) {
+    emit(out, WIDE | OP_STORE, SCRATCH, deeper(CONTEXT(spare_of_gates), depth));
+    emit_clear_vectors(out, false);
+    emit_constant(out, SCRATCH, 0);
+    for (int32_t at = 0; at < 16 * 16; at += sizeof(uint64_t))
+        emit(out, WIDE | OP_OR_TO_REGISTER, SCRATCH, at_offset(POINTER, TO_UPPER_HALVES + at));
+    emit_move(out, SCRATCH, deeper(CONTEXT(spare_of_gates), depth));
+    uint8_t *if_zero = emit_jump(out, IF_EQUAL, NULL);
+    move_upper_halves(out, OP_INSERT_HALF);
+    aim(if_zero, out->at);
+}
+
+// Moves what is loaded, and returns the jump that is taken if nothing is, for the caller to aim.
+static uint8_t *move_loaded_vectors(struct emitter *out, uint32_t opcode, size_t depth) {
+    emit_byte_arithmetic(out, ALU_CMP, deeper(CONTEXT(vector_state), depth), VECTORS_LOADED);
+    uint8_t *if_none = emit_jump(out, IF_BELOW, NULL);
+    move_vectors(out, opcode, depth);
+    uint8_t *if_narrow = emit_jump(out, IF_EQUAL, NULL);
+    if (opcode == OP_LOAD_VECTOR) {
+        load_upper_halves(out, depth);
+    } else {
+        move_upper_halves(out, OP_EXTRACT_HALF);
+        emit_clear_vectors(out, false);
+    }
+    aim(if_narrow, out->at);
+    return if_none;
 }
 
 static void emit_enter(struct emitter *out) {
@@ -43,9 +94,7 @@ static void emit_enter(struct emitter *out) {
 
 static void emit_leave(struct emitter *out) {
     move_general_registers(out, OP_STORE, 0);
-    emit_byte_arithmetic(out, ALU_CMP, CONTEXT(vector_state), VECTORS_LOADED);
-    uint8_t *skip = emit_jump(out, IF_UNEQUAL, NULL);
-    move_vectors(out, OP_STORE_VECTOR, CONTEXT(vectors));
+    uint8_t *skip = move_loaded_vectors(out, OP_STORE_VECTOR, 0);
     emit(out, OP_MXCSR, STORE_MXCSR, CONTEXT(guest_mxcsr));
     // Loading MXCSR is slow, and C code does not care about its exception flags.
     emit(out, OP_LOAD, POINTER, CONTEXT(guest_mxcsr));
@@ -63,13 +112,12 @@ static void emit_leave(struct emitter *out) {
 
 // It is called, so the context is one word further up.
 static struct place callers(struct place place) {
-    place.displacement += sizeof(void *);
-    return place;
+    return deeper(place, sizeof(void *));
 }
 #define CALLERS(member) callers(CONTEXT(member))
 
 static void emit_load_vectors(struct emitter *out) {
-    move_vectors(out, OP_LOAD_VECTOR, CALLERS(vectors));
+    move_vectors(out, OP_LOAD_VECTOR, sizeof(void *));
     emit(out, OP_MXCSR, STORE_MXCSR, CALLERS(host_mxcsr));
     emit(out, OP_LOAD, POINTER, CALLERS(host_mxcsr));
     emit(out, OP_COMPARE_REGISTER, POINTER, CALLERS(guest_mxcsr));
@@ -82,6 +130,14 @@ static void emit_load_vectors(struct emitter *out) {
     emit_short(out, OP_RETURN, 0);
 }
 
+// The lower halves are loaded already.
+static void emit_widen_vectors(struct emitter *out) {
+    emit_move(out, POINTER, CALLERS(vectors));
+    load_upper_halves(out, sizeof(void *));
+    emit_byte_arithmetic(out, ALU_ADD, CALLERS(vector_state), VECTORS_WIDENED - VECTORS_LOADED);
+    emit_short(out, OP_RETURN, 0);
+}
+
 static bool refill(struct context *context, size_t slot, uint64_t from_tag, unsigned right) {
     const struct tlb_side *side = context->cpu.mmu.tlb.side;
     uint64_t tag = (right == RIGHT_WRITE ? side->write_tags : side->read_tags)[slot];
@@ -89,9 +145,7 @@ static bool refill(struct context *context, size_t slot, uint64_t from_tag, unsi
 }
 
 static void move_vectors_if_loaded(struct emitter *out, uint32_t opcode) {
-    emit_byte_arithmetic(out, ALU_CMP, CALLERS(vector_state), VECTORS_LOADED);
-    uint8_t *skip = emit_jump(out, IF_UNEQUAL, NULL);
-    move_vectors(out, opcode, CALLERS(vectors));
+    uint8_t *skip = move_loaded_vectors(out, opcode, sizeof(void *));
     aim(skip, out->at);
 }
 
@@ -242,6 +296,8 @@ void gates_emit(struct gates *gates, struct emitter *out, bool has_bmi) {
     emit_leave(out);
     gates->load_vectors = out->at;
     emit_load_vectors(out);
+    gates->widen_vectors = out->at;
+    emit_widen_vectors(out);
     for (unsigned writes = 0; writes < COUNT_OF(gates->refill); writes++) {
         gates->refill[writes] = out->at;
         emit_refill(out, writes ? RIGHT_WRITE : RIGHT_READ);

@@ -74,7 +74,7 @@ static struct place emit_tlb_check(struct translator *translator, const struct r
     prepare_way_out(translator);
     const uint8_t *look = out->at;
     emit_address(translator, WIDE, POINTER, reference, group.low - reference->displacement);
-    emit_tlb_slot(out, translator->translations->has_bmi, 0);
+    emit_tlb_slot(out, translator->translations->features & HOST_HAS_BMI, 0);
     emit(out, WIDE | OP_SUB_FROM_REGISTER, POINTER, tag);
     emit_arithmetic(out, WIDE, ALU_CMP, in_register(POINTER), (int32_t)PAGE_BYTES - width);
     emit_jump(out, IF_ABOVE, translator->translations->cold.at);
@@ -137,7 +137,7 @@ struct place emit_reference(struct translator *translator) {
     if (step->reference.must_be_aligned) { // host pages are aligned as the guest's are
         flags_before_check(translator);
         emit(translator->out, OP_LEA, SCRATCH, place);
-        emit_number(translator->out, 0x0fa8, 2); // test al, 15
+        emit_bytes(translator->out, (uint8_t[]){0xa8, step->reference.size - 1}, 2); // test al
         leave_if(translator, IF_UNEQUAL);
     }
     return place;

@@ -117,10 +117,10 @@ static void find_groups(struct plan *plan, bool may_join) {
 
 static void follow_pointer_register(struct plan *plan) {
     const struct step *holder = NULL;
-    bool has_vectors = false;
+    unsigned vector_state = VECTORS_FORBIDDEN;
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        step->loads_vectors = step->needs_vectors && !has_vectors;
-        has_vectors |= step->needs_vectors;
+        step->loads_vectors = step->needs_vectors > vector_state;
+        vector_state = max64(vector_state, step->needs_vectors);
         if (step->loads_vectors || step->needs_pointer_register)
             holder = NULL;
         step->saves_pointer = false;
@@ -151,7 +151,7 @@ static bool read_step(struct step *step, const struct translations *translations
     memset(&step->action, 0, sizeof *step - offsetof(struct step, action));
     return !(page->variant.stops[offset / 8] >> offset % 8 & 1) &&
            decode_cached(translations->shapes, &step->decoded, offset, bytes, size) &&
-           step_classify(step, page->privilege, translations->has_bmi);
+           step_classify(step, page->privilege, page->is_v3, translations->features);
 }
 
 static unsigned visits_to(const struct translated_page *page, uint64_t offset) {

@@ -61,9 +61,11 @@ struct step {
     enum flag_effect effect;
     uint16_t flags_read, junk; // the second are flags that the host sets and the model clears
     uint16_t registers_written;
-    bool needs_vectors, loads_vectors, divides;
+    uint8_t needs_vectors; // the least enum vector_state in which it can run
+    bool loads_vectors, divides;
     bool is_followed;            // a conditional branch whose target is the next step
     bool needs_pointer_register; // to hold a guest register
+    bool spills;                 // The two free registers are too few for it.
 
     struct reference reference; // its size is 0 if there is none
     struct step *leader;        // The first step of its group, which makes the TLB check.
@@ -89,12 +91,17 @@ static inline bool changes_high_byte_alone(const struct decoded *decoded) {
            is_high_byte(decoded->operands[0].reg.value);
 }
 
+static inline bool has_vex(const struct decoded *decoded) {
+    return decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
+}
+
 static inline bool leads_group(const struct step *step) {
     return step->leader == step;
 }
 
-// False if the instruction must be interpreted.
-bool step_classify(struct step *step, unsigned privilege, bool has_bmi);
+// False if the instruction must be interpreted. `features` are the HOST_HAS_ bits of the groups
+// that may be copied.
+bool step_classify(struct step *step, unsigned privilege, bool is_v3, unsigned features);
 
 // Whether the instruction at an offset runs into the next page.
 bool crosses_page(const struct translated_page *page, unsigned offset);

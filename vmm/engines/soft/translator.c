@@ -102,10 +102,17 @@ static void emit_vector_check(struct translator *translator) {
     struct emitter *out = translator->out, *cold = &translator->translations->cold;
     flags_before_check(translator);
     prepare_way_out(translator);
-    emit_byte_arithmetic(out, ALU_CMP, CONTEXT(vector_state), VECTORS_IN_MEMORY);
-    emit_jump(out, IF_NOT_ABOVE, cold->at);
-    emit_jump(cold, IF_BELOW, translator->way_out);
+    const bool widens = translator->step->needs_vectors == VECTORS_WIDENED;
+    emit_byte_arithmetic(out, ALU_CMP, CONTEXT(vector_state), translator->step->needs_vectors);
+    emit_jump(out, IF_BELOW, cold->at);
+    emit_byte_arithmetic(cold, ALU_CMP, widens ? CONTEXT(may_widen) : CONTEXT(vector_state), 0);
+    emit_jump(cold, IF_EQUAL, translator->way_out);
+    emit_byte_arithmetic(cold, ALU_CMP, CONTEXT(vector_state), VECTORS_LOADED);
+    uint8_t *if_loaded = emit_jump(cold, IF_EQUAL, NULL);
     emit_call(cold, translator->translations->gates.load_vectors);
+    aim(if_loaded, cold->at);
+    if (widens)
+        emit_call(cold, translator->translations->gates.widen_vectors);
     emit_jump(cold, ALWAYS, out->at);
 }
 

@@ -107,19 +107,27 @@ static bool write_msr(struct machine *machine, uint32_t number, uint64_t value) 
     return true;
 }
 
-enum { LEAF_HIGHEST = 0, LEAF_FEATURES = 1, LEAF_POWER = 6 };
-enum { FEATURE_TSC_DEADLINE = 1 << 24, POWER_TIMER_ALWAYS_RUNS = 1 << 2 };
+enum { LEAF_HIGHEST = 0, LEAF_FEATURES = 1, LEAF_POWER = 6, LEAF_XSAVE = 0xd };
+enum {
+    FEATURE_TSC_DEADLINE = 1 << 24,
+    FEATURE_XSAVE_IS_ON = 1 << 27,
+    POWER_TIMER_ALWAYS_RUNS = 1 << 2
+};
 #define FEATURE_HYPERVISOR (UINT32_C(1) << 31)
 
 // A kernel that saw the host's family or features would use MSRs that we do not have. So the leak
 // reaches only the register that names the host's core.
 static struct cpuid_answer cpuid(struct machine *machine, uint32_t leaf, uint32_t subleaf) {
-    struct cpuid_answer answer = model_cpuid(leaf);
+    struct cpuid_answer answer = model_cpuid(machine_has(machine, PART_V3), leaf, subleaf);
+    const struct system_cpu *system = &machine_pc(machine)->system;
     if (leaf == LEAF_HIGHEST) {
-        answer.eax = LEAF_POWER;
+        answer.eax = max64(answer.eax, LEAF_POWER);
     } else if (leaf == LEAF_FEATURES) {
         answer.ebx = source_cpuid(machine, leaf, subleaf).ebx;
         answer.ecx |= FEATURE_TSC_DEADLINE | FEATURE_HYPERVISOR;
+        answer.ecx &= system->cr4 & CR4_OSXSAVE ? UINT32_MAX : ~(uint32_t)FEATURE_XSAVE_IS_ON;
+    } else if (leaf == LEAF_XSAVE && subleaf == 0 && answer.eax) {
+        answer.ebx = xsave_size(system->xcr0);
     } else if (leaf == LEAF_POWER) { // Without this bit, Linux never stops its periodic tick.
         answer.eax = POWER_TIMER_ALWAYS_RUNS;
     }
@@ -164,13 +172,12 @@ static void saw_invalid_opcode(struct machine *machine, uint64_t address) {
     struct decoded decoded;
     char text[128];
     if (!decode(&decoded, address, bytes, guest_fetch(machine, address, bytes)) ||
-        model_has(&decoded))
+        model_has(&decoded, machine_has(machine, PART_V3)))
         return;
     decoded_text(&decoded, text, sizeof text);
     machine_warn(machine,
-                 "a process gets SIGILL at 0x%" PRIx64
-                 ": %s is not in this CPU, which is x86-64-v2",
-                 address, text);
+                 "a process gets SIGILL at 0x%" PRIx64 ": %s is not in this CPU, which is %s",
+                 address, text, model_name(machine_has(machine, PART_V3)));
 }
 
 static uint64_t ram_end(const struct machine *machine) {

@@ -90,7 +90,7 @@ static bool build_stack(struct machine *machine, const struct program_recipe *gi
     uint64_t random_address = place(machine, &cursor, random, sizeof random);
     uint64_t platform_address = place(machine, &cursor, platform, sizeof platform);
     const uint64_t auxiliary[][2] = {
-        {AT_HWCAP, model_cpuid(1).edx},
+        {AT_HWCAP, model_cpuid(machine_has(machine, PART_V3), 1, 0).edx},
         {AT_PAGESZ, PAGE_BYTES},
         {AT_CLKTCK, 100},
         {AT_PHDR, executable->headers_address},

@@ -2,6 +2,8 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/calls/calls.h"
+#include "vmm/cpu/xsave.h"
+#include "vmm/engines/interp/instruction.h"
 #include "vmm/guests/program/process.h"
 #include "vmm/guests/program/syscalls.h"
 #include "vmm/leaks/leaks.h"
@@ -95,10 +97,35 @@ static void save_fpu(struct machine *machine, struct cpu *cpu, const struct deco
     }
 }
 
+static void save_components(struct machine *machine, struct cpu *cpu, uint64_t address) {
+    const uint64_t components = cpu->gpr[RAX] & XSAVE_ALL, size = xsave_size(components);
+    uint8_t area[XSAVE_BYTES] = {0};
+    machine_synchronise(machine);
+    guest_read(machine, address, area, size, RIGHT_WRITE);
+    xsave_store(cpu, components, area);
+    if (address % XSAVE_ALIGNMENT || !guest_write(machine, address, area, size, RIGHT_WRITE))
+        machine_crash(machine, SIGSEGV, address, "cannot save the FPU at 0x%" PRIx64, address);
+}
+
 static void refuse(struct machine *machine, struct cpu *cpu, const struct decoded *decoded) {
     (void)cpu;
     machine_crash(machine, SIGILL, NO_ADDRESS, "illegal instruction: the CPU model has no %s",
                   ZydisMnemonicGetString(decoded->info.mnemonic));
+}
+
+// A program has all components turned on. Neither model has the later forms of XSAVE.
+static void use_extended_state(struct machine *machine, struct cpu *cpu,
+                               const struct decoded *decoded) {
+    if (!model_has(decoded, machine_has(machine, PART_V3))) {
+        refuse(machine, cpu, decoded);
+    } else if (decoded->info.mnemonic != ZYDIS_MNEMONIC_XGETBV) {
+        save_components(machine, cpu, decoded_operand_address(decoded, &decoded->operands[0], cpu));
+    } else if ((uint32_t)cpu->gpr[RCX]) {
+        machine_crash(machine, SIGSEGV, NO_ADDRESS, "xgetbv: the CPU model has only register 0");
+    } else {
+        cpu->gpr[RAX] = XSAVE_ALL;
+        cpu->gpr[RDX] = 0;
+    }
 }
 
 static void save_short_fpu(struct machine *machine, struct cpu *cpu,
@@ -110,10 +137,13 @@ static void save_short_fpu(struct machine *machine, struct cpu *cpu,
 typedef void emulator(struct machine *machine, struct cpu *cpu, const struct decoded *decoded);
 
 static emulator *const emulators[LEAKING_KINDS] = {
-    [LEAKING_TIME_STAMP] = read_time_stamp, [LEAKING_CPUID] = identify,
-    [LEAKING_RANDOMNESS] = read_random,     [LEAKING_PROCESSOR_NUMBER] = read_processor_number,
-    [LEAKING_FPU_STATE] = save_fpu,         [LEAKING_SHORT_FPU_STATE] = save_short_fpu,
-    [LEAKING_EXTENDED_STATE] = refuse,
+    [LEAKING_TIME_STAMP] = read_time_stamp,
+    [LEAKING_CPUID] = identify,
+    [LEAKING_RANDOMNESS] = read_random,
+    [LEAKING_PROCESSOR_NUMBER] = read_processor_number,
+    [LEAKING_FPU_STATE] = save_fpu,
+    [LEAKING_SHORT_FPU_STATE] = save_short_fpu,
+    [LEAKING_EXTENDED_STATE] = use_extended_state,
 };
 
 void trap_emulate(struct machine *machine, const struct decoded *decoded) {

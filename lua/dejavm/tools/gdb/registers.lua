@@ -5,6 +5,7 @@ local registers = {}
 ---@field name string gdb's name for it.
 ---@field field string DejaVM's name for it.
 ---@field bytes integer
+---@field offset integer Where it begins in that field.
 
 ---@param id string
 ---@param bits string The names of the bits from bit 0 upwards, with "-" for an unnamed one.
@@ -53,6 +54,11 @@ local FEATURES = {
   },
   { name = "org.gnu.gdb.i386.linux", is_for_kernel = false, { "orig_rax", 8, "int", "system" } },
   { name = "org.gnu.gdb.i386.segments", { "fs_base gs_base", 8, "int" } },
+  {
+    name = "org.gnu.gdb.i386.avx",
+    { "ymm0h ymm1h ymm2h ymm3h ymm4h ymm5h ymm6h ymm7h ymm8h ymm9h ymm10h ymm11h ymm12h ymm13h ymm14h ymm15h", 16,
+      "uint128" },
+  },
   { name = "org.dejavm.system", is_for_kernel = true, { SYSTEM_REGISTERS, 8, "int64", "system" } },
 }
 
@@ -74,7 +80,11 @@ function registers.describe(is_kernel)
       parts[#parts + 1] = ('<feature name="%s">%s'):format(feature.name, feature.types or "")
       for _, row in ipairs(feature) do
         for name in row[1]:gmatch "%S+" do
-          list[#list + 1] = { name = name, field = FIELDS[name] or name, bytes = row[2] }
+          local upper = tonumber(name:match "^ymm(%d+)h$")
+          list[#list + 1] = {
+            name = name, field = upper and "ymm_high" or FIELDS[name] or name, bytes = row[2],
+            offset = (upper or 0) * row[2],
+          }
           parts[#parts + 1] = ('<reg name="%s" bitsize="%d" type="%s"%s/>')
             :format(name, row[2] * 8, row[3], row[4] and (' group="%s"'):format(row[4]) or "")
         end
@@ -111,7 +121,7 @@ end
 ---@return string bytes
 function registers.get(register, fields)
   local bytes = register.name == "ftag" and full_tags(fields) or fields[register.field] or CONSTANTS[register.name]
-  return ((bytes or "") .. ("\0"):rep(register.bytes)):sub(1, register.bytes)
+  return ((bytes or "") .. ("\0"):rep(register.bytes)):sub(register.offset + 1, register.offset + register.bytes)
 end
 
 ---@param register dejavm.gdb.Register
@@ -122,6 +132,8 @@ function registers.convert(register, fields, bytes)
   local name, value = register.name, string.unpack("<I4", bytes)
   if name == "eflags" then
     return string.pack("<I8", string.unpack("<I8", fields.rflags) & ~USER_FLAGS | value & USER_FLAGS)
+  elseif register.field == "ymm_high" and fields.ymm_high then
+    return fields.ymm_high:sub(1, register.offset) .. bytes .. fields.ymm_high:sub(register.offset + #bytes + 1)
   elseif name == "mxcsr" then
     return string.pack("<I8", value & 0xffff)
   elseif name == "ftag" then

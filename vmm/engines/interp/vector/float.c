@@ -80,12 +80,14 @@ INLINE uint64_t maximum(struct calculation *calculation, unsigned size, uint64_t
     return flush_operand(calculation, size, keeps_first ? a : b);
 }
 
-// Two bits of the immediate choose a predicate, and the third negates it.
+// Two bits of the immediate choose a predicate, and the third negates it. The fourth turns its
+// answer for NaNs, and the fifth whether a quiet NaN is invalid.
 INLINE uint64_t compare(struct calculation *calculation, unsigned size, uint64_t a, uint64_t b) {
     static const uint8_t predicates[4] = {EQUAL, LESS, LESS | EQUAL, UNORDERED};
-    unsigned wanted = predicates[calculation->immediate & 3];
-    bool holds = relate(calculation, size, a, b, wanted & LESS ? ANY_NAN : SIGNALLING_NAN) & wanted;
-    bool is_negated = calculation->immediate & 4;
+    const unsigned control = calculation->immediate,
+                   wanted = predicates[control & 3] ^ (control & 8 ? UNORDERED : 0);
+    const bool is_strict = !(wanted & LESS) != !(control & 16), is_negated = control & 4;
+    bool holds = relate(calculation, size, a, b, is_strict ? ANY_NAN : SIGNALLING_NAN) & wanted;
     return holds != is_negated ? size_mask(size) : 0;
 }
 

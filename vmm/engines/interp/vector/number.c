@@ -93,14 +93,6 @@ void number_fault(struct interp *cpu, const struct instruction *instruction, uns
     raise_exception(cpu, has_handler ? VECTOR_SIMD : VECTOR_INVALID_OPCODE, 0);
 }
 
-// `rest` is what truncation would drop, and is not zero.
-static bool rounds_away(enum rounding rounding, bool is_negative, bool is_odd, uint64_t rest,
-                        uint64_t half) {
-    if (rounding == TO_NEAREST)
-        return rest > half || (rest == half && is_odd);
-    return rounding == (is_negative ? DOWNWARD : UPWARD);
-}
-
 uint64_t number_round(unsigned size, uint64_t x, enum rounding rounding) {
     uint64_t sign = x & sign_bit(size), absolute = magnitude(size, x);
     int exponent = (int)(absolute >> fraction_bits(size)) - (int)exponent_bias(size);

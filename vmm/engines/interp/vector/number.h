@@ -1,4 +1,5 @@
 // One IEEE 754 number at a time, as SSE computes it. A number is its bits, and its size is 4 or 8.
+// The functions that only take a number apart also accept half precision, whose size is 2.
 //
 // Arithmetic is the host's, since the standard allows just one result. The VMM itself must run in
 // C's default mode: rounding to nearest, with exceptions masked and denormals kept.
@@ -32,10 +33,17 @@ INLINE enum rounding rounding_of(const struct calculation *calculation) {
 _Noreturn void number_fault(struct interp *cpu, const struct instruction *instruction,
                             unsigned raised);
 
+// The exceptions of an instruction that runs in two halves. A dot product reports three rounds.
+struct postponed {
+    uint32_t raised[3], round;
+};
+
 // Sets the flags in MXCSR, and faults if one is unmasked. Results are written after this.
 INLINE void report_exceptions(struct interp *cpu, const struct instruction *instruction,
                               const struct calculation *calculation) {
-    if (!calculation->raised)
+    if (cpu->postponed)
+        cpu->postponed->raised[cpu->postponed->round++] |= calculation->raised;
+    if (cpu->postponed || !calculation->raised)
         return;
     if (calculation->raised & unmasked_exceptions(calculation->mxcsr))
         number_fault(cpu, instruction, calculation->raised);
@@ -47,11 +55,11 @@ INLINE unsigned other_size(unsigned size) {
 }
 
 INLINE unsigned fraction_bits(unsigned size) {
-    return size == 4 ? 23 : 52;
+    return size == 2 ? 10 : size == 4 ? 23 : 52;
 }
 
 INLINE unsigned exponent_bias(unsigned size) {
-    return size == 4 ? 127 : 1023;
+    return size == 2 ? 15 : size == 4 ? 127 : 1023;
 }
 
 INLINE uint64_t power_of_two(unsigned size, int exponent) {
@@ -176,6 +184,14 @@ INLINE uint64_t calculate(struct calculation *calculation, enum operation operat
             return result;
     }
     return calculate_slowly(calculation, operation, size, a, b);
+}
+
+// `rest` is what truncation would drop, and is not zero.
+INLINE bool rounds_away(enum rounding rounding, bool is_negative, bool is_odd, uint64_t rest,
+                        uint64_t half) {
+    if (rounding == TO_NEAREST)
+        return rest > half || (rest == half && is_odd);
+    return rounding == (is_negative ? DOWNWARD : UPWARD);
 }
 
 // The nearest whole number in a direction. `x` is not a NaN.

@@ -60,6 +60,16 @@ INLINE union vector shuffle_bytes(const struct inputs *inputs) {
     return result;
 }
 
+// The choice of a double is in the second bit of its lane.
+INLINE union vector shuffle_lanes(const struct inputs *inputs) {
+    union vector result;
+    const unsigned size = inputs->size;
+    for (unsigned i = 0; i < XMM_BYTES / size; i++)
+        set_lane(&result, size, i,
+                 lane(&inputs->first, size, lane(&inputs->second, size, i) % 4 / (size / 4)));
+    return result;
+}
+
 // The immediate has two bits for each of four lanes.
 INLINE unsigned chosen_lane(const struct inputs *inputs, unsigned i) {
     return inputs->immediate >> 2 * i & 3;
@@ -168,6 +178,8 @@ VECTOR_HANDLER(pmovzxwd, widen, ZERO_EXTEND, 2, 4)
 VECTOR_HANDLER(pmovzxwq, widen, ZERO_EXTEND, 2, 8)
 VECTOR_HANDLER(pmovzxdq, widen, ZERO_EXTEND, 4, 8)
 VECTOR_HANDLER(pshufb, combine, shuffle_bytes, 1)
+VECTOR_HANDLER(vpermilps, combine, shuffle_lanes, 4)
+VECTOR_HANDLER(vpermilpd, combine, shuffle_lanes, 8)
 VECTOR_HANDLER(pshuflw, combine, shuffle_low, 2)
 VECTOR_HANDLER(pshufhw, combine, shuffle_high, 2)
 VECTOR_HANDLER(pshufd, combine, shuffle_low, 4)
@@ -187,6 +199,7 @@ VECTOR_HANDLER(blendvps, blend_by_xmm0, 4)
 VECTOR_HANDLER(blendvpd, blend_by_xmm0, 8)
 
 const struct vector_entry vector_shuffles[] = {
+    {ZYDIS_MNEMONIC_VPERMILPS, vpermilps}, {ZYDIS_MNEMONIC_VPERMILPD, vpermilpd},
     {ZYDIS_MNEMONIC_PUNPCKLBW, punpcklbw}, {ZYDIS_MNEMONIC_PUNPCKLWD, punpcklwd},
     {ZYDIS_MNEMONIC_PUNPCKLDQ, punpckldq}, {ZYDIS_MNEMONIC_PUNPCKLQDQ, punpcklqdq},
     {ZYDIS_MNEMONIC_PUNPCKHBW, punpckhbw}, {ZYDIS_MNEMONIC_PUNPCKHWD, punpckhwd},

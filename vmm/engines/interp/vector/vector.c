@@ -1,7 +1,7 @@
-// Chooses the handler of an MMX or SSE instruction, and keeps the MMX registers.
+// Chooses the handler of an MMX, SSE or AVX instruction, and keeps the MMX registers.
 //
 // MMX register n is the significand of physical x87 register n, whatever the top of the stack is.
-#include "vmm/engines/interp/vector/vector.h"
+#include "vmm/engines/interp/vector/wide.h"
 
 #include "vmm/base/allocate.h"
 #include "vmm/engines/interp/x87/x87.h"
@@ -10,9 +10,13 @@
 enum { TABLE_ROWS = 256 };
 
 static const struct vector_entry *const tables[] = {
-    vector_moves,  vector_lanes,       vector_integers, vector_shuffles,
-    vector_floats, vector_conversions, vector_strings,
+    vector_moves,       vector_lanes,   vector_integers, vector_shuffles, vector_floats,
+    vector_conversions, vector_strings, vector_ciphers,  vector_exact,
 };
+
+handler *vector_handler_of(const struct instruction *instruction) {
+    return tables[instruction->variant / TABLE_ROWS][instruction->variant % TABLE_ROWS].execute;
+}
 
 static uint8_t *physical_register(struct fpu *fpu, unsigned index) {
     return fpu->st[(index - top_of(fpu->status)) % 8];
@@ -68,8 +72,10 @@ static bool uses_sse(const struct instruction *instruction) {
     }
 }
 
-// MMX is older than CR4.OSFXSR, and runs without it.
+// MMX is older than CR4.OSFXSR, and runs without it. AVX has had its own check.
 void vector_check_unit(struct interp *cpu, const struct instruction *instruction) {
+    if (cpu->postponed)
+        return;
     if (cpu->system->cr0 & CR0_EM || (uses_sse(instruction) && !(cpu->system->cr4 & CR4_OSFXSR)))
         raise_exception(cpu, VECTOR_INVALID_OPCODE, 0);
     require_x87(cpu);
@@ -81,8 +87,7 @@ static void execute_mmx(struct interp *cpu, const struct instruction *instructio
     require_unit(cpu, instruction);
     if (fpu->status & ~fpu->control & X87_EXCEPTIONS)
         raise_exception(cpu, VECTOR_X87, 0);
-    const struct vector_entry *table = tables[instruction->variant / TABLE_ROWS];
-    table[instruction->variant % TABLE_ROWS].execute(cpu, instruction);
+    vector_handler_of(instruction)(cpu, instruction);
     mmx_enter(fpu);
     if (instruction->mnemonic == ZYDIS_MNEMONIC_EMMS)
         fpu->tags = 0;
@@ -95,28 +100,51 @@ static bool is_vector_extension(ZydisISAExt extension) {
            extension == ZYDIS_ISA_EXT_SSSE3 || extension == ZYDIS_ISA_EXT_SSE4;
 }
 
-static handler *find_handler(ZydisMnemonic mnemonic, uint16_t *place) {
+static bool is_cipher(ZydisISAExt extension) {
+    return extension == ZYDIS_ISA_EXT_AES || extension == ZYDIS_ISA_EXT_PCLMULQDQ ||
+           extension == ZYDIS_ISA_EXT_SHA;
+}
+
+static void execute_cipher(struct interp *cpu, const struct instruction *instruction) {
+    require_v3(cpu);
+    vector_handler_of(instruction)(cpu, instruction);
+}
+
+bool vector_find_handler(struct instruction *instruction) {
+    if (instruction->mnemonic == ZYDIS_MNEMONIC_MASKMOVQ ||
+        instruction->mnemonic == ZYDIS_MNEMONIC_MASKMOVDQU)
+        instruction->base = RDI; // their destination is not a visible operand
     for (unsigned table = 0; table < COUNT_OF(tables); table++)
         for (unsigned row = 0; tables[table][row].execute; row++)
-            if (tables[table][row].mnemonic == mnemonic) {
-                *place = table * TABLE_ROWS + row;
-                return tables[table][row].execute;
+            if (tables[table][row].mnemonic == instruction->mnemonic) {
+                instruction->variant = table * TABLE_ROWS + row;
+                return true;
             }
-    return NULL;
+    return false;
+}
+
+static bool is_comparison(ZydisMnemonic mnemonic) {
+    return mnemonic == ZYDIS_MNEMONIC_CMPPS || mnemonic == ZYDIS_MNEMONIC_CMPPD ||
+           mnemonic == ZYDIS_MNEMONIC_CMPSS || mnemonic == ZYDIS_MNEMONIC_CMPSD;
 }
 
 handler *vector_family(const struct decoded *decoded, struct instruction *instruction) {
     const ZydisDecodedInstruction *info = &decoded->info;
-    if (!is_vector_extension(info->meta.isa_ext))
-        return NULL;
-    handler *general = find_handler(info->mnemonic, &instruction->variant);
-    if (!general)
+    if (info->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX) {
+        instruction->size = info->raw.vex.W ? 8 : 4;
+        handler *own = wide_family(decoded, instruction);
+        return own ? own : halves_family(decoded, instruction);
+    }
+    if (!(is_vector_extension(info->meta.isa_ext) || is_cipher(info->meta.isa_ext)) ||
+        !vector_find_handler(instruction))
         return NULL;
     instruction->size = info->raw.rex.W ? 8 : 4;
-    if (info->mnemonic == ZYDIS_MNEMONIC_MASKMOVQ || info->mnemonic == ZYDIS_MNEMONIC_MASKMOVDQU)
-        instruction->base = RDI; // their destination is not a visible operand
+    if (is_comparison(info->mnemonic))
+        instruction->immediate &= 7; // The other predicates belong to AVX.
+    if (is_cipher(info->meta.isa_ext))
+        return execute_cipher;
     if (uses_mmx(instruction))
         return execute_mmx;
     handler *direct = vector_direct_move(instruction);
-    return direct ? direct : general;
+    return direct ? direct : vector_handler_of(instruction);
 }

@@ -30,7 +30,8 @@ struct vector_entry {
 };
 
 extern const struct vector_entry vector_moves[], vector_lanes[], vector_integers[],
-    vector_shuffles[], vector_floats[], vector_conversions[], vector_strings[];
+    vector_shuffles[], vector_floats[], vector_conversions[], vector_strings[], vector_ciphers[],
+    vector_exact[];
 
 // Defines a handler as `shape(cpu, instruction, ...)`. The shape is inlined and the other arguments
 // are constants, so nothing about them is left to decide at run time.
@@ -88,18 +89,22 @@ INLINE unsigned vector_width(const struct instruction *instruction) {
     return instruction->operands[0].kind == OPERAND_MMX ? MMX_BYTES : XMM_BYTES;
 }
 
+INLINE uint8_t *xmm_bytes(const struct interp *cpu, size_t index) {
+    return (uint8_t *)cpu->xmm + index * XMM_BYTES;
+}
+
 INLINE union vector get_xmm(const struct interp *cpu, unsigned index) {
     vector_bits bits;
-    memcpy(&bits, cpu->registers->fpu.xmm[index], XMM_BYTES);
+    memcpy(&bits, xmm_bytes(cpu, index), XMM_BYTES);
     return (union vector){bits};
 }
 
 INLINE uint64_t get_low_lane(const struct interp *cpu, unsigned index, unsigned size) {
-    return load64(cpu->registers->fpu.xmm[index]) & size_mask(size);
+    return load64(xmm_bytes(cpu, index)) & size_mask(size);
 }
 
 INLINE void set_xmm(struct interp *cpu, unsigned index, union vector value) {
-    memcpy(cpu->registers->fpu.xmm[index], &value.bits, XMM_BYTES);
+    memcpy(xmm_bytes(cpu, index), &value.bits, XMM_BYTES);
 }
 
 enum alignment { UNALIGNED = 1, ALIGNED = XMM_BYTES };
@@ -214,6 +219,10 @@ INLINE uint64_t joined_lane(const struct inputs *inputs, unsigned i) {
     return i < count ? lane(&inputs->first, inputs->size, i)
                      : lane(&inputs->second, inputs->size, i - count);
 }
+
+// Looks for the instruction's mnemonic in the lists, and notes its place as the variant.
+bool vector_find_handler(struct instruction *instruction);
+handler *vector_handler_of(const struct instruction *instruction);
 
 // The handler for a move between an XMM register and memory or a general register, or NULL.
 handler *vector_direct_move(const struct instruction *instruction);

@@ -149,6 +149,36 @@ static void restore_with_vectors(struct interp *cpu, const struct instruction *i
     set_control(fpu, fpu->control);
 }
 
+// Reads the area of XSAVE or XRSTOR, and returns the components that the instruction is to move.
+static uint64_t read_area(struct interp *cpu, const struct instruction *instruction, unsigned right,
+                          uint8_t area[XSAVE_BYTES]) {
+    require_xsave(cpu);
+    if (cpu->system->cr0 & CR0_TS)
+        raise_exception(cpu, VECTOR_NO_FPU, 0);
+    const uint64_t address = address_of(cpu, instruction),
+                   components = cpu->gpr[RAX] & cpu->system->xcr0;
+    if (address % XSAVE_ALIGNMENT)
+        raise_exception(cpu, VECTOR_PROTECTION, 0);
+    check_access(cpu, address, xsave_size(components), right);
+    load_bytes(cpu, address, area, xsave_size(components));
+    return components;
+}
+
+static void save_components(struct interp *cpu, const struct instruction *instruction) {
+    uint8_t area[XSAVE_BYTES];
+    const uint64_t components = read_area(cpu, instruction, RIGHT_WRITE, area);
+    xsave_store(cpu->registers, components, area);
+    store_bytes(cpu, address_of(cpu, instruction), area, xsave_size(components));
+}
+
+static void restore_components(struct interp *cpu, const struct instruction *instruction) {
+    uint8_t area[XSAVE_BYTES];
+    const uint64_t components = read_area(cpu, instruction, RIGHT_READ, area);
+    if (!xsave_load(cpu->registers, components, cpu->system->xcr0, area))
+        raise_exception(cpu, VECTOR_PROTECTION, 0);
+    set_control(&cpu->registers->fpu, cpu->registers->fpu.control);
+}
+
 const struct x87_form x87_control_forms[] = {
     {ZYDIS_MNEMONIC_FWAIT, wait_only, 0},
     {ZYDIS_MNEMONIC_FNOP, no_operation, 0},
@@ -172,5 +202,9 @@ const struct x87_form x87_control_forms[] = {
     {ZYDIS_MNEMONIC_FXSAVE64, save_with_vectors, 0},
     {ZYDIS_MNEMONIC_FXRSTOR, restore_with_vectors, 0},
     {ZYDIS_MNEMONIC_FXRSTOR64, restore_with_vectors, 0},
+    {ZYDIS_MNEMONIC_XSAVE, save_components, 0},
+    {ZYDIS_MNEMONIC_XSAVE64, save_components, 0},
+    {ZYDIS_MNEMONIC_XRSTOR, restore_components, 0},
+    {ZYDIS_MNEMONIC_XRSTOR64, restore_components, 0},
     {0},
 };
