@@ -210,29 +210,24 @@ static int registers(lua_State *lua) {
     return 1;
 }
 
-struct field_change {
-    const char *name, *bytes;
-    size_t size;
-};
-
-static void replace_field(void *context, const char *name, const uint8_t *value, size_t size) {
-    const struct field_change *change = context;
-    if (strcmp(name, change->name) == 0)
-        memcpy((uint8_t *)value, change->bytes, min64(size, change->size));
+// The fields of a CPU have no arrays, and those inside a struct go by their own names.
+static void replace_field(const struct field *fields, uint8_t *object, const char *name,
+                          const char *bytes, size_t size) {
+    for (const struct field *field = fields; field->name; field++)
+        if (field->members)
+            replace_field(field->members, object + field->offset, name, bytes, size);
+        else if (strcmp(field->name, name) == 0)
+            memcpy(object + field->offset, bytes, min64(size, field->size));
 }
 
 static int set_register(lua_State *lua) {
     struct machine *machine = check_machine(lua, 1);
     struct cpu *cpu = machine_cpu_of(machine, luaL_checkinteger(lua, 2));
     luaL_argcheck(lua, cpu, 2, "no such thread");
-    struct field_change change = {.name = luaL_checkstring(lua, 3)};
-    change.bytes = luaL_checklstring(lua, 4, &change.size);
-    struct buffer saved = {0};
+    size_t size;
+    const char *name = luaL_checkstring(lua, 3), *bytes = luaL_checklstring(lua, 4, &size);
     machine_synchronise(machine);
-    fields_save(cpu_fields, ALL_PARTS, cpu, &saved);
-    fields_visit(cpu_fields, ALL_PARTS, saved.bytes, replace_field, &change);
-    fields_restore(cpu_fields, ALL_PARTS, cpu, saved.bytes);
-    buffer_free(&saved);
+    replace_field(cpu_fields, (uint8_t *)cpu, name, bytes, size);
     return 0;
 }
 
