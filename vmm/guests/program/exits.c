@@ -1,5 +1,6 @@
 #include "vmm/guests/program/exits.h"
 
+#include "vmm/base/allocate.h"
 #include "vmm/guests/program/process.h"
 #include "vmm/guests/program/syscalls.h"
 #include "vmm/guests/program/trap_sites.h"
@@ -58,6 +59,7 @@ static void handle_instruction_fault(struct machine *machine, unsigned vector) {
 static bool would_be_handled(const struct machine *machine) {
     const uint64_t signal = machine->state.result.signal;
     return signal && signal != SIGSYS &&
+           signal <= COUNT_OF(machine_process(machine)->signal_actions) &&
            machine_process(machine)->signal_actions[signal - 1].handler > (uintptr_t)SIG_IGN;
 }
 
