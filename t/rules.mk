@@ -50,6 +50,8 @@ endef
 $(foreach suffix,.pie .dynamic .stripped .bare .joined .unoptimised .musl .musl-pie,$(eval $(call test_guest,$(suffix))))
 $(eval $(call test_guest,))
 
+build/t/busy: TEST_LINK = -static -O3 -march=x86-64-v3
+
 # Go's package net makes a program dynamic unless cgo is off.
 build/t/%.go-static build/t/%.go-dynamic: export GOCACHE = $(CURDIR)/build/go-cache
 build/t/%.go-static: t/guests/%.go

@@ -22,7 +22,7 @@ sub contents ($directory) {
 }
 
 subtest 'an earlier campaign' => sub {
-    my ($out, @search) = (scratch('campaign'), qw(--runs 60 --branches 0), bug('torn_pair'));
+    my ($out, @search) = (scratch('campaign'), qw(--runs 300 --branches 0), bug('torn_pair'));
     my $first = tool('explore', '--out', $out, @search);
     my $before = contents($out);
     is $first->{status}, 1, 'has found a failure';

@@ -63,7 +63,7 @@ static void print_all(void) {
 static volatile long total;
 
 static void *add(void *unused) {
-    for (int i = 0; i < 30000; i++)
+    for (int i = 0; i < 1000000; i++)
         total++; // loses updates
     return unused;
 }

@@ -48,7 +48,7 @@ my $panic = linux('echo before; sleep 1; echo c > /proc/sysrq-trigger');
 is_deeply [@{ $panic->{report} }{qw(reason status)}, $panic->{out}], ['crash', $panic->{status}, "before\n"], 'a panic is a result';
 like $panic->{err}, qr/^dejavm: .*kernel panic.*console:\n.*sysrq_handle_crash/s, 'shown with the end of the console';
 
-fails_with dejavm(qw(run --linux -- build/t/vectors avx)), 132, qr/SIGILL at 0x\w+: vmovdqu ymm9.* not in this CPU/, 'AVX';
+fails_with dejavm(qw(run --linux --cpu x86-64-v2 -- build/t/vectors avx)), 132, qr/SIGILL at 0x\w+: vmovdqu ymm9.* not in this CPU/, 'AVX';
 my $illegal = dejavm(qw(run --linux -- build/t/endings illegal));
 like "$illegal->{status} $illegal->{err}", qr/^132 (?!.*not in this CPU)/s, 'UD2 is no such instruction';
 

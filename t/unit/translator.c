@@ -4,7 +4,8 @@
 #include "t/unit/unit.h"
 #include "vmm/base/allocate.h"
 #include "vmm/base/random.h"
-#include "vmm/engines/interp/instruction.h"
+#include "vmm/cpu/model.h"
+#include "vmm/engines/interp/cpu.h"
 #include "vmm/engines/interp/interp.h"
 #include "vmm/engines/soft/soft.h"
 
@@ -28,6 +29,8 @@ struct rig {
     uint64_t counts[2], stream;
     sig_atomic_t ticks;
     struct regions regions;
+    uint8_t canary[PAGE_BYTES]; // It stays zero.
+    uint64_t direct_runs;       // that ended with the data in the window
 };
 
 static uint64_t below(struct rig *rig, uint64_t limit) {
@@ -41,10 +44,10 @@ static void count(void *total, uint64_t instructions) {
 // Half are from the opcodes that set and use flags, and addresses mostly stay near a register.
 static void draw_bytes(struct rig *rig, uint8_t bytes[32]) {
     static const uint8_t prefixes[] = {0x66, 0x66, 0xf2, 0xf3, 0x64, 0x65, 0xf0, 0x67, 0x2e};
-    static const uint8_t favourites[] = {0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b, 0x50,
-                                         0x53, 0x5b, 0x69, 0x70, 0x72, 0x74, 0x78, 0x7a, 0x7c, 0x83,
-                                         0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b, 0x8b, 0x8d, 0x9c,
-                                         0xc1, 0xc1, 0xd3, 0xf7, 0xff, 0xc3, 0xe8, 0xeb};
+    static const uint8_t favourites[] = {
+        0x01, 0x03, 0x11, 0x19, 0x21, 0x29, 0x31, 0x39, 0x3b, 0x50, 0x53, 0x5b, 0x69, 0x70,
+        0x72, 0x74, 0x78, 0x7a, 0x7c, 0x83, 0x83, 0x85, 0x87, 0x88, 0x89, 0x89, 0x8b, 0x8b,
+        0x8d, 0x9c, 0xc1, 0xc1, 0xd3, 0xf7, 0xff, 0xc3, 0xe8, 0xeb, 0xa4, 0xab};
     random_fill(&rig->stream, bytes, 32);
     size_t at = 0;
     while (at < 3 && below(rig, 4) == 0)
@@ -91,7 +94,10 @@ static size_t draw_instruction(struct rig *rig, uint8_t *code) {
 }
 
 static uint64_t draw_value(struct rig *rig) {
-    switch (below(rig, 12)) {
+    switch (below(rig, 13)) {
+    case 5: // the host's own memory, and addresses that have the same low bits as it or as the data
+        return (below(rig, 2) ? DATA : (uintptr_t)(below(rig, 2) ? (void *)rig->canary : &rig)) +
+               (below(rig, 2) ? 0 : random_next(&rig->stream) << (32 + 15 * below(rig, 2)));
     case 0:
         return random_next(&rig->stream);
     case 1:
@@ -176,6 +182,12 @@ static void show(const uint8_t *code, size_t start, size_t end, const struct cpu
                    load64((uint8_t *)&cpus[0] + at), load64((uint8_t *)&cpus[1] + at));
 }
 
+static bool is_in_window(const struct rig *rig, uint64_t address) {
+    const struct page_frame *frame =
+        frames_find(&((struct interp *)rig->engines[0])->mmu.frames, address / PAGE_BYTES);
+    return frame && frame->window_role;
+}
+
 // The code is a loop, and is run from new registers often enough to be translated.
 static void try_program(struct rig *rig, uint64_t number) {
     uint8_t code[CODE_BYTES];
@@ -195,6 +207,7 @@ static void try_program(struct rig *rig, uint64_t number) {
             printf("# program %" PRIu64 ", run %u\n", number, run);
             assert_true(false);
         }
+        rig->direct_runs += is_in_window(rig, DATA);
     }
 }
 
@@ -250,6 +263,20 @@ static void random_code_agrees(void **state) {
     assert_true(translations_made(rig->translations) > setting("TEST_PROGRAMS", 4000) / 2);
 }
 
+static void needs_window(void) {
+    if (!(host_features() & HOST_HAS_BMI))
+        skip();
+}
+
+static void random_code_agrees_in_window(void **state) {
+    struct rig *rig = *state;
+    needs_window();
+    rig->engines[0]->is_always_direct = true;
+    random_code_agrees(state);
+    assert_true(bytes_are_zero(rig->canary, sizeof rig->canary));
+    assert_true(rig->direct_runs > setting("TEST_PROGRAMS", 4000) / 4);
+}
+
 static void run_both(struct rig *rig, struct cpu cpus[2], uint64_t instructions) {
     cpus[0].rip = CODE + PAGE_BYTES - 2;
     cpus[1] = cpus[0];
@@ -297,6 +324,44 @@ static void calls_follow_their_callee(void **state) {
     }
 }
 
+// Each loop runs in the window with a good pointer in RDI, and then once with a wild one.
+static void wild_pointers_fault_in_window(void **state) {
+    static const char *const accesses[] = {
+        "\x48\x89\x0f",             // mov [rdi], rcx
+        "\x48\x03\x47\x10",         // add rax, [rdi + 16]
+        "\x48\x89\x0c\x17",         // mov [rdi + rdx], rcx
+        "\x48\x89\xfc\x51",         // mov rsp, rdi; push rcx
+        "\x57\xf3\xaa\x5f\xb1\x01", // push rdi; rep stosb; pop rdi; mov cl, 1
+    };
+    struct rig *rig = *state;
+    needs_window();
+    rig->engines[0]->is_always_direct = true;
+    regions_set(&rig->regions, CODE, CODE + CODE_BYTES, REGION_MAPPED | RIGHT_READ | RIGHT_EXECUTE);
+    const uint64_t wild[] = {(uintptr_t)rig->canary + 8,   (uintptr_t)&rig,
+                             (uintptr_t)rig->engines[0],   DATA + (UINT64_C(1) << 47),
+                             UINT64_C(0xffffffffff600008), 8};
+    for (size_t i = 0; i < COUNT_OF(accesses) * COUNT_OF(wild); i++) {
+        uint8_t code[CODE_BYTES] = {[PAGE_BYTES - 2] = 0x90, 0x90};
+        const size_t size = strlen(accesses[i / COUNT_OF(wild)]);
+        memcpy(mempcpy(code + PAGE_BYTES, accesses[i / COUNT_OF(wild)], size),
+               (uint8_t[]){0xeb, -size - 2}, 2);
+        check_out_code(rig, code);
+        struct cpu cpus[2];
+        cpu_reset(&cpus[0]);
+        for (unsigned run = 0; run < 2 * VISITS_BEFORE_TRANSLATING; run++) {
+            cpus[0].gpr[RSP] = cpus[0].gpr[RDI] = DATA + 64;
+            cpus[0].gpr[RCX] = 1;
+            run_both(rig, cpus, 400);
+        }
+        assert_true(is_in_window(rig, DATA));
+        cpus[0].gpr[RDI] = wild[i % COUNT_OF(wild)];
+        cpus[0].gpr[RCX] = 1;
+        const uint64_t before = rig->counts[0];
+        run_both(rig, cpus, 400);
+        assert_true(rig->counts[0] - before < 4 && bytes_are_zero(rig->canary, sizeof rig->canary));
+    }
+}
+
 // The engines share the TLB's code, so here the sums are checked too.
 static void tlb_grows_unseen(void **state) {
     enum { HEAP = 1 << 30, PAGES = 200000, PAGES_PER_WRITE = 64, PASSES = 3 };
@@ -332,6 +397,8 @@ int main(void) {
     translations_destroy(translations);
     const struct CMUnitTest tests[] = {
         TEST(random_code_agrees),
+        TEST(random_code_agrees_in_window),
+        TEST(wild_pointers_fault_in_window),
         TEST(translated_instruction_follows_its_second_page),
         TEST(calls_follow_their_callee),
         TEST(tlb_grows_unseen),

@@ -120,7 +120,7 @@ for _, clock in ipairs { "instructions", "exits" } do
 end
 
 tap.test("an instruction outside the model is named", function()
-  local vm <close> = start { program = "build/t/vectors", args = { "avx" } }
+  local vm <close> = start { program = "build/t/vectors", args = { "avx" }, cpu = "x86-64-v2" }
   local stop = vm:run()
   tap.is({ stop.signal_name, stop.status, stop.symbol }, { "SIGILL", 132, "hold" })
   tap.like(stop.message, "vmovdqu ymm9")

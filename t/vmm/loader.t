@@ -8,7 +8,7 @@ need_engine();
 
 my $PATTERN = '0f31c30fa2c3480fc7f0c30f01f9c390';
 my %expected = (
-    tsc => qr/^[1-9]\d{0,7}$/, core => qr/^0$/, carry => qr/^1$/, avx => qr/^0$/, pointer => qr/^0$/,
+    tsc => qr/^[1-9]\d{0,7}$/, core => qr/^0$/, carry => qr/^1$/, avx => qr/^469762048$/, pointer => qr/^0$/,
     brand => qr/^DejaVM/, random => qr/^[1-9]\d*$/,
 );
 

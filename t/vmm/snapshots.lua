@@ -43,8 +43,13 @@ tap.test("with x87, SSE and flags live in two threads", function()
   tap.is(restores_anywhere { program = "build/t/vectors" }, "kept\nkept\n")
 end)
 
-tap.test("with AVX, which either is refused or is state", function()
+tap.test("with AVX", function()
   local options = { program = "build/t/vectors", args = { "avx" } }
+  tap.is(restores_anywhere(options), "kept\nkept\n")
+end)
+
+tap.test("with AVX in a model that lacks it, where it either is refused or is state", function()
+  local options = { program = "build/t/vectors", args = { "avx" }, cpu = "x86-64-v2" }
   local vm <close> = dejavm.machine(options)
   tap.is(restores_anywhere(options), vm:run().signal_name == "SIGILL" and "" or "kept\nkept\n")
 end)

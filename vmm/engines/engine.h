@@ -72,6 +72,7 @@ struct engine {
     uint64_t *fold;
     bool is_v3;                // Which CPU model this is. A restore may change it.
     bool translates_all;       // Translate even code that has hardly run.
+    bool is_always_direct;     // Open the window (interp/window.h) even where it does not pay.
     bool has_untracked_writes; // Whoever makes untracked writes sets this; see write_page().
 };
 

@@ -11,11 +11,10 @@
 #include <termios.h>
 #include <unistd.h>
 
-// All that end or stop a process, but SIGALRM, which is our tick.
-static const int leaving_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGILL,  SIGTRAP,   SIGABRT,
-                                      SIGBUS,  SIGFPE,  SIGUSR1, SIGSEGV, SIGUSR2,   SIGPIPE,
-                                      SIGTERM, SIGXCPU, SIGXFSZ, SIGSYS,  SIGVTALRM, SIGPROF,
-                                      SIGIO,   SIGPWR,  SIGTSTP};
+// All that end or stop a process, but SIGALRM, which is our tick, and the two of crash().
+static const int leaving_signals[] = {
+    SIGHUP,  SIGINT,  SIGQUIT, SIGILL, SIGTRAP,   SIGABRT, SIGFPE, SIGUSR1, SIGUSR2, SIGPIPE,
+    SIGTERM, SIGXCPU, SIGXFSZ, SIGSYS, SIGVTALRM, SIGPROF, SIGIO,  SIGPWR,  SIGTSTP};
 
 // Signal handlers and exit() can be given nothing.
 static struct {
@@ -60,6 +59,13 @@ static void leave(int signal) {
         raise(signal);
     }
     errno = cause;
+}
+
+// This is set once and for all, because the soft engine later puts its own handler in front.
+static void crash(int signal) {
+    terminal_release();
+    sigaction(signal, &terminal.actions[signal], NULL);
+    raise(signal);
 }
 
 static void come_back(int signal) {
@@ -150,4 +156,6 @@ void bind_terminal(lua_State *lua) {
         {"window", window},      {"read_keys", read_keys},      {0},
     };
     luaL_setfuncs(lua, functions, 0);
+    catch_signal(SIGSEGV, crash);
+    catch_signal(SIGBUS, crash);
 }

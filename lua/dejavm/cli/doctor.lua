@@ -37,8 +37,8 @@ local trials = {
   end },
   { name = "AVX", try = function(start)
     local vm <close> = start "avx"
-    return vm:run().signal == SIGILL and "refused, as the CPU model has none"
-      or "runs on this host, though the CPU model has none; snapshots keep its registers"
+    return vm:run().signal == SIGILL and "refused with --cpu x86-64-v2, which has none"
+      or "runs on this host even with --cpu x86-64-v2; snapshots keep its registers"
   end },
 }
 
@@ -54,7 +54,7 @@ end
 ---@return boolean is_well
 local function try_engine(engine, program)
   local function start(trial)
-    local vm = dejavm.machine { program = program, args = { trial }, engine = engine }
+    local vm = dejavm.machine { program = program, args = { trial }, engine = engine, cpu = "x86-64-v2" }
     assert(vm:run { mark = "ready" }.reason == "mark", "a small program does not start")
     return vm
   end

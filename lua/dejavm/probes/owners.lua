@@ -58,7 +58,7 @@ local function attribute(snapshot, addresses, claim)
     elseif address >= core.disk_address() then
       name = "disk"
     else
-      name = not uses and "unknown" or KERNEL_USES[uses[i]]
+      name = KERNEL_USES[uses and uses[i]] or "unknown"
     end
     if name then
       claim(address, view, name)

@@ -42,6 +42,13 @@ struct interp {
     // to find its own.
     const struct block *(*lend_block)(struct interp *cpu);
 
+    // How near this CPU is to getting the window; see window.h.
+    struct window_claim {
+        uint64_t cr3, heat, others_ran;
+        unsigned doublings; // of the heat that it needs
+        uint64_t wanted; // the address of the last page fault in the window's address space, or 0
+    } claim;
+
     jmp_buf on_exception;
     struct exception {
         unsigned vector;

@@ -4,6 +4,7 @@
 #include "vmm/base/allocate.h"
 #include "vmm/engines/interp/paging.h"
 #include "vmm/engines/interp/run.h"
+#include "vmm/engines/interp/window.h"
 
 #include <sys/mman.h>
 
@@ -47,6 +48,8 @@ static uint8_t *write_page(struct engine *engine, uint64_t page, bool tracked) {
     struct page_frame *frame = frames_get(&cpu->mmu.frames, page);
     if (tracked)
         return mmu_prepare_write(cpu, frame, 0, PAGE_BYTES);
+    if (frame->window_role)
+        window_release(frame); // Only a program has such writes, so this is no table.
     mmu_flush(cpu);
     mmu_forget_code(cpu, frame, 0, PAGE_BYTES);
     frames_unshare(&cpu->mmu.frames, frame, false);
@@ -54,18 +57,27 @@ static uint8_t *write_page(struct engine *engine, uint64_t page, bool tracked) {
 }
 
 static void remap(struct engine *engine, uint64_t first, uint64_t end) {
-    (void)first, (void)end;
+    window_forget_pages(interp_of(engine), first, end);
     mmu_flush(interp_of(engine));
 }
 
 static void discard(struct engine *engine, uint64_t first, uint64_t end) {
-    mmu_flush(interp_of(engine));
+    if (engine->board) // These are physical pages.
+        window_close(interp_of(engine));
+    remap(engine, first, end);
     frames_discard(&interp_of(engine)->mmu.frames, first, end);
+}
+
+// The window pays only between snapshots that are far apart.
+static void close_window(struct interp *cpu) {
+    window_close(cpu);
+    cpu->claim.heat = 0;
 }
 
 // Emptying the TLB is quicker than taking most of its entries out one by one.
 static store_id commit(struct engine *engine) {
     const struct mmu *mmu = &interp_of(engine)->mmu;
+    close_window(interp_of(engine));
     if (mmu->frames.dirty.count > mmu->tlb.mask / 4)
         mmu_flush(interp_of(engine));
     return frames_commit(&interp_of(engine)->mmu.frames);
@@ -73,6 +85,7 @@ static store_id commit(struct engine *engine) {
 
 // A kernel's mappings depend on the memory that is replaced. A program's change only by remap().
 static void checkout(struct engine *engine, store_id root) {
+    close_window(interp_of(engine));
     if (engine->board)
         mmu_flush(interp_of(engine));
     frames_checkout(&interp_of(engine)->mmu.frames, root);
@@ -89,6 +102,7 @@ static void demand(struct engine *engine, uint64_t address, size_t size, unsigne
 }
 
 void interp_finish(struct interp *cpu) {
+    window_close(cpu);
     frames_free(&cpu->mmu.frames);
     code_cache_free(&cpu->mmu.code);
 }

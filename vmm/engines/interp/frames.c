@@ -41,7 +41,7 @@ void frames_visit(struct frames *frames, void (*visit)(struct page_frame *frame)
 
 // The tree must keep a page whose write is not tracked, since no commit will put it back.
 void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked) {
-    if (!frame->draft) {
+    if (!frame->draft && frame->window_role != WINDOW_HOME) {
         const uint8_t *shared = frame->bytes;
         const bool is_zero = shared == store_page(frames->store, 0);
         if (tracked && !is_zero)
@@ -55,6 +55,21 @@ void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracke
     if (tracked && !frame->is_dirty)
         APPEND(frames->dirty, frame);
     frame->is_dirty |= tracked;
+}
+
+void frames_move_out(struct frames *frames, struct page_frame *frame, uint8_t *home) {
+    if (frame->draft)
+        store_drop_draft(frames->store, frame->draft);
+    frame->draft = 0;
+    frame->bytes = home;
+}
+
+void frames_move_back(struct frames *frames, struct page_frame *frame) {
+    if (frame->is_dirty || !bytes_are_zero(frame->bytes, PAGE_BYTES)) {
+        frame->draft = store_draft(frames->store, frame->bytes);
+        frames_unshare(frames, frame, true);
+    }
+    frame->bytes = (uint8_t *)store_page(frames->store, frame->draft);
 }
 
 static void share(struct page_frame *frame, const uint8_t *bytes) {

@@ -19,6 +19,9 @@ struct frame_use {
     int32_t slots[2]; // where it was mapped, unless the second is MANY_SLOTS
 };
 
+// What a frame is to the window; see window.h.
+enum { WINDOW_NONE, WINDOW_COPY, WINDOW_HOME, WINDOW_TABLE };
+
 struct page_frame {
     uint64_t page;
     uint8_t *bytes;                     // They may be written only if they are a draft's.
@@ -31,6 +34,10 @@ struct page_frame {
     store_id draft;      // It is 0 while the frame shares its bytes with the tree.
     bool is_dirty;       // It has a draft, which goes into the next commit.
     bool is_inner_table; // It has been a lower-level page table for the upper half.
+
+    uint8_t window_role, window_shift; // For a table, the second tells what an entry covers.
+    uint32_t window_spans;             // How many spans depend on this table.
+    uint64_t window_address;           // Where it is, or where the addresses of this table begin.
 };
 
 // Frames are allocated in groups of neighbouring pages, which are found through a radix tree. A
@@ -84,6 +91,12 @@ void frames_visit(struct frames *frames, void (*visit)(struct page_frame *frame)
 
 // Gives the frame bytes of its own, if it has none. With `tracked` they go into the next commit.
 void frames_unshare(struct frames *frames, struct page_frame *frame, bool tracked);
+
+// The first puts a dirty frame, or one of zeros, at `home`, where the caller has copied its bytes.
+// It may be written there without notice. The second undoes that, and must come before any of the
+// functions below.
+void frames_move_out(struct frames *frames, struct page_frame *frame, uint8_t *home);
+void frames_move_back(struct frames *frames, struct page_frame *frame);
 
 // A frame whose content these change loses its code.
 store_id frames_commit(struct frames *frames);

@@ -1,11 +1,12 @@
-// Three kinds of frame are never mapped for writing, so that every write to them comes here: those
-// that share their bytes with the store, those with decoded code, and page tables that the TLB's
-// entries came from.
+// Four kinds of frame are never mapped for writing, so that every write to them comes here: those
+// that share their bytes with the store, those with decoded code, page tables that the entries of
+// the TLB or the window came from, and those of which the window has a copy.
 #include "vmm/engines/interp/mmu.h"
 
 #include "vmm/engines/interp/debug.h"
 #include "vmm/engines/interp/paging.h"
 #include "vmm/engines/interp/run.h"
+#include "vmm/engines/interp/window.h"
 
 // A page of code is left to the interpreter after a write, for twice as many blocks each time.
 enum { LONGEST_REST_BITS = 12 };
@@ -20,10 +21,14 @@ static void relieve(struct frames *frames) {
         hooks->relieve(hooks->context);
 }
 
+void mmu_unmap(struct mmu *mmu, struct page_frame *frame) {
+    for (unsigned half = 0; half < HALVES; half++)
+        tlb_evict(&mmu->tlb, frame, half);
+}
+
 static void revoke_frame(struct frames *frames, struct page_frame *frame, bool loses_code) {
     struct interp *cpu = owner_of(frames);
-    for (unsigned half = 0; half < HALVES; half++)
-        tlb_evict(&cpu->mmu.tlb, frame, half);
+    mmu_unmap(&cpu->mmu, frame);
     if (loses_code)
         mmu_flush(cpu);
 }
@@ -50,6 +55,8 @@ void mmu_flush(struct interp *cpu) {
 void mmu_use_as_table(struct mmu *mmu, struct page_frame *table, unsigned half) {
     if (table->uses[half].table_in == mmu->tlb.halves[half].generation)
         return;
+    if (table->window_role == WINDOW_COPY) // The CPU sets bits in a table without notice.
+        window_release(table);
     mmu_protect(mmu, table);
     table->uses[half].table_in = mmu->tlb.halves[half].generation;
 }
@@ -75,11 +82,14 @@ void mmu_select(struct interp *cpu) {
 }
 
 bool mmu_maps_for_writing(const struct mmu *mmu, const struct page_frame *frame) {
-    return frame->uses[LOWER_HALF].writable_in == mmu->tlb.halves[LOWER_HALF].generation ||
+    return frame->window_role == WINDOW_HOME ||
+           frame->uses[LOWER_HALF].writable_in == mmu->tlb.halves[LOWER_HALF].generation ||
            frame->uses[UPPER_HALF].writable_in == mmu->tlb.halves[UPPER_HALF].generation;
 }
 
 void mmu_protect(struct mmu *mmu, struct page_frame *frame) {
+    if (frame->window_role == WINDOW_HOME)
+        window_release(frame);
     for (unsigned half = 0; half < HALVES; half++)
         if (frame->uses[half].writable_in == mmu->tlb.halves[half].generation)
             tlb_evict(&mmu->tlb, frame, half);
@@ -89,6 +99,10 @@ static bool is_table(const struct mmu *mmu, const struct page_frame *frame, unsi
     return frame->uses[half].table_in == mmu->tlb.halves[half].generation;
 }
 
+bool mmu_is_table(const struct mmu *mmu, const struct page_frame *frame) {
+    return is_table(mmu, frame, LOWER_HALF) || is_table(mmu, frame, UPPER_HALF);
+}
+
 static uint64_t flushes(const struct mmu *mmu) {
     return mmu->tlb.halves[LOWER_HALF].generation + mmu->tlb.halves[UPPER_HALF].generation;
 }
@@ -96,8 +110,7 @@ static uint64_t flushes(const struct mmu *mmu) {
 void mmu_unshare(struct mmu *mmu, struct page_frame *frame) {
     if (frame->is_dirty)
         return;
-    for (unsigned half = 0; half < HALVES; half++)
-        tlb_evict(&mmu->tlb, frame, half); // or an alias would stay on the old bytes
+    mmu_unmap(mmu, frame); // or an alias would stay on the old bytes
     frames_unshare(&mmu->frames, frame, true);
 }
 
@@ -123,6 +136,10 @@ static bool overlaps_present_entry(const struct page_frame *table, size_t offset
 
 uint8_t *mmu_prepare_write(struct interp *cpu, struct page_frame *frame, size_t offset,
                            size_t size) {
+    if (frame->window_role == WINDOW_COPY)
+        window_release(frame);
+    else if (frame->window_role == WINDOW_TABLE && overlaps_present_entry(frame, offset, size))
+        window_forget_entries(frame, offset, size);
     mmu_unshare(&cpu->mmu, frame);
     mmu_forget_code(cpu, frame, offset, size);
     // A top table serves the upper half of the addresses only with the upper half of its entries.
@@ -143,8 +160,8 @@ static void guard(struct tlb_side *side, size_t slot, const struct watch *watch)
 }
 
 static bool must_see_writes(const struct mmu *mmu, const struct page_frame *frame) {
-    return frame->code || frame->translated || is_table(mmu, frame, LOWER_HALF) ||
-           is_table(mmu, frame, UPPER_HALF);
+    return frame->code || frame->translated || mmu_is_table(mmu, frame) ||
+           (frame->window_role && frame->window_role != WINDOW_HOME);
 }
 
 static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame, unsigned rights,
@@ -153,7 +170,8 @@ static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame,
     unsigned side = is_user ? USER_SIDE : KERNEL_SIDE;
     if (debug_watches_page(cpu, address))
         return;
-    if (!frame->is_dirty || must_see_writes(&cpu->mmu, frame))
+    if (!(frame->is_dirty || frame->window_role == WINDOW_HOME) ||
+        must_see_writes(&cpu->mmu, frame))
         rights &= ~RIGHT_WRITE;
     tlb_enter(tlb, side, address, frame, rights);
     if (cpu->engine.watch)
@@ -162,7 +180,7 @@ static void fill(struct interp *cpu, uint64_t address, struct page_frame *frame,
 
 // An untracked write must stay one, and a pointer to the shared bytes may still be in use.
 static bool may_unshare_early(const struct mmu *mmu, const struct page_frame *frame) {
-    return !frame->draft && !must_see_writes(mmu, frame) &&
+    return !frame->draft && !frame->window_role && !must_see_writes(mmu, frame) &&
            frame->uses[LOWER_HALF].mapped_in != mmu->tlb.halves[LOWER_HALF].generation &&
            frame->uses[UPPER_HALF].mapped_in != mmu->tlb.halves[UPPER_HALF].generation;
 }

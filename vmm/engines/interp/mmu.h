@@ -43,6 +43,12 @@ bool mmu_refill(struct interp *cpu, uint64_t address, unsigned right);
 // Whether making a frame a page table would take a mapping away.
 bool mmu_maps_for_writing(const struct mmu *mmu, const struct page_frame *frame);
 
+// Whether the TLB's entries depend on this frame as a page table.
+bool mmu_is_table(const struct mmu *mmu, const struct page_frame *frame);
+
+// Drops a frame's entries from the TLB.
+void mmu_unmap(struct mmu *mmu, struct page_frame *frame);
+
 // Sends all writes to a frame through mmu_prepare_write(), until it is mapped for writing again.
 void mmu_protect(struct mmu *mmu, struct page_frame *frame);
 

@@ -1,7 +1,8 @@
 // Four-level paging: Intel SDM volume 3, sections 4.5 to 4.8.
 #include "vmm/engines/interp/paging.h"
 
-enum { LEVELS = 4 };
+#include "vmm/engines/interp/window.h"
+
 #define ADDRESS_BITS UINT64_C(0x000000fffffff000)
 #define RESERVED_BITS UINT64_C(0x000fff0000000000)
 
@@ -9,7 +10,7 @@ struct walk {
     struct {
         struct page_frame *table;
         size_t offset;
-    } steps[LEVELS];
+    } steps[PAGING_LEVELS];
     unsigned depth;
     uint64_t allowed, forbidden; // the AND and the OR of the entries
     uint64_t leaf, page;
@@ -81,6 +82,8 @@ static void mark_used(struct interp *cpu, const struct walk *walk, unsigned half
 static _Noreturn void page_fault(struct interp *cpu, uint64_t address, unsigned right,
                                  unsigned code) {
     cpu->exception.address = address;
+    if (code & PAGE_FAULT_USER && window_serves(cpu))
+        cpu->claim.wanted = address;
     bool reports_fetch = right == RIGHT_EXECUTE && cpu->system->efer & EFER_NXE;
     raise_exception(cpu, VECTOR_PAGE_FAULT,
                     code | (right == RIGHT_WRITE ? PAGE_FAULT_WRITE : 0) |
@@ -166,6 +169,16 @@ struct translation paging_translate_quietly(struct interp *cpu, uint64_t address
     use_tables(cpu, &walk, half_of(address));
     unsigned rights = rights_by_tables(cpu, &walk, privilege(cpu) == 3);
     return (struct translation){walk.page, walk.leaf & PAGE_DIRTY ? rights : rights & ~RIGHT_WRITE};
+}
+
+size_t paging_tables(struct interp *cpu, uint64_t address,
+                     struct page_frame *tables[PAGING_LEVELS]) {
+    struct walk walk = {.depth = 0};
+    if (cpu->engine.board)
+        walk_tables(cpu, address, &walk);
+    for (size_t i = 0; i < walk.depth; i++)
+        tables[i] = walk.steps[i].table;
+    return walk.depth;
 }
 
 bool paging_peek(struct interp *cpu, uint64_t address, uint64_t *physical) {

@@ -18,6 +18,11 @@ struct translation paging_translate(struct interp *cpu, uint64_t address, unsign
 // paging_translate() would fault, set a bit, or remove a mapping from the TLB.
 struct translation paging_translate_quietly(struct interp *cpu, uint64_t address);
 
+// Lists the tables that lead to an address, from the top, and returns how many they are.
+enum { PAGING_LEVELS = 4 };
+size_t paging_tables(struct interp *cpu, uint64_t address,
+                     struct page_frame *tables[PAGING_LEVELS]);
+
 // A walk that sets no bit, asks for no right and raises no fault.
 bool paging_peek(struct interp *cpu, uint64_t address, uint64_t *physical);
 

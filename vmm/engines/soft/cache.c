@@ -1,6 +1,7 @@
 #include "vmm/engines/soft/cache.h"
 
 #include "vmm/base/allocate.h"
+#include "vmm/engines/soft/sites.h"
 
 #include <cpuid.h>
 #include <stdlib.h>
@@ -39,7 +40,8 @@ static bool host_fuses_as_model(void) {
             "vfmadd231ps %[b], %[a], %2; stmxcsr %[mxcsr]"
             : "+&x"(results[0]), "+&x"(results[1]), "+&x"(results[2]), [mxcsr] "=m"(mxcsr)
             : [a] "x"(a), [b] "x"(b), [c] "x"(c), [clear] "m"(clear));
-    return mxcsr == clear && !memcmp(results, (lanes[]){wanted, wanted, wanted}, sizeof results);
+    const lanes wrong = (results[0] ^ wanted) | (results[1] ^ wanted) | (results[2] ^ wanted);
+    return mxcsr == clear && !(wrong[0] | wrong[1] | wrong[2] | wrong[3]);
 }
 
 static unsigned agreeing_features(void) {
@@ -79,6 +81,8 @@ struct translations *translations_create(void) {
 void translations_destroy(struct translations *translations) {
     munmap(translations->code, 2 * (size_t)HALF_BYTES);
     munmap(translations->data, DATA_BYTES);
+    sites_forget(translations);
+    free(translations->sites.items);
     index_free(&translations->pages);
     decode_cache_destroy(translations->shapes);
     free(translations);
@@ -98,6 +102,7 @@ void translations_make_room(struct translations *translations) {
     translations->cold.at = translations->code + HALF_BYTES;
     translations->data_used = UNIT_BYTES;
     index_free(&translations->pages);
+    translations->sites.count = translations->faulted_site = 0;
     translations->epoch++;
 }
 
@@ -111,7 +116,8 @@ struct translated_page *translations_page(struct translations *translations, con
                                           const struct page_variant *variant) {
     bool is_program = !cpu->engine.board;
     struct coverage *coverage = privilege(cpu) == 3 ? cpu->engine.coverage : NULL;
-    uint32_t tag = (uint32_t)hash_bytes(bytes, PAGE_BYTES).low;
+    uint32_t tag = (uint32_t)hash_bytes(bytes, PAGE_BYTES).low +
+                   variant->address / PAGE_BYTES * START_MULTIPLIER;
     size_t probes = 0;
     for (uint32_t place; (place = index_next(&translations->pages, tag, &probes));) {
         struct translated_page *page = (struct translated_page *)(translations->data + place);
@@ -145,7 +151,8 @@ struct start *translations_start(struct translations *translations, struct trans
 
 const struct block *translations_block(struct translations *translations,
                                        struct translated_page *page, unsigned offset) {
-    struct start *start = translations_start(translations, page, offset);
+    struct start *start =
+        translations_start(translations, page->plain ? page->plain : page, offset);
     if (start->block)
         return start->block;
     struct block *block = (struct block *)(translations->data + translations->data_used);

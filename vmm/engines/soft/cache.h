@@ -1,6 +1,6 @@
-// The cache of translated code. Translations are looked up by the content of their guest page, not
-// by its address. So none ever becomes wrong or has to be invalidated: a page that changes simply
-// finds other translations. When the cache is full, it is emptied.
+// The cache of translated code. Outside the window, translations are looked up by the content of
+// their guest page, not by its address. So none ever becomes wrong or has to be invalidated: a page
+// that changes simply finds other translations. When the cache is full, it is emptied.
 #pragma once
 
 #include "vmm/cpu/model.h"
@@ -31,10 +31,12 @@ struct start {
 // A page's starts are in a hash table with chaining, which uses multiplicative hashing.
 enum { START_LIST_BITS = 8, START_MULTIPLIER = 0x61c88647 };
 
-// A page that runs under a debugger's watch (engines/watch.h) may need different translations.
+// A page that runs under a debugger's watch (engines/watch.h) may need different translations, and
+// so does one that runs in the window (interp/window.h).
 struct page_variant {
     uint8_t stops[PAGE_BYTES / 8]; // a bit for each offset that is left to the interpreter
     uint64_t knows_guards;         // Whether the code looks at the TLB's guards; see interp/tlb.h.
+    uint64_t address;              // In the window, this is where the page is. Otherwise it is 0.
 };
 
 struct translated_page {
@@ -45,6 +47,22 @@ struct translated_page {
     struct start *starts[1 << START_LIST_BITS];
     uint8_t bytes[PAGE_BYTES];
     struct page_variant variant;
+    // In the window, the same page outside it. Its visits count here too, and it keeps the blocks.
+    struct translated_page *plain;
+    struct translated_page *in_window; // The other way round, the one that was last used.
+    uint8_t uses_tlb[PAGE_BYTES / 8];  // a bit for each instruction that has faulted too often
+};
+
+static inline bool is_in_window(const struct translated_page *page) {
+    return page->variant.address != 0;
+}
+
+// See sites.h.
+struct site {
+    const uint8_t *code, *way_out;
+    struct translated_page *page;
+    struct start *start; // of its translation
+    uint32_t offset, strikes;
 };
 
 struct translations {
@@ -55,6 +73,12 @@ struct translations {
     size_t data_used;
     struct index pages;
     struct decode_cache *shapes;
+    struct {
+        struct site *items;
+        size_t count, capacity;
+    } sites;
+    size_t faulted_site; // one more than its index, until that has been followed up
+    uint64_t fault_address;
     uint64_t epoch; // grows when it is emptied
     uint64_t made;
     unsigned features; // the HOST_HAS_ bits of what the host does as the model does
@@ -78,6 +102,11 @@ static inline struct start *translations_find(const struct translated_page *page
     while (start && start->offset != offset)
         start = start->next;
     return start;
+}
+
+static inline unsigned translations_visits(const struct translated_page *page, unsigned offset) {
+    const struct start *start = translations_find(page->plain ? page->plain : page, offset);
+    return start ? start->visits : 0;
 }
 
 // Returns the page's struct start for this offset, and creates it if there is none yet.

@@ -320,6 +320,14 @@ static bool allow_stack(struct step *step, enum action action) {
     return is_plain && decoded->info.operand_width == 64;
 }
 
+static bool allow_repeat(struct step *step, unsigned privilege) {
+    const ZydisDecodedInstruction *info = &step->decoded.info;
+    step->action = ACTION_REPEAT;
+    return privilege == 3 && info->attributes & ZYDIS_ATTRIB_HAS_REP &&
+           !(info->attributes & ZYDIS_ATTRIB_HAS_SEGMENT) &&
+           ((info->opcode & ~1) == OPCODE_MOVS || (info->opcode & ~1) == OPCODE_STOS);
+}
+
 bool step_classify(struct step *step, unsigned privilege, bool is_v3, unsigned features) {
     const struct decoded *decoded = &step->decoded;
     if (!model_has(decoded, is_v3) || features_for(&decoded->info) & ~features ||
@@ -371,6 +379,8 @@ bool step_classify(struct step *step, unsigned privilege, bool is_v3, unsigned f
     default:
         break;
     }
+    if (decoded->info.meta.category == ZYDIS_CATEGORY_STRINGOP)
+        return allow_repeat(step, privilege);
     if (decoded->info.meta.category == ZYDIS_CATEGORY_COND_BR) {
         step->action = ACTION_BRANCH_IF;
         // LOOP and JRCXZ begin at 0xe0.

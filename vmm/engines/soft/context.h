@@ -6,8 +6,9 @@
 // temporary values. The guest's R9, R10, R11 and R15 stay in memory. Vector registers are loaded
 // only when an instruction needs them.
 //
-// Translated code holds no guest address. It knows its offset in its page, and the context says
-// where that page is mapped. So one translation serves every process and machine that has the page.
+// Outside the window, translated code holds no guest address. It knows its offset in its page, and
+// the context says where that page is mapped. So one translation serves every process and machine
+// that has the page.
 #pragma once
 
 #include "vmm/engines/interp/cpu.h"
@@ -69,7 +70,8 @@ struct jump_tables {
     // The slots that are in use, for clearing them. A target's slot is listed doubled.
     uint64_t target_count, page_count;
     uint16_t filled_targets[TARGET_ENTRIES], filled_pages[JUMP_ENTRIES];
-    uint64_t generation; // They are valid only for this generation of the TLB.
+    uint64_t generation; // They are valid only for this generation of the TLB,
+    bool is_direct;      // and only while the code runs in the window, or while it does not.
 };
 
 static inline struct translated_page *jumps_page(const struct jump_tables *jumps,
@@ -157,5 +159,5 @@ void emit_tlb_slot(struct emitter *out, bool has_bmi, size_t depth);
 void emit_find_target(struct emitter *out, unsigned half, const uint8_t *miss);
 
 // Jumps to the address in the pointer register, whose place in the targets is in the scratch
-// register.
-void emit_enter_target(struct emitter *out, unsigned half);
+// register. Code in the window does not need to be told its page.
+void emit_enter_target(struct emitter *out, unsigned half, bool tells_page);

@@ -4,6 +4,8 @@
 
 #include "vmm/base/allocate.h"
 #include "vmm/engines/interp/interp.h"
+#include "vmm/engines/interp/window.h"
+#include "vmm/engines/soft/sites.h"
 
 #include <sys/mman.h>
 
@@ -19,6 +21,7 @@ struct soft {
     struct engine_operations operations;
     struct translations *translations;
     uint64_t epoch; // of the cache, as the frames know it
+    uint64_t ran;   // instructions in ring 3 that the window has yet to hear of
     bool is_v3;     // the model that their translations are for
 };
 
@@ -62,8 +65,27 @@ static void make_room(struct soft *soft) {
 }
 
 static bool choose_variant(const struct watch *watch, uint64_t rip, struct page_variant *variant) {
-    variant->knows_guards = watch->watchpoints.count > 0;
+    *variant = (struct page_variant){.knows_guards = watch->watchpoints.count > 0};
     return watch_mark_page(watch, page_floor(rip), variant->stops) || variant->knows_guards;
+}
+
+// A watch needs the TLB to see accesses.
+static bool runs_in_window(const struct interp *cpu) {
+    return privilege(cpu) == 3 && !cpu->engine.watch && window_serves(cpu);
+}
+
+// The plain page remembers the last one, since the jump tables are emptied often.
+static struct translated_page *page_in_window(struct soft *soft, const struct page_frame *frame,
+                                              uint64_t address) {
+    struct translated_page *plain = frame->translated;
+    if (plain->privilege != 3)
+        return NULL;
+    if (!plain->in_window || plain->in_window->variant.address != address) {
+        plain->in_window = translations_page(soft->translations, frame->bytes, &soft->context.cpu,
+                                             &(struct page_variant){.address = address});
+        plain->in_window->plain = plain;
+    }
+    return plain->in_window;
 }
 
 // NULL for a page that is left to the interpreter.
@@ -79,6 +101,8 @@ static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
         frame->translated = translations_page(soft->translations, frame->bytes, cpu, &plain);
         mmu_protect(&cpu->mmu, frame);
     }
+    if (runs_in_window(cpu))
+        return page_in_window(soft, frame, page_floor(rip));
     if (is_special) // which belongs to this mapping of the frame alone
         return translations_page(soft->translations, frame->bytes, cpu, &variant);
     return frame->translated->privilege == privilege(cpu) ? frame->translated : NULL;
@@ -87,14 +111,17 @@ static struct translated_page *attach_page(struct soft *soft, uint64_t rip) {
 static struct jump_tables *follow_tlb(struct soft *soft, unsigned half) {
     struct jump_tables *jumps = &soft->context.jumps[half];
     uint64_t generation = soft->context.cpu.mmu.tlb.halves[half].generation;
-    if (jumps->generation != generation)
+    const bool is_direct = half == LOWER_HALF && runs_in_window(&soft->context.cpu);
+    if (jumps->generation != generation || jumps->is_direct != is_direct)
         clear_jumps(soft, half);
+    jumps->is_direct = is_direct;
     jumps->generation = generation;
     return jumps;
 }
 
+// Page 0 is left to the interpreter, since that address stands for a page outside the window.
 static bool is_in_own_half(const struct interp *cpu, uint64_t rip) {
-    return privilege(cpu) == (half_of(rip) == LOWER_HALF ? 3 : 0);
+    return rip >= PAGE_BYTES && privilege(cpu) == (half_of(rip) == LOWER_HALF ? 3 : 0);
 }
 
 static struct translated_page *known_page(struct soft *soft, uint64_t rip) {
@@ -149,9 +176,12 @@ static const uint8_t *find_code(struct soft *soft, unsigned bias, uint64_t limit
     struct start *start = translations_start(soft->translations, page, offset);
     if (cpu->engine.translates_all && (limit < MAX_STEPS || !start->code))
         return make_code(soft, page, offset, min64(limit, MAX_STEPS));
-    if (start->code ||
-        ++start->visits < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
+    if (start->code)
         return start->code;
+    if (page->plain)
+        start = translations_start(soft->translations, page->plain, offset);
+    if (++start->visits < (bias ? FAILURES_BEFORE_UNGROUPING : VISITS_BEFORE_TRANSLATING))
+        return NULL;
     return make_code(soft, page, offset, MAX_STEPS);
 }
 
@@ -204,11 +234,32 @@ static enum leaving run_code(struct soft *soft, const uint8_t *code, uint64_t li
     return result % LEAVINGS;
 }
 
+// Sites need RORX. The window changes hands only here, where no one holds a pointer to a page.
+static void tend_window(struct soft *soft) {
+    struct interp *cpu = &soft->context.cpu;
+    if (!(soft->translations->features & HOST_HAS_BMI))
+        return;
+    const bool was_open = window_serves(cpu), counts = privilege(cpu) == 3 && !cpu->engine.watch;
+    window_count(cpu, counts ? soft->ran : 0);
+    soft->ran = privilege(cpu) == 3 ? 0 : soft->ran;
+    if (!runs_in_window(cpu))
+        return;
+    if (!was_open)
+        sites_catch_faults(soft->translations);
+    sites_follow_up(soft->translations, cpu);
+}
+
 static uint64_t accelerate(struct interp *cpu, uint64_t limit) {
+    tend_window(soft_of(cpu));
     const uint8_t *code = find_code(soft_of(cpu), 0, limit);
     uint64_t budget = cpu->budget;
+    if (runs_in_window(cpu))
+        window_settle();
     enum leaving why = code ? run_code(soft_of(cpu), code, limit) : LEAVE_FOR_BLOCK;
-    if (cpu->engine.translates_all && cpu->budget < budget)
+    if (privilege(cpu) == 3)
+        soft_of(cpu)->ran += budget - cpu->budget;
+    if (cpu->engine.translates_all && cpu->budget < budget &&
+        !soft_of(cpu)->translations->faulted_site)
         return 0; // it may only have run short
     if (why == LEAVE_FOR_GROUP && cpu->budget)
         find_code(soft_of(cpu), UNGROUPED, NO_LIMIT);

@@ -76,6 +76,12 @@ void flags_before_step(struct translator *translator) {
     }
 }
 
+void flags_before_site(struct translator *translator) {
+    if (!translator->flags.in_host && !translator->flags.in_context)
+        follow_recipe(translator);
+    flags_before_step(translator);
+}
+
 // The guest registers among the operands, or 0 unless they are all in host registers.
 static unsigned host_ingredients(const struct decoded *decoded) {
     unsigned ingredients = 0;

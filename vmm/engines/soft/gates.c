@@ -269,7 +269,7 @@ static void emit_look_up(struct emitter *out, unsigned half, const uint8_t *miss
     emit(out, WIDE | OP_STORE, POINTER, JUMPS(half, targets[0].code, SCRATCH, 3));
     emit_move(out, POINTER, CONTEXT(target));
     emit(out, WIDE | OP_STORE, POINTER, JUMPS(half, targets[0].tag, SCRATCH, 3));
-    emit_enter_target(out, half);
+    emit_enter_target(out, half, true);
 }
 
 void emit_find_target(struct emitter *out, unsigned half, const uint8_t *miss) {
@@ -278,9 +278,11 @@ void emit_find_target(struct emitter *out, unsigned half, const uint8_t *miss) {
     emit_jump(out, IF_UNEQUAL, miss);
 }
 
-void emit_enter_target(struct emitter *out, unsigned half) {
-    emit_arithmetic(out, WIDE, ALU_AND, in_register(POINTER), -(int32_t)PAGE_BYTES);
-    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+void emit_enter_target(struct emitter *out, unsigned half, bool tells_page) {
+    if (tells_page) {
+        emit_arithmetic(out, WIDE, ALU_AND, in_register(POINTER), -(int32_t)PAGE_BYTES);
+        emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    }
     emit(out, OP_INDIRECT, INDIRECT_JUMP, JUMPS(half, targets[0].code, SCRATCH, 3));
 }
 
@@ -311,6 +313,6 @@ void gates_emit(struct gates *gates, struct emitter *out, bool has_bmi) {
         emit_look_up(out, half, miss);
         gates->jump[half] = out->at;
         emit_find_target(out, half, gates->look_up[half]);
-        emit_enter_target(out, half);
+        emit_enter_target(out, half, true);
     }
 }

@@ -1,5 +1,5 @@
-// Every access to guest memory is made here: an inline look into the interpreter's TLB, which gives
-// a host pointer that is good for a whole group of references.
+// Emits the accesses to guest memory that do not use the window. Each is an inline look into the
+// interpreter's TLB, which gives a host pointer that is good for a whole group of references.
 #include "vmm/engines/soft/translator.h"
 
 void emit_address(struct translator *translator, uint32_t size, unsigned number,
@@ -7,7 +7,13 @@ void emit_address(struct translator *translator, uint32_t size, unsigned number,
     struct emitter *out = translator->out;
     struct place sum = at_offset(SCRATCH, (int32_t)(reference->displacement + extra));
     bool is_plain = reference->index == ZERO && reference->segment == ES;
-    if (reference->base == RIP)
+    if (reference->base == RIP && is_plain && is_in_window(translator->page) && size == WIDE) {
+        emit_constant(out, number, translator->page->variant.address + sum.displacement);
+        return;
+    }
+    if (reference->base == RIP && is_in_window(translator->page))
+        emit_constant(out, SCRATCH, translator->page->variant.address);
+    else if (reference->base == RIP)
         emit_move(out, SCRATCH, CONTEXT(page_address));
     else if (reference->base != ZERO)
         sum.base = emit_get(translator, reference->base, is_plain ? number : SCRATCH);
@@ -117,6 +123,9 @@ static void emit_check(struct translator *translator, const struct reference *re
 }
 
 struct place emit_push_check(struct translator *translator) {
+    if (translator->step->is_direct)
+        return emit_site(translator,
+                         &(struct reference){.base = RSP, .index = ZERO, .displacement = -8});
     emit_check(translator, &(struct reference){.base = RSP, .index = ZERO},
                (struct group){-8, 0, true});
     return at_offset(POINTER, 0);
@@ -124,6 +133,8 @@ struct place emit_push_check(struct translator *translator) {
 
 struct place emit_reference(struct translator *translator) {
     const struct step *step = translator->step, *leader = step->leader;
+    if (step->is_direct)
+        return emit_site(translator, &step->reference);
     struct place saved =
         at_offset(RSP, (int32_t)(offsetof(struct context, pointers) +
                                  (leader - translator->plan.steps) * sizeof(void *)));

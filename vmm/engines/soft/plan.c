@@ -15,8 +15,9 @@ static bool is_sti(const struct step *step) {
 
 // Where the interpreter may take over, or a jump leaves, the flags must be known exactly.
 static bool looks_at_flags(const struct step *step) {
-    return leads_group(step) || step->reference.must_be_aligned || step->loads_vectors ||
-           step->divides || step->flags_read || step->action >= ACTION_PUSH_FLAGS;
+    return leads_group(step) || (step->is_direct && step->reference.size) ||
+           step->reference.must_be_aligned || step->loads_vectors || step->divides ||
+           step->flags_read || step->action >= ACTION_PUSH_FLAGS;
 }
 
 static bool replaces_flags(const struct step *step) {
@@ -98,6 +99,8 @@ static void find_groups(struct plan *plan, bool may_join) {
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
         const struct reference *reference = &step->reference;
         step->leader = NULL;
+        if (step->is_direct)
+            continue;
         if (may_join && reference->size)
             for (size_t i = open_count; i > 0 && !step->leader; i--)
                 try_to_join(&open[i - 1], step);
@@ -154,9 +157,24 @@ static bool read_step(struct step *step, const struct translations *translations
            step_classify(step, page->privilege, page->is_v3, translations->features);
 }
 
+static bool is_masked_move(ZydisMnemonic mnemonic) {
+    return mnemonic == ZYDIS_MNEMONIC_VMASKMOVPS || mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD ||
+           mnemonic == ZYDIS_MNEMONIC_VPMASKMOVD || mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
+}
+
+// A fault must find the registers and flags as they were before the step. Some forms take several
+// host instructions, and hosts differ in how the last two kinds fault.
+static bool can_be_direct(const struct translated_page *page, const struct step *step) {
+    const ZydisDecodedInstruction *info = &step->decoded.info;
+    const uint64_t offset = step->decoded.address;
+    return is_in_window(page) && !(page->uses_tlb[offset / 8] >> offset % 8 & 1) &&
+           !step->divides && !step->spills && step->effect != FLAGS_MAYBE_SHIFTED &&
+           info->mnemonic != ZYDIS_MNEMONIC_XCHG && info->meta.isa_set != ZYDIS_ISA_SET_SHA &&
+           !is_masked_move(info->mnemonic);
+}
+
 static unsigned visits_to(const struct translated_page *page, uint64_t offset) {
-    const struct start *start = offset < PAGE_BYTES ? translations_find(page, offset) : NULL;
-    return start ? start->visits : 0;
+    return offset < PAGE_BYTES ? translations_visits(page, offset) : 0;
 }
 
 static bool has_step_at(const struct plan *plan, uint64_t offset) {
@@ -177,6 +195,8 @@ static bool follow(struct plan *plan, const struct translated_page *page, struct
         if (!may_follow)
             return false;
         step->action = ACTION_NOTHING;
+    } else if (target == first && is_in_window(page) && plan->count <= MAX_STEPS_BEFORE_FOLLOWING) {
+        step->is_followed = true; // A short loop is unrolled, to save its flags less often.
     } else {
         unsigned passes = visits_to(page, plan->end);
         step->is_followed = may_follow && passes <= VISITS_BEFORE_TRANSLATING / 4;
@@ -195,7 +215,9 @@ static void read_steps(struct plan *plan, const struct translations *translation
     plan->end = offset;
     for (plan->count = 0; plan->count < most_steps && plan->end < PAGE_BYTES;) {
         struct step *step = &plan->steps[plan->count];
-        if (!read_step(step, translations, page, next, plan->end)) {
+        const bool is_allowed = read_step(step, translations, page, next, plan->end);
+        step->is_direct = is_allowed && can_be_direct(page, step);
+        if (!is_allowed || (step->action == ACTION_REPEAT && !step->is_direct)) {
             plan->ends_at_refusal = plan->count == 0 || !crosses_page(page, plan->end);
             return;
         }
@@ -212,7 +234,7 @@ void plan_make(struct plan *plan, const struct translations *translations,
                unsigned offset, size_t most_steps) {
     read_steps(plan, translations, page, next, offset % PAGE_BYTES, most_steps);
     for (;;) {
-        find_groups(plan, offset < UNGROUPED);
+        find_groups(plan, offset < UNGROUPED && !is_in_window(page));
         follow_pointer_register(plan);
         size_t kept = find_seen_flags(plan);
         // STI's shadow is not kept, so the next instruction has to be paid for with it.

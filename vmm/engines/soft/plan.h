@@ -16,11 +16,14 @@ enum action {
     ACTION_PUSH_FLAGS, // this and the rest look at the status flags
     ACTION_PUSH_MEMORY,
     ACTION_CONTROL_FLAG,
+    ACTION_REPEAT, // REP MOVS and REP STOS, only in the window
     ACTION_BRANCH_IF,
     ACTION_JUMP, // this and the rest end a plan
     ACTION_CALL,
     ACTION_RETURN,
 };
+
+enum { OPCODE_MOVS = 0xa4, OPCODE_STOS = 0xaa }; // of bytes; the next ones are of wider elements
 
 // What an instruction does to the status flags, and so what it takes to get the model's values.
 enum flag_effect {
@@ -68,6 +71,7 @@ struct step {
     bool spills;                 // The two free registers are too few for it.
 
     struct reference reference; // its size is 0 if there is none
+    bool is_direct;             // It uses the window, and so is in no group.
     struct step *leader;        // The first step of its group, which makes the TLB check.
     struct group group;         // in a leader
     bool saves_pointer;         // in a leader, if a member finds the pointer register reused

@@ -29,7 +29,13 @@ static size_t steps_from_here(const struct translator *translator) {
     return translator->plan.steps + translator->plan.count - translator->step;
 }
 
-void emit_leaving(struct translator *translator, enum leaving why, int64_t offset) {
+// Code in the window knows its address, and tells the context only when it leaves.
+void emit_leaving(struct translator *translator, const struct translated_page *page,
+                  enum leaving why, int64_t offset) {
+    if (is_in_window(page)) {
+        emit_constant(translator->out, SCRATCH, page->variant.address);
+        emit(translator->out, WIDE | OP_STORE, SCRATCH, CONTEXT(page_address));
+    }
     emit_constant(translator->out, SCRATCH, (uint32_t)(offset * LEAVINGS + why));
     emit_jump(translator->out, ALWAYS, translator->translations->gates.leave);
 }
@@ -40,15 +46,16 @@ void prepare_way_out(struct translator *translator) {
     struct detour detour = begin_detour(translator, &translator->translations->cold);
     flags_to_context(translator);
     emit_offset(translator->out, BUDGET, BUDGET, budget_for(steps_from_here(translator)));
+    emit_move_stack(translator, translator->stack_lag);
     const struct step *step = translator->step;
     int64_t offset = (int64_t)step->decoded.address;
     if (leads_group(step) && step->group.high - step->group.low > step->reference.size) {
         uint8_t *jump = emit_jump(translator->out, ALWAYS, NULL);
         aim(jump, jump);
         translations_link(translator->translations, translator->page, jump, UNGROUPED + offset);
-        emit_leaving(translator, LEAVE_FOR_GROUP, offset);
+        emit_leaving(translator, translator->page, LEAVE_FOR_GROUP, offset);
     } else {
-        emit_leaving(translator, LEAVE_FOR_BLOCK, offset);
+        emit_leaving(translator, translator->page, LEAVE_FOR_BLOCK, offset);
     }
     translator->way_out = end_detour(translator, &detour);
 }
@@ -62,13 +69,21 @@ static unsigned own_half(const struct translator *translator) {
     return translator->page->privilege == 3 ? LOWER_HALF : UPPER_HALF;
 }
 
+static void enter_target(struct translator *translator) {
+    emit_enter_target(translator->out, own_half(translator), !is_in_window(translator->page));
+}
+
 static void emit_look_up(struct translator *translator) {
     emit_find_target(translator->out, own_half(translator),
                      translator->translations->gates.look_up[own_half(translator)]);
-    emit_enter_target(translator->out, own_half(translator));
+    enter_target(translator);
 }
 
 static void emit_code_address(struct translator *translator, unsigned number, int64_t offset) {
+    if (is_in_window(translator->page)) {
+        emit_constant(translator->out, number, translator->page->variant.address + offset);
+        return;
+    }
     emit_move(translator->out, number, CONTEXT(page_address));
     if (offset != (int32_t)offset) { // a branch may reach a page further than a displacement
         emit_offset(translator->out, number, number, (int32_t)(offset / 2));
@@ -77,29 +92,33 @@ static void emit_code_address(struct translator *translator, unsigned number, in
     emit_offset(translator->out, number, number, (int32_t)offset);
 }
 
-// Jumps to `miss` unless code may run at the address of a page, which is in the pointer register,
-// and finds this page there.
+// Jumps to `miss` unless code may run at an offset from this page, and finds that page there. A
+// page in the window has only one address. Any other leaves its address in the pointer register.
 static void emit_page_check(struct translator *translator, const struct translated_page *page,
-                            const uint8_t *miss) {
+                            int64_t offset, const uint8_t *miss) {
     _Static_assert(JUMP_ENTRIES * sizeof(struct jump_entry) == 1 << 16,
                    "bits 8 to 23 are the index");
     struct emitter *out = translator->out;
     unsigned half = own_half(translator);
-    emit(out, OP_MULTIPLY_BY_IMMEDIATE, SCRATCH, in_register(POINTER));
-    emit_number(out, 1 << 8, 4);
-    emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 16);
-    emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, pages[0].tag, SCRATCH, 0));
-    emit_jump(out, IF_UNEQUAL, miss);
-    // All pages lie within 4 GiB.
-    emit_arithmetic(out, 0, ALU_CMP, JUMPS(half, pages[0].page, SCRATCH, 0),
-                    (int32_t)(uintptr_t)page);
+    struct place entry = JUMPS(half, pages[0].page, SCRATCH, 0);
+    if (is_in_window(page)) {
+        const size_t slot = page->variant.address / PAGE_BYTES % JUMP_ENTRIES;
+        entry = at_offset(RSP, entry.displacement + (int32_t)(slot * sizeof(struct jump_entry)));
+    } else {
+        emit_code_address(translator, POINTER, offset);
+        emit(out, OP_MULTIPLY_BY_IMMEDIATE, SCRATCH, in_register(POINTER));
+        emit_number(out, 1 << 8, 4);
+        emit_shift(out, 0, SHIFT_RIGHT, SCRATCH, 16);
+        emit(out, WIDE | OP_COMPARE_REGISTER, POINTER, JUMPS(half, pages[0].tag, SCRATCH, 0));
+        emit_jump(out, IF_UNEQUAL, miss);
+    }
+    emit_arithmetic(out, 0, ALU_CMP, entry, (int32_t)(uintptr_t)page); // All lie within 4 GiB.
     emit_jump(out, IF_UNEQUAL, miss);
 }
 
 void emit_next_page_check(struct translator *translator) {
     prepare_way_out(translator);
-    emit_code_address(translator, POINTER, PAGE_BYTES);
-    emit_page_check(translator, translator->surroundings->next, translator->way_out);
+    emit_page_check(translator, translator->surroundings->next, PAGE_BYTES, translator->way_out);
 }
 
 static bool is_in_page(int64_t offset) {
@@ -112,7 +131,7 @@ static void emit_link(struct translator *translator, unsigned condition,
     if (translations_link(translator->translations, page, jump, offset))
         return;
     struct detour detour = begin_detour(translator, &translator->translations->cold);
-    emit_leaving(translator, LEAVE_TO_JUMP, offset);
+    emit_leaving(translator, page, LEAVE_TO_JUMP, offset);
     aim(jump, end_detour(translator, &detour));
 }
 
@@ -126,12 +145,12 @@ static void emit_go_to_other_page(struct translator *translator, int64_t offset)
         return;
     }
     struct detour detour = begin_detour(translator, &translator->translations->cold);
-    emit_offset(translator->out, POINTER, POINTER, inside);
+    emit_code_address(translator, POINTER, offset);
     emit_look_up(translator);
     const uint8_t *miss = end_detour(translator, &detour);
-    emit_code_address(translator, POINTER, offset - inside);
-    emit_page_check(translator, page, miss);
-    emit(translator->out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    emit_page_check(translator, page, offset - inside, miss);
+    if (!is_in_window(page))
+        emit(translator->out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
     emit_link(translator, ALWAYS, page, inside);
 }
 
@@ -227,7 +246,7 @@ static void emit_indirect_jump(struct translator *translator) {
     emit_find_target(
         translator->out, half,
         make_unknown_jump(translator, 0, translator->translations->gates.look_up[half]));
-    emit_enter_target(translator->out, half);
+    enter_target(translator);
 }
 
 static void emit_return_slot(struct emitter *out, unsigned number) {
@@ -249,8 +268,10 @@ static void emit_push_return(struct translator *translator, struct place top) {
     emit(out, WIDE | OP_STORE, SCRATCH, JUMPS(half, returns[0].tag, POINTER, 1));
     emit_call(out, out->at);
     uint8_t *call_end = out->at;
-    emit_offset(out, POINTER, POINTER, -offset);
-    emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    if (!is_in_window(translator->page)) {
+        emit_offset(out, POINTER, POINTER, -offset);
+        emit(out, WIDE | OP_STORE, POINTER, CONTEXT(page_address));
+    }
     emit_go_to(translator, offset, 0);
     aim(call_end, out->at);
     emit(out, OP_POP_TO_PLACE, 0, JUMPS(half, returns[0].code, POINTER, 1));

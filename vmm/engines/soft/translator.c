@@ -21,7 +21,7 @@ static void emit_load_address(struct translator *translator) {
     emit_put(translator, guest, number);
 }
 
-// A push or a pop that needs no check of its own has no way out, and does not look at RSP.
+// A push or a pop that needs no look into the TLB of its own can do with an RSP that lags.
 static void move_stack_lazily(struct translator *translator, int32_t distance) {
     const struct step *next = translator->step + 1;
     translator->stack_lag += distance;
@@ -62,12 +62,13 @@ static void emit_pop(struct translator *translator) {
     unsigned guest = leaves ? RBP : first_register(translator);
     struct place top = emit_reference(translator);
     flags_before_step(translator);
+    const unsigned number = leaves ? SCRATCH : register_for(guest);
+    emit_move(translator->out, number, top);
     if (leaves)
         emit_offset(translator->out, host_register_of[RSP], host_register_of[RBP], 8);
     else
         move_stack_lazily(translator, 8);
-    emit_move(translator->out, register_for(guest), top);
-    emit_put(translator, guest, register_for(guest));
+    emit_put(translator, guest, number);
 }
 
 // While translated code runs, the interpreter's flags have no status bits.
@@ -131,6 +132,7 @@ static void emit_steps(struct translator *translator) {
         [ACTION_PUSH_FLAGS] = emit_push_flags,
         [ACTION_PUSH_MEMORY] = emit_push_memory,
         [ACTION_CONTROL_FLAG] = emit_control_flag,
+        [ACTION_REPEAT] = emit_repeat,
         [ACTION_BRANCH_IF] = emit_branch_if,
         [ACTION_JUMP] = emit_jump_or_call,
         [ACTION_CALL] = emit_jump_or_call,
@@ -143,6 +145,7 @@ static void emit_steps(struct translator *translator) {
         if (translator->step->loads_vectors)
             emit_vector_check(translator);
         emitters[translator->step->action](translator);
+        direct_after_step(translator);
     }
 }
 
@@ -164,8 +167,10 @@ const uint8_t *translate(struct translations *translations, struct translated_pa
     translations->hot.at += -(uintptr_t)translations->hot.at % ALIGNMENT;
     translations->made++;
     const uint8_t *code = translations->hot.at;
+    translator.probed = 0;
+    translator.start = translations_start(translations, page, offset);
     if (most_steps == MAX_STEPS)
-        translations_publish(translations_start(translations, page, offset), code);
+        translations_publish(translator.start, code);
     if (plan->count) {
         emit_arithmetic(translator.out, WIDE, ALU_SUB, in_register(BUDGET),
                         budget_for(plan->count));
@@ -176,10 +181,25 @@ const uint8_t *translate(struct translations *translations, struct translated_pa
     }
     if (plan->ends_at_refusal) {
         flags_to_context(&translator);
-        emit_leaving(&translator, LEAVE_FOR_INSTRUCTION, plan->end);
+        emit_leaving(&translator, page, LEAVE_FOR_INSTRUCTION, plan->end);
     } else if (plan->steps[plan->count - 1].action < ACTION_JUMP) {
         emit_go_to(&translator, plan->end, 0);
     }
     emit_side_exits(&translator);
     return code;
+}
+
+// A jump takes the place of the first instruction. Code that is returned to behind that stays good.
+void translation_withdraw(struct translations *translations, struct translated_page *page,
+                          struct start *start) {
+    if (!start->code)
+        return;
+    uint8_t *jump =
+        emit_jump(&(struct emitter){(uint8_t *)start->code}, ALWAYS, translations->cold.at);
+    struct translator translator;
+    translator.translations = translations;
+    translator.out = &translations->cold;
+    emit_leaving(&translator, page, LEAVE_TO_JUMP, start->offset);
+    start->code = NULL;
+    translations_link(translations, page, jump, start->offset);
 }

@@ -37,7 +37,9 @@ struct translator {
         uint8_t *jump_end;
     } side_exits[MAX_STEPS];
     size_t side_exit_count;
-    int32_t stack_lag; // how far RSP has yet to move, within a row of pushes and pops
+    struct start *start; // where it is published
+    uint16_t probed;     // the guest registers that are known to point into a chunk, or its guards
+    int32_t stack_lag;   // how far RSP has yet to move, within a row of pushes and pops
 
     const uint8_t *way_out; // to the interpreter, before the present step; made when first needed
 };
@@ -47,9 +49,15 @@ const uint8_t *translate(struct translations *translations, struct translated_pa
                          const struct surroundings *surroundings, unsigned offset,
                          size_t most_steps);
 
+// Makes all that jumps to a start's translation wait for a new one.
+void translation_withdraw(struct translations *translations, struct translated_page *page,
+                          struct start *start);
+
 // flags.c. These may use the scratch register.
 void flags_to_context(struct translator *translator);
 void flags_settle(struct translator *translator); // into the context, and nowhere else
+// Before a site, which keeps the host's flags. It includes flags_before_step().
+void flags_before_site(struct translator *translator);
 // Before code that spoils the host's flags.
 void flags_before_check(struct translator *translator);
 // Gives the host the flags that the step reads, and saves those that it would lose.
@@ -67,6 +75,13 @@ struct place emit_push_check(struct translator *translator);
 // The step's memory operand, checked.
 struct place emit_reference(struct translator *translator);
 
+// direct.c
+// A reference as a place in the window. Nothing may change between this and the access.
+struct place emit_site(struct translator *translator, const struct reference *reference);
+void emit_repeat(struct translator *translator);
+// Forgets the probes of the registers that the step has changed.
+void direct_after_step(struct translator *translator);
+
 // copy.c
 void emit_copy(struct translator *translator);
 
@@ -75,7 +90,8 @@ void emit_copy(struct translator *translator);
 void leave_if(struct translator *translator, unsigned condition);
 // Writes `way_out` now, for a check whose own code out of line will need it.
 void prepare_way_out(struct translator *translator);
-void emit_leaving(struct translator *translator, enum leaving why, int64_t offset);
+void emit_leaving(struct translator *translator, const struct translated_page *page,
+                  enum leaving why, int64_t offset);
 // Leaves unless the page that follows is as in the surroundings.
 void emit_next_page_check(struct translator *translator);
 // Jumps to an offset from this page, and gives the unused steps back to the budget.
