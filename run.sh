@@ -16,7 +16,8 @@ PEER_PACKAGES="qemu-system-x86 qemu-utils"
 REAL_PROGRAM_PACKAGES="python3 perl golang-go default-jdk-headless nodejs zip xz-utils openssh-client sqlite3
     util-linux mawk git"
 PAPER_PACKAGES="texlive-latex-base texlive-latex-recommended texlive-fonts-recommended"
-WORKLOAD_PACKAGES="xz-utils gdb lua5.4 sqlite3 python3 perl vorbis-tools"
+WORKLOAD_PACKAGES="xz-utils gdb lua5.4 sqlite3 python3 perl vorbis-tools zstd nodejs golang-go
+    default-jdk-headless python3-numpy"
 
 caller=$PWD
 CDPATH='' cd -- "$(dirname -- "$(readlink -f -- "$0")")"
@@ -84,7 +85,7 @@ provide_postgresql() {
 # prepare EXPERIMENT
 prepare() {
     case $1 in
-    cpu-speed) build "$EXPERIMENT_PACKAGES $PEER_PACKAGES $WORKLOAD_PACKAGES" experiments ;;
+    cpu-speed) build "$EXPERIMENT_PACKAGES $PEER_PACKAGES $WORKLOAD_PACKAGES" cpu-speed ;;
     record-replay) build "$EXPERIMENT_PACKAGES python3 gdb" experiments ;;
     bug-finding) build "$PEER_PACKAGES time" experiments ;;
     upstream-bugs)

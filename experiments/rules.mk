@@ -36,3 +36,12 @@ build/experiments/upstream-bugs/sqlite-mended: SQLITE_LINK = -Wl,-rpath,'$$ORIGI
 $(addprefix build/experiments/upstream-bugs/,sqlite sqlite-mended): experiments/upstream-bugs/sqlite.c
 	@mkdir -p $(@D)
 	$(CC) $(filter-out -static,$(GUEST_FLAGS)) $(SQLITE_LINK) -o $@ $< -lsqlite3
+
+.PHONY: cpu-speed
+cpu-speed: experiments $(addprefix build/experiments/cpu-speed/,trees Primes.class)
+
+build/experiments/cpu-speed/trees: experiments/cpu-speed/trees.go
+	GOCACHE="$(CURDIR)/build/go-cache" CGO_ENABLED=0 go build -o $@ $<
+
+build/experiments/cpu-speed/Primes.class: experiments/cpu-speed/Primes.java
+	javac -d $(@D) $<

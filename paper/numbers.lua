@@ -58,7 +58,7 @@ end
 
 ---@type paper.Section
 local function speed(results, put)
-  local function ratios(system) return results:column("linux-speed", "ratio", { system = system, user_mode = true }) end
+  local function ratios(system) return results:column("linux-speed", "ratio", { system = system, kind = "compute" }) end
   local function mean(system)
     local product = 1
     for _, ratio in ipairs(ratios(system)) do
@@ -73,7 +73,6 @@ local function speed(results, put)
   put("soft-worst", math.max(table.unpack(ratios "soft")), format.ratio)
   put("interp", mean "interp", format.ratio)
   put("icount-to-soft", mean "qemu-icount" / mean "soft", format.ratio)
-  put("qemu-to-soft", mean "qemu" / mean "soft", format.ratio)
   local function boot(start) return results:last("boot", { start = start }).seconds end
   put("boot-cold", boot "cold", format.seconds)
   put("boot-warm", boot "warm", format.seconds)

@@ -5,7 +5,7 @@ local qemu = require "experiments.qemu"
 local timer = require "experiments.timer"
 local workloads = require "workloads"
 
-local SYSTEMS = { "native", "soft", "qemu", "qemu-icount", "interp" }
+local SYSTEMS = { "native", "soft", "qemu-icount", "interp" }
 
 ---The times of one workload on each system.
 ---@class cpu_speed.Trial
@@ -24,10 +24,13 @@ local function record(trial, system, seconds, digest)
   table.insert(trial.seconds[system], seconds)
 end
 
+---DejaVM keeps a guest's memory in huge pages, so the C library is told to ask for them too.
 ---@param workload cpu_speed.Workload
 ---@return experiments.Timing
 local function run_natively(workload)
-  return timer.run { "env", "-i", "PATH=/usr/bin:/bin", "busybox", "sh", "-c", workload.script }
+  return timer.run {
+    "env", "-i", "PATH=/usr/bin:/bin", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", "busybox", "sh", "-c", workload.script,
+  }
 end
 
 ---@param trial cpu_speed.Trial
@@ -44,45 +47,40 @@ local function time_soft(trial)
   record(trial, "soft", whole.seconds - start.seconds, whole.digest)
 end
 
----@param trials cpu_speed.Trial[]
----@param system "qemu"|"qemu-icount"
-local function time_qemu(trials, system)
-  local scripts = {}
-  for i, trial in ipairs(trials) do
-    scripts[i] = trial.workload.script
-  end
-  local peer <close> = qemu.boot { memory_mib = 2048, icount = system == "qemu-icount", scripts = scripts }
-  for _, trial in ipairs(trials) do
-    record(trial, system, peer:run(trial.workload.script))
-  end
-end
-
----The native runs and `soft` are timed before, between and after the slow runs in QEMU, so that a change in the host's
----speed affects all of them alike.
+---The native runs and `soft` are timed before, between and after the two slow runs in QEMU, so that a change in the
+---host's speed affects all of them alike. QEMU is paused in the meantime.
 ---@param lab dejavm.Lab
 ---@return cpu_speed.Trial[]
 local function measure(lab)
-  local trials = {}
+  local trials, scripts = {}, {}
   for i, workload in ipairs(workloads.list(lab.quick)) do
     trials[i] = { workload = workload, digest = run_natively(workload).digest, seconds = {} }
+    scripts[i] = workload.script
     timer.run(command(trials[i], "true")) -- caches the boot
   end
-  for round = 1, 3 do
-    for _, trial in ipairs((round == 1 or not lab.quick) and trials or {}) do
+  local peer <close> = qemu.is_installed() and qemu.boot { memory_mib = 2048, icount = true, scripts = scripts } or nil
+  if peer then
+    peer:monitor "stop"
+  end
+  for round = 1, lab.quick and 1 or 3 do
+    io.stderr:write("round ", round, "\n")
+    for _, trial in ipairs(trials) do
       local native = run_natively(trial.workload)
       record(trial, "native", native.seconds, native.digest)
       time_soft(trial)
-    end
-    local peer = ({ "qemu-icount", "qemu" })[round]
-    if peer and qemu.is_installed() then
-      io.stderr:write("measuring ", peer, "\n")
-      time_qemu(trials, peer)
+      if peer and round < 3 then
+        peer:monitor "cont"
+        record(trial, "qemu-icount", peer:run(trial.workload.script))
+        peer:monitor "stop"
+      end
     end
   end
   io.stderr:write "measuring interp\n"
   for _, trial in ipairs(trials) do
-    local seconds, instructions = estimate_interp(trial.workload, lab.quick and 500000 or 10000000)
-    trial.seconds.interp, trial.instructions = { seconds }, instructions
+    if trial.workload.standard then
+      local seconds, instructions = estimate_interp(trial.workload, lab.quick and 500000 or 10000000)
+      trial.seconds.interp, trial.instructions = { seconds }, instructions
+    end
   end
   return trials
 end
@@ -100,8 +98,8 @@ local function tabulate(trials)
         local seconds = experiment.summarise(times)
         local ratio = { median = seconds.median / native, q1 = seconds.q1 / native, q3 = seconds.q3 / native }
         rows[#rows + 1] = {
-          number = number, workload = trial.workload.name, user_mode = not trial.workload.forks, system = system,
-          standard = trial.workload.standard, rounds = #times, seconds = seconds, ratio = ratio,
+          number = number, workload = trial.workload.name, kind = trial.workload.kind or "compute", system = system,
+          rounds = #times, seconds = seconds, ratio = ratio,
           instructions = system == "interp" and trial.instructions or nil,
         }
         text = ("%.2f s %5.1fx"):format(seconds.median, ratio.median)
@@ -115,9 +113,10 @@ end
 
 ---@param rows table[]
 ---@param system string
----@return number ratio to native, as the geometric mean over the user-mode workloads
-local function mean(rows, system)
-  local chosen, product = experiment.select(rows, { system = system, user_mode = true }), 1
+---@param kind? string
+---@return number ratio to native, as the geometric mean over the workloads that compute, or over another kind
+local function mean(rows, system, kind)
+  local chosen, product = experiment.select(rows, { system = system, kind = kind or "compute" }), 1
   for _, row in ipairs(chosen) do
     product = product * row.ratio.median
   end
@@ -126,13 +125,16 @@ end
 
 ---@param rows table[]
 local function report_soft(rows)
-  experiment.target("soft against native, mean of user-mode workloads", mean(rows, "soft"), { at_most = 3 })
+  experiment.target("soft against native, mean of those that compute", mean(rows, "soft"), { at_most = 1.7 })
+  experiment.target("soft against native, mean of those that wait for memory", mean(rows, "soft", "memory"))
+  for _, row in ipairs(experiment.select(rows, { system = "soft", kind = "compute" })) do
+    experiment.target("soft against native, " .. row.workload, row.ratio.median, { at_most = 3 })
+  end
   if not qemu.is_installed() then
     return
   end
-  experiment.target("QEMU icount against soft, that mean", mean(rows, "qemu-icount") / mean(rows, "soft"),
-    { at_least = 4 })
-  experiment.target("QEMU without icount against soft, that mean", mean(rows, "qemu") / mean(rows, "soft"))
+  experiment.target("QEMU icount against soft, mean of compute", mean(rows, "qemu-icount") / mean(rows, "soft"),
+    { at_least = 7 })
   for _, peer in ipairs(experiment.select(rows, { system = "qemu-icount" })) do
     local ours = experiment.select(rows, { system = "soft", workload = peer.workload })[1]
     experiment.target("QEMU icount against soft, " .. peer.workload, peer.ratio.median / ours.ratio.median,
@@ -146,8 +148,8 @@ local function report_interp(rows)
   for _, row in ipairs(experiment.select(rows, { system = "interp" })) do
     local millions = row.instructions / row.seconds.median / 1e6
     local verdict = (millions >= 100 or row.ratio.median <= 60) and "met" or "MISSED"
-    print(("%-7sinterp, %s: %.0f M instructions/s, so %.0fx native%s"):format(row.standard and verdict or "",
-      row.workload, millions, row.ratio.median, row.standard and " (target: at least 100, or at most 60x)" or ""))
+    print(("%-7sinterp, %s: %.0f M instructions/s, so %.0fx native (target: at least 100, or at most 60x)")
+      :format(verdict, row.workload, millions, row.ratio.median))
   end
 end
 
@@ -157,6 +159,6 @@ return function(lab)
   report_soft(rows)
   report_interp(rows)
   lab:save("linux-speed", rows,
-    { "number", "workload", "user_mode", "system", "rounds", "seconds", "ratio", "instructions" })
+    { "number", "workload", "kind", "system", "rounds", "seconds", "ratio", "instructions" })
   lab:plot "linux-speed"
 end

@@ -1,6 +1,7 @@
 -- How fast does each engine run, against native code and against QEMU? docs/experiments.md has the method.
 local core = require "dejavm.core"
 local experiment = require "dejavm.experiment"
+local programs = require "programs"
 local qemu = require "experiments.qemu"
 
 local lab = experiment.start(arg)
@@ -10,10 +11,11 @@ end
 require "linux" (lab)
 require "boot" (lab)
 require "checker" (lab)
+programs.on_soft(lab)
 
 local has_kvm, problem = core.kvm_tracking()
 if has_kvm then
-  require "programs" (lab)
+  programs.on_kvm(lab)
 else
   print("skipped the kvm engine: " .. problem)
 end

@@ -1,4 +1,4 @@
--- How much slower is a whole static program on the kvm engine than natively?
+-- How much slower is a whole static program than natively, on the soft engine and on kvm?
 local experiment = require "dejavm.experiment"
 local timer = require "experiments.timer"
 
@@ -47,10 +47,11 @@ end
 
 ---The native run and DejaVM's take turns, so that a change in the host's speed affects both alike.
 ---@param command (string|integer)[]
+---@param engine string
 ---@param rounds integer
 ---@return table<string, any>
-local function compare(command, rounds)
-  local inside = timer.dejavm({ "run", "--engine", "kvm", "--memory", "1G", "--with", INPUT, "--" }, command)
+local function compare(command, engine, rounds)
+  local inside = timer.dejavm({ "run", "--engine", engine, "--memory", "1G", "--with", INPUT, "--" }, command)
   local samples = {}
   for i = 1, rounds do
     local native, ours = timer.run(command), timer.run(inside)
@@ -60,12 +61,29 @@ local function compare(command, rounds)
   return experiment.summarise_each(samples)
 end
 
+local programs = {}
+
 ---@param lab dejavm.Lab
-return function(lab)
+function programs.on_soft(lab)
+  local scale, rows, product = lab.quick and 100 or 1500, {}, 1
+  write_input(scale)
+  for _, workload in ipairs(workloads(scale)) do
+    if workload.kind == "compute" and not workload.name:find "MiB" then -- Those wait for memory.
+      local row = compare(workload.command, "soft", lab.quick and 1 or 2)
+      rows[#rows + 1], row.workload, product = row, workload.name, product * row.ratio.median
+      experiment.target("soft, static, " .. row.workload, row.ratio.median, { at_most = 3 })
+    end
+  end
+  experiment.target("soft, mean of static programs", product ^ (1 / #rows), { at_most = 1.4 })
+  lab:save("static-speed", rows, { "workload", "rounds", "native_s", "dejavm_s", "ratio" })
+end
+
+---@param lab dejavm.Lab
+function programs.on_kvm(lab)
   local scale, rows = lab.quick and 100 or 1000, {}
   write_input(scale)
   for i, workload in ipairs(workloads(scale)) do
-    local row = compare(workload.command, lab.quick and 1 or 3)
+    local row = compare(workload.command, "kvm", lab.quick and 1 or 3)
     rows[i], row.number, row.workload, row.kind = row, i, workload.name, workload.kind
     experiment.target(("kvm, %s, %.3f s against %.3f s"):format(row.workload, row.dejavm_s.median, row.native_s.median),
       row.ratio.median, workload.kind == "compute" and not lab.quick and { at_most = 1.1 } or nil)
@@ -73,3 +91,5 @@ return function(lab)
   lab:save("cpu-speed", rows, { "number", "workload", "kind", "rounds", "native_s", "dejavm_s", "ratio" })
   lab:plot "cpu-speed"
 end
+
+return programs

@@ -9,7 +9,7 @@ local qemu = {}
 
 local ICOUNT = "-icount shift=0,sleep=off -rtc base=2020-01-01,clock=vm -seed 1"
 local KERNEL_OPTIONS = "quiet nokaslr mitigations=off console=ttyS0 panic=-1"
-local LONGEST_SECONDS = 1200
+local LONGEST_SECONDS = 3600
 
 ---@class qemu.Peer
 ---@field boot_s number from the start of the process to the guest's shell

@@ -25,7 +25,7 @@ return function(results, figures)
   local native = results:last("bug-finding", { bug = "aba", guest = "native" })
   local explorer = results:last("bug-finding", { bug = "aba", guest = "program", strategy = "mixed" })
   figures:table("headlines", { "measurement", "DejaVM", "compared with" }, {
-    { "running Debian's programs inside Linux, exact to the instruction", "{soft} their native time",
+    { "programs that compute inside Linux, exact to the instruction", "{soft} their native time",
       "QEMU with icount takes {icount-to-soft} as long as DejaVM" },
     { "booting Linux, with nothing cached", "{boot-cold}", "{boot-icount} in QEMU with icount" },
     { "changing {cycle-pages} pages of a {guest-large} guest, taking a snapshot and restoring", "{cycle}",

@@ -3,16 +3,19 @@ local format = require "paper.format"
 
 ---@type paper.Topic
 local function numbers(results, figures)
-  local against_icount, compute = {}, {}
+  local against_icount = {}
   for _, ours in ipairs(results:rows("linux-speed", { system = "soft" })) do
     local theirs = results:last("linux-speed", { system = "qemu-icount", workload = ours.workload })
     table.insert(against_icount, theirs.ratio / ours.ratio)
-    if ours.user_mode and ours.workload ~= "xz" and not ours.workload:match "^perl" then
-      table.insert(compute, ours.ratio)
-    end
   end
   figures:put_range("icount", against_icount, format.ratio)
-  figures:put_range("compute", compute, format.ratio)
+  figures:put_range("waiting", results:column("linux-speed", "ratio", { system = "soft", kind = "memory" }),
+    format.ratio)
+  local static, product = results:column("static-speed", "ratio", {}), 1
+  for _, ratio in ipairs(static) do
+    product = product * ratio
+  end
+  figures:put("static", product ^ (1 / #static), format.ratio)
   figures:put("icount-to-warm", figures:value "boot-icount" / figures:value "boot-warm", format.ratio)
   figures:put_range("kvm", results:column("cpu-speed", "ratio", { kind = "compute" }), format.ratio)
   local start = results:last("cpu-speed", { workload = "start and exit (busybox true)" }).dejavm_s
@@ -40,10 +43,13 @@ return function(results, figures)
     }
   end
   figures:targets("speed-targets", {
-    { "`soft` takes at most 3× native time, as the geometric mean of all workloads except `fork`.", "{soft}",
-      figures:value "soft" <= 3 },
-    { "By the same mean, QEMU with icount takes at least 4× as long as `soft`.",
-      "{icount-to-soft}; without icount {qemu-to-soft}", figures:value "icount-to-soft" >= 4 },
+    { "`soft` takes at most 1.7× native time, as the geometric mean of the workloads that compute.", "{soft}",
+      figures:value "soft" <= 1.7 },
+    { "None of them takes more than 3×.", "{soft-best} to {soft-worst}", figures:value "soft-worst" <= 3 },
+    { "By the same mean, QEMU with icount takes at least 7× as long as `soft`.", "{icount-to-soft}",
+      figures:value "icount-to-soft" >= 7 },
+    { "Static programs that compute take at most 1.4× native time on `soft`, as their geometric mean.", "{static}",
+      figures:value "static" <= 1.4 },
     { "On every workload, QEMU with icount takes at least 1.5× as long as `soft`.", "{icount-least} to {icount-most}",
       figures:value "icount-least" >= 1.5 },
     { "QEMU with icount takes at least 4× as long to boot as DejaVM does with nothing cached.",
