@@ -4,7 +4,7 @@ set logscale y
 set yrange [0.7:*]
 set ytics ("1x" 1, "2x" 2, "3x" 3, "5x" 5, "10x" 10, "20x" 20, "50x" 50, "100x" 100, "200x" 200)
 set offsets 0.3, 0.3, 0, 0
-set xtics scale 0
+set xtics scale 0 font ",9"
 set grid noxtics
 set key below width -4
 set pointintervalbox 0.001

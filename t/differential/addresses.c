@@ -18,6 +18,7 @@ bool is_accessed_memory(const struct decoded *decoded, const ZydisDecodedOperand
 static bool must_not_fault(const struct decoded *decoded) {
     return IS(decoded, M(MASKMOVQ), M(MASKMOVDQU), M(VMASKMOVDQU), M(FXRSTOR), M(FXRSTOR64),
               M(XRSTOR), M(XRSTOR64)) ||
+           (IS(decoded, M(VMOVDDUP)) && decoded->operands[1].size == 256) ||
            (IS(decoded, M(MOVSXD)) && decoded->info.operand_width == 16);
 }
 

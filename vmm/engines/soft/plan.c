@@ -157,20 +157,22 @@ static bool read_step(struct step *step, const struct translations *translations
            step_classify(step, page->privilege, page->is_v3, translations->features);
 }
 
-static bool is_masked_move(ZydisMnemonic mnemonic) {
-    return mnemonic == ZYDIS_MNEMONIC_VMASKMOVPS || mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD ||
-           mnemonic == ZYDIS_MNEMONIC_VPMASKMOVD || mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
+// Hosts differ in whether the bytes that these do not use can fault.
+static bool skips_bytes(ZydisMnemonic mnemonic) {
+    return mnemonic == ZYDIS_MNEMONIC_VMOVDDUP || mnemonic == ZYDIS_MNEMONIC_VMASKMOVPS ||
+           mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD || mnemonic == ZYDIS_MNEMONIC_VPMASKMOVD ||
+           mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
 }
 
 // A fault must find the registers and flags as they were before the step. Some forms take several
-// host instructions, and hosts differ in how the last two kinds fault.
+// host instructions, and hosts differ in whether SHA needs alignment.
 static bool can_be_direct(const struct translated_page *page, const struct step *step) {
     const ZydisDecodedInstruction *info = &step->decoded.info;
     const uint64_t offset = step->decoded.address;
     return is_in_window(page) && !(page->uses_tlb[offset / 8] >> offset % 8 & 1) &&
            !step->divides && !step->spills && step->effect != FLAGS_MAYBE_SHIFTED &&
            info->mnemonic != ZYDIS_MNEMONIC_XCHG && info->meta.isa_set != ZYDIS_ISA_SET_SHA &&
-           !is_masked_move(info->mnemonic);
+           !skips_bytes(info->mnemonic);
 }
 
 static unsigned visits_to(const struct translated_page *page, uint64_t offset) {
