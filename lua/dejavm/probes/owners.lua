@@ -57,8 +57,10 @@ local function attribute(snapshot, addresses, claim)
       name = name_at(lists[view], places and places[i] or address)
     elseif address >= core.disk_address() then
       name = "disk"
+    elseif uses then
+      name = KERNEL_USES[uses[i]]
     else
-      name = KERNEL_USES[uses and uses[i]] or "unknown"
+      name = "unknown"
     end
     if name then
       claim(address, view, name)
