@@ -46,7 +46,7 @@ recording_opens('a world', 0, $world);
 
 trace_is_accepted('Linux', { stdin => "b\na\n" }, qw(--keyframes 2e8 -- /usr/bin/sort));
 trace_is_accepted('a world', $world);
-campaign_opens('Linux', qw(--linux --runs 100 --branches 0 --), released_file('build/guest/bugs'), 'between_processes');
+campaign_opens('Linux', qw(--runs 100 --linux --branches 0 --), released_file('build/guest/bugs'), 'between_processes');
 campaign_opens('a world', qw(--runs 50 --branches 0), released_file('examples/unsynced.lua'));
 
 done_testing;
